@@ -72,6 +72,7 @@ fn build(workspace: &Path, out: &Path) -> Result<PathBuf, String> {
     let absent = |tool: &&str| !Command::new(tool).arg("--version").output().is_ok_and(|run| run.status.success());
     let missing: Vec<_> = [npm, "trunk", "wasm-bindgen", "wasm-opt"].into_iter().filter(absent).collect();
     if !missing.is_empty() {
+        println!("cargo::rerun-if-env-changed=PATH");
         return Err(format!("{} could not be found when it was built", missing.join(", ")));
     }
     run(Command::new(npm).args(["ci", "--ignore-scripts"]).current_dir(&web))?;

@@ -13,8 +13,9 @@ folder=target/dist/$name
 rm -rf "$folder"
 mkdir -p "$folder/completions"
 cp -R "$binary" README.md LICENSE-APACHE LICENSE-MIT docs examples "$folder"
-for shell in bash zsh fish powershell; do
-    "$binary" completions "$shell" >"$folder/completions/railmask.$shell"
+# Each shell looks for a name of its own.
+for pair in bash:railmask.bash zsh:_railmask fish:railmask.fish powershell:railmask.ps1; do
+    "$binary" completions "${pair%:*}" >"$folder/completions/${pair#*:}"
 done
 tar -czf "$folder.tar.gz" -C target/dist "$name"
 say "wrote $folder.tar.gz"

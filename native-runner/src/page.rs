@@ -6,10 +6,9 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use axum::Router;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 
 /// The page may load from and talk to this server alone, and runs no script or style that is written inline.
 const POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; font-src 'self'; \
@@ -119,8 +118,8 @@ pub(crate) fn missing() -> Option<&'static str> {
 }
 
 /// Answers every `GET` that no other route takes.
-pub(crate) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    Router::new().fallback(get(async |uri: Uri, headers: HeaderMap| PAGE.respond(uri.path(), &headers)))
+pub(crate) fn files<S: Clone + Send + Sync + 'static>() -> MethodRouter<S> {
+    get(async |uri: Uri, headers: HeaderMap| PAGE.respond(uri.path(), &headers))
 }
 
 #[cfg(test)]

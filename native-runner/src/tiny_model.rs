@@ -81,6 +81,8 @@ pub struct TinyModel {
     pub adds_bos: bool,
     /// The context that it claims to be trained for.
     pub context: Option<u32>,
+    /// The bytes whose tokens it says are not to be sampled.
+    pub suppressed: &'static [u8],
 }
 
 impl TinyModel {
@@ -174,6 +176,12 @@ impl TinyModel {
             .set("tokenizer.ggml.bos_token_id", first_control)
             .set("tokenizer.ggml.eos_token_id", first_control + 2)
             .set("tokenizer.ggml.add_bos_token", self.adds_bos);
+        if !self.suppressed.is_empty() {
+            metadata.set(
+                "tokenizer.ggml.suppress_tokens",
+                Vec::from_iter(self.suppressed.iter().map(|&byte| i32::from(byte))),
+            );
+        }
         let thinking = match self.template {
             Template::Missing => return count,
             Template::Custom(source) => {

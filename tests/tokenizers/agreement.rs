@@ -2,25 +2,14 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use flate2::read::GzDecoder;
 use railmask_engine::{TokenKind, Vocabulary};
+use railmask_test_data::find as data;
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
-
-/// The public data, or `None` if the test is to be skipped.
-fn data(file: &str) -> Option<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let path = root.join(std::env::var_os("RAILMASK_DATA").unwrap_or_else(|| "../shared".into())).join(file);
-    if !path.exists() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing; set RAILMASK_DATA", path.display());
-        eprintln!("skipped: {} is missing; set RAILMASK_DATA", path.display());
-        return None;
-    }
-    Some(path)
-}
 
 fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()

@@ -186,6 +186,26 @@ impl Constraint {
         Standing::after(self, text, true).map(drop)
     }
 
+    /// Whether [`check`](Self::check) would pass. A no is much cheaper here, as it is not explained.
+    pub fn matches(&self, text: &[u8]) -> bool {
+        let mut standing = Standing::start(self);
+        standing.read(text) && standing.is_complete()
+    }
+
+    /// Whether some text that matches begins with `prefix`.
+    ///
+    /// ```
+    /// use railmask_engine::{Constraint, Source, Style};
+    ///
+    /// let year = Constraint::compile(&Source::Regex("[0-9]{4}".into()), &Style::default())?;
+    /// assert!(year.allows_prefix(b"19") && !year.matches(b"19"));
+    /// assert!(year.matches(b"1989") && !year.allows_prefix(b"19x"));
+    /// # Ok::<(), railmask_engine::CompileError>(())
+    /// ```
+    pub fn allows_prefix(&self, prefix: &[u8]) -> bool {
+        Standing::start(self).read(prefix)
+    }
+
     /// Where `prefix` stands, or why it cannot begin a match. It may stop inside a character. Needs no vocabulary.
     pub fn position(&self, prefix: &[u8]) -> Result<Position, Rejection> {
         Ok(Standing::after(self, prefix, false)?.position())

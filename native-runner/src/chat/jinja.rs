@@ -33,6 +33,8 @@ impl Jinja {
             jiff::fmt::strtime::format(format, &now)
                 .map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))
         });
+        // Python's Jinja reads every kind of line end as LF.
+        let source = source.replace("\r\n", "\n").replace('\r', "\n");
         environment.add_template_owned(NAME, without_generation_tags(source))?;
         Ok(Self(environment))
     }
@@ -43,8 +45,7 @@ impl Jinja {
 }
 
 /// `{% generation %}` marks the assistant's text for training and renders its body, as an `if` that holds does.
-fn without_generation_tags(source: &str) -> String {
-    let mut source = source.to_owned();
+fn without_generation_tags(mut source: String) -> String {
     for open in ["{% ", "{%- "] {
         for close in [" %}", " -%}"] {
             for (tag, stand_in) in [("generation", "if true"), ("endgeneration", "endif")] {
@@ -115,6 +116,7 @@ mod tests {
             ("{% for key, _ in x.items() %}\n  {% if key == 'a' %}{% break %}{% endif %}\n{{ key }}{% endfor %}", "z"),
             ("{% set ns = namespace(n=0) %}{% for i in x.a[::-1] %}{% set ns.n = i %}{% endfor %}{{ ns.n }}", "1"),
             ("{% for v in [none, 1, x, text] %}{{ 'y' if v is iterable else 'n' }}{% endfor %}", "nnyy"),
+            ("a\r\n{% if true %}\r\nb\r{{ 'c\r\n' }}{% endif %}\r\n", "a\nb\nc\n"),
             ("{%- generation %}a{% endgeneration -%} b", "ab"),
             ("{{ strftime_now('%Y') | length }}", "4"),
         ];

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use railmask_engine::{Constraint, Rejection};
 
 use super::constraint_args::ConstraintArgs;
-use super::render::{Named, eprint, print};
+use super::render::Named;
+use super::terminal::{print, print_drawn};
 use super::{Failure, input};
 
 /// Compile a constraint and show its warnings; with FILE, say whether that text matches
@@ -28,12 +29,12 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let name = input::name(&path);
     let Attempt { text, changes, verdict } = best_attempt(&compiled.constraint, &input::read_bytes(&path)?);
     if !changes.is_empty() {
-        eprint(&format!("note: {name} was matched {changes}"));
+        crate::log(format_args!("note: {name} was matched {changes}"));
     }
     let Err(rejection) = verdict else { return print(&format!("ok: {name} matches")) };
     let output = Named { name, text: String::from_utf8_lossy(&text).into_owned() };
     // The answer is no, whether or not anyone reads why.
-    let _ = print(&compiled.sources.rejection("no match", &output, &rejection));
+    let _ = print_drawn(&compiled.sources.rejection("no match", &output, &rejection));
     Err(Failure::No)
 }
 

@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 
-use super::{Cli, Failure, render};
+use super::{Cli, Failure, terminal};
 
 /// Print a script that completes railmask's commands and flags in a shell
 #[derive(clap::Args)]
@@ -19,5 +19,5 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     // The generator panics on a failed write, so it gets a buffer and not a pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "railmask", &mut script);
-    render::print(String::from_utf8_lossy(&script).trim_end())
+    terminal::print(String::from_utf8_lossy(&script).trim_end())
 }

@@ -1,13 +1,14 @@
 //! The CONSTRAINT and style arguments that the commands share.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use annotate_snippets::Level;
-use percent_encoding::percent_decode_str;
 use railmask_engine::{Constraint, ExtraKeys, KeyOrder, Source, Spelling, Style, Whitespace};
 
-use super::render::{Named, Sources, eprint};
+use super::references::referenced_file;
+use super::render::{Named, Sources};
+use super::terminal::log_drawn;
 use super::{Failure, input};
 
 /// Each file costs a compile, and a folder that links to itself has no end of them.
@@ -38,7 +39,7 @@ struct SourceArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "JSON style")]
-pub(crate) struct StyleArgs {
+pub(super) struct StyleArgs {
     /// Between JSON tokens: bounded (the default), compact, spaced, any or regex:RE
     #[arg(long, value_name = "STYLE")]
     whitespace: Option<Whitespace>,
@@ -57,7 +58,7 @@ pub(crate) struct StyleArgs {
 }
 
 impl StyleArgs {
-    pub(crate) fn style(&self) -> Style {
+    pub(super) fn style(&self) -> Style {
         let base = if self.exact { Style::exact() } else { Style::default() };
         Style {
             whitespace: self.whitespace.clone().unwrap_or(base.whitespace),
@@ -69,30 +70,30 @@ impl StyleArgs {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct ConstraintArgs {
+pub(super) struct ConstraintArgs {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    pub(crate) style: StyleArgs,
+    pub(super) style: StyleArgs,
 }
 
 /// A constraint from the command line, with all that went into it.
-pub(crate) struct Compiled {
-    pub(crate) constraint: Constraint,
-    pub(crate) source: Source,
+pub(super) struct Compiled {
+    pub(super) constraint: Constraint,
+    pub(super) source: Source,
     pub(super) sources: Sources,
 }
 
 impl Compiled {
     /// The files that `$ref` named, by URI.
-    pub(crate) fn documents(&self) -> BTreeMap<String, String> {
+    pub(super) fn documents(&self) -> BTreeMap<String, String> {
         texts(&self.sources)
     }
 }
 
 impl ConstraintArgs {
     /// Compiles the constraint, if one was given. Errors and warnings go to standard error, with the source underlined.
-    pub(crate) fn compile(&self) -> Result<Option<Compiled>, Failure> {
+    pub(super) fn compile(&self) -> Result<Option<Compiled>, Failure> {
         let Some((name, source)) = self.source.read()? else { return Ok(None) };
         let style = self.style.style();
         let mut sources = Sources { main: Named { name, text: source.text().into_owned() }, ..Sources::default() };
@@ -117,21 +118,21 @@ impl ConstraintArgs {
                     None => {}
                 }
             }
-            eprint(&sources.diagnostic(Level::ERROR, &diagnostic));
+            log_drawn(&sources.diagnostic(Level::ERROR, &diagnostic));
             return Err(Failure::Refused);
         };
         let warnings = constraint.warnings();
         for warning in warnings.iter().take(MAX_WARNINGS) {
-            eprint(&format!("{}\n", sources.diagnostic(Level::WARNING, warning)));
+            log_drawn(&format!("{}\n", sources.diagnostic(Level::WARNING, warning)));
         }
         if warnings.len() > MAX_WARNINGS {
-            eprint(&format!("and {} more warnings", warnings.len() - MAX_WARNINGS));
+            log_drawn(&format!("and {} more warnings", warnings.len() - MAX_WARNINGS));
         }
         Ok(Some(Compiled { constraint, source, sources }))
     }
 
     /// As [`Self::compile`], for the commands that cannot do without a constraint.
-    pub(crate) fn require(&self) -> Result<Compiled, Failure> {
+    pub(super) fn require(&self) -> Result<Compiled, Failure> {
         let needed =
             "a constraint is needed: --schema FILE, --json-object, --regex RE, --grammar FILE or --choice TEXT";
         self.compile()?.ok_or_else(|| Failure::input(needed))
@@ -164,31 +165,4 @@ impl SourceArgs {
 
 fn texts(sources: &Sources) -> BTreeMap<String, String> {
     sources.documents.iter().map(|(uri, document)| (uri.clone(), document.text.clone())).collect()
-}
-
-/// The file that a `$ref` means. A schema with the `$id` `https://x/a.json` that refers to `b.json` asks for
-/// `https://x/b.json`, and that is still the file beside it. Other absolute URIs have no file.
-fn referenced_file(schema: &Path, schema_text: &str, uri: &str) -> Option<PathBuf> {
-    let is_absolute = uri.split('/').next().is_some_and(|first| first.contains(':'));
-    let relative = if let Some(path) = uri.strip_prefix("file://") {
-        path.to_owned()
-    } else if is_absolute {
-        let root: serde_json::Value = serde_json::from_str(schema_text).ok()?;
-        let (mut base, _) = root["$id"].as_str().or(root["id"].as_str())?.rsplit_once('/')?;
-        let mut up = String::new();
-        loop {
-            // Above the host there is nothing to be relative to.
-            if base.matches('/').count() < 2 {
-                return None;
-            }
-            if let Some(rest) = uri.strip_prefix(base).and_then(|rest| rest.strip_prefix('/')) {
-                break up + rest;
-            }
-            (base, _) = base.rsplit_once('/')?;
-            up.push_str("../");
-        }
-    } else {
-        uri.to_owned()
-    };
-    Some(schema.parent()?.join(&*percent_decode_str(&relative).decode_utf8().ok()?))
 }

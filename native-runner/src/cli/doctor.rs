@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use railmask_engine::wire::Prompt;
 
 use super::model_args::ModelArgs;
-use super::render::print;
+use super::terminal::print;
 use super::{Failure, input};
 use crate::doctor::{Examination, Machine, Report};
 use crate::hub::{self, HubError};
@@ -38,7 +38,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     args.model.hide_unwanted_gpus();
-    let text = args.prompt_file.as_deref().map(input::read_text).transpose()?;
+    let text = args.prompt_file.as_deref().map(|path| input::read_prompt(path, args.raw)).transpose()?;
     let examination = Examination {
         prompt: text.map(|text| if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) }),
         template: args.model.template()?,

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::Failure;
 use super::constraint_args::{Compiled, ConstraintArgs};
-use super::render::{Named, print, printable};
+use super::render::Named;
+use super::terminal::{print, print_drawn, printable};
 
 /// Say where an unfinished output stands in a constraint, and why a token may or may not come next
 #[derive(clap::Args)]
@@ -31,11 +32,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let text = [&args.after, args.token.as_deref().unwrap_or_default()].concat();
     let position = compiled.constraint.position(args.after.as_bytes()).ok();
     let rejection = compiled.constraint.position(text.as_bytes()).err();
-    let mut parts = Vec::new();
-    if args.json {
-        parts.push(json!({"allowed": rejection.is_none(), "position": position, "rejection": rejection}).to_string());
+    let printed = if args.json {
+        print(&json!({"allowed": rejection.is_none(), "position": position, "rejection": rejection}).to_string())
     } else {
-        parts.extend(position.as_ref().map(|position| describe(&compiled, position)));
+        let mut parts = Vec::from_iter(position.as_ref().map(|position| describe(&compiled, position)));
         parts.extend(match (&rejection, &args.token) {
             (Some(rejection), _) if position.is_none() => Some(bad_start(&compiled, &args.after, rejection)),
             (Some(rejection), _) => {
@@ -44,8 +44,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             (None, Some(token)) => Some(format!("allowed: {token:?} may come next")),
             (None, None) => None,
         });
-    }
-    let printed = print(&parts.join("\n\n"));
+        print_drawn(&parts.join("\n\n"))
+    };
     if rejection.is_some() { Err(Failure::No) } else { printed }
 }
 

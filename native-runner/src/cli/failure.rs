@@ -4,9 +4,13 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+use railmask_engine::wire::{Fault, FaultKind};
+
+use crate::hub::HubError;
+
 /// Why a command stopped. Each kind has its exit code; a message is printed after `error: `.
 #[derive(Debug)]
-pub(crate) enum Failure {
+pub(super) enum Failure {
     /// The answer is no, and the command has said why. Exit 1.
     No,
     /// Bad input or usage. Exit 2.
@@ -22,16 +26,16 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub(crate) fn input(message: impl Display) -> Self {
+    pub(super) fn input(message: impl Display) -> Self {
         Self::Input(message.to_string())
     }
 
-    pub(crate) fn model(message: impl Display) -> Self {
+    pub(super) fn model(message: impl Display) -> Self {
         Self::Model(message.to_string())
     }
 
     /// A failed write to standard output.
-    pub(crate) fn output(error: io::Error) -> Self {
+    pub(super) fn output(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ => Self::Input(format!("cannot write the output: {error}")),
@@ -41,7 +45,7 @@ impl Failure {
     /// Prints the message, if there is one, and gives the exit code.
     pub(super) fn report(self) -> ExitCode {
         if let Self::Input(message) | Self::Model(message) = &self {
-            eprintln!("error: {message}");
+            crate::log(format_args!("error: {message}"));
         }
         ExitCode::from(match self {
             Self::ClosedPipe => 0,
@@ -50,5 +54,20 @@ impl Failure {
             Self::Model(_) => 3,
             Self::Interrupted => 130,
         })
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        match fault.kind {
+            FaultKind::Logits | FaultKind::Model | FaultKind::Busy => Self::Model(fault.message),
+            _ => Self::Input(fault.message),
+        }
+    }
+}
+
+impl From<HubError> for Failure {
+    fn from(error: HubError) -> Self {
+        if error.is_usage() { Self::input(error) } else { Self::model(error) }
     }
 }

@@ -1,7 +1,7 @@
 //! `railmask graph`: a constraint's automaton, for Graphviz.
 
 use super::constraint_args::ConstraintArgs;
-use super::render::{eprint, print};
+use super::terminal::{log_drawn, print};
 use super::{Failure, explain};
 
 /// Print a constraint's automaton as Graphviz source
@@ -20,11 +20,11 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let compiled = args.constraint.require()?;
     let graph = compiled.constraint.graph(args.after.as_bytes()).map_err(|rejection| {
-        eprint(&explain::bad_start(&compiled, &args.after, &rejection));
+        log_drawn(&explain::bad_start(&compiled, &args.after, &rejection));
         Failure::No
     })?;
     if graph.truncated {
-        eprint("note: distant states are left out; --after moves to another part");
+        crate::log(format_args!("note: distant states are left out; --after moves to another part"));
     }
     print(graph.to_dot().trim_end())
 }

@@ -10,12 +10,12 @@ use super::Failure;
 const MAX_BYTES: u64 = 512 << 20;
 
 /// A file's name for messages.
-pub(crate) fn name(path: &Path) -> String {
+pub(super) fn name(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
 }
 
 /// The text of a file, or of standard input for `-`. It may be gzipped, and UTF-8, UTF-16 or UTF-32.
-pub(crate) fn read_text(path: &Path) -> Result<String, Failure> {
+pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
     String::from_utf8(read_bytes(path)?).map_err(|error| {
         let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = good.iter().filter(|&&byte| byte == b'\n').count() + 1;
@@ -25,8 +25,14 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Failure> {
     })
 }
 
+/// A prompt. A raw one is as it stands. A message has LF for CRLF, and lacks the line break that ends a file.
+pub(super) fn read_prompt(path: &Path, raw: bool) -> Result<String, Failure> {
+    let text = read_text(path)?;
+    Ok(if raw { text } else { text.lines().collect::<Vec<_>>().join("\n") })
+}
+
 /// As [`read_text`], but bytes that are not UTF-8 are passed on.
-pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, Failure> {
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>, Failure> {
     static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
     let bytes = if path != "-" {
         std::fs::File::open(path).map_err(|error| error.to_string()).and_then(read_limited)

@@ -12,11 +12,14 @@ mod generate;
 mod graph;
 mod input;
 mod model_args;
+mod one_dash;
 mod pull;
+mod references;
 mod render;
 mod runtime;
 mod sample;
 mod serve;
+mod terminal;
 mod test;
 mod vocabulary_args;
 
@@ -24,11 +27,21 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-pub(crate) use failure::Failure;
+use failure::Failure;
 
 /// Run language models under a JSON Schema, regex or grammar, and see what the constraint does.
 #[derive(Parser)]
-#[command(name = "railmask", version)]
+#[command(
+    name = "railmask",
+    version,
+    after_help = "\
+Examples:
+  railmask serve
+  railmask generate --choice yes --choice no 'Is the sky blue?'
+  railmask check --schema order.schema.json order.json
+
+`railmask COMMAND --help` has the flags of each command, and more examples."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -50,7 +63,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    run(Cli::parse_from(model_args::long_options(std::env::args_os())).command)
+    run(Cli::parse_from(one_dash::long_options(std::env::args_os())).command)
         .map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 

@@ -1,6 +1,5 @@
 //! The arguments that say which model to run and how, under the names that llama.cpp's users know.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,19 +13,6 @@ use crate::hub;
 use crate::model::llama::LoadOptions;
 use crate::runner::{Runner, RunnerOptions};
 
-/// llama.cpp's options of one dash and several letters, which clap would read as runs of short flags.
-const ONE_DASH: [(&str, &str); 6] = [
-    ("-hf", "--model"),
-    ("-ngl", "--n-gpu-layers"),
-    ("-np", "--parallel"),
-    ("-fa", "--flash-attn"),
-    ("-ctk", "--cache-type-k"),
-    ("-ctv", "--cache-type-v"),
-];
-
-/// The options whose value may start with a dash.
-const TAKE_ANY_TEXT: [&str; 7] = ["--regex", "--choice", "--system", "--stop", "--after", "--token", "--api-key"];
-
 const CACHE_TYPES: [(&str, KvCacheType); 9] = [
     ("f32", KvCacheType::F32),
     ("f16", KvCacheType::F16),
@@ -38,23 +24,6 @@ const CACHE_TYPES: [(&str, KvCacheType); 9] = [
     ("q4_0", KvCacheType::Q4_0),
     ("iq4_nl", KvCacheType::IQ4_NL),
 ];
-
-/// The arguments with those options in their long form.
-pub(super) fn long_options(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let (mut arguments, mut long) = (arguments.into_iter().peekable(), Vec::<OsString>::new());
-    while let Some(argument) = arguments.next_if(|argument| argument != "--") {
-        let is_value = long.last().is_some_and(|last| TAKE_ANY_TEXT.iter().any(|option| last == option));
-        let renamed = ONE_DASH.iter().find(|(short, _)| argument == *short && !is_value);
-        long.push(renamed.map_or(argument, |(_, option)| option.into()));
-        // Older versions of llama.cpp took this one with no value.
-        let has_value = arguments.peek().is_some_and(|next| ["on", "off", "auto"].iter().any(|value| next == value));
-        if !is_value && !has_value && long.last().is_some_and(|last| last == "--flash-attn") {
-            long.push("on".into());
-        }
-    }
-    long.extend(arguments);
-    long
-}
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Switch {
@@ -193,20 +162,5 @@ impl ModelArgs {
         let options =
             RunnerOptions { think: self.think.setting(), think_budget: self.think_budget, fallback, ..options };
         Ok(Runner::start(model, decoder, options))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn llama_cpps_options_become_long_ones_and_values_stay() {
-        let cases = [
-            ("-hf a/b -ngl -1 -np 2 -ctk q8_0", "--model a/b --n-gpu-layers -1 --parallel 2 --cache-type-k q8_0"),
-            ("-fa off -fa prompt", "--flash-attn off --flash-attn on prompt"),
-            ("--choice -np -- -fa", "--choice -np -- -fa"),
-        ];
-        for (typed, long) in cases {
-            assert_eq!(super::long_options(typed.split(' ').map(Into::into)).join(" ".as_ref()), long);
-        }
     }
 }

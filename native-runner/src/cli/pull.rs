@@ -1,7 +1,7 @@
 //! `railmask pull`: fetches a model and prints its path.
 
-use super::{Failure, render};
-use crate::hub::{self, HubError};
+use super::{Failure, terminal};
+use crate::hub;
 
 /// Fetch a model from Hugging Face, and print its path
 #[derive(clap::Args)]
@@ -18,11 +18,5 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    render::print(&hub::pull(&args.model)?.display().to_string())
-}
-
-impl From<HubError> for Failure {
-    fn from(error: HubError) -> Self {
-        if error.is_usage() { Self::input(error) } else { Self::model(error) }
-    }
+    terminal::print(&hub::pull(&args.model)?.display().to_string())
 }

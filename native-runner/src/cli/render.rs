@@ -1,26 +1,14 @@
 //! Draws the engine's errors, warnings and explanations, with the source underlined.
 //!
-//! What is returned has colour codes. [`print`] and [`eprint`] drop them for a pipe or under `NO_COLOR`.
+//! What is returned has colour codes, so it goes out through `print_drawn` or `log_drawn`.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use railmask_engine::{Cause, Diagnostic, Location, Rejection, Style};
 
-use super::Failure;
-
-/// Writes a result, and a line break, to standard output.
-pub(super) fn print(text: &str) -> Result<(), Failure> {
-    writeln!(anstream::stdout(), "{text}").map_err(Failure::output)
-}
-
-/// Writes a message, and a line break, to standard error.
-pub(super) fn eprint(text: &str) {
-    // There is nowhere to report that standard error is closed.
-    let _ = writeln!(anstream::stderr(), "{text}");
-}
+use super::terminal::printable;
 
 /// A text, and what messages call it.
 #[derive(Clone, Default)]
@@ -96,9 +84,4 @@ fn underline(level: Level<'_>, source: &Named, span: Range<usize>, pointer: Opti
         Some(pointer) => drawn.replacen('\n', &format!(" ({})\n", printable(pointer)), 1),
         None => drawn,
     }
-}
-
-/// Users' text with its control characters escaped, so that it cannot drive the terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }

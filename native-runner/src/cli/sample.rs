@@ -4,7 +4,7 @@ use railmask_engine::Guide;
 
 use super::Failure;
 use super::constraint_args::ConstraintArgs;
-use super::render::print;
+use super::terminal::print;
 use super::vocabulary_args::VocabularyArgs;
 use crate::cases;
 

@@ -1,6 +1,6 @@
 //! `railmask serve`: the playground, the websocket and the HTTP API.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use railmask_engine::wire::{Request, Settings};
@@ -98,7 +98,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     }
     let mut address = server.address();
     if address.ip().is_unspecified() {
-        address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port());
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     let url = args.public_url.map_or_else(|| format!("http://{address}"), |url| url.trim_end_matches('/').to_owned());
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::constraint_args::StyleArgs;
-use super::render::{eprint, print, printable};
+use super::terminal::{print, printable};
 use super::vocabulary_args::VocabularyArgs;
 use super::{Failure, input};
 use crate::cases::{Case, Status, Summary};
@@ -52,7 +52,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     });
     let printed = printed.and_then(|()| match args.json {
         true => {
-            eprint(&summary.to_string());
+            crate::log(format_args!("{summary}"));
             Ok(())
         }
         false => print(&summary.to_string()),

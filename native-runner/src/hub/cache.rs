@@ -145,25 +145,10 @@ pub(super) fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
-/// Where `path` is kept while it is being written.
-pub(super) fn incomplete(path: &Path) -> PathBuf {
-    path.with_added_extension("incomplete")
-}
-
 /// Writes `path` whole or not at all. The caller holds a lock that covers it.
 pub(super) fn write_whole(
     path: &Path,
-    write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    contents: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
 ) -> Result<(), HubError> {
-    let partial = incomplete(path);
-    let attempt = || {
-        create_parent(path)?;
-        let mut file = BufWriter::new(File::create(&partial)?);
-        write(&mut file)?;
-        file.into_inner()?.sync_all()?;
-        fs::rename(&partial, path)
-    };
-    attempt().map_err(HubError::disk(path)).inspect_err(|_| {
-        let _ = fs::remove_file(&partial);
-    })
+    create_parent(path).and_then(|()| crate::whole_file::write(path, contents)).map_err(HubError::disk(path))
 }

@@ -9,9 +9,10 @@ use indicatif::ProgressBar;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use super::cache::{RepoCache, create_parent, incomplete};
+use super::cache::{RepoCache, create_parent};
 use super::client::{Client, RemoteFile};
 use super::{HubError, progress};
+use crate::whole_file::incomplete;
 
 /// How many connections in a row may fail without bringing a new byte.
 const MAX_FRUITLESS_TRIES: u32 = 3;

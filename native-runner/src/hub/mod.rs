@@ -16,7 +16,7 @@ mod plan;
 
 use std::path::PathBuf;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use cache::RepoCache;
 use client::{Client, RemoteFile};
@@ -126,11 +126,9 @@ fn fetch(name: &RepoName, cache: &RepoCache) -> Result<PathBuf, HubError> {
 
 /// A bar over `bytes` on standard error, or one plain line where that is not a terminal.
 fn progress(label: String, bytes: u64) -> ProgressBar {
-    let bar = ProgressBar::new(bytes);
+    let bar = crate::progress_bar(bytes, "{msg} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left");
     if bar.is_hidden() {
         crate::log(format_args!("{label} ({})", indicatif::HumanBytes(bytes)));
     }
-    let template = "{msg} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    bar.with_style(style.progress_chars("=> ")).with_message(label)
+    bar.with_message(label)
 }

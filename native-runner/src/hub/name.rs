@@ -37,6 +37,9 @@ impl ModelName {
         let is_file = selector.is_none() && repo.ends_with(".gguf");
         match repo.trim_end_matches('/').splitn(5, '/').collect::<Vec<_>>()[..] {
             [owner, name] if is_word(owner) && is_word(name) && !is_file => found(format!("{owner}/{name}"), selector),
+            [owner, name, "tree", "main"] if pasted.is_some() && is_word(owner) && is_word(name) => {
+                found(format!("{owner}/{name}"), selector)
+            }
             [owner, name, "blob" | "resolve", "main", file] if pasted.is_some() && is_word(owner) && is_word(name) => {
                 found(format!("{owner}/{name}"), file.split('?').next())
             }
@@ -70,6 +73,7 @@ mod tests {
         check("a/b:sub/c.gguf", "a/b", Some("sub/c.gguf"));
         check("hf.co/a/b:Q8_0", "a/b", Some("Q8_0"));
         check("https://huggingface.co/a/b/", "a/b", None);
+        check("https://huggingface.co/a/b/tree/main", "a/b", None);
         check("https://huggingface.co/a/b/resolve/main/c.gguf?download=true", "a/b", Some("c.gguf"));
     }
 

@@ -27,6 +27,8 @@ pub struct Model {
     pub adds_bos: bool,
     /// The token that its chat template calls `eos_token`.
     pub eos: Option<TokenId>,
+    /// The tokens that its makers say are not to be sampled, such as those that stand for images.
+    pub(crate) suppressed: Vec<TokenId>,
     /// The header of its GGUF file, from which the playground reads the vocabulary.
     pub header: Option<Arc<[u8]>>,
 }
@@ -40,7 +42,17 @@ impl Model {
             end_tokens: vocabulary.end_tokens().to_vec(),
             ..info
         };
-        Self { info, vocabulary, tokenizer, template: None, bos: None, adds_bos: false, eos: None, header: None }
+        Self {
+            info,
+            vocabulary,
+            tokenizer,
+            template: None,
+            bos: None,
+            adds_bos: false,
+            eos: None,
+            suppressed: Vec::new(),
+            header: None,
+        }
     }
 
     /// Replaces the chat template.

@@ -166,8 +166,9 @@ fn settings(fields: &mut Fields, settings: &mut Settings) -> Result<(), BadField
 
 /// OpenAI's object, or llama-server's list of pairs, in which `false` bans a token.
 fn logit_bias(biases: &Value) -> Option<Vec<(TokenId, f32)>> {
-    // A ban is finite, so that it yields where the constraint allows nothing else.
-    let bias = |value: &Value| if *value == false { Some(-1e6) } else { value.as_f64().map(|bias| bias as f32) };
+    let bias = |value: &Value| {
+        if *value == false { Some(crate::sampling::BAN) } else { value.as_f64().map(|bias| bias as f32) }
+    };
     match biases {
         Value::Object(biases) => biases.iter().map(|(token, value)| token.parse().ok().zip(bias(value))).collect(),
         Value::Array(pairs) => {

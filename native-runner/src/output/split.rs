@@ -80,7 +80,7 @@ impl Splitter {
             thinking.iter().flat_map(|think| [" ", "\n", "\r", "\t"].into_iter().chain(think.open.as_deref()));
         let starts: Vec<&str> = after_thinking.chain(calls.map(|_| Calls::OPEN)).collect();
         let ambiguous =
-            answer.filter(|answer| starts.iter().any(|start| answer.position(start.as_bytes()).is_ok())).cloned();
+            answer.filter(|answer| starts.iter().any(|start| answer.allows_prefix(start.as_bytes()))).cloned();
         let tools = calls.iter().flat_map(|calls| &calls.tools).map(|tool| tool.name.clone()).collect();
         let mut splitter = Self {
             thinking,
@@ -136,7 +136,7 @@ impl Splitter {
         let unopened = |think: &Thinking| think.open.as_ref().is_some_and(|open| !self.held.starts_with(open));
         let optional = self.thinking.as_ref().is_none_or(unopened);
         let mut readings = with_block.chain(optional.then_some(("", self.held.as_str())));
-        let (thought, content) = readings.find(|(_, content)| answer.check(content.as_bytes()).is_ok())?;
+        let (thought, content) = readings.find(|(_, content)| answer.matches(content.as_bytes()))?;
         let mut pieces = Vec::new();
         emit(&mut pieces, Piece::Reasoning, thought);
         emit(&mut pieces, Piece::Content, content);

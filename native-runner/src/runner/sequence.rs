@@ -79,7 +79,8 @@ impl Sequence {
             expected: VecDeque::new(),
             guide: prepared.guide(),
             mask: sampling::everything(vocabulary.len()),
-            sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(course.choice.into())),
+            sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(course.choice.into()))
+                .banning(&runner.model.suppressed),
             meter: course.candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
             text: TextStream::new(stops),
             unsent: None,

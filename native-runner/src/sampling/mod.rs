@@ -19,6 +19,9 @@ use railmask_engine::wire::Settings;
 pub(crate) use odds::{OddsMeter, describe};
 use scan::Scored;
 
+/// The bias that bans a token. It is finite, so that it yields where the constraint allows nothing else.
+pub(crate) const BAN: f32 = -1e6;
+
 /// Logits from which no token can honestly be drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "each message describes its variant")]
@@ -64,6 +67,12 @@ impl Sampler {
     /// A sampler for settings that are in range.
     pub fn new(settings: &Settings, seed: u64) -> Self {
         Self { settings: settings.clone(), seed, counts: HashMap::new(), adjusted: Vec::new(), candidates: Vec::new() }
+    }
+
+    /// The same sampler, which takes these tokens only where the mask leaves it no other.
+    pub(crate) fn banning(mut self, tokens: &[TokenId]) -> Self {
+        self.settings.logit_bias.extend(tokens.iter().map(|&token| (token, BAN)));
+        self
     }
 
     /// Notes a token of the output, for the penalties.

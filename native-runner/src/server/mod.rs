@@ -10,6 +10,7 @@ mod error;
 mod format;
 mod info;
 mod listener;
+mod metrics;
 mod recent;
 mod socket;
 
@@ -172,14 +173,14 @@ fn router(app: &Arc<App>) -> Router {
         .route("/models", get(info::models))
         .route("/tokenize", post(info::tokenize))
         .route("/detokenize", post(info::detokenize))
-        .route("/metrics", get(info::metrics))
+        .route("/metrics", get(metrics::metrics))
         .route(wire::VOCABULARY_PATH, get(info::vocabulary))
         .route(wire::RECENT_PATH, get(info::recent))
         .route(wire::WEBSOCKET_PATH, get(socket::upgrade))
         .route_layer(from_fn_with_state(Arc::clone(app), access::check_key))
         .route(wire::HEALTH_PATH, get(info::health))
         .method_not_allowed_fallback(wrong_method)
-        .merge(crate::page::router())
+        .fallback(crate::page::files().fallback(unknown))
         .layer(app.access.cors())
         .layer(from_fn_with_state(Arc::clone(app), access::check_site))
         .with_state(Arc::clone(app))

@@ -96,3 +96,28 @@ fn nothing_is_written_over_another_file_or_for_a_job_that_is_wrong_throughout() 
     desk.run(BULK, &[]).fails(2, &["lines 1 and 3 both have the id 0"]);
     assert_eq!(desk.read("out.jsonl"), "");
 }
+
+#[test]
+fn a_file_of_another_kind_is_refused_as_a_whole() {
+    let desk = desk(Nan::Never, []);
+    for (other, cause) in [
+        ("[\n{\"prompt\": \"a\"},\n{\"prompt\": \"b\"}\n]", "JSON array"),
+        ("{\n  \"prompt\": \"a\"\n}", "on one line"),
+        ("id,prompt\n1,a", "no line is a JSON object"),
+        ("{\"text\": \"a\"}", "with \"prompt\" or \"messages\""),
+        ("", "no line"),
+    ] {
+        desk.write("in.jsonl", other);
+        desk.run(BULK, &[]).fails(2, &["in.jsonl", cause]);
+        assert!(!desk.path("out.jsonl").exists());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_job_that_filled_the_disk_goes_on_once_there_is_room() {
+    let desk = desk(Nan::Never, numbered(40));
+    desk.shell(&format!("{SMALL_DISK} railmask {BULK}")).fails(2, &["cannot write to out.jsonl"]);
+    desk.run(BULK, &[]).fails(0, &["of 40 are already in out.jsonl"]);
+    assert_eq!(results(&desk).len(), 40);
+}

@@ -112,3 +112,19 @@ fn serve_logs_no_prompt_and_ends_on_a_signal() {
     let log = std::io::read_to_string(log).unwrap();
     assert!(server.finish().code == Some(0) && !log.contains("confidential"), "{log}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_trace_that_cannot_be_saved_costs_neither_the_output_nor_the_earlier_trace() {
+    let desk = Desk::new(TinyModel::default());
+    desk.run(GENERATE, &["--regex", "x{40}", "--trace", "t.json", "Hello"]).fails(2, &["needs 40"]);
+    desk.run(GENERATE, &["--trace", "-", "Hello"]).fails(2, &["name a file"]);
+    assert!(!desk.path("t.json").exists() && !desk.path("-").exists());
+    let earlier = trace(&desk, "Hello");
+    let ran = desk.shell(&format!("{SMALL_DISK} railmask {GENERATE} --choice yes --json --trace t.json Hello"));
+    ran.fails(2, &["cannot write the trace"]);
+    assert_eq!(json_lines(&ran.stdout)[0]["text"], "yes");
+    assert_eq!(Trace::from_json(&desk.read("t.json")).unwrap(), earlier);
+    let piped = desk.run(GENERATE, &["--choice", "yes", "--trace", "/dev/stdout", "Hello"]).stdout;
+    assert!(Trace::from_json(piped.strip_prefix("yes\n").unwrap()).is_ok());
+}

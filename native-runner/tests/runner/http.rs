@@ -185,6 +185,7 @@ fn a_bad_request_is_refused_with_the_field_and_the_cause() {
         served.post(COMPLETIONS, &body).error(400);
     }
     served.post("/v1/embeddings", &"{}").error(404);
+    assert_says(served.post("/completion", &"{}").error(404), &["no route POST /completion"]);
     served.get(CHAT).error(405);
     served.wait_idle();
 }

@@ -10,4 +10,6 @@ mod generate;
 mod http;
 mod soak;
 mod support;
+#[cfg(unix)]
+mod version_1;
 mod websocket;

@@ -222,3 +222,32 @@ fn a_bad_message_is_answered_and_the_connection_lives_on() {
     assert_eq!(socket.ask(command("cancel", 3)).end().reason, FinishReason::Cancelled);
     assert_eq!(socket.ask(paused(3)).paused_at, Some(0));
 }
+
+#[test]
+fn a_message_over_8_mib_is_refused_and_one_over_16_ends_the_connection() {
+    let served = Served::new(babbles());
+    let mut socket = served.socket();
+    let mut refusal = |bytes: usize| {
+        let message = command("step", 5).to_string();
+        socket.0.send(Message::text(" ".repeat(bytes - message.len()) + &message)).unwrap();
+        let ServerMessage::Error { run: Some(5), fault } = socket.next() else { panic!("it was not refused") };
+        fault
+    };
+    assert_says(refusal((8 << 20) + 1), &["the limit is 8 MiB"]);
+    assert_eq!(refusal(8 << 20).kind, FaultKind::NotFound);
+    // The header of a text frame is enough: its length, and its mask.
+    let header = [&[0x81, 0xFF][..], &((16u64 << 20) + 1).to_be_bytes(), &[0; 4]].concat();
+    std::io::Write::write_all(socket.0.get_mut(), &header).unwrap();
+    assert!(matches!(socket.next(), ServerMessage::Error { run: None, fault } if fault.message.contains("8 MiB")));
+    assert!(matches!(socket.0.read(), Ok(Message::Close(_))));
+}
+
+#[test]
+fn beyond_256_websockets_the_answer_is_429_until_one_closes() {
+    let served = Served::new(writes("Hi"));
+    let mut sockets: Vec<Socket> = (0..256).map(|_| served.socket()).collect();
+    assert_eq!(served.socket_with(|request| request).err(), Some(429));
+    assert_eq!(served.chat(&ask(json!({}))).content, "Hi");
+    sockets.pop();
+    wait_until("a place is free", || served.socket_with(|request| request).is_ok());
+}

@@ -200,3 +200,42 @@ fn completions_know_the_commands_and_flags() {
         Folder::new().run(&["completions", shell]).exits(0).prints("explain").prints("key-order");
     }
 }
+
+#[test]
+fn control_characters_in_data_reach_a_pipe_unchanged() {
+    let folder = Folder::new();
+    let sample = folder.run(&["sample", "--regex", r"a\x7F\x1B\x{9B}b", "--vocab", "tiny.gguf"]).exits(0);
+    assert_eq!(sample.json_lines(), ["a\u{7F}\u{1B}\u{9B}b"]);
+    let case = folder.pipe(r#"{"regex": "\\x7F"}"#, &["test", "-", "--samples", "1", "--json", "--vocab", "tiny.gguf"]);
+    assert_eq!(case.exits(0).json_lines()[0]["samples"], json!(["\u{7F}"]));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_under_either_stream_is_no_crash() {
+    let (folder, full) = (Folder::new(), || std::fs::File::create("/dev/full").unwrap());
+    for line in [
+        "check --json-object",
+        "completions bash",
+        "sample --json-object --vocab tiny.gguf",
+        "generate -m tiny.gguf --choice a Hello",
+    ] {
+        Run::of(folder.command(BINARY).args(line.split(' ')).stdout(full())).exits(2).says("cannot write the output");
+    }
+    Run::of(folder.command(BINARY).args(["check", "--schema", "absent.json"]).stderr(full())).exits(2);
+    Run::of(folder.command(BINARY).args(["generate", "-m", "tiny.gguf", "--choice", "a", "Hello"]).stderr(full()))
+        .exits(0);
+}
+
+#[test]
+fn every_help_has_examples() {
+    let folder = Folder::new();
+    let top = folder.run(&["--help"]).exits(0).prints("Examples:").out;
+    let listed =
+        top.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let commands: Vec<&str> = listed.filter(|&command| command != "help").collect();
+    assert!(commands.contains(&"completions"), "{top}");
+    for command in commands {
+        folder.run(&[command, "--help"]).exits(0).prints("Example").prints(&format!("  railmask {command}"));
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use railmask_engine::wire::Trace;
+
 use crate::support::Folder;
 
 /// The text as editors, PowerShell and gzip would save it.
@@ -60,4 +62,48 @@ fn a_text_is_matched_unchanged_first_and_any_change_is_reported() {
     check(r"a\nb", b"a\r\nc\r\n").exits(1).prints("input:2:1");
     check("ab", b"a\n").exits(1).prints("the text ends here");
     check(".*", b"a\xFFb").exits(1).prints("input:1:2");
+}
+
+#[test]
+fn prompts_templates_and_grammars_in_any_encoding() {
+    let folder = Folder::new();
+    let prompt = |more: &str| {
+        let line = format!("generate -m tiny.gguf --grammar g.gbnf --prompt-file p.txt --trace t.json {more}");
+        assert_eq!(folder.run(&Vec::from_iter(line.split(' '))).exits(0).out, "éb\n");
+        Trace::from_json(&std::fs::read_to_string(folder.path("t.json")).unwrap()).unwrap().header.prompt
+    };
+    let files = [
+        ("p.txt", "aé\n\nb\n"),
+        ("c.jinja", "Q:\n{{ messages[0].content }}\nA:\n"),
+        ("g.gbnf", "root ::= \"é\" b\nb ::= \"b\"\n"),
+    ];
+    for saving in 0..savings("").len() {
+        files.iter().for_each(|(name, text)| _ = folder.write(name, &savings(text)[saving]));
+        assert_eq!(prompt("--chat-template c.jinja"), "Q:\naé\n\nb\nA:");
+    }
+    assert_eq!(prompt("--raw"), "aé\r\n\r\nb\r\n");
+}
+
+#[test]
+fn batches_in_any_encoding() {
+    for file in savings("\n{\"id\": \"é\", \"prompt\": \"a\"}\n\n") {
+        let folder = Folder::new();
+        folder.pipe(file, &["generate", "-m", "tiny.gguf", "--choice", "a", "--batch", "-", "--out", "out"]).exits(0);
+        let results = std::fs::read_to_string(folder.path("out")).unwrap();
+        assert!(results.starts_with(r#"{"id":"é","text":"a","#) && results.lines().count() == 1, "{results}");
+    }
+}
+
+#[test]
+fn a_schema_may_have_comments_trailing_commas_and_a_wrapper() {
+    let folder = Folder::new();
+    for saved in [
+        "// The score.\n{\"maximum\": 5, /* of five */ \"type\": \"integer\",}",
+        r#"{"type": "json_schema", "json_schema": {"name": "score", "strict": true, "schema": {"maximum": 5}}}"#,
+        r#"{"response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": {"maximum": 5}}}}"#,
+        r#"{"type": "function", "function": {"name": "score", "parameters": {"maximum": 5}}}"#,
+    ] {
+        folder.write("s.json", saved).pipe("5", &["check", "--schema", "s.json", "-"]).exits(0);
+        folder.pipe("6", &["check", "--schema", "s.json", "-"]).exits(1).prints("maximum");
+    }
 }

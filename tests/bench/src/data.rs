@@ -1,7 +1,6 @@
 //! The vocabularies and the cases, as every contestant gets them.
 
 use std::io::Read;
-use std::path::PathBuf;
 
 use bench_contestant::{Job, Kind, Tokens};
 use railmask::cases::Case;
@@ -22,7 +21,7 @@ const REGEXES: [&str; 8] = [
 ];
 
 fn public(name: &str) -> Result<Vec<u8>> {
-    let path = std::env::var_os("RAILMASK_DATA").map_or_else(|| "../shared".into(), PathBuf::from).join(name);
+    let path = railmask_test_data::path(name);
     Ok(std::fs::read(&path).map_err(|error| format!("{}: {error}; set RAILMASK_DATA", path.display()))?)
 }
 

@@ -1,28 +1,13 @@
 //! The case files and the real vocabularies.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use railmask::cases::Case;
 use railmask_engine::Vocabulary;
 
-fn repository() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
-}
-
-/// A file of the public data, which is never committed. `None`, with a notice, if it is absent outside CI.
 fn public(name: &str) -> Option<Vec<u8>> {
-    let folder = std::env::var_os("RAILMASK_DATA").map_or_else(|| "../shared".into(), PathBuf::from);
-    let path = repository().join(folder).join(name);
-    let bytes = std::fs::read(&path);
-    if let Err(error) = &bytes {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{}: {error}; set RAILMASK_DATA", path.display());
-        // Written past the test harness, which would swallow it.
-        let notice = format!("skipped: {} is absent; set RAILMASK_DATA\n", path.display());
-        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
-    }
-    bytes.ok()
+    Some(std::fs::read(railmask_test_data::find(name)?).unwrap())
 }
 
 pub fn maskbench() -> Option<&'static [Case]> {

@@ -1,23 +1,25 @@
 //! `railmask generate`: one prompt, or a file of them.
 
 mod bulk;
+mod screen;
+mod trace_file;
 mod transcript;
 
 use std::collections::VecDeque;
-use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use railmask_engine::wire::{End, Fault, FaultKind, Prompt, Request, Settings, Trace};
+use railmask_engine::wire::{Prompt, Request, Settings, Trace};
 
 use super::constraint_args::ConstraintArgs;
 use super::model_args::ModelArgs;
 use super::runtime::{Interrupts, runtime};
 use super::{Failure, input};
 use crate::model::llama::exit_at_once;
-use crate::output::Piece;
 use crate::runner::{Course, Done, Event, Generation, Runner, RunnerOptions, TRACE_CANDIDATES};
+use screen::Screen;
+use trace_file::TraceFile;
 use transcript::Transcript;
 
 /// After Ctrl-C, how long to wait for the batch in progress before leaving without it.
@@ -123,15 +125,6 @@ impl SamplingArgs {
     }
 }
 
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        match fault.kind {
-            FaultKind::Logits | FaultKind::Model | FaultKind::Busy => Self::Model(fault.message),
-            _ => Self::Input(fault.message),
-        }
-    }
-}
-
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     args.model.hide_unwanted_gpus();
     let compiled = args.constraint.compile()?;
@@ -146,13 +139,14 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         return bulk::run(&args, batch, out, &request);
     }
     let text = match (args.prompt.as_deref(), &args.prompt_file) {
-        (_, Some(path)) => input::read_text(path)?,
-        (Some("-") | None, None) => input::read_text(Path::new("-"))?,
+        (_, Some(path)) => input::read_prompt(path, args.raw)?,
+        (Some("-") | None, None) => input::read_prompt(Path::new("-"), args.raw)?,
         (Some(text), None) => text.to_owned(),
     };
     request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
+    let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
     let runner = args.model.start(args.n as usize, RunnerOptions::default())?;
-    leave(runtime()?.block_on(generate(&args, &runner, request)))
+    leave(runtime()?.block_on(generate(&args, &runner, request, trace_file)))
 }
 
 /// After Ctrl-C the scheduler may be in a batch that takes seconds, and nobody wants its result.
@@ -160,9 +154,13 @@ fn leave(outcome: Result<(), Failure>) -> Result<(), Failure> {
     if matches!(outcome, Err(Failure::Interrupted)) { exit_at_once(130) } else { outcome }
 }
 
-async fn generate(args: &Args, runner: &Arc<Runner>, request: Request) -> Result<(), Failure> {
+async fn generate(
+    args: &Args,
+    runner: &Arc<Runner>,
+    request: Request,
+    mut trace_file: Option<TraceFile>,
+) -> Result<(), Failure> {
     let prepared = runner.prepare(request).await?;
-    let mut trace_file = args.trace.as_deref().map(TraceFile::create).transpose()?;
     let mut interrupts = Interrupts::catch();
     let mut choices = 0..args.n;
     // Outputs are printed in order, while later ones are decoded in the same batches.
@@ -174,8 +172,7 @@ async fn generate(args: &Args, runner: &Arc<Runner>, request: Request) -> Result
             started.push_back(runner.submit(&prepared, course, runner.reserve()?).await?);
         }
         let Some(mut generation) = started.pop_front() else { return Ok(()) };
-        let (mut transcript, mut screen) =
-            (Transcript::new(&prepared), Screen { quiet: args.json, ..Screen::default() });
+        let (mut transcript, mut screen) = (Transcript::new(&prepared), Screen::new(args.json));
         let (mut steps, mut interrupted) = (Vec::new(), false);
         let end = loop {
             let event = tokio::select! {
@@ -194,90 +191,15 @@ async fn generate(args: &Args, runner: &Arc<Runner>, request: Request) -> Result
                 Event::Done(done) => break done.end,
             }
         };
+        // Neither is lost because the other could not be written.
+        let shown = screen.finish(&end, &transcript);
         if let Some(file) = trace_file.take() {
             file.save(&Trace { steps, end: Some(end.clone()), ..Trace::new(prepared.header(runner)) })?;
         }
-        screen.finish(&end, &transcript)?;
+        shown?;
         if interrupted {
             return Err(Failure::Interrupted);
         }
         end.fault.map_or(Ok(()), Err)?;
-    }
-}
-
-/// Shows one output: the answer on standard output, and what the model thinks first on standard error.
-#[derive(Default)]
-struct Screen {
-    /// Show only the line of JSON at the end.
-    quiet: bool,
-    thinking: bool,
-    answering: bool,
-}
-
-impl Screen {
-    fn show(&mut self, pieces: &[Piece]) -> Result<(), Failure> {
-        for piece in pieces.iter().filter(|_| !self.quiet) {
-            if let Piece::Reasoning(text) = piece {
-                self.thinking = true;
-                let _ = write!(std::io::stderr(), "{}", for_screen(text, std::io::stderr().is_terminal()));
-            } else if let Piece::Content(text) = piece {
-                if std::mem::take(&mut self.thinking) {
-                    crate::log(format_args!("\n"));
-                }
-                self.answering = true;
-                print(&for_screen(text, std::io::stdout().is_terminal()))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(self, end: &End, transcript: &Transcript) -> Result<(), Failure> {
-        if self.thinking {
-            crate::log(format_args!(""));
-        }
-        if self.quiet {
-            return if end.fault.is_some() { Ok(()) } else { print(&format!("{}\n", transcript.json(end))) };
-        }
-        if self.answering || end.fault.is_none() {
-            print("\n")?;
-        }
-        if end.reason == railmask_engine::wire::FinishReason::Length {
-            let what = if end.steered { "closed, valid, to fit" } else { "cut at" };
-            crate::log(format_args!("note: the output was {what} the token limit"));
-        }
-        Ok(())
-    }
-}
-
-/// A model's text must not drive the terminal. Into a pipe it goes as it is.
-fn for_screen(text: &str, terminal: bool) -> String {
-    let harmful = |character: char| terminal && character.is_control() && !matches!(character, '\n' | '\t');
-    text.chars().map(|character| if harmful(character) { char::REPLACEMENT_CHARACTER } else { character }).collect()
-}
-
-fn print(text: &str) -> Result<(), Failure> {
-    let mut stdout = std::io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(Failure::output)
-}
-
-/// Opened before the first token, so that a bad path does not cost a run; emptied only when there is a trace.
-struct TraceFile<'a> {
-    path: &'a Path,
-}
-
-impl<'a> TraceFile<'a> {
-    fn create(path: &'a Path) -> Result<Self, Failure> {
-        let file = Self { path };
-        std::fs::File::options().append(true).create(true).open(path).map_err(|error| file.failure(error))?;
-        Ok(file)
-    }
-
-    fn save(self, trace: &Trace) -> Result<(), Failure> {
-        let json = serde_json::to_string(trace).map_err(|error| self.failure(error.into()))?;
-        std::fs::write(self.path, json + "\n").map_err(|error| self.failure(error))
-    }
-
-    fn failure(&self, error: std::io::Error) -> Failure {
-        Failure::Input(format!("cannot write the trace to {}: {error}", self.path.display()))
     }
 }

@@ -3,17 +3,16 @@
 mod decoder;
 mod ffi;
 mod memory;
+mod norms;
 mod tokenizer;
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
+use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
-use llama_cpp_2::model::{LlamaModel, VocabType};
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
 use railmask_engine::wire::ModelInfo;
@@ -130,7 +129,7 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
     let shape = Shape { slots: options.slots as usize, context: context as usize, batch: BATCH as usize, least_batch };
     let params = context_params(options, context).with_op_offload(on_gpu);
     let mut decoder = LlamaDecoder::new(Arc::clone(&weights), params, shape).map_err(no_room)?;
-    if let Some(tensor) = norm_with_nan(path) {
+    if let Some(tensor) = norms::find_nan(path) {
         crate::log(format_args!(
             "warning: the tensor {tensor:?} of {} holds NaN, so every logit is NaN",
             path.display()
@@ -181,21 +180,6 @@ fn writes_text(weights: &LlamaModel) -> bool {
     !architecture.starts_with("t5") && !causal.is_ok_and(|causal| causal == "false")
 }
 
-/// Every token passes through every norm, so one NaN there makes all logits NaN. But a quantised model rounds a norm's
-/// output to integers next, where a lone NaN becomes an ordinary number, and the model writes nonsense with no sign of
-/// why. Norms are a few kilobytes each, so they are read and checked.
-fn norm_with_nan(path: &Path) -> Option<String> {
-    let mut file = File::open(path).ok()?;
-    let mut norms = ffi::float_tensors(path).into_iter().filter(|(name, _)| name.contains("norm."));
-    let found = norms.find(|(_, place)| {
-        let mut bytes = Vec::new();
-        let sought = file.seek(SeekFrom::Start(place.start));
-        let read = sought.and_then(|_| file.by_ref().take(place.end - place.start).read_to_end(&mut bytes));
-        read.is_ok() && bytes.as_chunks().0.iter().any(|&number| f32::from_le_bytes(number).is_nan())
-    });
-    found.map(|(name, _)| name)
-}
-
 fn context_params(options: &LoadOptions, context: u32) -> LlamaContextParams {
     let threads = options.threads.unwrap_or_else(default_threads) as i32;
     LlamaContextParams::default()
@@ -217,15 +201,17 @@ fn context_params(options: &LoadOptions, context: u32) -> LlamaContextParams {
 }
 
 fn describe(weights: Arc<LlamaModel>, info: ModelInfo) -> Result<Model, String> {
-    let vocab = weights.vocab();
-    if vocab.vocab_type() == VocabType::NONE {
+    if ["no_vocab", "none"].contains(&tokenizer::kind(&weights).as_str()) {
         return Err("it has no vocabulary".into());
     }
+    let vocab = weights.vocab();
     let tokenizer = Arc::new(LlamaTokenizer::new(Arc::clone(&weights)));
     let vocabulary = tokenizer.vocabulary().map_err(|error| error.to_string())?;
     let id = |token: LlamaToken| TokenId::try_from(token.0).ok().filter(|_| token.0 < vocab.n_tokens());
     let (bos, eos) = (id(vocab.bos()), id(vocab.eos()));
-    let mut model = Model { bos, eos, adds_bos: vocab.should_add_bos(), ..Model::new(info, vocabulary, tokenizer) };
+    let (adds_bos, suppressed) =
+        (vocab.should_add_bos(), vocab.suppress_tokens().iter().copied().filter_map(id).collect());
+    let mut model = Model { bos, eos, adds_bos, suppressed, ..Model::new(info, vocabulary, tokenizer) };
     if let Some(template) = weights.chat_template(None).ok().and_then(|template| template.to_string().ok()) {
         model.set_template(template);
     }

@@ -1,9 +1,11 @@
 //! llama.cpp's vocabulary and tokenizer.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use railmask_engine::{TokenId, TokenKind, Vocabulary, VocabularyError};
 
@@ -21,13 +23,48 @@ pub(super) struct LlamaTokenizer {
     anchor: Vec<TokenId>,
     /// Finds the added tokens, at which llama.cpp cuts a text before anything else. Only long texts need it.
     added: OnceLock<Option<AhoCorasick>>,
+    alphabet: Option<Alphabet>,
+}
+
+/// What a SentencePiece vocabulary can spell, if it lacks a token for some byte. llama.cpp ends the process on any
+/// other character, so those are left out, as it leaves them out for byte-level vocabularies.
+struct Alphabet {
+    bytes: [bool; 256],
+    characters: HashSet<char>,
+}
+
+impl Alphabet {
+    fn new(model: &LlamaModel) -> Option<Self> {
+        if kind(model) != "llama" {
+            return None;
+        }
+        let (vocab, mut alphabet) = (model.vocab(), Self { bytes: [false; 256], characters: HashSet::new() });
+        for token in vocab.tokens() {
+            let piece = vocab.token_to_piece(token, true, None);
+            if let [byte] = piece[..] {
+                alphabet.bytes[usize::from(byte)] = true;
+            }
+            alphabet.characters.extend(str::from_utf8(&piece).ok().and_then(|piece| piece.parse::<char>().ok()));
+        }
+        alphabet.bytes.contains(&false).then_some(alphabet)
+    }
+
+    fn has(&self, character: char) -> bool {
+        self.characters.contains(&character)
+            || character.encode_utf8(&mut [0; 4]).bytes().all(|byte| self.bytes[usize::from(byte)])
+    }
+}
+
+/// GGUF's name for a model's kind of tokenizer. The bindings' own `vocab_type` panics for all but two kinds.
+pub(super) fn kind(model: &LlamaModel) -> String {
+    model.meta_val_str("tokenizer.ggml.model").unwrap_or_default()
 }
 
 impl LlamaTokenizer {
     pub fn new(model: Arc<LlamaModel>) -> Self {
-        let mut tokenizer = Self { model, anchor: Vec::new(), added: OnceLock::new() };
-        let vocab = tokenizer.model.vocab();
-        let first = vocab.tokenize(b"a", false, false).first().map(|&token| vocab.token_to_piece(token, true, None));
+        let mut tokenizer = Self { alphabet: Alphabet::new(&model), model, anchor: Vec::new(), added: OnceLock::new() };
+        let piece = |&token: &TokenId| tokenizer.model.vocab().token_to_piece(LlamaToken(token as i32), true, None);
+        let first = tokenizer.split("a", false).first().map(piece);
         if first.is_some_and(|piece| piece.starts_with(b" ")) {
             tokenizer.anchor = tokenizer.split(ANCHOR, false);
         }
@@ -79,7 +116,8 @@ impl LlamaTokenizer {
     }
 
     fn split(&self, text: &str, special: bool) -> Vec<TokenId> {
-        let tokens = self.model.vocab().tokenize(text.as_bytes(), false, special);
+        let spelt = self.alphabet.as_ref().map(|alphabet| text.replace(|character| !alphabet.has(character), ""));
+        let tokens = self.model.vocab().tokenize(spelt.as_deref().unwrap_or(text).as_bytes(), false, special);
         tokens.into_iter().map(|token| token.0 as TokenId).collect()
     }
 
@@ -101,5 +139,35 @@ impl Tokenizer for LlamaTokenizer {
 
     fn tokenize_rest(&self, text: &str) -> Vec<TokenId> {
         self.split_long(text, true, false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::hub::gguf::{self, Metadata, TokenType};
+    use crate::model::Model;
+
+    /// A vocabulary of an end token and then these.
+    fn load(kind: &str, tokens: &[&str]) -> Result<Model, String> {
+        let types = [vec![TokenType::Control], vec![TokenType::Normal; tokens.len()]].concat();
+        let mut metadata = Metadata::default();
+        metadata.set("general.architecture", "llama").set("tokenizer.ggml.model", kind);
+        metadata.set("tokenizer.ggml.tokens", [&["</s>"], tokens].concat()).set("tokenizer.ggml.token_type", types);
+        metadata.set("tokenizer.ggml.bos_token_id", 0u32).set("tokenizer.ggml.eos_token_id", 0u32);
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        gguf::write(&mut file, &metadata, &[], |_| unreachable!()).unwrap();
+        crate::model::llama::load_vocabulary(file.path()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_character_that_sentencepiece_cannot_spell_is_left_out() {
+        let model = load("llama", &["▁", "a", "é", "▁a"]).unwrap();
+        assert_eq!(model.tokenizer.tokenize("a😀éb"), [4, 3]);
+    }
+
+    #[test]
+    fn other_kinds_of_tokenizer_are_read_or_refused() {
+        assert_eq!(load("rwkv", &["a", "b", "ab", "\\n"]).unwrap().tokenizer.tokenize("ab\na"), [3, 4, 1]);
+        assert!(load("no_vocab", &[]).is_err_and(|error| error.contains("it has no vocabulary")));
     }
 }

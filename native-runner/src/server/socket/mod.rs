@@ -28,6 +28,9 @@ use run::{Command, Run};
 pub(super) const MAX_SOCKETS: usize = 256;
 /// The most unfinished runs on a connection. As many finished ones are remembered, to be forked.
 const MAX_RUNS: usize = 64;
+/// A message that is too large is still read up to this size, so that it can be refused in words. Closing a connection
+/// with unread data resets it, and a client that is still sending never sees the reason.
+const MAX_READ: usize = 2 * body::MAX_BYTES;
 /// A client that takes no message for this long is dropped.
 const TIME_TO_READ: Duration = Duration::from_secs(60);
 /// Writing is the only way to find that a silent peer has gone.
@@ -38,7 +41,7 @@ pub(super) async fn upgrade(State(app): State<Arc<App>>, upgrade: WebSocketUpgra
     let place = Arc::clone(&app.sockets).try_acquire_owned().map_err(|_| {
         ApiError::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("all {MAX_SOCKETS} websockets are taken"))
     })?;
-    let upgrade = upgrade.protocols([wire::PROTOCOL]).max_message_size(body::MAX_BYTES).max_frame_size(body::MAX_BYTES);
+    let upgrade = upgrade.protocols([wire::PROTOCOL]).max_message_size(MAX_READ).max_frame_size(MAX_READ);
     Ok(upgrade.on_upgrade(async move |socket| {
         serve(socket, app, runner).await;
         drop(place);
@@ -110,10 +113,12 @@ impl Connection {
         struct Named {
             run: RunId,
         }
-        let outcome = match serde_json::from_str(text) {
-            Ok(message) => self.handle(message),
-            Err(error) => Err(validate::refusal(format!("this message cannot be read: {error}"))),
+        let message = match text.len() {
+            ..=body::MAX_BYTES => serde_json::from_str(text).map_err(|error| error.to_string()),
+            bytes => Err(format!("it has {bytes} bytes, and the limit is {} MiB", body::MAX_BYTES >> 20)),
         };
+        let message = message.map_err(|reason| validate::refusal(format!("this message cannot be read: {reason}")));
+        let outcome = message.and_then(|message| self.handle(message));
         if let Err(fault) = outcome {
             self.refuse(serde_json::from_str(text).ok().map(|Named { run }| run), fault).await;
         }

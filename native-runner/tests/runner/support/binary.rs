@@ -8,6 +8,12 @@ use tempfile::TempDir;
 
 use super::Client;
 
+const BINARY: &str = env!("CARGO_BIN_EXE_railmask");
+
+/// Starts a line for [`Desk::shell`]. A limit on the size of files fails a write half way, as a full disk does.
+#[cfg(unix)]
+pub const SMALL_DISK: &str = "trap '' XFSZ; ulimit -f 2;";
+
 /// A folder in which the binary is run. It holds a tiny model as `tiny.gguf`.
 pub struct Desk(TempDir);
 
@@ -57,8 +63,18 @@ impl Desk {
 
     /// `words` are split at spaces; each of `last` is one argument.
     pub fn spawn(&self, words: &str, last: &[&str]) -> Running {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_railmask"));
-        command.args(words.split(' ')).args(last).current_dir(self.0.path());
+        self.start(Command::new(BINARY).args(words.split(' ')).args(last))
+    }
+
+    /// Runs a line of `sh`, in which `railmask` is the binary.
+    #[cfg(unix)]
+    pub fn shell(&self, line: &str) -> Ran {
+        let script = format!("railmask() {{ \"$0\" \"$@\"; }}; {line}");
+        self.start(Command::new("sh").args(["-c", &script, BINARY])).finish()
+    }
+
+    fn start(&self, command: &mut Command) -> Running {
+        command.current_dir(self.0.path());
         command.env("RAILMASK_THREADS", "1").env_remove("RAILMASK_API_KEY");
         Running(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }

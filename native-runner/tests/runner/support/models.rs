@@ -103,11 +103,5 @@ pub fn default_model() -> (PathBuf, MutexGuard<'static, ()>) {
 
 /// Mistral's vocabulary, as a GGUF file without weights. `None` skips the test, except in CI.
 pub fn mistral() -> Option<PathBuf> {
-    let data = std::env::var_os("RAILMASK_DATA").map_or("../shared".into(), PathBuf::from);
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(data).join("vocab/mistral.vocab.gguf");
-    if !path.is_file() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", path.display());
-        eprintln!("skipped: {} is missing", path.display());
-    }
-    path.is_file().then_some(path)
+    railmask_test_data::find("vocab/mistral.vocab.gguf")
 }

@@ -1,0 +1,62 @@
+//! Shows one output as it comes: the answer on standard output, and what the model thinks first on standard error.
+
+use std::io::{IsTerminal, Write};
+
+use railmask_engine::wire::{End, FinishReason};
+
+use super::transcript::Transcript;
+use crate::cli::Failure;
+use crate::cli::terminal::{print, print_part};
+use crate::output::Piece;
+
+pub(super) struct Screen {
+    /// Show only the line of JSON at the end.
+    quiet: bool,
+    thinking: bool,
+    answering: bool,
+}
+
+impl Screen {
+    pub fn new(quiet: bool) -> Self {
+        Self { quiet, thinking: false, answering: false }
+    }
+
+    pub fn show(&mut self, pieces: &[Piece]) -> Result<(), Failure> {
+        for piece in pieces.iter().filter(|_| !self.quiet) {
+            if let Piece::Reasoning(text) = piece {
+                self.thinking = true;
+                let _ = write!(std::io::stderr(), "{}", for_screen(text, std::io::stderr().is_terminal()));
+            } else if let Piece::Content(text) = piece {
+                if std::mem::take(&mut self.thinking) {
+                    crate::log(format_args!("\n"));
+                }
+                self.answering = true;
+                print_part(&for_screen(text, std::io::stdout().is_terminal()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, end: &End, transcript: &Transcript) -> Result<(), Failure> {
+        if self.thinking {
+            crate::log(format_args!(""));
+        }
+        if self.quiet {
+            return if end.fault.is_some() { Ok(()) } else { print(&transcript.json(end).to_string()) };
+        }
+        if self.answering || end.fault.is_none() {
+            print_part("\n")?;
+        }
+        if end.reason == FinishReason::Length {
+            let what = if end.steered { "closed, valid, to fit" } else { "cut at" };
+            crate::log(format_args!("note: the output was {what} the token limit"));
+        }
+        Ok(())
+    }
+}
+
+/// A model's text must not drive the terminal. Into a pipe it goes as it is.
+fn for_screen(text: &str, terminal: bool) -> String {
+    let harmful = |character: char| terminal && character.is_control() && !matches!(character, '\n' | '\t');
+    text.chars().map(|character| if harmful(character) { char::REPLACEMENT_CHARACTER } else { character }).collect()
+}

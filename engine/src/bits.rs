@@ -23,11 +23,15 @@ impl ByteSet {
         self.0[byte as usize / 64] |= 1 << (byte % 64);
     }
 
-    pub fn range(lo: u8, hi: u8) -> Self {
-        let below = |end: usize| {
-            Self(std::array::from_fn(|word| u64::MAX.unbounded_shr((64 * word + 64).saturating_sub(end) as u32)))
-        };
-        below(usize::from(hi) + 1).without(below(lo.into()))
+    #[inline]
+    pub const fn range(lo: u8, hi: u8) -> Self {
+        const fn below(end: u32, word: u32) -> u64 {
+            u64::MAX.unbounded_shr((64 * word + 64).saturating_sub(end))
+        }
+        const fn part(lo: u8, hi: u8, word: u32) -> u64 {
+            below(hi as u32 + 1, word) & !below(lo as u32, word)
+        }
+        Self([part(lo, hi, 0), part(lo, hi, 1), part(lo, hi, 2), part(lo, hi, 3)])
     }
 
     pub fn insert_range(&mut self, lo: u8, hi: u8) {
@@ -69,6 +73,10 @@ impl ByteSet {
         let byte = index as u32 * 64 + self.0[index].trailing_zeros();
         self.0[index] &= self.0[index] - 1;
         Some(byte as u8)
+    }
+
+    pub fn halves(self) -> impl Iterator<Item = u32> {
+        self.0.into_iter().flat_map(|word| [word as u32, (word >> 32) as u32])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u8> + '_ {

@@ -187,7 +187,7 @@ impl Machine {
             (Self::Text(lexeme, _), State::Text(state)) => {
                 leaving.places.extend(mask.allow_up_to_overruns(lexeme.reader(), *state, place, leaving.follow));
             }
-            (Self::Json(machine), State::Json(state)) => machine.view().scan(store, state, place, mask, leaving),
+            (Self::Json(machine), State::Json(state)) => machine.scan(store, state, place, mask, leaving),
             (Self::Grammar(machine), State::Grammar(state)) => machine.scan(store, state, place, mask, leaving),
             _ => unreachable!("{FOREIGN_STATE}"),
         }

@@ -15,7 +15,7 @@ use think::Thinking;
 use crate::explain::Standing;
 use crate::machine::{Leaving, Machine, State};
 use crate::store::{Mark, Store};
-use crate::vocabulary::index::{Index, MaskBuilder, SplitCache};
+use crate::vocabulary::index::{Index, MaskBuilder, MaskCache};
 use crate::{Constraint, Source, Style, TokenId, TokenKind, Vocabulary};
 
 /// Follows one sequence of tokens. Cloning it forks the sequence, at the cost of copying a few flat buffers.
@@ -32,7 +32,7 @@ pub struct Guide {
     tokens: Vec<TokenId>,
     /// What stood before each token.
     history: Vec<(State, Mark)>,
-    splits: SplitCache,
+    masks: MaskCache,
     budget: Option<Budget>,
     thinking: Thinking,
 }
@@ -113,7 +113,7 @@ impl Guide {
             state,
             tokens: Vec::new(),
             history: Vec::new(),
-            splits: SplitCache::default(),
+            masks: MaskCache::default(),
             budget: None,
             thinking: Thinking::default(),
         };
@@ -128,7 +128,7 @@ impl Guide {
         let (mask, beyond) = mask.split_at_mut_checked(needed).ok_or(GuideError::MaskTooSmall { found, needed })?;
         beyond.fill(0);
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
-        let mut builder = MaskBuilder::new(&self.vocabulary, &mut self.splits, mask);
+        let mut builder = MaskBuilder::new(&self.vocabulary, &mut self.masks, mask);
         if !has_ended {
             self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut Leaving::default());
             self.machine.allow_whole(&mut self.store, &self.state, &mut builder);
@@ -168,7 +168,7 @@ impl Guide {
         if let Some(&(state, mark)) = self.history.get(kept) {
             self.state = state;
             self.store.truncate(mark);
-            self.splits.forget_offsets();
+            self.masks.forget_offsets();
             self.history.truncate(kept);
             self.refund_budget(kept);
             self.tokens.truncate(kept);

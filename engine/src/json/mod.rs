@@ -31,13 +31,15 @@ use program::Program;
 pub(crate) use state::{Arena, ArenaMark, State};
 
 use crate::bits::ByteSet;
-use crate::vocabulary::index::Alphabet;
+use crate::vocabulary::index::{Alphabet, KnownMasks};
 
 #[derive(Clone, Debug)]
 pub(crate) struct JsonMachine {
     program: Arc<Program>,
     gaps: Gaps,
     alphabet: Arc<Alphabet>,
+    /// For the one vocabulary that it is bound to.
+    known: Arc<KnownMasks>,
 }
 
 /// A [`JsonMachine`], borrowed. The compiler also runs one on a program that it has not finished.
@@ -50,7 +52,7 @@ pub(crate) struct Json<'a> {
 
 impl JsonMachine {
     pub fn new(program: Program, gaps: Gaps) -> Self {
-        Self { program: Arc::new(program), gaps, alphabet: Alphabet::complete().clone() }
+        Self { program: Arc::new(program), gaps, alphabet: Alphabet::complete().clone(), known: Arc::default() }
     }
 
     /// With these bytes any JSON value can be written, since an escape can stand for any character.
@@ -62,7 +64,7 @@ impl JsonMachine {
         }
         let gaps =
             self.gaps.restricted(alphabet).ok_or("it has no tokens for the whitespace that the style demands")?;
-        Ok(Self { program: self.program.clone(), gaps, alphabet: alphabet.clone() })
+        Ok(Self { program: self.program.clone(), gaps, alphabet: alphabet.clone(), known: Arc::default() })
     }
 
     #[inline]

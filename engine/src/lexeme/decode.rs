@@ -155,8 +155,12 @@ impl Decoder {
 
     /// A superset of the bytes that can go on with an unfinished character.
     pub fn next_bytes(self) -> ByteSet {
-        const IN_ESCAPE: ByteSet = ByteSet::of(b"\"\\/nrtu0123456789abcdefABCDEF");
-        if self.in_escape() { IN_ESCAPE } else { ByteSet::range(0x80, 0xBF) }
+        match self {
+            Self::Escape { read: 1, .. } => const { ByteSet::of(b"\"\\/bfnrtu") },
+            Self::Pair { read: 0 | 1, .. } => const { ByteSet::of(b"\\u") },
+            Self::Escape { .. } | Self::Pair { .. } => const { ByteSet::of(b"0123456789abcdefABCDEF") },
+            Self::Idle | Self::Utf8 { .. } => const { ByteSet::range(0x80, 0xBF) },
+        }
     }
 
     /// Whether a `\u` escape is being written.

@@ -16,6 +16,14 @@ pub(crate) struct Names {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NameCursor(u32);
 
+impl NameCursor {
+    /// Tells the prefixes of one set of names apart, from each other and from a text that is none.
+    #[inline]
+    pub fn number(at: Option<Self>) -> u32 {
+        at.map_or(u32::MAX, |at| at.0)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct NameNode {
     char: u32,

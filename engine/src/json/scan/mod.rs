@@ -1,17 +1,22 @@
 //! The mask of a JSON state.
 //!
 //! The trie of tokens is walked with the machine, but whatever stays inside one lexeme (whitespace, a string, digits)
-//! is taken whole from the vocabulary's cache. Only the few tokens that leave it are run.
+//! is taken whole from the vocabulary's cache. Only the few tokens that leave it are run. The result is kept for the
+//! next state in the same [`situation`].
 
+mod names;
+mod situation;
 mod string;
 mod taken;
 
 use std::sync::LazyLock;
 
-use super::Json;
+use situation::Situation;
+
 use super::gaps::GapKind;
 use super::novelty::PLENTY_OF_DIGITS;
 use super::state::{Expect, Kind, Phase, State};
+use super::{Json, JsonMachine};
 use crate::TokenId;
 use crate::bits::ByteSet;
 use crate::lexeme::band::BandState;
@@ -32,16 +37,26 @@ struct Scan<'j, 's, 'a> {
     leaving: &'s mut Leaving<'a>,
 }
 
-impl Json<'_> {
+impl JsonMachine {
     pub fn scan<'a>(
-        self,
+        &self,
         store: &mut Store,
         state: &State,
         place: Place<'a>,
         mask: &mut MaskBuilder<'a>,
         leaving: &mut Leaving<'a>,
     ) {
-        Scan { json: self, store, mask, leaving }.below(state, place);
+        let (json, reach, horizon) = (self.view(), mask.reach(), place.height());
+        let has_situation = place.key() == mask.root().key()
+            && Situation { json, store, reach, horizon, out: mask.new_situation() }.write(state, leaving.follow).is_some();
+        if has_situation && mask.allow_known(&self.known) {
+            return;
+        }
+        let (recording, exits) = (mask.record(), leaving.places.len());
+        Scan { json, store, mask, leaving }.below(state, place);
+        if has_situation && leaving.places.len() == exits {
+            mask.keep_known(recording, &self.known);
+        }
     }
 }
 

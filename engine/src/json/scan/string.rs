@@ -7,7 +7,7 @@ use crate::json::state::{InString, Phase, State, Thread};
 use crate::lexeme::band::Band;
 use crate::lexeme::decode::Decoder;
 use crate::lexeme::reader::{Encoding, Reader, ReaderState};
-use crate::vocabulary::index::{Exits, Occasion, Place};
+use crate::vocabulary::index::{Exits, Guard, Occasion, Place};
 
 const QUOTE: ByteSet = ByteSet::of(b"\"");
 
@@ -32,10 +32,9 @@ impl<'a> Scan<'_, '_, 'a> {
             }
             has_unclosed |= can_close;
         }
-        let quote = if string.decoder == Decoder::Idle { QUOTE } else { ByteSet::EMPTY };
         for index in state.threads.range() {
             if self.store.json.threads[index].track == Thread::NAMES {
-                self.crawl(&state.with_thread(index), closing.map_or(place, |exits| exits.whole(place)), quote);
+                self.names(&state.with_thread(index), closing.map_or(place, |exits| exits.whole(place)));
             }
         }
         if has_unclosed {
@@ -74,7 +73,12 @@ impl<'a> Scan<'_, '_, 'a> {
             return false;
         }
         let with_direct = can_close && !(in_unique && self.store.json.sets.is_member(string.echo));
-        let merged = exits.merged(place, with_direct, string.is_key || in_unique);
+        let guard = match (in_unique, string.is_key) {
+            (false, false) => Guard::None,
+            (false, true) if band.is_endless() => Guard::WholeKey,
+            _ => Guard::Member,
+        };
+        let merged = exits.merged(place, with_direct, guard);
         self.crawl(state, merged.reaching_further(), ByteSet::EMPTY);
 
         // What follows the string is the same at each of its steps.
@@ -89,10 +93,10 @@ impl<'a> Scan<'_, '_, 'a> {
             return with_direct;
         }
         let (json, leaving) = (self.json, self.leaving.places.len());
-        let recording = is_current.then(|| self.mask.record(occasion));
+        let recording = self.mask.record();
         self.each(merged.rests(), QUOTE, |store, _| json.end_some_string(store, state, string.is_key), Self::go_on);
-        if let Some(recording) = recording {
-            self.mask.stop(recording, self.leaving.places.len() == leaving);
+        if is_current && self.leaving.places.len() == leaving {
+            self.mask.keep_replay(recording, occasion);
         }
         with_direct
     }

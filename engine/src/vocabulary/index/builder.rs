@@ -1,15 +1,20 @@
 //! A mask in the making.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use elsa::FrozenMap;
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
+use super::canvas::Canvas;
 use super::exits::Exits;
+use super::known::{Entry, KnownMasks, Views};
 use super::overruns;
-use super::replay::{Occasion, Recording, Replays};
+use super::reach::Reach;
+use super::replay::{Occasion, Replays};
 use super::split::{LexemeState, Split, SplitKey};
-use super::token_set::{TokenSet, set_bit};
+use super::token_set::{TokenSet, Word};
 use super::trie::Place;
 use crate::bits::ByteSet;
 use crate::lexeme::reader::{Reader, ReaderState};
@@ -18,15 +23,19 @@ use crate::{TokenId, Vocabulary};
 
 /// What one guide keeps from mask to mask.
 #[derive(Default)]
-pub(crate) struct SplitCache {
+pub(crate) struct MaskCache {
     /// The splits that it has used, in front of the vocabulary's, so that a warm step takes no lock.
     splits: Splits,
     replays: Replays,
+    views: Views,
+    /// Buffers, so that a warm step does not allocate.
+    situation: Vec<u32>,
+    words: Vec<Word>,
 }
 
 type Splits = FrozenMap<SplitKey, Arc<Split>, FxBuildHasher>;
 
-impl SplitCache {
+impl MaskCache {
     /// To be called when the output is cut back, since offsets in it may then come to mean something else.
     pub fn forget_offsets(&mut self) {
         self.replays.clear();
@@ -35,76 +44,125 @@ impl SplitCache {
 
 /// A guide that has met this many splits starts afresh, so that it cannot keep much alive that the vocabulary dropped.
 const KEPT_SPLITS: usize = 1024;
+/// A set of at most this many words is cheaper to copy than to refer to.
+const FEW_WORDS: usize = 16;
 
 /// Collects allowed tokens. Everything is a union: a token is allowed if any way through the constraint takes it.
+///
+/// What is allowed is listed first, and written to the mask when the builder is dropped. So any stretch of the list can
+/// be kept for another time.
 pub(crate) struct MaskBuilder<'a> {
     vocabulary: &'a Vocabulary,
     splits: &'a Splits,
     replays: &'a mut Replays,
-    mask: &'a mut [u32],
-    /// Whether the mask still holds what the caller left in it. A dense set that comes first is copied over that.
-    is_stale: bool,
-    /// The last dense set added. Alternatives that have not been told apart often bring the same one.
-    last: Option<&'a TokenSet>,
+    views: &'a mut Views,
+    situation: &'a mut Vec<u32>,
+    canvas: Canvas<'a>,
+    sets: SmallVec<[Cow<'a, TokenSet>; 8]>,
+    words: &'a mut Vec<Word>,
+    /// The sets from this one on are in every open [`Recording`].
+    recent: usize,
+    /// How often something was done to the mask that the list does not say.
+    detours: u32,
+}
+
+/// A point in a builder's list.
+#[derive(Clone, Copy)]
+pub(crate) struct Recording {
+    sets: usize,
+    words: usize,
+    detours: u32,
 }
 
 impl<'a> MaskBuilder<'a> {
     /// `mask` has the vocabulary's length.
-    pub fn new(
-        vocabulary: &'a Vocabulary,
-        SplitCache { splits, replays }: &'a mut SplitCache,
-        mask: &'a mut [u32],
-    ) -> Self {
+    #[inline]
+    pub fn new(vocabulary: &'a Vocabulary, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
+        let MaskCache { splits, replays, views, situation, words } = cache;
         if splits.as_mut().len() > KEPT_SPLITS {
             splits.as_mut().clear();
         }
-        Self { vocabulary, splits, replays, mask, is_stale: true, last: None }
-    }
-
-    #[inline]
-    fn clear_if_stale(&mut self) {
-        if self.is_stale {
-            self.is_stale = false;
-            self.mask.fill(0);
-        }
+        let (canvas, sets) = (Canvas::new(mask), SmallVec::new());
+        Self { vocabulary, splits, replays, views, situation, canvas, sets, words, recent: 0, detours: 0 }
     }
 
     /// The place where every token starts.
+    #[inline]
     pub fn root(&self) -> Place<'a> {
         self.vocabulary.index().root()
     }
 
     #[inline]
-    pub fn allow(&mut self, tokens: &[TokenId]) {
-        self.clear_if_stale();
-        tokens.iter().for_each(|&token| set_bit(self.mask, token));
-        self.replays.note(tokens.iter().map(|token| (token / 32, 1 << (token % 32))));
+    pub fn reach(&self) -> &'a Reach {
+        &self.vocabulary.index().reach
     }
 
-    /// Allows again what was allowed on the same occasion, if that was recorded.
     #[inline]
-    pub fn replay(&mut self, occasion: &Occasion) -> bool {
-        self.clear_if_stale();
-        self.replays.find(occasion).inspect(|words| add_words(self.mask, words)).is_some()
-    }
-
-    /// Records what is allowed from now until [`Self::stop`].
-    pub fn record(&mut self, occasion: Occasion) -> Recording {
-        self.last = None;
-        self.replays.start(occasion)
-    }
-
-    pub fn stop(&mut self, recording: Recording, keep: bool) {
-        self.replays.stop(recording, keep);
+    pub fn allow(&mut self, tokens: &[TokenId]) {
+        match *tokens {
+            [] => {}
+            [token] => self.words.push((token / 32, 1 << (token % 32))),
+            _ => self.words.extend(tokens.iter().map(|token| (token / 32, 1 << (token % 32)))),
+        }
     }
 
     /// Allows the tokens of another mask.
     pub fn allow_mask(&mut self, other: &[u32]) {
-        self.replays.spoil();
-        if std::mem::take(&mut self.is_stale) {
-            self.mask.copy_from_slice(other);
-        } else {
-            self.mask.iter_mut().zip(other).for_each(|(word, other)| *word |= other);
+        self.detours += 1;
+        self.canvas.add_mask(other);
+    }
+
+    /// Marks the start of what [`Self::keep_replay`] or [`Self::keep_known`] will keep.
+    #[inline]
+    pub fn record(&mut self) -> Recording {
+        self.recent = self.sets.len();
+        Recording { sets: self.sets.len(), words: self.words.len(), detours: self.detours }
+    }
+
+    /// Allows again what was allowed on the same occasion, if that was kept.
+    #[inline]
+    pub fn replay(&mut self, occasion: &Occasion) -> bool {
+        self.replays.find(occasion).map(|set| self.sets.push(Cow::Owned(set.clone()))).is_some()
+    }
+
+    pub fn keep_replay(&mut self, since: Recording, occasion: Occasion) {
+        let is_dense = |set: &Cow<'_, TokenSet>| matches!(**set, TokenSet::Dense(_));
+        if since.detours != self.detours || self.sets[since.sets..].iter().any(is_dense) {
+            return;
+        }
+        for set in self.sets.drain(since.sets..) {
+            if let TokenSet::Sparse(words) = &*set {
+                self.words.extend_from_slice(words);
+            }
+        }
+        let set = TokenSet::Sparse(self.words[since.words..].into());
+        self.words.truncate(since.words);
+        self.recent = self.recent.min(since.sets);
+        self.sets.push(Cow::Owned(set.clone()));
+        self.replays.keep(occasion, set);
+    }
+
+    /// The buffer for the situation that [`Self::allow_known`] and [`Self::keep_known`] are about, emptied.
+    #[inline]
+    pub fn new_situation(&mut self) -> &mut Vec<u32> {
+        self.situation.clear();
+        self.situation
+    }
+
+    /// Allows what was allowed in the same situation before, if that is known.
+    #[inline]
+    pub fn allow_known(&mut self, known: &KnownMasks) -> bool {
+        let Some(entry) = self.views.find(known, self.situation) else { return false };
+        self.detours += 1;
+        self.canvas.add(entry.sets.iter(), &entry.words);
+        true
+    }
+
+    pub fn keep_known(&mut self, since: Recording, known: &KnownMasks) {
+        if since.detours == self.detours {
+            let sets = self.sets[since.sets..].iter().map(|set| TokenSet::clone(set)).collect();
+            let entry = Entry { situation: self.situation[..].into(), sets, words: self.words[since.words..].into() };
+            self.views.insert(known, entry);
         }
     }
 
@@ -174,7 +232,7 @@ impl<'a> MaskBuilder<'a> {
         let key = SplitKey { place: place.key(), lexeme, state: LexemeState::Number(padded), overruns: false };
         let split = self.splits.get(&key).unwrap_or_else(|| {
             let split = self.vocabulary.index().splits.get_or(key.clone(), || {
-                let inside = TokenSet::from_tokens(find(), self.mask.len());
+                let inside = TokenSet::from_tokens(find(), self.vocabulary.mask_words());
                 let bytes = size_of::<Split>() + size_of::<Exits>() + inside.heap_bytes();
                 (Arc::new(Split { inside, longest: place.height(), exits: Arc::default() }), bytes)
             });
@@ -185,17 +243,12 @@ impl<'a> MaskBuilder<'a> {
 
     #[inline]
     fn add(&mut self, set: &'a TokenSet) {
+        // Alternatives that have not been told apart often bring the same set.
+        let mut latest = self.sets[self.recent..].iter().rev().take(8);
         match set {
-            TokenSet::Dense(_) if self.last.is_some_and(|last| std::ptr::eq(last, set)) => {}
-            TokenSet::Dense(words) => {
-                self.allow_mask(words);
-                self.last = Some(set);
-            }
-            TokenSet::Sparse(words) => {
-                self.clear_if_stale();
-                add_words(self.mask, words);
-                self.replays.note(words.iter().copied());
-            }
+            TokenSet::Sparse(words) if words.len() <= FEW_WORDS => self.words.extend_from_slice(words),
+            _ if latest.any(|known| known.address() == set.address()) => {}
+            _ => self.sets.push(Cow::Borrowed(set)),
         }
     }
 
@@ -204,31 +257,36 @@ impl<'a> MaskBuilder<'a> {
         if vetoed.is_empty() {
             return add(self);
         }
-        self.clear_if_stale();
-        self.replays.spoil();
+        let mask = self.write();
         let tokens = vetoed.iter().flat_map(|place| place.all_tokens());
         let masked: Vec<TokenId> =
-            tokens.copied().filter(|&token| self.mask[token as usize / 32] >> (token % 32) & 1 == 0).collect();
+            tokens.copied().filter(|&token| mask[token as usize / 32] >> (token % 32) & 1 == 0).collect();
         let result = add(self);
-        masked.into_iter().for_each(|token| self.mask[token as usize / 32] &= !(1 << (token % 32)));
-        self.last = None;
+        let mask = self.write();
+        masked.into_iter().for_each(|token| mask[token as usize / 32] &= !(1 << (token % 32)));
         result
+    }
+
+    /// Moves what is listed into the mask.
+    #[inline]
+    fn write(&mut self) -> &mut [u32] {
+        self.canvas.add(self.sets.iter().map(|set| &**set), self.words);
+        self.sets.clear();
+        self.words.clear();
+        (self.recent, self.detours) = (0, self.detours + 1);
+        self.canvas.words()
     }
 }
 
 impl Drop for MaskBuilder<'_> {
+    #[inline]
     fn drop(&mut self) {
-        self.clear_if_stale();
+        self.write();
     }
 }
 
-#[inline]
-fn add_words(mask: &mut [u32], words: &[(u32, u32)]) {
-    words.iter().for_each(|&(index, bits)| mask[index as usize] |= bits);
-}
-
 /// A fork starts with none: the vocabulary still has them.
-impl Clone for SplitCache {
+impl Clone for MaskCache {
     fn clone(&self) -> Self {
         Self::default()
     }

@@ -17,7 +17,32 @@ pub(crate) struct Exits {
     tokens: usize,
     rests: OnceLock<Trie>,
     whole: OnceLock<Trie>,
-    merged: [[OnceLock<Box<Merged>>; 2]; 2],
+    merged: [[OnceLock<Box<Merged>>; 3]; 2],
+}
+
+/// From where on the text of a JSON string can matter to a token that has closed it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Guard {
+    None,
+    /// From the end of its member, or of the next string.
+    Member,
+    /// From the end of its object's next key.
+    WholeKey,
+}
+
+impl Guard {
+    /// `rest` starts with the closing quote.
+    fn is_reached(self, rest: &[u8]) -> bool {
+        let quotes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'"').count();
+        let from = |bytes: &'_ [u8], marks: &[u8]| bytes.iter().position(|byte| marks.contains(byte));
+        let value = &rest[from(rest, b":").unwrap_or(rest.len())..];
+        match self {
+            Self::None => false,
+            // Nothing may follow a string with another quote.
+            Self::Member => from(value, b",}").is_some() || (quotes(rest) > 2 && rest[1] != b'"'),
+            Self::WholeKey => from(value, b",").is_some_and(|comma| quotes(&value[comma..]) > 1),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -117,14 +142,11 @@ impl Exits {
         self.whole.get_or_init(|| self.trie(place, false, |path, rest| Some([path, rest].concat()))).root()
     }
 
-    /// For a JSON string: the merged rests, with the tokens that start with the quote if `with_direct`. If `guarded`,
-    /// the tokens that reach so far that the text of the string can matter are kept apart.
-    pub fn merged(&self, place: Place<'_>, with_direct: bool, guarded: bool) -> &Merged {
-        let reaches_further = |rest: &[u8]| {
-            let ends_member = rest.iter().skip_while(|&&byte| byte != b':').any(|byte| b",}".contains(byte));
-            guarded && (ends_member || rest.iter().filter(|&&byte| byte == b'"').count() > 2)
-        };
-        self.merged[usize::from(with_direct)][usize::from(guarded)].get_or_init(|| {
+    /// For a JSON string: the merged rests, with the tokens that start with the quote if `with_direct`. The tokens that
+    /// reach the `guard` are kept apart.
+    pub fn merged(&self, place: Place<'_>, with_direct: bool, guard: Guard) -> &Merged {
+        let reaches_further = |rest: &[u8]| guard.is_reached(rest);
+        self.merged[usize::from(with_direct)][guard as usize].get_or_init(|| {
             Box::new(Merged {
                 rests: self.trie(place, with_direct, |_, rest| (!reaches_further(rest)).then(|| rest.to_vec())),
                 further: self

@@ -3,8 +3,11 @@
 mod alphabet;
 mod broad;
 mod builder;
+mod canvas;
 mod exits;
+mod known;
 mod overruns;
+mod reach;
 mod replay;
 mod runner;
 mod split;
@@ -15,8 +18,10 @@ mod trie;
 use std::sync::Arc;
 
 pub(crate) use alphabet::Alphabet;
-pub(crate) use builder::{MaskBuilder, SplitCache};
-pub(crate) use exits::Exits;
+pub(crate) use builder::{MaskBuilder, MaskCache};
+pub(crate) use exits::{Exits, Guard};
+pub(crate) use known::KnownMasks;
+pub(crate) use reach::Reach;
 pub(crate) use replay::Occasion;
 use split::{Split, SplitKey};
 use tables::Tables;
@@ -41,6 +46,7 @@ pub(crate) struct Index {
     trie: Trie,
     alphabet: Arc<Alphabet>,
     tables: Tables,
+    reach: Reach,
     splits: Memo<SplitKey, Arc<Split>>,
     exits: Memo<ExitsKey, Arc<Exits>>,
 }
@@ -55,6 +61,7 @@ impl Index {
         entries.retain(|entry| Self::is_usable(&alphabet, entry.0));
         Self {
             tables: Tables::new(&entries, vocabulary.mask_words()),
+            reach: Reach::new(entries.iter().map(|entry| entry.0)),
             trie: Trie::new(entries),
             alphabet: Arc::new(alphabet),
             splits: Memo::new(SPLIT_CACHE_BYTES),

@@ -115,7 +115,7 @@ impl Split {
             .inside
             .into_iter()
             .for_each(|token| set_bit(&mut mask, token));
-        Some(Self { inside: TokenSet::from_mask(mask), longest: root.height(), exits })
+        Some(Self { inside: TokenSet::from_mask(&mask), longest: root.height(), exits })
     }
 }
 

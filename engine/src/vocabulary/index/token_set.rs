@@ -1,13 +1,19 @@
 //! A cached set of tokens, ready to be added to a mask.
 
+use std::sync::Arc;
+
 use crate::TokenId;
 
+/// A word of a mask: its index, and its bits.
+pub(super) type Word = (u32, u32);
+
+/// Cheap to clone.
 #[derive(Clone, Debug)]
 pub(super) enum TokenSet {
     /// A whole mask.
-    Dense(Box<[u32]>),
-    /// The words that are not zero, each with its index.
-    Sparse(Box<[(u32, u32)]>),
+    Dense(Arc<[u32]>),
+    /// The words that are not zero.
+    Sparse(Arc<[Word]>),
 }
 
 #[inline]
@@ -16,12 +22,12 @@ pub(super) fn set_bit(mask: &mut [u32], token: TokenId) {
 }
 
 impl TokenSet {
-    pub fn from_mask(mask: Vec<u32>) -> Self {
+    pub fn from_mask(mask: &[u32]) -> Self {
         // One vector instruction adds eight words of a dense set; a sparse one pays for each word.
         if mask.iter().filter(|&&word| word != 0).count() > mask.len() / 10 {
             return Self::Dense(mask.into());
         }
-        Self::Sparse((0..).zip(mask).filter(|word| word.1 != 0).collect())
+        Self::Sparse((0..).zip(mask.iter().copied()).filter(|word| word.1 != 0).collect())
     }
 
     /// `words` is the length of a mask.
@@ -29,13 +35,21 @@ impl TokenSet {
         if tokens.len() > 128 {
             let mut mask = vec![0; words];
             tokens.into_iter().for_each(|token| set_bit(&mut mask, token));
-            return Self::from_mask(mask);
+            return Self::from_mask(&mask);
         }
         tokens.sort_unstable();
         let groups = tokens.chunk_by(|a, b| a / 32 == b / 32);
         Self::Sparse(
             groups.map(|group| (group[0] / 32, group.iter().fold(0, |bits, token| bits | 1 << (token % 32)))).collect(),
         )
+    }
+
+    /// The same for a set and its clones, and different for any other that is alive.
+    pub fn address(&self) -> usize {
+        match self {
+            Self::Dense(words) => words.as_ptr().addr(),
+            Self::Sparse(words) => words.as_ptr().addr(),
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -1,0 +1,72 @@
+//! The tokens that go on with one of a schema's names: a declared key, or a value of an `enum`.
+
+use super::Scan;
+use crate::bits::{self, ByteSet};
+use crate::json::state::{Phase, State, Thread};
+use crate::json::string::Track;
+use crate::lexeme::decode::{Decoder, lead_byte, must_escape};
+use crate::lexeme::names::{NameCursor, Names};
+use crate::store::Span;
+use crate::vocabulary::index::Place;
+
+impl<'a> Scan<'_, '_, 'a> {
+    /// Allows the tokens below `place` for a state whose only thread follows names, but none that starts with the
+    /// closing quote.
+    pub(super) fn names(&mut self, state: &State, place: Place<'a>) {
+        let Phase::String(string) = state.phase else { return };
+        let thread = self.store.json.threads[state.threads.start as usize];
+        match thread.name {
+            _ if string.decoder != Decoder::Idle => self.crawl(state, place, ByteSet::EMPTY),
+            Some(at) if !state.container.in_unique => {
+                let names = self.json.subject(&self.store.json, string.is_key, &thread).0;
+                self.spell(&Speller { state, thread, names, is_key: string.is_key }, at, place, ByteSet::EMPTY);
+            }
+            _ => self.crawl(state, place, ByteSet::of(b"\"")),
+        }
+    }
+
+    /// Walks the names and the tokens side by side. The machine is needed only for a byte that is no character by
+    /// itself, which few tokens have. `closing` is the quote, where it is to be tried.
+    fn spell(&mut self, speller: &Speller<'_>, at: NameCursor, place: Place<'a>, closing: ByteSet) {
+        let Speller { state, thread, names, is_key } = *speller;
+        let mut others = if names.whole(at).is_some() { closing } else { ByteSet::EMPTY };
+        let is_plain = self.json.program.plain;
+        for (char, next) in names.children(at) {
+            let is_itself = char < 0x80 && !must_escape(char);
+            if !is_plain || self.json.needs_escape(char) {
+                others.insert(b'\\');
+            }
+            if !is_itself {
+                if char >= 0x80 {
+                    others.insert(lead_byte(char));
+                }
+                continue;
+            }
+            let Track::Names(_, available) = self.json.track(&self.store.json, is_key, &thread) else { return };
+            let ranks = names.ranks(next);
+            if bits::any_in(available, ranks.start, ranks.end)
+                && let Some(child) = place.child(char as u8)
+            {
+                self.mask.allow(child.tokens());
+                if !child.is_leaf() {
+                    self.store.text.push(char as u8);
+                    self.spell(speller, next, child, const { ByteSet::of(b"\"") });
+                    self.store.text.pop();
+                }
+            }
+        }
+        if others.iter().any(|byte| place.child(byte).is_some()) {
+            let threads = Span::only(self.store.json.threads.len());
+            self.store.json.threads.push(Thread { name: Some(at), ..thread });
+            self.crawl(&State { threads, ..*state }, place, ByteSet::ALL.without(others));
+            self.store.json.threads.pop();
+        }
+    }
+}
+
+struct Speller<'s> {
+    state: &'s State,
+    thread: Thread,
+    names: &'s Names,
+    is_key: bool,
+}

@@ -1,0 +1,152 @@
+//! All that the mask of a state depends on, as a list of numbers.
+//!
+//! Two states with the same situation must have the same mask, whichever outputs they belong to. So a situation has no
+//! offset into a store, and leaves out what no token can reach: outer containers, counts that are far from any bound,
+//! and the keys that were used, as long as no token can spell one of them.
+
+use crate::bits::ByteSet;
+use crate::json::Json;
+use crate::json::object::ObjectShape;
+use crate::json::state::{Arena, Container, Frame, InString, Kind, Phase, State};
+use crate::lexeme::band::{Band, BandState};
+use crate::lexeme::decode::{Decoder, json_chars};
+use crate::lexeme::names::{NameCursor, Names};
+use crate::lexeme::seen::{Seen, SeenSets};
+use crate::store::Store;
+use crate::vocabulary::index::Reach;
+
+/// A situation longer than this is too unlikely to come again.
+const LONGEST: usize = 4096;
+/// So is a number of more bytes than this.
+const LONGEST_NUMBER: usize = 8;
+
+pub(super) struct Situation<'a> {
+    pub json: Json<'a>,
+    pub store: &'a Store,
+    pub reach: &'a Reach,
+    /// The bytes of the longest token.
+    pub horizon: u32,
+    pub out: &'a mut Vec<u32>,
+}
+
+impl Situation<'_> {
+    /// `None` if the mask depends on the text in a way that no situation says. `follow` is what may come after the
+    /// document.
+    pub fn write(&mut self, state: &State, follow: ByteSet) -> Option<()> {
+        (!state.container.in_unique && !state.wary).then_some(())?;
+        self.phase(state)?;
+        let mut container = &state.container;
+        for _ in 0..=self.reach.closes {
+            self.container(container)?;
+            if container.kind == Kind::Document {
+                if !follow.is_empty() {
+                    self.out.extend(follow.halves());
+                }
+                break;
+            }
+            container = &self.store.json.containers[container.parent as usize];
+        }
+        Some(())
+    }
+
+    fn phase(&mut self, state: &State) -> Option<()> {
+        let threads = || &self.store.json.threads[state.threads.range()];
+        match state.phase {
+            Phase::Done => return None,
+            Phase::Gap { expect, kind, space } => {
+                self.out.push(u32::from_le_bytes([0, expect as u8, kind as u8, 0]));
+                self.place(self.json.gaps.get(kind).band(), space);
+            }
+            Phase::Literal { word, read } => {
+                self.out.extend([u32::from_le_bytes([1, word, read, 0]), threads().len() as u32]);
+                self.out.extend(threads().iter().map(|thread| thread.owner));
+            }
+            Phase::Number(numeral) => {
+                self.out.extend([u32::from_le_bytes([2, numeral.part as u8, 0, 0]), numeral.digits]);
+                self.out.push(threads().len() as u32);
+                self.out.extend(threads().iter().flat_map(|thread| [thread.owner, thread.track]));
+                if threads().iter().any(|thread| self.json.number(thread).is_tested()) {
+                    let (text, mut padded) = (&self.store.text[state.start as usize..], [0; LONGEST_NUMBER]);
+                    padded.get_mut(..text.len())?.copy_from_slice(text);
+                    self.out.extend(padded.as_chunks().0.iter().map(|&chunk| u32::from_le_bytes(chunk)));
+                }
+            }
+            Phase::String(string) => self.string(state, string)?,
+        }
+        Some(())
+    }
+
+    fn string(&mut self, state: &State, string: InString) -> Option<()> {
+        let arena = &self.store.json;
+        (string.decoder == Decoder::Idle).then_some(())?;
+        self.out.extend([u32::from_le_bytes([3, string.is_key.into(), 0, 0]), state.threads.range().len() as u32]);
+        for thread in &arena.threads[state.threads.range()] {
+            let owner = if string.is_key { thread.owner - state.container.frames.start } else { thread.owner };
+            self.out.extend([owner, thread.track, NameCursor::number(thread.name)]);
+            if let (_, Some(band)) = self.json.subject(arena, string.is_key, thread) {
+                self.place(band, thread.at);
+            }
+        }
+        if string.is_key {
+            self.has_endless_keys(&state.container).then_some(())?;
+            (!has_any(&arena.sets, string.seen, &self.reach.endings)).then_some(())?;
+            // One token could end this key and then write the same one again.
+            let (whole, mut chars) = (&self.reach.whole, json_chars(&self.store.text[state.start as usize + 1..]));
+            let repeated = whole.root().and_then(|root| chars.try_fold(root, |at, char| whole.child(at, char)));
+            self.out.push(NameCursor::number(repeated));
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn place(&mut self, band: &Band, at: BandState) {
+        let (need, room) = band.window(at, self.horizon);
+        self.out.extend([at.state, need, room]);
+    }
+
+    fn container(&mut self, container: &Container) -> Option<()> {
+        let arena = &self.store.json;
+        if container.seen.is_some() {
+            (self.has_endless_keys(container) && !has_any(&arena.sets, container.seen, &self.reach.whole))
+                .then_some(())?;
+        }
+        self.out.push((container.frames.range().len() as u32) << 2 | container.kind as u32);
+        for frame in &arena.frames[container.frames.range()] {
+            self.out.extend([frame.shape, frame.waiting]);
+            match container.kind {
+                Kind::Document => {}
+                Kind::Array => self.place(&self.json.program.arrays[frame.shape as usize].band, frame.place(container)),
+                Kind::Object => self.object(arena, *frame, container.count),
+            }
+            (self.out.len() <= LONGEST).then_some(())?;
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn object(&mut self, arena: &Arena, frame: Frame, count: u32) {
+        let shape = &self.json.program.objects[frame.shape as usize];
+        self.out.extend([frame.at, if shape.max == u32::MAX { count.min(shape.min) } else { count }]);
+        for &word in frame.progress(shape, &arena.words, count).words {
+            self.out.extend([word as u32, (word >> 32) as u32]);
+        }
+    }
+
+    /// Whether a key that was used rules out only itself, and none of its beginnings.
+    fn has_endless_keys(&self, object: &Container) -> bool {
+        let is_endless = |shape: &ObjectShape| shape.bands.iter().all(|band| band.0.is_endless());
+        let frames = &self.store.json.frames[object.frames.range()];
+        frames.iter().all(|frame| is_endless(&self.json.program.objects[frame.shape as usize]))
+    }
+}
+
+/// Whether one of the names is in the set.
+fn has_any(sets: &SeenSets, set: Seen, names: &Names) -> bool {
+    fn below(sets: &SeenSets, set: Seen, names: &Names, at: NameCursor) -> bool {
+        (sets.is_member(set) && names.whole(at).is_some())
+            || sets
+                .children(set)
+                .any(|(char, rest)| names.child(at, char).is_some_and(|at| below(sets, Some(rest), names, at)))
+    }
+    set.is_some() && names.root().is_some_and(|root| below(sets, set, names, root))
+}

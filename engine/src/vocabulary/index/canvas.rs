@@ -1,0 +1,57 @@
+//! The caller's buffer, while sets of tokens are added to it.
+
+use super::token_set::{TokenSet, Word};
+
+pub(super) struct Canvas<'a> {
+    mask: &'a mut [u32],
+    /// Whether the mask still holds what the caller left in it. A dense set that comes first is copied over that.
+    is_stale: bool,
+}
+
+impl<'a> Canvas<'a> {
+    pub fn new(mask: &'a mut [u32]) -> Self {
+        Self { mask, is_stale: true }
+    }
+
+    #[inline]
+    pub fn words(&mut self) -> &mut [u32] {
+        if self.is_stale {
+            self.is_stale = false;
+            self.mask.fill(0);
+        }
+        self.mask
+    }
+
+    #[inline]
+    pub fn add_mask(&mut self, other: &[u32]) {
+        if std::mem::take(&mut self.is_stale) {
+            self.mask.copy_from_slice(other);
+        } else {
+            self.mask.iter_mut().zip(other).for_each(|(word, other)| *word |= other);
+        }
+    }
+
+    /// Adds the dense sets first, so that the mask need not be cleared.
+    #[inline]
+    pub fn add<'s>(&mut self, sets: impl Iterator<Item = &'s TokenSet> + Clone, words: &[Word]) {
+        for set in sets.clone() {
+            if let TokenSet::Dense(dense) = set {
+                self.add_mask(dense);
+            }
+        }
+        for set in sets {
+            if let TokenSet::Sparse(sparse) = set {
+                self.add_words(sparse);
+            }
+        }
+        self.add_words(words);
+    }
+
+    #[inline]
+    fn add_words(&mut self, words: &[Word]) {
+        if !words.is_empty() {
+            let mask = self.words();
+            words.iter().for_each(|&(index, bits)| mask[index as usize] |= bits);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! How far one token can reach into the JSON around it. What lies further off cannot change a mask.
+
+use std::rc::Rc;
+
+use crate::lexeme::decode::{Decoded, Decoder};
+use crate::lexeme::names::Names;
+
+pub(crate) struct Reach {
+    /// The most arrays and objects that a token could close.
+    pub closes: usize,
+    /// The strings that a token can open and close.
+    pub whole: Names,
+    /// What a token can add to an open string, from between two characters, and then close it.
+    pub endings: Names,
+}
+
+impl Reach {
+    pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
+        let (mut closes, mut whole, mut endings) = (0, Vec::new(), Vec::new());
+        for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}'))) {
+            closes = closes.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
+            endings.extend(up_to_quote(token));
+            whole.extend((1..token.len()).filter(|&at| token[at - 1] == b'"').filter_map(|at| up_to_quote(&token[at..])));
+        }
+        let [whole, endings] = [whole, endings].map(|mut strings| {
+            strings.sort_unstable();
+            strings.dedup();
+            Names::new(&strings)
+        });
+        Self { closes, whole, endings }
+    }
+}
+
+/// The characters before the quote that closes a string, if `bytes` get there.
+fn up_to_quote(bytes: &[u8]) -> Option<Rc<str>> {
+    let (mut decoder, mut text) = (Decoder::Idle, String::new());
+    for &byte in bytes {
+        if byte == b'"' && decoder == Decoder::Idle {
+            return Some(text.into());
+        }
+        match std::mem::take(&mut decoder).json(byte)? {
+            Decoded::Char(char) => text.push(char::from_u32(char)?),
+            Decoded::Partial(partial) => decoder = partial,
+        }
+    }
+    None
+}

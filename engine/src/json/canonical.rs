@@ -7,8 +7,20 @@ use num_bigint::BigInt;
 use super::syntax::{self, Content, Value, ValueId};
 use crate::lexeme::number::Digits;
 
+/// The bytes of [`canonical`] for a string with this content.
+pub(super) fn canonical_string(content: &str) -> impl Iterator<Item = u32> + '_ {
+    let length = content.len();
+    let digits = (0..=length.max(1).ilog10()).rev().map(move |place| b'0' + (length / 10usize.pow(place) % 10) as u8);
+    [b's'].into_iter().chain(digits).chain([b':']).chain(content.bytes()).map(u32::from)
+}
+
 /// `text` must be JSON.
 pub(crate) fn canonical(text: &[u8]) -> String {
+    if let [b'"', content @ .., b'"'] = text
+        && !content.contains(&b'\\')
+    {
+        return format!("s{}:{}", content.len(), String::from_utf8_lossy(content));
+    }
     let text = String::from_utf8_lossy(text);
     let mut values = Vec::new();
     if syntax::parse(&text, usize::MAX, &mut values).is_err() {

@@ -4,9 +4,12 @@
 //! plain to see, and then no search is needed.
 
 use super::Json;
+use super::canonical::canonical_string;
 use super::object::Member;
 use super::state::{Arena, Container, Expect, Frame, Kind, Phase, State};
+use super::string::Track;
 use crate::bits;
+use crate::lexeme::decode::Decoder;
 use crate::store::Store;
 
 /// A number with this many free digits has more values than an array has items.
@@ -16,7 +19,35 @@ impl Json<'_> {
     /// `state`, unless every ending of it repeats an item.
     #[inline]
     pub(super) fn unless_doomed(self, store: &mut Store, state: State) -> Option<State> {
-        (!state.wary || self.is_surely_new(store, &state) || self.can_differ(store, &state)).then_some(state)
+        let mut can_differ = || {
+            self.is_surely_new(store, &state)
+                || self.has_unused_name(&store.json, &state).unwrap_or_else(|| self.can_differ(store, &state))
+        };
+        (!state.wary || can_differ()).then_some(state)
+    }
+
+    /// Where the item is a string that can only be one of a list: whether it can still become one that its array lacks.
+    fn has_unused_name(self, arena: &Arena, state: &State) -> Option<bool> {
+        let (Phase::String(string), container) = (state.phase, &state.container) else { return None };
+        let is_unique = |frame: &Frame| self.program.arrays[frame.shape as usize].unique;
+        (container.unique && !container.in_later_item && arena.frames[container.frames.range()].iter().all(is_unique))
+            .then_some(())?;
+        for thread in &arena.threads[state.threads.range()] {
+            let Track::Names(names, available) = self.track(arena, false, thread) else { return None };
+            let is_unused = |rank: usize| {
+                bits::get(available, rank) && !arena.sets.contains(container.seen, canonical_string(names.name(rank)))
+            };
+            // Outputs tend to go through a list from its start.
+            let has_unused = |at| names.ranks(at).rev().any(is_unused);
+            let found = match string.decoder {
+                Decoder::Idle => has_unused(thread.name?),
+                decoder => self.names_ahead(names, available, thread.name?, decoder).any(has_unused),
+            };
+            if found {
+                return Some(true);
+            }
+        }
+        Some(false)
     }
 
     pub(super) fn is_surely_new(self, store: &Store, state: &State) -> bool {

@@ -84,11 +84,12 @@ impl Situation<'_> {
             let owner = if string.is_key { thread.owner - state.container.frames.start } else { thread.owner };
             self.out.extend([owner, thread.track, NameCursor::number(thread.name)]);
             if let (_, Some(band)) = self.json.subject(arena, string.is_key, thread) {
+                // A key that is used up can strand the beginning of the next one.
+                (!string.is_key || band.is_endless() || thread.name.is_some()).then_some(())?;
                 self.place(band, thread.at);
             }
         }
         if string.is_key {
-            self.has_endless_keys(&state.container).then_some(())?;
             (!has_any(&arena.sets, string.seen, &self.reach.endings)).then_some(())?;
             // One token could end this key and then write the same one again.
             let (whole, mut chars) = (&self.reach.whole, json_chars(&self.store.text[state.start as usize + 1..]));

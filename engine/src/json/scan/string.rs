@@ -22,12 +22,13 @@ impl<'a> Scan<'_, '_, 'a> {
                 string.decoder == Decoder::Idle && self.json.ends_thread(&self.store.json, string, thread).is_some();
             if let (_, Some(band)) = self.json.subject(&self.store.json, string.is_key, thread) {
                 let one = state.with_thread(index);
-                let exits = self.inside_band(&one, string, band, place);
-                if !exits.is_empty() {
-                    can_close &= !self.leave_band(&one, string, band, place, exits, can_close);
-                }
-                if band.dfa.is_any() && band.is_endless() && band.min == 0 {
-                    closing = Some(exits);
+                if let Some(exits) = self.inside_band(&one, string, band, place) {
+                    if !exits.is_empty() {
+                        can_close &= !self.leave_band(&one, string, band, place, exits, can_close);
+                    }
+                    if band.dfa.is_any() && band.is_endless() && band.min == 0 {
+                        closing = Some(exits);
+                    }
                 }
             }
             has_unclosed |= can_close;
@@ -42,16 +43,21 @@ impl<'a> Scan<'_, '_, 'a> {
         }
     }
 
-    /// Allows the tokens that stay inside the string of the state's only thread, and returns those that close it.
-    fn inside_band(&mut self, state: &State, string: InString, band: &Band, place: Place<'a>) -> &'a Exits {
+    /// Allows the tokens that stay inside the string of the state's only thread, and returns those that close it,
+    /// unless they are done too.
+    fn inside_band(&mut self, state: &State, string: InString, band: &Band, place: Place<'a>) -> Option<&'a Exits> {
         let reader = Reader { band, encoding: Encoding::Json };
         let at = ReaderState { at: self.store.json.threads[state.threads.start as usize].at, decoder: string.decoder };
         // The cache knows nothing of the strings that are taken, so the tokens that lead only to those are held back.
         let mut vetoed = Vec::new();
-        if !band.is_endless() {
+        if !band.is_endless() && self.contested_bytes(state).is_some() {
+            if self.mask.is_narrow(reader, at, place, QUOTE) {
+                self.crawl(state, place, if string.decoder == Decoder::Idle { QUOTE } else { ByteSet::EMPTY });
+                return None;
+            }
             self.find_vetoes(state, place, &mut vetoed);
         }
-        self.mask.except(&vetoed, |mask| mask.allow_inside(reader, at, place, QUOTE))
+        Some(self.mask.except(&vetoed, |mask| mask.allow_inside(reader, at, place, QUOTE)))
     }
 
     /// Allows those of the `exits` that can go on. If the string `can_close` as it is, the tokens that start with the

@@ -4,6 +4,8 @@
 //! others. Tables of the vocabulary then accept or reject nearly all tokens 32 at a time, and only the few in between
 //! are read.
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 
 use super::runner::Runner;
@@ -22,9 +24,12 @@ const MANY_LETTERS: usize = 14;
 const LONG_RUN: u32 = 3;
 /// A class joins a run if it leaves the run this long. Few tokens are longer.
 const TRIAL_RUN: u32 = 14;
+/// So few tokens are longer than this that they may as well be read.
+const RARE_LENGTH: u32 = 24;
 /// Bounds on the search for classes. Passing them costs time later, never exactness.
 const MOST_PLACES: usize = 160;
 const MOST_STATES: usize = 400;
+const MOST_EDGES: usize = 40_000;
 
 type Places = SmallVec<[BandState; 8]>;
 
@@ -41,6 +46,8 @@ pub(super) struct Sweep {
     /// Up to `run` characters of these classes are sure to be allowed after it.
     safe: ByteSet,
     run: u32,
+    /// More characters than this are never allowed after it, if all are safe ones.
+    longest_run: u32,
     /// No other classes are ever allowed after it.
     possible: ByteSet,
 }
@@ -50,15 +57,17 @@ struct Analysis<'a> {
     /// The classes that stand for themselves in this encoding.
     literal: ByteSet,
     root: Place<'a>,
+    /// How many more edges the search for runs may look at.
+    patience: Cell<usize>,
 }
 
 /// The parts of the vocabulary that are worth sweeping at this place.
 pub(super) fn sweeps(reader: Reader<'_>, at: BandState, root: Place<'_>) -> Vec<Sweep> {
     let literal = match reader.encoding {
-        Encoding::Utf8 => ByteSet::range(0, WIDE).without(ByteSet::of(b"\\")),
+        Encoding::Utf8 => ByteSet::range(0, WIDE),
         Encoding::Json => ByteSet::range(b' ', WIDE).without(ByteSet::of(b"\"\\")),
     };
-    let analysis = Analysis { band: reader.band, literal, root };
+    let analysis = Analysis { band: reader.band, literal, root, patience: Cell::new(MOST_EDGES) };
     analysis
         .groups(&[at])
         .into_iter()
@@ -142,7 +151,9 @@ impl Analysis<'_> {
         let (mut level, mut visited) = (places.clone(), 0);
         for length in 0..limit {
             visited += level.len();
-            if visited > MOST_PLACES || level.iter().any(|&at| !classes.without(self.allowed(at)).is_empty()) {
+            let edges = level.iter().map(|at| self.band.dfa.edges(at.state).len().min(0x80)).sum();
+            self.patience.set(self.patience.get().saturating_sub(edges));
+            if visited > MOST_PLACES || self.patience.get() == 0 || level.iter().any(|&at| !classes.without(self.allowed(at)).is_empty()) {
                 return length;
             }
             let mut next = Places::new();
@@ -176,8 +187,27 @@ impl Analysis<'_> {
                 safe = safe.union(classes);
             }
         }
-        let run = self.run(&group.targets, safe, self.root.height());
-        Some(Sweep { first: group.classes, safe, run, possible: self.possible(&group.targets) })
+        let run = self.run(&group.targets, safe, self.root.height()).max(wanted);
+        let longest_run = if run < RARE_LENGTH { self.longest_run(&group.targets, safe) } else { UNBOUNDED };
+        Some(Sweep { first: group.classes, safe, run, longest_run, possible: self.possible(&group.targets) })
+    }
+
+    /// A bound on the length of any run of the classes that is allowed from one of the places.
+    fn longest_run(&self, places: &Places, classes: ByteSet) -> u32 {
+        let (mut level, mut visited) = (places.clone(), 0);
+        for length in 0..RARE_LENGTH {
+            let mut next = Places::new();
+            level.iter().for_each(|&at| self.follow(at, classes, &mut next));
+            visited += next.len();
+            if next.is_empty() {
+                return length;
+            }
+            if visited > MOST_PLACES {
+                break;
+            }
+            level = next;
+        }
+        UNBOUNDED
     }
 
     /// A superset of the classes of which some character is ever allowed after the places.
@@ -218,14 +248,16 @@ impl Sweep {
         let (first, unsafe_class, impossible) =
             (tables.starting_with(self.first), tables.straying_from(self.safe), tables.straying_from(self.possible));
         let words = mask.len();
-        let [first, unsafe_class, impossible, short, fitting, irregular] =
-            [&first, &unsafe_class, &impossible, tables.at_most(self.run + 1), tables.at_most(room), &tables.irregular]
-                .map(|table: &[u32]| &table[..words]);
+        let [first, unsafe_class, impossible, irregular] =
+            [&first, &unsafe_class, &impossible, tables.irregular(runner.encoding())].map(|table: &[u32]| &table[..words]);
+        let [short, not_too_long, fitting] =
+            [self.run + 1, self.longest_run.saturating_add(1), room].map(|chars| &tables.at_most(chars)[..words]);
         let mut doubtful = vec![0; words];
         for at in 0..words {
             let sure = first[at] & !unsafe_class[at] & short[at] & !irregular[at];
+            let unsure = !impossible[at] & fitting[at] & (unsafe_class[at] | not_too_long[at]);
             mask[at] |= sure;
-            doubtful[at] = first[at] & !sure & (!impossible[at] & fitting[at] | irregular[at]);
+            doubtful[at] = first[at] & !sure & (unsure | irregular[at]);
         }
         for (at, &word) in doubtful.iter().enumerate().filter(|word| *word.1 != 0) {
             for bit in bits::ones_of(word.into()) {

@@ -204,6 +204,11 @@ impl<'a> MaskBuilder<'a> {
         &self.split(reader, state, place, follow).exits
     }
 
+    /// Whether so few tokens stay inside the lexeme that running each of them costs little.
+    pub fn is_narrow(&self, reader: Reader<'_>, state: ReaderState, place: Place<'a>, follow: ByteSet) -> bool {
+        matches!(&self.split(reader, state, place, follow).inside, TokenSet::Sparse(words) if words.len() <= 4 * FEW_WORDS)
+    }
+
     /// The most bytes that a token has inside the lexeme, or more.
     pub fn longest_inside(&self, reader: Reader<'_>, state: ReaderState, place: Place<'a>, follow: ByteSet) -> u32 {
         self.split(reader, state, place, follow).longest

@@ -9,6 +9,7 @@ use super::token_set::set_bit;
 use crate::TokenId;
 use crate::bits::ByteSet;
 use crate::lexeme::decode::{Decoded, Decoder};
+use crate::lexeme::reader::Encoding;
 use crate::memo::Memo;
 
 /// The class of every character beyond ASCII that is not [`SPACES`].
@@ -36,17 +37,21 @@ pub(super) struct Tables {
     by_length: Vec<Mask>,
     /// By class: the tokens that start with it, and those that have it further on.
     by_class: [Vec<Mask>; 2],
-    /// The tokens that classes say nothing about: those with a backslash, one of the [`SPACES`] or a bad byte.
-    pub irregular: Mask,
+    /// By encoding: the tokens that are text, but of which classes say nothing: those with an escape or one of the
+    /// [`SPACES`].
+    irregular: [Mask; 2],
     unions: Memo<(usize, ByteSet), Arc<[u32]>>,
 }
 
 impl Tables {
     pub fn new(tokens: &[(&[u8], TokenId)], words: usize) -> Self {
         let empty = |count: usize| vec![Mask::from(vec![0; words]); count];
-        let (mut by_length, mut irregular) = (empty(1), Mask::from(vec![0; words]));
+        let (mut by_length, mut irregular) = (empty(1), [(); 2].map(|()| Mask::from(vec![0; words])));
         let mut by_class = [empty(usize::from(WIDE) + 1), empty(usize::from(WIDE) + 1)];
         for &(bytes, token) in tokens {
+            let Some(is_spaced) = (if bytes.is_ascii() { Some(false) } else { has_space(bytes, Decoder::utf8) }) else {
+                continue;
+            };
             let classes = bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).map(|&byte| usize::from(byte.min(WIDE)));
             let mut length = 0;
             for class in classes {
@@ -57,8 +62,11 @@ impl Tables {
                 by_length.extend(empty(length + 1 - by_length.len()));
             }
             set_bit(&mut by_length[length], token);
-            if bytes.contains(&b'\\') || !(bytes.is_ascii() || is_regular(bytes)) {
-                set_bit(&mut irregular, token);
+            if is_spaced {
+                set_bit(&mut irregular[Encoding::Utf8 as usize], token);
+            }
+            if (is_spaced || bytes.contains(&b'\\')) && has_space(bytes, Decoder::json).is_some() {
+                set_bit(&mut irregular[Encoding::Json as usize], token);
             }
         }
         for length in 1..by_length.len() {
@@ -69,7 +77,11 @@ impl Tables {
     }
 
     pub fn words(&self) -> usize {
-        self.irregular.len()
+        self.irregular[0].len()
+    }
+
+    pub fn irregular(&self, encoding: Encoding) -> &[u32] {
+        &self.irregular[encoding as usize]
     }
 
     /// The tokens of at most this many characters.
@@ -98,11 +110,12 @@ impl Tables {
     }
 }
 
-/// Whether the bytes are UTF-8 without [`SPACES`]. An unfinished last character can always become a [`WIDE`] one.
-fn is_regular(bytes: &[u8]) -> bool {
-    let step = |decoder: Decoder, &byte: &u8| match decoder.utf8(byte)? {
-        Decoded::Partial(partial) => Some(partial),
-        Decoded::Char(char) => SPACES.iter().all(|&(lo, hi)| !(lo..=hi).contains(&char)).then_some(Decoder::Idle),
+/// Whether the bytes have one of the [`SPACES`], or `None` if `read` does not take them. An unfinished last character
+/// can always become a [`WIDE`] one.
+fn has_space(bytes: &[u8], read: fn(Decoder, u8) -> Option<Decoded>) -> Option<bool> {
+    let step = |(decoder, found): (Decoder, bool), &byte: &u8| match read(decoder, byte)? {
+        Decoded::Partial(partial) => Some((partial, found)),
+        Decoded::Char(char) => Some((Decoder::Idle, found || SPACES.iter().any(|&(lo, hi)| (lo..=hi).contains(&char)))),
     };
-    bytes.iter().try_fold(Decoder::Idle, step).is_some()
+    bytes.iter().try_fold((Decoder::Idle, false), step).map(|end| end.1)
 }

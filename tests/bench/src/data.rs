@@ -20,6 +20,13 @@ const REGEXES: [&str; 8] = [
     r"\p{Lu}\p{Ll}+( \p{L}+){0,8}",
 ];
 
+/// The peers read neither GBNF nor Lark's templates, so every contestant gets these examples in plain Lark.
+const PLAIN_GRAMMARS: [(&str, &str); 3] = [
+    ("arithmetic.gbnf", include_str!("../grammars/arithmetic.lark")),
+    ("chess.gbnf", include_str!("../grammars/chess.lark")),
+    ("sql.lark", include_str!("../grammars/sql.lark")),
+];
+
 fn public(name: &str) -> Result<Vec<u8>> {
     let path = railmask_test_data::path(name);
     Ok(std::fs::read(&path).map_err(|error| format!("{}: {error}; set RAILMASK_DATA", path.display()))?)
@@ -81,7 +88,13 @@ pub fn jobs<'a>(cases: impl Iterator<Item = &'a Case>, vocabulary: &Vocabulary, 
 pub fn walked(kind: Kind, vocabulary: &Vocabulary) -> Result<Vec<Job>> {
     if kind == Kind::Grammar {
         let cases = Case::parse_all(include_str!("../../../examples/grammars/cases.jsonl"))?;
-        return Ok(jobs(cases.iter(), vocabulary, kind));
+        let mut jobs = jobs(cases.iter(), vocabulary, kind);
+        for job in &mut jobs {
+            if let Some(plain) = PLAIN_GRAMMARS.iter().find(|plain| plain.0 == job.id) {
+                job.source = plain.1.into();
+            }
+        }
+        return Ok(jobs);
     }
     let job = |regex: &str| {
         let start = Guide::new(&Constraint::compile(&Source::Regex(regex.into()), &Style::default())?, vocabulary)?;

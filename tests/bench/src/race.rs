@@ -69,15 +69,27 @@ impl Race {
 
     /// An entrant's steps and first masks, on the cases that all pass.
     pub fn shared(&self, entrant: &Entrant) -> [Times; 2] {
-        entrant.times(|case| self.all_pass(case))
+        entrant.times(|case| self.all_pass(case), every_step)
     }
 }
 
 impl Entrant {
-    fn times(&self, counts: impl Fn(usize) -> bool) -> [Times; 2] {
+    fn times(&self, counts: impl Fn(usize) -> bool, steps: fn(&Run) -> &[f32]) -> [Times; 2] {
         let runs = || self.runs.iter().enumerate().filter(|run| counts(run.0)).map(|run| run.1);
-        [Times::new(runs().flat_map(|run| run.steps.iter().copied())), Times::new(runs().filter_map(|run| run.first))]
+        [Times::new(runs().flat_map(steps).copied()), Times::new(runs().filter_map(|run| run.first))]
     }
+
+    fn passed(&self) -> usize {
+        self.runs.iter().filter(|run| run.passed).count()
+    }
+}
+
+fn every_step(run: &Run) -> &[f32] {
+    &run.steps
+}
+
+fn cold_steps(run: &Run) -> &[f32] {
+    &run.steps[..run.cold_steps]
 }
 
 fn figures([steps, firsts]: &[Times; 2]) -> [f64; 6] {
@@ -92,39 +104,31 @@ pub fn rounded(figure: f64) -> String {
 impl fmt::Display for Race {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (ours, cases) = (&self.0[0], self.0[0].runs.len());
-        let shared = self.shared(ours);
-        let count = (0..cases).filter(|&case| self.all_pass(case)).count();
-        writeln!(f, "{cases} cases. Times are in µs, on the {count} that all pass ({} steps).\n", shared[0].0.len())?;
+        let (count, steps) = ((0..cases).filter(|&case| self.all_pass(case)).count(), self.shared(ours)[0].0.len());
+        writeln!(f, "{cases} cases. Times are in µs, on the {count} that all pass ({steps} steps).\n")?;
         writeln!(f, "| | cases passed | step mean | p50 | p99 | p99.9 | first mask p50 | p99 | vocabulary, ms |")?;
         writeln!(f, "|---|--:|--:|--:|--:|--:|--:|--:|--:|")?;
         let cells = |figures: [f64; 6]| figures.map(rounded).join(" | ");
         for entrant in &self.0 {
-            let passed = entrant.runs.iter().filter(|run| run.passed).count();
-            writeln!(
-                f,
-                "| {} | {passed} | {} | {:.0} |",
-                entrant.name,
-                cells(figures(&self.shared(entrant))),
-                entrant.prepared / 1000.0
-            )?;
+            let (name, times) = (&entrant.name, cells(figures(&self.shared(entrant))));
+            writeln!(f, "| {name} | {} | {times} | {:.0} |", entrant.passed(), entrant.prepared / 1000.0)?;
         }
         for peer in &self.0[1..] {
-            let (ours, theirs) = (figures(&shared), figures(&self.shared(peer)));
-            writeln!(
-                f,
-                "| {} ÷ {} | | {} | |",
-                self.0[0].name,
-                peer.name,
-                cells(std::array::from_fn(|at| ours[at] / theirs[at]))
-            )?;
+            let mut ratio = |scope: &str, counts: &dyn Fn(usize) -> bool, steps| {
+                let [own, theirs] = [ours, peer].map(|entrant| figures(&entrant.times(counts, steps)));
+                let (ratios, count) =
+                    (std::array::from_fn(|at| own[at] / theirs[at]), (0..cases).filter(|&case| counts(case)));
+                writeln!(f, "| {} ÷ {}{scope} | {} | {} | |", ours.name, peer.name, count.count(), cells(ratios))
+            };
+            ratio("", &|case| self.all_pass(case), every_step)?;
+            ratio(", first texts only", &|case| self.all_pass(case), cold_steps)?;
+            if self.0.len() > 2 {
+                ratio(", on all that both pass", &|case| ours.runs[case].passed && peer.runs[case].passed, every_step)?;
+            }
         }
         if self.0.len() > 1 {
-            writeln!(
-                f,
-                "| {}, on all that it passes | | {} | |",
-                ours.name,
-                cells(figures(&ours.times(|case| ours.runs[case].passed)))
-            )?;
+            let own = figures(&ours.times(|case| ours.runs[case].passed, every_step));
+            writeln!(f, "| {}, on all that it passes | {} | {} | |", ours.name, ours.passed(), cells(own))?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::hint::black_box;
 
 use bench_contestant::stopwatch;
+use railmask::cases::Case;
 use railmask_engine::{Constraint, Guide, Source, Style, Vocabulary};
 use serde_json::{Value, json};
 
@@ -79,31 +80,45 @@ pub fn report() -> Result<String> {
         )?;
     }
 
+    let (start, tokens) = (guide(&row, vocabulary)?, vocabulary.tokenize(rows.to_string().as_bytes())?);
     let timed = |threads: usize| {
+        let forks: Vec<Guide> = vec![start.clone(); threads];
+        let work = |fork: Guide| {
+            let mut mask = vec![0; vocabulary.mask_words()];
+            for mut guide in std::iter::repeat_n(fork, 30) {
+                assert!(tokens.iter().all(|&token| guide.fill_mask(&mut mask).is_ok() && guide.advance(token).is_ok()));
+            }
+        };
         let started = clock();
-        std::thread::scope(|scope| {
-            (0..threads).for_each(|_| drop(scope.spawn(|| (0..4).all(|_| steps(&row, &rows, vocabulary).is_ok()))))
-        });
+        std::thread::scope(|scope| forks.into_iter().for_each(|fork| drop(scope.spawn(move || work(fork)))));
         clock() - started
     };
-    writeln!(out, "| time for two threads, each with its own guide ÷ for one | {} |", rounded(timed(2) / timed(1)))?;
+    let [one, two] = [1, 2].map(|threads| (0..3).map(|_| timed(threads)).fold(f64::MAX, f64::min));
+    writeln!(out, "| time for two threads with guides of one constraint ÷ for one | {} |", rounded(two / one))?;
     memory(&mut out, vocabulary)?;
     Ok(out)
 }
 
 fn memory(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
     let (cases, mut mask) = (data::maskbench()?, vec![0; vocabulary.mask_words()]);
+    let first_text = |case: &Case| vocabulary.tokenize(case.accept.first().map_or(&[], String::as_bytes));
+    let texts = cases.iter().map(first_text).collect::<std::result::Result<Vec<_>, _>>()?;
     let (before, mut kept) = (resident(), Vec::new());
-    for case in &cases {
+    for (case, tokens) in cases.iter().zip(&texts) {
         if let Ok(constraint) = Constraint::compile(&case.source, &Style::exact()) {
             let mut guide = Guide::new(&constraint, vocabulary)?;
-            guide.fill_mask(&mut mask)?;
+            for &token in tokens {
+                guide.fill_mask(&mut mask)?;
+                if guide.advance(token).is_err() {
+                    break;
+                }
+            }
             kept.push(guide);
         }
     }
     writeln!(
         out,
-        "| a compiled MaskBench schema with its guide, mean | {:.0} KB |",
+        "| a compiled MaskBench schema with its guide after one output, mean | {:.0} KB |",
         (resident() - before) * 1024.0 / kept.len() as f64
     )?;
     drop(kept);

@@ -48,7 +48,9 @@ impl JsonMachine {
     ) {
         let (json, reach, horizon) = (self.view(), mask.reach(), place.height());
         let has_situation = place.key() == mask.root().key()
-            && Situation { json, store, reach, horizon, out: mask.new_situation() }.write(state, leaving.follow).is_some();
+            && Situation { json, store, reach, horizon, out: mask.new_situation() }
+                .write(state, leaving.follow)
+                .is_some();
         if has_situation && mask.allow_known(&self.known) {
             return;
         }

@@ -55,7 +55,7 @@ impl Situation<'_> {
             Phase::Done => return None,
             Phase::Gap { expect, kind, space } => {
                 self.out.push(u32::from_le_bytes([0, expect as u8, kind as u8, 0]));
-                self.place(self.json.gaps.get(kind).band(), space);
+                self.place(self.json.gaps.get(kind).band(), space, self.horizon);
             }
             Phase::Literal { word, read } => {
                 self.out.extend([u32::from_le_bytes([1, word, read, 0]), threads().len() as u32]);
@@ -86,7 +86,7 @@ impl Situation<'_> {
             if let (_, Some(band)) = self.json.subject(arena, string.is_key, thread) {
                 // A key that is used up can strand the beginning of the next one.
                 (!string.is_key || band.is_endless() || thread.name.is_some()).then_some(())?;
-                self.place(band, thread.at);
+                self.place(band, thread.at, self.horizon);
             }
         }
         if string.is_key {
@@ -100,8 +100,8 @@ impl Situation<'_> {
     }
 
     #[inline]
-    fn place(&mut self, band: &Band, at: BandState) {
-        let (need, room) = band.window(at, self.horizon);
+    fn place(&mut self, band: &Band, at: BandState, horizon: u32) {
+        let (need, room) = band.window(at, horizon);
         self.out.extend([at.state, need, room]);
     }
 
@@ -116,7 +116,11 @@ impl Situation<'_> {
             self.out.extend([frame.shape, frame.waiting]);
             match container.kind {
                 Kind::Document => {}
-                Kind::Array => self.place(&self.json.program.arrays[frame.shape as usize].band, frame.place(container)),
+                Kind::Array => self.place(
+                    &self.json.program.arrays[frame.shape as usize].band,
+                    frame.place(container),
+                    self.reach.items,
+                ),
                 Kind::Object => self.object(arena, *frame, container.count),
             }
             (self.out.len() <= LONGEST).then_some(())?;

@@ -25,7 +25,7 @@ const LONG_RUN: u32 = 3;
 /// A class joins a run if it leaves the run this long. Few tokens are longer.
 const TRIAL_RUN: u32 = 14;
 /// So few tokens are longer than this that they may as well be read.
-const RARE_LENGTH: u32 = 24;
+pub(super) const RARE_LENGTH: u32 = 24;
 /// Bounds on the search for classes. Passing them costs time later, never exactness.
 const MOST_PLACES: usize = 160;
 const MOST_STATES: usize = 400;
@@ -153,7 +153,10 @@ impl Analysis<'_> {
             visited += level.len();
             let edges = level.iter().map(|at| self.band.dfa.edges(at.state).len().min(0x80)).sum();
             self.patience.set(self.patience.get().saturating_sub(edges));
-            if visited > MOST_PLACES || self.patience.get() == 0 || level.iter().any(|&at| !classes.without(self.allowed(at)).is_empty()) {
+            if visited > MOST_PLACES
+                || self.patience.get() == 0
+                || level.iter().any(|&at| !classes.without(self.allowed(at)).is_empty())
+            {
                 return length;
             }
             let mut next = Places::new();
@@ -237,27 +240,36 @@ const LOWER_CASE: ByteSet = ByteSet::of(b"abcdefghijklmnopqrstuvwxyz");
 const LETTERS: ByteSet = LOWER_CASE.union(ByteSet::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
 
 impl Sweep {
+    /// Reads every token that could be text. Those of one character must be done.
+    pub const EVERYTHING: Self = {
+        let all = ByteSet::range(0, WIDE);
+        Self { first: all, safe: ByteSet::EMPTY, run: 0, longest_run: UNBOUNDED, possible: all }
+    };
+
     /// The first bytes of its tokens.
     pub fn bytes(&self) -> ByteSet {
         lead_bytes(self.first)
     }
 
-    /// Adds to `mask` those of its tokens that stay inside the lexeme. `room` is the characters that it has left.
-    pub fn add_to(&self, mask: &mut [u32], vocabulary: &Vocabulary, runner: &mut Runner<'_>, room: u32) {
+    /// Adds to `mask` those of its tokens that stay inside the lexeme, which has `room` for so many characters. The
+    /// tokens of at most `done` characters are there already.
+    pub fn add_to(&self, mask: &mut [u32], vocabulary: &Vocabulary, runner: &mut Runner<'_>, done: u32, room: u32) {
         let tables = &vocabulary.index().tables;
         let (first, unsafe_class, impossible) =
             (tables.starting_with(self.first), tables.straying_from(self.safe), tables.straying_from(self.possible));
         let words = mask.len();
         let [first, unsafe_class, impossible, irregular] =
-            [&first, &unsafe_class, &impossible, tables.irregular(runner.encoding())].map(|table: &[u32]| &table[..words]);
-        let [short, not_too_long, fitting] =
-            [self.run + 1, self.longest_run.saturating_add(1), room].map(|chars| &tables.at_most(chars)[..words]);
+            [&first, &unsafe_class, &impossible, tables.irregular(runner.encoding())]
+                .map(|table: &[u32]| &table[..words]);
+        let [done, short, not_too_long, fitting] =
+            [done, self.run + 1, self.longest_run.saturating_add(1), room].map(|chars| &tables.at_most(chars)[..words]);
         let mut doubtful = vec![0; words];
         for at in 0..words {
-            let sure = first[at] & !unsafe_class[at] & short[at] & !irregular[at];
+            let open = first[at] & !done[at];
+            let sure = open & !unsafe_class[at] & short[at] & !irregular[at];
             let unsure = !impossible[at] & fitting[at] & (unsafe_class[at] | not_too_long[at]);
             mask[at] |= sure;
-            doubtful[at] = first[at] & !sure & (unsure | irregular[at]);
+            doubtful[at] = open & !sure & (unsure | irregular[at]);
         }
         for (at, &word) in doubtful.iter().enumerate().filter(|word| *word.1 != 0) {
             for bit in bits::ones_of(word.into()) {

@@ -6,6 +6,7 @@ mod builder;
 mod canvas;
 mod exits;
 mod known;
+mod neighbours;
 mod overruns;
 mod reach;
 mod replay;
@@ -21,6 +22,7 @@ pub(crate) use alphabet::Alphabet;
 pub(crate) use builder::{MaskBuilder, MaskCache};
 pub(crate) use exits::{Exits, Guard};
 pub(crate) use known::KnownMasks;
+use neighbours::Neighbours;
 pub(crate) use reach::Reach;
 pub(crate) use replay::Occasion;
 use split::{Split, SplitKey};
@@ -48,6 +50,7 @@ pub(crate) struct Index {
     tables: Tables,
     reach: Reach,
     splits: Memo<SplitKey, Arc<Split>>,
+    neighbours: Neighbours,
     exits: Memo<ExitsKey, Arc<Exits>>,
 }
 
@@ -65,6 +68,7 @@ impl Index {
             trie: Trie::new(entries),
             alphabet: Arc::new(alphabet),
             splits: Memo::new(SPLIT_CACHE_BYTES),
+            neighbours: Neighbours::default(),
             exits: Memo::new(EXIT_CACHE_BYTES),
         }
     }

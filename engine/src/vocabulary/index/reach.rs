@@ -8,6 +8,8 @@ use crate::lexeme::names::Names;
 pub(crate) struct Reach {
     /// The most arrays and objects that a token could close.
     pub closes: usize,
+    /// The most items that a token could begin, or promise with a comma.
+    pub items: u32,
     /// The strings that a token can open and close.
     pub whole: Names,
     /// What a token can add to an open string, from between two characters, and then close it.
@@ -16,18 +18,21 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
-        let (mut closes, mut whole, mut endings) = (0, Vec::new(), Vec::new());
-        for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}'))) {
+        let (mut closes, mut commas, mut whole, mut endings) = (0, 0, Vec::new(), Vec::new());
+        for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}' | b','))) {
             closes = closes.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
+            commas = commas.max(token.iter().filter(|&&byte| byte == b',').count());
             endings.extend(up_to_quote(token));
-            whole.extend((1..token.len()).filter(|&at| token[at - 1] == b'"').filter_map(|at| up_to_quote(&token[at..])));
+            whole.extend(
+                (1..token.len()).filter(|&at| token[at - 1] == b'"').filter_map(|at| up_to_quote(&token[at..])),
+            );
         }
         let [whole, endings] = [whole, endings].map(|mut strings| {
             strings.sort_unstable();
             strings.dedup();
             Names::new(&strings)
         });
-        Self { closes, whole, endings }
+        Self { closes, items: commas as u32 + 1, whole, endings }
     }
 }
 

@@ -71,7 +71,8 @@ impl<'a> Runner<'a> {
         let Some(tail) = bytes.get(1..length).filter(|tail| tail.iter().all(|byte| byte & 0xC0 == 0x80)) else {
             return (SLOW, 0);
         };
-        let char = tail.iter().fold(u32::from(bytes[0]) & 0x7F >> length, |bits, byte| bits << 6 | u32::from(byte & 0x3F));
+        let char =
+            tail.iter().fold(u32::from(bytes[0]) & 0x7F >> length, |bits, byte| bits << 6 | u32::from(byte & 0x3F));
         if char::from_u32(char).is_none_or(|char| length == 1 || char.len_utf8() != length) {
             return (SLOW, 0);
         }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::broad;
+use super::broad::{self, RARE_LENGTH, Sweep};
 use super::exits::Exits;
 use super::runner::Runner;
 use super::token_set::{TokenSet, set_bit};
@@ -90,7 +90,12 @@ impl Split {
         if reader.band.dfa.is_any() && (need, room) == (0, UNBOUNDED) && !follow.is_empty() {
             return None;
         }
-        let sweeps = Some(broad::sweeps(reader, state.at, root)).filter(|sweeps| !sweeps.is_empty())?;
+        let like = index.neighbours.closest(reader, state.at, root.height());
+        let is_close = like.as_ref().is_some_and(|like| like.chars >= RARE_LENGTH);
+        let sweeps = if is_close { vec![Sweep::EVERYTHING] } else { broad::sweeps(reader, state.at, root) };
+        if sweeps.is_empty() {
+            return None;
+        }
         let mut runner = Runner::new(reader, state.at);
         let exits = if follow.is_empty() {
             Arc::default()
@@ -109,13 +114,22 @@ impl Split {
             })
         };
         let mut mask = vec![0; index.tables.words()];
-        sweeps.iter().for_each(|sweep| sweep.add_to(&mut mask, vocabulary, &mut runner, room));
+        if let Some(like) = &like {
+            let short = like.mask.iter().zip(index.tables.at_most(like.chars));
+            mask.iter_mut().zip(short).for_each(|(word, (like, short))| *word = like & short);
+        }
+        let done = like.map_or(0, |like| like.chars);
+        sweeps.iter().for_each(|sweep| sweep.add_to(&mut mask, vocabulary, &mut runner, done, room));
         let others = sweeps.iter().fold(reader.next_bytes(state), |bytes, sweep| bytes.without(sweep.bytes()));
         Walk::run(reader, state, root, others, ByteSet::EMPTY)
             .inside
             .into_iter()
             .for_each(|token| set_bit(&mut mask, token));
-        Some(Self { inside: TokenSet::from_mask(&mask), longest: root.height(), exits })
+        let inside = TokenSet::from_mask(&mask);
+        if let TokenSet::Dense(mask) = &inside {
+            index.neighbours.note(reader, state.at, root.height(), mask);
+        }
+        Some(Self { inside, longest: root.height(), exits })
     }
 }
 
@@ -145,7 +159,8 @@ impl<'a> Walk<'a> {
                 if self.reader.accepts(next) {
                     self.exits.add(child, &self.path);
                 }
-                self.below(child, next, if child.is_small() { ByteSet::ALL } else { self.reader.next_bytes(next) });
+                let has_few = child.child_count() <= 6.max(self.reader.band.dfa.edges(next.at.state).len());
+                self.below(child, next, if has_few { ByteSet::ALL } else { self.reader.next_bytes(next) });
                 self.path.pop();
             }
         }

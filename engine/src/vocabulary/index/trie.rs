@@ -106,6 +106,10 @@ impl<'a> Place<'a> {
         self.info().child_count == 0
     }
 
+    pub(super) fn child_count(self) -> usize {
+        self.info().child_count.into()
+    }
+
     /// Whether so few tokens go on from here that walking them is cheaper than looking for a cached answer.
     #[inline]
     pub fn is_small(self) -> bool {

@@ -41,6 +41,8 @@ pub struct Run {
     pub first: Option<f32>,
     /// One mask and one advance each.
     pub steps: Vec<f32>,
+    /// How many of them belong to the first text, which no earlier one has prepared the way for.
+    pub cold_steps: usize,
 }
 
 pub trait Engine {
@@ -64,8 +66,8 @@ fn run<E: Engine>(engine: &mut E, job: &Job, end: u32, clock: impl Fn() -> f64) 
     let Some(compiled) = engine.compile(job.kind, &job.source) else { return Run::default() };
     let Some(mut sequence) = engine.start(&compiled) else { return Run::default() };
     engine.step(&mut sequence, end);
-    let mut run = Run { passed: true, first: Some((clock() - started) as f32), steps: Vec::new() };
-    for (tokens, is_valid) in &job.texts {
+    let mut run = Run { passed: true, first: Some((clock() - started) as f32), ..Run::default() };
+    for (index, (tokens, is_valid)) in job.texts.iter().enumerate() {
         let Some(mut sequence) = engine.start(&compiled) else { return Run::default() };
         let accepted = tokens.iter().chain([&end]).all(|&token| {
             let started = clock();
@@ -74,6 +76,9 @@ fn run<E: Engine>(engine: &mut E, job: &Job, end: u32, clock: impl Fn() -> f64) 
             allowed
         });
         run.passed &= accepted == *is_valid;
+        if index == 0 {
+            run.cold_steps = run.steps.len();
+        }
     }
     run
 }
@@ -101,7 +106,7 @@ impl<E: Engine> Session<E> {
         }
         let (tokens, started): (Tokens, _) = (serde_json::from_str(line)?, clock());
         self.0 = Some((E::prepare(&tokens), tokens.end));
-        serde_json::to_string(&Run { passed: true, first: Some((clock() - started) as f32), steps: Vec::new() })
+        serde_json::to_string(&Run { passed: true, first: Some((clock() - started) as f32), ..Run::default() })
     }
 }
 

@@ -9,6 +9,7 @@ mod generated;
 mod numbers;
 mod regexes;
 mod serving;
+mod situations;
 mod walks;
 
 use railmask_engine::{Constraint, Source, Style};

@@ -1,8 +1,8 @@
 //! Generated regexes, held against the `regex` crate, and generated patterns against the validator's.
 
 use fastrand::Rng;
-use railmask_conformance::oracle;
 use railmask_conformance::validator::Validator;
+use railmask_conformance::{data, oracle};
 use railmask_engine::{CompileErrorKind, Constraint, Guide, GuideError, Source, Style};
 use serde_json::json;
 
@@ -116,6 +116,33 @@ fn lookaround_means_the_same_in_a_regex_as_in_a_pattern() {
         for text in texts(&mut rng) {
             let accepted = whole.as_ref().is_ok_and(|whole| whole.check(text.as_bytes()).is_ok());
             assert_eq!(accepted, pattern.check(json!(text).to_string().as_bytes()).is_ok(), "{source} on {text:?}");
+        }
+    }
+}
+
+/// Only a large vocabulary is swept, and only there does one state take its short tokens from another.
+#[test]
+fn broad_patterns_equal_the_oracle_at_every_step_on_real_vocabularies() {
+    let patterns = [
+        r"(\S+\s+){0,14}\S+",
+        r"[^\n]{5,40}\n[a-z ]{0,9}",
+        r"\p{Lu}\p{Ll}+( \p{L}+){0,3}",
+        r#"[^"\\]{3,30}\\.{2,6}"#,
+        r".*[a-z0-9]{28}",
+        r"[a-z ]+\.[0-9]{3}",
+    ];
+    for (vocabulary, steps) in [(data::mistral(), 16), (data::llama3(), 5)] {
+        let Some(vocabulary) = vocabulary else { continue };
+        for (seed, pattern) in (0..).zip(patterns) {
+            let bounded = json!({"type": "string", "pattern": format!("^{pattern}$"), "maxLength": 60});
+            let whole = Constraint::compile(&Source::Regex(pattern.into()), &Style::default()).unwrap();
+            for constraint in [whole, crate::schema(bounded, &Style::exact())] {
+                let (mut guide, mut rng) = (Guide::new(&constraint, vocabulary).unwrap(), Rng::with_seed(seed));
+                for _ in 0..steps {
+                    let token = rng.choice(oracle::check_mask(&mut guide, vocabulary, &pattern)).unwrap();
+                    guide.advance(token).unwrap();
+                }
+            }
         }
     }
 }

@@ -65,8 +65,8 @@ fn build(workspace: &Path, out: &Path) -> Result<PathBuf, String> {
     if !web.join("Trunk.toml").is_file() {
         return Err("its source, the folder web/, was not there".into());
     }
-    for source in ["engine/src", "web/src", "web/host", "web/style", "web/gallery", "web/index.html"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
+    for source in ["../engine/src", "src", "course", "host", "style", "gallery", "lessons", "index.html"] {
+        println!("cargo::rerun-if-changed={}", web.join(source).display());
     }
     let npm = if cfg!(windows) { "npm.cmd" } else { "npm" };
     let absent = |tool: &&str| !Command::new(tool).arg("--version").output().is_ok_and(|run| run.status.success());

@@ -1,3 +1,5 @@
-/* global importScripts, wasm_bindgen */
-importScripts("./worker.js");
-wasm_bindgen({ module_or_path: "./worker_bg.wasm" });
+/* global addEventListener */
+import { initSync } from "./page.js";
+
+// The first message is the page's own module, compiled already.
+addEventListener("message", ({ data }) => initSync({ module: data }), { once: true });

@@ -3,7 +3,9 @@
 //! The files are the same for everybody and hold no secret, so they need no key.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::path::Path;
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
@@ -29,17 +31,27 @@ static PAGE: Page = include!(concat!(env!("OUT_DIR"), "/page.rs"));
 
 impl Page {
     fn file(&self, name: &str) -> Option<Cow<'static, [u8]>> {
-        let plain = |part: &str| {
-            !part.is_empty()
-                && !part.starts_with('.')
-                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        };
         match self {
             Self::Embedded(files) => files.iter().find(|(known, _)| *known == name).map(|&(_, bytes)| bytes.into()),
-            Self::Folder(folder) if name.split('/').all(plain) => {
-                std::fs::read(Path::new(folder).join(name)).ok().map(Cow::from)
-            }
+            Self::Folder(folder) if is_plain(name) => std::fs::read(Path::new(folder).join(name)).ok().map(Cow::from),
             _ => None,
+        }
+    }
+
+    fn names(&self) -> io::Result<Vec<String>> {
+        fn under(folder: &Path, prefix: &str) -> io::Result<Vec<String>> {
+            let mut names = Vec::new();
+            for entry in std::fs::read_dir(folder)? {
+                let entry = entry?;
+                let name = format!("{prefix}{}", entry.file_name().display());
+                names.extend(if entry.path().is_dir() { under(&entry.path(), &(name + "/"))? } else { vec![name] });
+            }
+            Ok(names)
+        }
+        match self {
+            Self::Embedded(files) => Ok(files.iter().map(|&(name, _)| name.into()).collect()),
+            Self::Folder(folder) => under(Path::new(folder), ""),
+            Self::Missing(_) => Ok(Vec::new()),
         }
     }
 
@@ -90,6 +102,15 @@ impl Page {
     }
 }
 
+/// Whether a relative path stays inside its folder, and names nothing hidden.
+pub(crate) fn is_plain(name: &str) -> bool {
+    name.split('/').all(|part| {
+        !part.is_empty()
+            && !part.starts_with('.')
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    })
+}
+
 fn accepts(request: &HeaderMap, encoding: &str) -> bool {
     let offers = request.get(header::ACCEPT_ENCODING).and_then(|offers| offers.to_str().ok()).unwrap_or_default();
     offers.split(',').any(|offer| {
@@ -115,6 +136,19 @@ fn media_type(name: &str) -> &'static str {
 /// Why this binary has no playground, if it has none.
 pub(crate) fn missing() -> Option<&'static str> {
     PAGE.missing()
+}
+
+/// Files by their paths within the page.
+pub(crate) type Files = BTreeMap<String, Cow<'static, [u8]>>;
+
+/// All of the playground but the compressed copies, or why there is none.
+pub(crate) fn contents() -> Result<Files, String> {
+    if let Some(cause) = missing() {
+        return Err(cause.into());
+    }
+    let names = PAGE.names().map_err(|error| error.to_string())?;
+    let wanted = names.into_iter().filter(|name| is_plain(name) && !name.ends_with(".br") && !name.ends_with(".gz"));
+    wanted.map(|name| Ok((name.clone(), PAGE.file(&name).ok_or(format!("{name} cannot be read"))?))).collect()
 }
 
 /// Answers every `GET` that no other route takes.

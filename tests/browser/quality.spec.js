@@ -101,7 +101,7 @@ test("text from a user or a model stays text, under the runner's content securit
 
 test("a first visit fetches under 1 MB, the vocabulary aside", () => {
   const names = readdirSync(site).filter((name) => /\.(br|woff2|html|svg)$/.test(name));
-  expect(names).toEqual(expect.arrayContaining(["page_bg.wasm.br", "worker_bg.wasm.br", "host.js.br"]));
-  const files = [...names, "gallery/index.json.br", "gallery/poem.trace.json.br"];
+  expect(names).toEqual(expect.arrayContaining(["page_bg.wasm.br", "site.json.br", "host.js.br"]));
+  const files = [...names, "gallery/poem.trace.json.br"];
   expect(files.reduce((sum, name) => sum + statSync(join(site, name)).size, 0)).toBeLessThan(1_000_000);
 });

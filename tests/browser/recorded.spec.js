@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { SCORE, chatBody, textOf } from "./support/playground.js";
-import { site } from "./support/servers.js";
+import { catalogue, site } from "./support/servers.js";
 import { expect, test } from "./support/test.js";
 
 const gallery = (name) => readFileSync(join(site, "gallery", name), "utf8");
@@ -31,7 +31,7 @@ test("a first visit shows a recorded run, with reasons and without its vocabular
 test("every example's recording and tests agree with the engine", async ({ playground, files }) => {
   await playground.open(files.url);
   await playground.tab("Tests");
-  for (const { id, title, tests } of JSON.parse(gallery("index.json"))) {
+  for (const { id, title, tests } of catalogue().examples) {
     await playground.click("Examples");
     await playground.dialog.getByRole("button", { name: title }).click();
     await expect(playground.chips).toHaveCount(JSON.parse(gallery(`${id}.trace.json`)).steps.length);

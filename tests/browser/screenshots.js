@@ -2,6 +2,7 @@
 
 import { join } from "node:path";
 
+import { ANSWERS, Learner } from "./support/learner.js";
 import { root } from "./support/servers.js";
 import { expect, test } from "./support/test.js";
 import { tour } from "./support/views.js";
@@ -24,6 +25,31 @@ test("every view", async ({ playground, runner, page }) => {
       }
     }
   });
+});
+
+test("every step of every lesson, and the views for a class", async ({ playground, exported, page }) => {
+  const shoot = async (name) => {
+    // The panels beside the lesson fill in a moment after it.
+    await page.waitForTimeout(400);
+    await page.screenshot({ path: join(root, `target/screenshots/${name}.png`) });
+  };
+  for (const [id, answers] of Object.entries(ANSWERS)) {
+    await playground.open(`${exported.url}#lesson=${id}`);
+    await new Learner(playground).complete(answers, (step) => shoot(`lesson-${id}-${step}`));
+  }
+  for (const [view, size] of Object.entries({ present: SCREENS.projector, embed: { width: 860, height: 640 } })) {
+    await page.setViewportSize(size);
+    await page.goto(`${exported.url}?view=${view}#example=poem/51`);
+    await expect(playground.before.locator(".reason").first()).toBeVisible();
+    await shoot(view);
+  }
+});
+
+test("the picture in the page on teaching", async ({ playground, exported, page }) => {
+  await playground.open(`${exported.url}#lesson=masks/4`);
+  await new Learner(playground).answer(["maria", "34"]);
+  await expect(playground.details.locator(".cloud")).toBeVisible();
+  await page.screenshot({ path: join(root, "docs/images/lesson.png") });
 });
 
 test.describe(() => {

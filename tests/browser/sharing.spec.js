@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 
 import { Playground, SCORE } from "./support/playground.js";
+import { fixture } from "./support/servers.js";
 import { expect, test } from "./support/test.js";
 
 test("work survives a reload, and another tab cannot overwrite it", async ({ playground, files, page, context }) => {
@@ -71,11 +72,49 @@ test("a damaged link gets a message and loses no work", async ({ playground, fil
 });
 
 test("a permalink of version 1 still opens", async ({ playground, files }) => {
-  await playground.open(files.url + readFileSync(new URL("fixtures/permalink-v1.txt", import.meta.url), "utf8").trim());
+  await playground.open(files.url + readFileSync(fixture("permalink-v1.txt"), "utf8").trim());
   await expect(playground.editor).toContainText('"maximum": 5');
   await expect(playground.prompt).toHaveValue(/Cold soup/);
   await expect(playground.summary).toContainText(/^Recorded.*finished/);
   await expect(playground.before.locator(".masked .reason").first()).toBeVisible();
   await playground.tab("Tests");
   await expect(playground.details.locator(".verdict")).toHaveCount(3);
+});
+
+test("what version 1 kept in the browser still opens", async ({ playground, files, page, tinyModel }) => {
+  await page.route("**/blank", (route) => route.fulfill({ contentType: "text/html", body: "" }));
+  await page.goto(`${files.url}blank`);
+  const kept = Object.entries(JSON.parse(readFileSync(fixture("storage-v1.json"), "utf8")));
+  await page.evaluate(
+    async ([kept, model]) => {
+      localStorage.setItem("railmask.theme", "dark");
+      localStorage.setItem("railmask.lessons.v1", " masks bytes");
+      const request = indexedDB.open("railmask", 1);
+      request.onupgradeneeded = () => {
+        const table = request.result.createObjectStore("kept");
+        for (const [key, value] of kept) table.put(JSON.stringify(value), key);
+        const file = new Blob([Uint8Array.from(atob(model), (byte) => byte.charCodeAt(0))]);
+        table.put(["mine.gguf", file], "railmask.vocabulary.v1");
+      };
+      await new Promise((resolve) => (request.onsuccess = resolve));
+    },
+    [kept, readFileSync(tinyModel(), "base64")],
+  );
+
+  await playground.open(files.url);
+  await expect(playground.editor).toHaveText("ab+");
+  await expect(playground.prompt).toHaveValue("Kept.");
+  await expect(playground.output).toHaveValue("abb");
+  await expect(playground.branches).toHaveText([/^Recordedab/, /^Manualfrom step 3/, /^Liveunconstrained/]);
+  await expect(page.getByRole("textbox", { name: "Temperature" })).toHaveValue("0.25");
+  await expect(page.locator("html")).toHaveAttribute("data-theme", "dark");
+  await playground.tab("Tests");
+  await expect(playground.details.locator(".verdict")).toHaveText(["✓ Passes"]);
+  await playground.tab("Tokens");
+  await expect(playground.details).toContainText("The vocabulary of mine.gguf");
+  await playground.click("Choice");
+  await expect(playground.editor).toHaveText("a draft");
+  await playground.click("Lessons");
+  await expect(playground.dialog.getByText("✓ Finished")).toHaveCount(2);
+  await expect(playground.notice).toHaveCount(0);
 });

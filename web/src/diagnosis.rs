@@ -7,8 +7,9 @@ use railmask_engine::wire::{FaultKind, FinishReason, Request, Step, StepKind};
 use railmask_engine::{Location, Source, StyleOption, Whitespace};
 
 use crate::inspector::{Moment, Reason};
+use crate::json::compact_json;
 use crate::paths::Branch;
-use crate::text::{compact_json, counted, percent, sentence, visible};
+use crate::text::{counted, percent, sentence, visible};
 
 /// A masked token counts as wanted if it was the model's first choice, or at least this likely.
 const WANTED: f32 = 0.2;
@@ -176,7 +177,7 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
 }
 
 fn broken_logits(branch: &Branch) -> Option<Finding> {
-    let fault = branch.trace.end.as_ref()?.fault.as_ref().filter(|fault| fault.kind == FaultKind::Logits)?;
+    let fault = branch.fault().filter(|fault| fault.kind == FaultKind::Logits)?;
     Some(Finding {
         title: "The logits were NaN or infinite",
         evidence: sentence(&fault.message),

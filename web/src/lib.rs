@@ -1,12 +1,15 @@
 //! The playground's logic, free of the browser, so that it builds and is tested natively too.
 //!
-//! Two binaries put it on the screen. `page` draws and talks to the runner; `worker` holds the engine and the
-//! vocabulary, and answers the page's questions through the [`inspector`]. Nothing outside this package uses it.
+//! The binary `page` puts it on the screen, and runs twice: in the window it draws and talks to the runner, and in a
+//! worker it answers the window's questions through the [`inspector`]. Nothing outside this package uses it.
 
+pub mod address;
 pub mod automaton;
 pub mod diagnosis;
 pub mod export;
+pub mod files;
 pub mod inspector;
+pub mod json;
 pub mod paths;
 pub mod permalink;
 pub mod setup;

@@ -3,7 +3,7 @@
 //! Each branch is a whole trace, with its own copy of the steps that it shares. So any branch can be saved, linked or
 //! removed by itself, and the runner needs to remember nothing for a fork.
 
-use railmask_engine::wire::{Header, Prompt, Request, RunId, Step, StepKind, Token, Trace};
+use railmask_engine::wire::{Fault, Header, Prompt, Request, RunId, Step, StepKind, Token, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::inspector::{Output, Probe};
@@ -53,6 +53,11 @@ impl Branch {
     /// Whether the last step is an end token.
     pub fn has_ended(&self) -> bool {
         self.trace.steps.last().is_some_and(|step| self.ends(&step.token))
+    }
+
+    /// Why the run failed, if it did.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.trace.end.as_ref()?.fault.as_ref()
     }
 
     /// The last place that can be selected: the end token, or else the place after the last token.
@@ -133,6 +138,16 @@ pub fn by_hand(token: Token) -> Step {
     Step { token, kind: StepKind::Free, chosen: true, odds: None }
 }
 
+/// The word for what the constraint had to do with a step.
+pub fn word_for(kind: StepKind) -> &'static str {
+    match kind {
+        StepKind::Free => "free",
+        StepKind::Overruled => "overruled",
+        StepKind::Forced => "forced",
+        StepKind::Steered => "steered",
+    }
+}
+
 /// All branches, the oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Paths {
@@ -174,6 +189,16 @@ impl Paths {
             branch.parent.take_if(|(parent, _)| *parent == id);
         }
         Some(self.branches.remove(self.branches.iter().position(|branch| branch.id == id)?))
+    }
+
+    /// Takes all branches out. Their numbers are not given again, since a run may still be answering to one.
+    pub fn take(&mut self) -> Self {
+        Self { branches: std::mem::take(&mut self.branches), last_id: self.last_id }
+    }
+
+    /// Replaces the branches with those that were taken out.
+    pub fn put_back(&mut self, taken: Self) {
+        *self = Self { last_id: self.last_id.max(taken.last_id), ..taken };
     }
 
     /// The unconstrained run beside a branch.

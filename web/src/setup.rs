@@ -1,10 +1,11 @@
 //! What the left half of the page holds: the request, and the tests of its constraint.
 
+use railmask_course::Test;
 use railmask_engine::Source;
 use railmask_engine::wire::Request;
 use serde::{Deserialize, Serialize};
 
-use crate::text::pretty_json;
+use crate::json::pretty_json;
 
 /// The user's inputs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,15 +17,6 @@ pub struct Setup {
     pub drafts: Vec<Source>,
     /// Texts that must match or fail.
     pub tests: Vec<Test>,
-}
-
-/// A whole text, and the verdict that it must get.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Test {
-    /// The text.
-    pub text: String,
-    /// Whether it must match.
-    pub accept: bool,
 }
 
 /// The kinds of constraint that the editor offers.

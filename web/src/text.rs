@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use crate::json::string_len;
+
 /// A run of a token's bytes, ready to be drawn.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
@@ -97,9 +99,8 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
-/// One of the engine's messages as a sentence of its own.
-pub fn sentence(message: &str) -> String {
-    // The engine quotes with backticks, for a terminal. Those inside a JSON string are the user's.
+/// The engine's words with quotation marks for its backticks. Those inside a JSON string are the user's, and stay.
+pub fn quoted(message: &str) -> String {
     let (mut sentence, mut rest) = (String::new(), message);
     while let Some(at) = rest.find(['`', '"']) {
         let (before, quoted) = rest.split_at(at);
@@ -110,7 +111,12 @@ pub fn sentence(message: &str) -> String {
             .map_or_else(|| format!("{before}{}", &quoted[..len]), |at| format!("{before}“{}”", &quoted[1..at]));
         rest = &quoted[len..];
     }
-    sentence += rest;
+    sentence + rest
+}
+
+/// One of the engine's messages as a sentence of its own.
+pub fn sentence(message: &str) -> String {
+    let mut sentence = quoted(message);
     // A word with a capital inside, such as `maxLength`, is a keyword and keeps its spelling, as JSON's own words do.
     if !["true ", "false ", "null "].iter().any(|word| message.starts_with(word))
         && message.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
@@ -124,93 +130,28 @@ pub fn sentence(message: &str) -> String {
     sentence
 }
 
+/// A text without the line breaks that an editor or a shell leaves at its end.
+pub fn without_final_line_breaks(text: &str) -> &str {
+    text.trim_end_matches(['\r', '\n'])
+}
+
+/// Splits a text at pairs of backticks. The pieces that stood inside a pair come with `true`.
+pub fn literals(mut text: &str) -> Vec<(bool, &str)> {
+    let mut runs = Vec::new();
+    // A pair holds at least one character, so three backticks are a literal one.
+    while let Some((before, rest)) = text.split_once('`')
+        && let Some((end, _)) = rest.char_indices().skip(1).find(|&(_, character)| character == '`')
+    {
+        runs.extend([(false, before), (true, &rest[..end])]);
+        text = &rest[end + 1..];
+    }
+    runs.push((false, text));
+    runs
+}
+
 /// Converts the engine's offsets, in bytes, to the editor's, in UTF-16 units.
 pub fn utf16_offset(text: &str, offset: usize) -> usize {
     text[..text.floor_char_boundary(offset)].encode_utf16().count()
-}
-
-/// A file's text, as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark, with any line ends.
-pub fn decode_file(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
-        _ => None,
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.map(|text| text.replace("\r\n", "\n"))
-}
-
-/// A schema as strict JSON on one line: no whitespace, comments or trailing commas. It works on the text, because
-/// parsing would round numbers that the engine reads exactly.
-pub fn compact_json(source: &str) -> String {
-    let mut compact = String::new();
-    let mut rest = source.trim_start_matches('\u{feff}');
-    while let Some(first) = rest.chars().next() {
-        let taken = if rest.starts_with("//") {
-            rest.find('\n').unwrap_or(rest.len())
-        } else if let Some(comment) = rest.strip_prefix("/*") {
-            comment.find("*/").map_or(rest.len(), |end| end + 4)
-        } else if first == '"' {
-            let string = &rest[..string_len(rest)];
-            compact.push_str(string);
-            string.len()
-        } else {
-            if matches!(first, '}' | ']') && compact.ends_with(',') {
-                compact.pop();
-            }
-            if !first.is_whitespace() {
-                compact.push(first);
-            }
-            first.len_utf8()
-        };
-        rest = &rest[taken..];
-    }
-    compact
-}
-
-/// Lays out JSON with two spaces a level.
-pub fn pretty_json(source: &str) -> String {
-    /// Deeper levels share a margin, so that the result stays in proportion to the source.
-    const DEEPEST: usize = 32;
-    let compact = compact_json(source);
-    let (mut pretty, mut depth, mut rest) = (String::new(), 0usize, compact.as_str());
-    let new_line = |depth: usize| format!("\n{}", "  ".repeat(depth.min(DEEPEST)));
-    while let Some(first) = rest.chars().next() {
-        let empty = rest.starts_with("{}") || rest.starts_with("[]");
-        let (part, after) = rest.split_at(match first {
-            '"' => string_len(rest),
-            _ if empty => 2,
-            _ => first.len_utf8(),
-        });
-        if matches!(part, "}" | "]") {
-            depth = depth.saturating_sub(1);
-            pretty += &new_line(depth);
-        }
-        pretty += part;
-        depth += usize::from(matches!(part, "{" | "["));
-        match part {
-            "{" | "[" | "," => pretty += &new_line(depth),
-            ":" => pretty.push(' '),
-            _ => {}
-        }
-        rest = after;
-    }
-    pretty
-}
-
-/// The length of the JSON string that `text` starts with, quotes included.
-pub(crate) fn string_len(text: &str) -> usize {
-    let mut escaped = false;
-    for (at, byte) in text.bytes().enumerate().skip(1) {
-        if byte == b'"' && !escaped {
-            return at + 1;
-        }
-        escaped = byte == b'\\' && !escaped;
-    }
-    text.len()
 }
 
 #[cfg(test)]
@@ -242,22 +183,15 @@ mod tests {
     }
 
     #[test]
+    fn only_a_pair_of_backticks_is_markup() {
+        assert_eq!(
+            literals("a `é` ``` <b>`"),
+            [(false, "a "), (true, "é"), (false, " "), (true, "`"), (false, " <b>`")]
+        );
+    }
+
+    #[test]
     fn the_editor_counts_utf16_units() {
         assert_eq!([0, 2, 6, 4, 99].map(|at| utf16_offset("é😀a", at)), [0, 1, 3, 1, 4]);
-    }
-
-    #[test]
-    fn files_are_read_as_people_save_them() {
-        for bytes in [&b"a\r\n"[..], b"\xef\xbb\xbfa\n", b"\xff\xfea\0\n\0", b"\xfe\xff\0a\0\n"] {
-            assert_eq!(decode_file(bytes).as_deref(), Some("a\n"));
-        }
-        assert_eq!(decode_file(b"\x89PNG"), None);
-    }
-
-    #[test]
-    fn reformatting_keeps_strings_and_numbers() {
-        let source = "{ // why\n \"a, ]\\\\\": [1.10000000000000000001, /* b */ \"//\", {},], }";
-        assert_eq!(compact_json(source), r#"{"a, ]\\":[1.10000000000000000001,"//",{}]}"#);
-        assert_eq!(pretty_json(r#"{"a":[1,{}],"{":2}"#), "{\n  \"a\": [\n    1,\n    {}\n  ],\n  \"{\": 2\n}");
     }
 }

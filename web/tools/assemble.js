@@ -1,5 +1,5 @@
-// Completes what trunk has built: bundles the TypeScript and the style sheet, trims the fonts, copies the gallery, gathers the licences
-// of what was bundled, and compresses every file once, so that the runner never has to.
+// Completes what trunk has built: bundles the TypeScript and the style sheet, trims the fonts, copies the examples and
+// the lessons, gathers the licences of what was bundled, and compresses every file once, so that the runner never has to.
 
 import { copyFile, mkdir, readFile, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -23,6 +23,10 @@ const { metafile } = await build({
   metafile: true,
 });
 
+// What wasm-bindgen wrote.
+const glue = join(site, "page.js");
+await build({ entryPoints: [glue], outfile: glue, allowOverwrite: true, minify: true, format: "esm" });
+
 // A fifth of their full size. Any other character comes from the system's fonts.
 const characters = String.fromCharCode(...Array.from({ length: 95 }, (_, at) => 32 + at), 0xa0) + "·…“”’‹›";
 const fonts = { inter: { min: 400, max: 700 }, "jetbrains-mono": 400 };
@@ -42,11 +46,30 @@ for (const folder of new Set(packages)) {
 }
 await writeFile(join(site, "licences.txt"), licences);
 
-await mkdir(join(site, "gallery"), { recursive: true });
-for (const name of await readdir("gallery")) {
-  if (name === "index.json" || name.endsWith(".trace.json"))
-    await copyFile(join("gallery", name), join(site, "gallery", name));
+for (const folder of ["gallery", "lessons"]) {
+  await mkdir(join(site, folder), { recursive: true });
+  for (const name of await readdir(folder)) {
+    if (/\.(trace|lesson)\.json$/.test(name)) await copyFile(join(folder, name), join(site, folder, name));
+  }
 }
+
+// The `Catalogue` of course/src/catalogue.rs.
+/** @type {{ id: string, title: string, summary: string, tests: unknown }[]} */
+const examples = JSON.parse(await readFile("gallery/index.json", "utf8"));
+/** @type {{ lessons: string[] }} */
+const { lessons } = JSON.parse(await readFile("lessons/index.json", "utf8"));
+/** @param {string} id */
+async function listLesson(id) {
+  const { title, summary } = JSON.parse(await readFile(`lessons/${id}.lesson.json`, "utf8"));
+  return { id, title, summary };
+}
+const catalogue = {
+  exported: false,
+  examples: examples.map(({ id, title, summary, tests }) => ({ id, title, summary, tests })),
+  lessons: await Promise.all(lessons.map(listLesson)),
+  vocabularies: [],
+};
+await writeFile(join(site, "site.json"), JSON.stringify(catalogue));
 
 /** @param {string} path */
 async function compress(path) {

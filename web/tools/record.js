@@ -1,24 +1,49 @@
-// Records the gallery from a real model: `npm run record`, or `npm run record -- poem sql` for some of it.
-// RAILMASK_BIN names the binary. Each entry of gallery/index.json lists its arguments for `railmask generate`.
+// Records the gallery and the lessons' runs from the default model: `npm run record`, or `npm run record -- poem nan`
+// for some of them. RAILMASK_BIN names the binary. Each folder's index.json lists the arguments for `railmask generate`.
 
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
 import { argv, env, stdout } from "node:process";
 
+/** @typedef {{ id: string, generate: string[], damaged?: boolean }} Recording */
+
 const railmask = resolve(env.RAILMASK_BIN ?? "../target/debug/railmask");
-/** @type {{ id: string, generate: string[] }[]} */
-const examples = JSON.parse(readFileSync("gallery/index.json", "utf8"));
+/** @param {string} folder */
+const index = (folder) => JSON.parse(readFileSync(join(folder, "index.json"), "utf8"));
+/** @type {Record<string, Recording[]>} */
+const folders = { gallery: index("gallery"), lessons: index("lessons").recordings };
 const chosen = argv.slice(2);
 
-const unknown = chosen.find((name) => !examples.some(({ id }) => id === name));
-if (unknown) throw new Error(`gallery/index.json has no example "${unknown}"`);
+const ids = Object.values(folders).flatMap((recordings) => recordings.map(({ id }) => id));
+const unknown = chosen.find((id) => !ids.includes(id));
+if (unknown) throw new Error(`no index.json has a recording "${unknown}"`);
 
-for (const { id, generate } of examples) {
-  if (chosen.length > 0 && !chosen.includes(id)) continue;
-  stdout.write(`${id}: `);
-  execFileSync(railmask, ["generate", "--trace", `${id}.trace.json`, ...generate], {
-    cwd: "gallery",
-    stdio: "inherit",
-  });
+/**
+ * Copies the model, with NaN for its last number, which belongs to the final norm. The name goes into the trace.
+ * @param {string} folder
+ */
+function damagedModel(folder) {
+  const model = readFileSync(execFileSync(railmask, ["pull"], { encoding: "utf8" }).trim());
+  model.writeFloatLE(NaN, model.length - 4);
+  const path = join(folder, "SmolLM2-135M-with-one-NaN.gguf");
+  writeFileSync(path, model);
+  return path;
+}
+
+const scratch = mkdtempSync(join(tmpdir(), "railmask-"));
+try {
+  for (const [cwd, recordings] of Object.entries(folders)) {
+    for (const { id, generate, damaged } of recordings) {
+      if (chosen.length > 0 && !chosen.includes(id)) continue;
+      stdout.write(`${id}: `);
+      const model = damaged ? ["-m", damagedModel(scratch), "--device", "cpu"] : [];
+      const flags = ["generate", "--trace", `${id}.trace.json`, ...model, ...generate];
+      const { status } = spawnSync(railmask, flags, { cwd, stdio: "inherit" });
+      if (status !== (damaged ? 3 : 0)) throw new Error(`recording ${id} ended with ${status}`);
+    }
+  }
+} finally {
+  rmSync(scratch, { recursive: true });
 }

@@ -7,6 +7,7 @@ mod completions;
 mod constraint_args;
 mod doctor;
 mod explain;
+mod export_site;
 mod failure;
 mod generate;
 mod graph;
@@ -58,6 +59,7 @@ enum Command {
     Test(test::Args),
     Pull(pull::Args),
     Doctor(doctor::Args),
+    ExportSite(export_site::Args),
     Completions(completions::Args),
 }
 
@@ -78,6 +80,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Test(args) => test::run(args),
         Command::Pull(args) => pull::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::ExportSite(args) => export_site::run(args),
         Command::Completions(args) => completions::run(args),
     }
 }

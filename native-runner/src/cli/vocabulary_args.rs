@@ -27,12 +27,7 @@ impl VocabularyArgs {
             None => hub::default_tokenizer()?,
         };
         let unusable = |error: &dyn std::fmt::Display| Failure::Input(format!("{}: {error}", input::name(&path)));
-        let bytes = match is_gguf(&path) {
-            true => hub::read_header(&path).map_err(|error| unusable(&error))?,
-            false => input::read_bytes(&path)?,
-        };
-        let read = if bytes.starts_with(b"GGUF") { Vocabulary::from_gguf } else { Vocabulary::from_tokenizer_json };
-        let mut vocabulary = read(&bytes).map_err(|error| unusable(&error))?;
+        let (_, mut vocabulary) = read(&path)?;
         if !self.end_token.is_empty() {
             let find = |name: &String| {
                 let spelt = |&token: &TokenId| vocabulary.bytes(token) == Some(name.as_bytes());
@@ -47,6 +42,18 @@ impl VocabularyArgs {
         }
         Ok(vocabulary)
     }
+}
+
+/// The vocabulary in a file, and the bytes that it was read from: of a model, only the header.
+pub(super) fn read(path: &Path) -> Result<(Vec<u8>, Vocabulary), Failure> {
+    let unusable = |error: &dyn std::fmt::Display| Failure::Input(format!("{}: {error}", input::name(path)));
+    let bytes = match is_gguf(path) {
+        true => hub::read_header(path).map_err(|error| unusable(&error))?,
+        false => input::read_bytes(path)?,
+    };
+    let read = if bytes.starts_with(b"GGUF") { Vocabulary::from_gguf } else { Vocabulary::from_tokenizer_json };
+    let vocabulary = read(&bytes).map_err(|error| unusable(&error))?;
+    Ok((bytes, vocabulary))
 }
 
 /// Looks into regular files only: a peek would eat the start of a pipe.

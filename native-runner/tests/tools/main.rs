@@ -4,6 +4,7 @@ mod case_files;
 mod commands;
 mod convert;
 mod doctor;
+mod export_site;
 mod gpu;
 mod mock_hub;
 mod pull;

@@ -120,14 +120,15 @@ export class Playground {
     return link;
   }
 
-  async drop(name, text) {
+  /** Drops a file, given as a string or as bytes. */
+  async drop(name, contents) {
     await this.page.evaluate(
-      ([name, text]) => {
+      ([name, base64]) => {
         const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([text], name));
+        dataTransfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name));
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
       },
-      [name, text],
+      [name, Buffer.from(contents).toString("base64")],
     );
   }
 

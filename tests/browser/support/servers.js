@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { dirname, extname, join, resolve } from "node:path";
@@ -12,6 +12,11 @@ import { fileURLToPath } from "node:url";
 export const root = fileURLToPath(new URL("../../..", import.meta.url));
 export const site = join(root, "web/dist");
 export const railmask = resolve(process.env.RAILMASK_BIN ?? join(root, "target/debug/railmask"));
+
+export const fixture = (name) => join(root, "tests/browser/fixtures", name);
+
+/** What the page lists before anything is added. */
+export const catalogue = () => JSON.parse(readFileSync(join(site, "site.json"), "utf8"));
 
 /** A cargo example, which `cargo test --workspace` builds beside the binary. */
 export const example = (name) => join(dirname(railmask), "examples", name);
@@ -70,15 +75,27 @@ const MEDIA_TYPES = {
 /** Serves a folder under a sub-path, as a course's web server would. */
 export async function serveFiles(folder) {
   const prefix = "/course/playground/";
+  let held;
   const server = createServer(async ({ url }, response) => {
-    const name = url.slice(prefix.length) || "index.html";
+    const name = url.slice(prefix.length).split("?")[0] || "index.html";
     const bytes = url.startsWith(prefix) && (await readFile(join(folder, name)).catch(() => {}));
     response.writeHead(bytes ? 200 : 404, { "content-type": MEDIA_TYPES[extname(name)] ?? "text/plain" });
-    response.end(bytes || "not found");
+    const early = bytes && held?.pattern.test(name) ? bytes.length >> 1 : 0;
+    if (early) {
+      response.write(bytes.subarray(0, early));
+      await held.released;
+    }
+    response.end(bytes ? bytes.subarray(early) : "not found");
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return {
     url: `http://127.0.0.1:${server.address().port}${prefix}`,
+    /** Stops these files half way, as a slow network would, until the function that it returns is called. */
+    holdHalfOf(pattern) {
+      let release;
+      held = { pattern, released: new Promise((resolve) => (release = resolve)) };
+      return release;
+    },
     close: () => server.close().closeAllConnections(),
   };
 }

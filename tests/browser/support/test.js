@@ -2,11 +2,14 @@
 // content security policy blocks, and on a request to another host.
 
 import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 
 import { test as base, expect } from "@playwright/test";
 
 import { Playground } from "./playground.js";
-import { Runner, example, serveFiles, site } from "./servers.js";
+import { Runner, example, fixture, railmask, serveFiles, site } from "./servers.js";
 
 export { expect };
 
@@ -27,6 +30,28 @@ export const test = base.extend({
       const server = await serveFiles(site);
       await use(server);
       server.close();
+    },
+    { scope: "worker" },
+  ],
+
+  /** What `export-site` writes with a vocabulary, a trace and a lesson added, on the same kind of server. */
+  exported: [
+    async ({}, use) => {
+      const cwd = mkdtempSync(join(tmpdir(), "railmask-"));
+      execFileSync(example("tiny-model"), ["tiny.gguf"], { cwd });
+      const added = [
+        "--vocab",
+        "tiny.gguf",
+        "--trace",
+        fixture("v1.trace.json"),
+        "--lesson",
+        fixture("v1.lesson.json"),
+      ];
+      execFileSync(railmask, ["export-site", "site", ...added], { cwd, stdio: "pipe" });
+      const server = await serveFiles(join(cwd, "site"));
+      await use(server);
+      server.close();
+      rmSync(cwd, { recursive: true });
     },
     { scope: "worker" },
   ],

@@ -2,6 +2,7 @@
 
 import { expect } from "@playwright/test";
 
+import { Learner } from "./learner.js";
 import { SCORE } from "./playground.js";
 
 /** Calls `look` with a name at each view. */
@@ -14,6 +15,7 @@ export async function tour(playground, runner, look) {
   for (const [tab, drawn] of [
     ["Automaton", ".state.current"],
     ["Tokens", ".cloud"],
+    ["Compare", ".side + .side .cloud"],
     ["Tests", ".verdict.good"],
     ["Text", ".listing"],
     ["Code", ".listing"],
@@ -23,12 +25,21 @@ export async function tour(playground, runner, look) {
     await look(tab.toLowerCase(), ".tabs");
   }
 
-  for (const name of ["Examples", "Vocabulary", "Share", "Recent requests", "Replay from another server"]) {
+  for (const name of ["Lessons", "Examples", "Vocabulary", "Share", "Recent requests", "Replay from another server"]) {
     await page.getByRole("button", { name }).first().click();
     await expect(dialog).not.toContainText("Loading");
     await look(name.toLowerCase().split(" ")[0], "dialog");
     await playground.click("Close");
   }
+
+  const learner = new Learner(playground);
+  await learner.start("Tokens are not characters");
+  await learner.click("Lesson step 3 of 5");
+  await expect(learner.choices).toBeVisible();
+  await look("lesson");
+  await learner.answer(['"', '"}']);
+  await look("answer", ".lesson");
+  await learner.click("Leave the lesson");
 
   await playground.write(SCORE);
   await playground.set({ "Max tokens": 9 });

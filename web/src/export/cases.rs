@@ -3,8 +3,8 @@
 use railmask_engine::{Source, Style};
 
 use super::{json, json_array, json_object, quoted, style_options};
+use crate::json::compact_json;
 use crate::setup::Setup;
-use crate::text::compact_json;
 
 /// One case on one line, if there is a constraint.
 pub fn case_file(Setup { request, tests, .. }: &Setup) -> Option<String> {
@@ -39,8 +39,9 @@ fn literal(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use railmask_course::Test;
+
     use super::*;
-    use crate::setup::Test;
 
     #[test]
     fn a_choice_becomes_a_regex_and_a_style_becomes_a_note() {

@@ -4,7 +4,7 @@ use railmask_engine::Source;
 use railmask_engine::wire::{Chat, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
 
 use super::{Server, changed_settings, json, json_array, json_object, quoted, style_options};
-use crate::text::{compact_json, pretty_json, string_len};
+use crate::json::{compact_json, pretty_json, string_len};
 
 /// The fields that OpenAI's client knows. It takes all others as `extra_body`.
 const STANDARD: [&str; 15] = [

@@ -1,14 +1,20 @@
 //! What the worker does: it holds the engine and the vocabulary, and answers the page's [`Question`]s.
 //!
-//! A question carries all that it is about, and the inspector keeps nothing but caches and the vocabulary. That is why
+//! A question carries all that it is about, and the inspector keeps nothing but caches and the vocabularies. That is why
 //! the page can end a runaway compile by replacing the worker.
 
+mod attempt;
+mod compare;
 mod questions;
+mod quiz;
 
 use std::collections::BTreeMap;
 
+pub use attempt::{Attempt, Condition};
+pub use compare::{Compare, Side};
 pub use questions::*;
-use railmask_engine::wire::{Bytes, Composition, ModelInfo, Request, Token};
+pub use quiz::{Choice, Form, Predict, Quiz};
+use railmask_engine::wire::{Bytes, Composition, Header, ModelInfo, Request, Token};
 use railmask_engine::{
     Cause, CompileError, Constraint, Guide, Location, Rejection, Source, Style, StyleOption, TokenId, TokenKind,
     Vocabulary,
@@ -28,6 +34,11 @@ impl Rules {
     pub fn new(request: &Request, composition: Composition) -> Self {
         let Request { constraint, documents, style, .. } = request;
         Self { source: constraint.clone(), documents: documents.clone(), style: style.clone(), composition }
+    }
+
+    /// Those that a trace was made under.
+    pub fn of(header: &Header) -> Self {
+        Self::new(&header.request, header.composition.clone())
     }
 
     fn compile(&self) -> Result<Compiled, CompileError> {
@@ -111,23 +122,44 @@ struct Compiled {
     guide: Option<Guide>,
 }
 
+/// The two places for a vocabulary. All is computed with the first; the second is only compared with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    First,
+    Second,
+}
+
 /// The engine and a vocabulary.
 pub struct Inspector {
     vocabulary: Vocabulary,
     hash: String,
     /// The latest last. Two are in use at a time: the editor's, and the one that a trace was made under.
     compiled: Vec<Compiled>,
+    second: Option<Box<Inspector>>,
 }
 
 impl Inspector {
     pub fn new(vocabulary: Vocabulary) -> Self {
-        Self { hash: format!("{:016x}", vocabulary.fingerprint()), vocabulary, compiled: Vec::new() }
+        Self { hash: format!("{:016x}", vocabulary.fingerprint()), vocabulary, compiled: Vec::new(), second: None }
     }
 
     /// With a token for each byte, which serves until a real vocabulary is loaded.
     pub fn of_bytes() -> Result<Self, String> {
         let bytes = (0..=u8::MAX).map(|byte| (vec![byte], TokenKind::Ordinary));
         Vocabulary::new(bytes.chain([(b"<end>".to_vec(), TokenKind::End)])).map(Self::new).map_err(message)
+    }
+
+    /// Puts another inspector's vocabulary in a slot.
+    pub fn replace(&mut self, slot: Slot, other: Self) {
+        match slot {
+            Slot::First => *self = Self { second: self.second.take(), ..other },
+            Slot::Second => self.second = Some(Box::new(other)),
+        }
+    }
+
+    fn second(&mut self) -> Result<&mut Self, String> {
+        let second = self.second.take().map_or_else(|| Self::of_bytes().map(Box::new), Ok)?;
+        Ok(self.second.insert(second))
     }
 
     /// The vocabulary, as a trace describes it.
@@ -192,6 +224,10 @@ impl Inspector {
         let mut mask = vec![0; self.vocabulary.mask_words()];
         self.guide_at(scene)?.fill_mask(&mut mask).map_err(message)?;
         Ok(mask)
+    }
+
+    fn allowed(&mut self, scene: &Scene) -> Result<usize, String> {
+        Ok(self.mask(scene)?.iter().map(|word| word.count_ones() as usize).sum())
     }
 
     /// Why a token may not follow the first `steps` tokens, which are `offset` bytes. A trace of another vocabulary is

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Inspector, Probe, Reason, Rules, Scene, message};
 use crate::automaton::{self, Picture};
+use crate::text::without_final_line_breaks;
 
 /// A message from the page to the worker.
 pub trait Question: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -18,7 +19,8 @@ pub trait Question: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sy
     fn answer(self, inspector: &mut Inspector) -> Result<Self::Answer, String>;
 }
 
-/// The name of the one message that is not a [`Question`]: it carries a file, and replaces the vocabulary.
+/// The name of the one message that is not a [`Question`]: it carries a file, or none for the single bytes, then
+/// the end tokens, and whether it is for the second slot.
 pub const LOAD_VOCABULARY: &str = "vocabulary";
 
 /// Does it compile? The answer is the warnings, or the error.
@@ -50,6 +52,8 @@ pub struct Verdict {
     /// Where the path leaves the constraint.
     pub failure: Option<Reason>,
     pub complete: bool,
+    /// It fails, but would be whole and valid without the line breaks at its end.
+    pub matches_trimmed: bool,
     /// The steps that the constraint forces.
     pub forced: Vec<usize>,
 }
@@ -60,7 +64,10 @@ impl Question for Check {
 
     fn answer(self, inspector: &mut Inspector) -> Result<Verdict, String> {
         let Scene { rules, output } = &self.scene;
-        let position = inspector.constraint(rules)?.position(&output.text.0);
+        let constraint = inspector.constraint(rules)?;
+        let position = constraint.position(&output.text.0);
+        let trimmed = str::from_utf8(&output.text.0).map(without_final_line_breaks);
+        let matches_trimmed = position.is_err() && trimmed.is_ok_and(|text| constraint.check(text.as_bytes()).is_ok());
         let mut forced = Vec::new();
         if self.find_forced && output.vocabulary == inspector.hash {
             let guide = inspector.guide(rules, &[])?;
@@ -81,7 +88,7 @@ impl Question for Check {
             }
         }
         let complete = position.as_ref().is_ok_and(|position| position.complete);
-        Ok(Verdict { failure: position.err().map(Reason::from), complete, forced })
+        Ok(Verdict { failure: position.err().map(Reason::from), complete, matches_trimmed, forced })
     }
 }
 
@@ -108,7 +115,7 @@ impl Question for Inspect {
     fn answer(self, inspector: &mut Inspector) -> Result<Inspection, String> {
         let Scene { rules, output } = &self.scene;
         let position = inspector.constraint(rules)?.position(&output.text.0).map_err(message)?;
-        let allowed = inspector.mask(&self.scene).map(|mask| mask.iter().map(|word| word.count_ones() as usize).sum());
+        let allowed = inspector.allowed(&self.scene);
         let mut masked = Vec::new();
         for probe in &self.probes {
             let reason = inspector.judge(&self.scene, output.ids.len(), output.text.0.len(), probe)?;

@@ -4,16 +4,20 @@
 //! engine, for the constraint as it stands in the editor, so an edit shows at once what it does to the path.
 
 use leptos::prelude::*;
+use railmask_course::{Catalogue, Tab};
 use railmask_engine::Location;
 use railmask_engine::wire::{Header, Request, Step, Trace};
-use railmask_web::inspector::{Check, Compile, Inspect, Reason, Rules, Scene};
+use railmask_web::address::View;
+use railmask_web::inspector::{Check, Compile, Inspect, Reason, Rules, Scene, Slot};
 use railmask_web::paths::{Branch, BranchId, Origin, Paths};
 use railmask_web::setup::Setup;
 
 use crate::engine::{self, Watch};
-use crate::live::RunState;
+use crate::keeping::Work;
+use crate::lesson::Sitting;
 use crate::runner::Runner;
-use crate::vocabulary::Loaded;
+use crate::runs::RunState;
+use crate::vocabulary::{BYTES, Loaded, Loading};
 
 /// There is one, and it lives as long as the page.
 pub type App = &'static State;
@@ -31,10 +35,18 @@ pub struct Signals {
     pub runs: RwSignal<Vec<(BranchId, RunState)>>,
     pub runner: RwSignal<Runner>,
     pub vocabulary: RwSignal<Loaded>,
-    /// Whether the user brought the vocabulary, so that the runner's must not replace it.
+    /// The one that it is compared with. It has no hash until it is first needed.
+    pub second_vocabulary: RwSignal<Loaded>,
+    /// Whether the user chose the vocabulary, so that the page must not replace it.
     pub own_vocabulary: RwSignal<bool>,
-    /// The name of the vocabulary that is being loaded.
-    pub loading: RwSignal<Option<String>>,
+    loading: [RwSignal<Option<Loading>>; 2],
+    pub catalogue: RwSignal<Catalogue>,
+    pub view: RwSignal<View>,
+    pub tab: RwSignal<Tab>,
+    /// The lesson that is being taken.
+    pub sitting: RwSignal<Option<Sitting>>,
+    /// The user's own work, while a lesson has the playground.
+    pub aside: RwSignal<Option<Work>>,
     pub notice: RwSignal<Option<Notice>>,
     /// The keyword under the pointer's reason.
     pub pointed: RwSignal<Option<Location>>,
@@ -66,6 +78,8 @@ pub struct State {
     pub inspection: Watch<Inspect>,
     /// Whether the selected path's masks were those of another constraint than the editor's.
     pub edited: Memo<bool>,
+    /// How much of the path can be shown, while a lesson waits for a prediction.
+    pub shown_tokens: Memo<Option<usize>>,
 }
 
 impl std::ops::Deref for State {
@@ -98,6 +112,23 @@ impl Signals {
             Some(branch) => look(branch),
             None => look(&Branch { id: 0, origin: Origin::Manual, parent: None, trace: Trace::new(Header::default()) }),
         }
+    }
+
+    /// The selected path, to be saved or linked. A manual one belongs to whatever is in the editor.
+    pub fn selected_trace(&self) -> Trace {
+        let (origin, mut trace) = self.branch(|branch| (branch.origin, branch.trace.clone()));
+        if origin == Origin::Manual {
+            trace.header.request = self.request(Clone::clone);
+        }
+        trace
+    }
+
+    pub fn loaded(&self, slot: Slot) -> RwSignal<Loaded> {
+        [self.vocabulary, self.second_vocabulary][slot as usize]
+    }
+
+    pub fn loading(&self, slot: Slot) -> RwSignal<Option<Loading>> {
+        self.loading[slot as usize]
     }
 
     pub fn request<T>(&self, look: impl FnOnce(&Request) -> T) -> T {
@@ -157,7 +188,7 @@ impl State {
     pub fn start() -> App {
         let signals: &'static Signals = Box::leak(Box::default());
         engine::start(|bytes| match bytes {
-            Ok(info) => signals.vocabulary.set(Loaded::bytes(info)),
+            Ok(info) => signals.vocabulary.set(Loaded { name: BYTES.into(), info }),
             Err(cause) => signals.fail(railmask_web::text::sentence(&cause)),
         });
         let vocabulary_hash = Memo::new(|_| signals.vocabulary.read().info.vocabulary_hash.clone());
@@ -173,11 +204,9 @@ impl State {
             now.flatten().or_else(|| before?.clone())
         });
         let edited = Memo::new(move |_| {
-            let recorded = |Branch { trace: Trace { header, .. }, .. }: &Branch| {
-                Rules::new(&header.request, header.composition.clone())
-            };
             signals.branch(|branch| {
-                branch.origin != Origin::Manual && accepted.read().as_ref().is_some_and(|now| *now != recorded(branch))
+                branch.origin != Origin::Manual
+                    && accepted.read().as_ref().is_some_and(|now| *now != Rules::of(&branch.trace.header))
             })
         });
 
@@ -214,6 +243,8 @@ impl State {
             })
         });
 
+        let shown_tokens = Memo::new(|_| signals.sitting.read().as_ref()?.shown_tokens());
+
         let signals = *signals;
         Box::leak(Box::new(Self {
             signals,
@@ -228,6 +259,7 @@ impl State {
             failure,
             inspection,
             edited,
+            shown_tokens,
         }))
     }
 

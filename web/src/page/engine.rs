@@ -7,14 +7,17 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use js_sys::{Array, Date};
+use js_sys::{Array, Date, Promise};
 use leptos::prelude::*;
 use railmask_engine::TokenId;
 use railmask_engine::wire::ModelInfo;
-use railmask_web::inspector::{Compile, LOAD_VOCABULARY, Question};
+use railmask_web::inspector::{Compile, LOAD_VOCABULARY, Question, Slot};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, MessageEvent, Worker};
+
+use crate::host;
 
 /// How long a question may take, in milliseconds.
 const PATIENCE: f64 = 20_000.0;
@@ -33,8 +36,8 @@ struct Client {
     /// The job that the worker has, and since when.
     current: Option<(Job, f64)>,
     waiting: VecDeque<Job>,
-    /// What gives a new worker the vocabulary.
-    vocabulary: Option<Array>,
+    /// What gives a new worker the vocabulary of each slot.
+    vocabularies: [Option<Array>; 2],
     /// Why no worker can be started.
     broken: Option<String>,
 }
@@ -56,7 +59,7 @@ pub fn start(ready: impl FnOnce(Result<ModelInfo, String>) + 'static) {
 }
 
 fn spawn(ready: Box<dyn FnOnce(Result<JsValue, String>)>) {
-    let worker = Worker::new("./start-worker.js").ok();
+    let worker = host::start_worker(wasm_bindgen::module()).ok();
     if let Some(worker) = &worker {
         let on_message = Closure::<dyn Fn(MessageEvent)>::new(|event: MessageEvent| finish(Ok(event.data())));
         let on_error =
@@ -81,10 +84,11 @@ fn replace(cause: &str) {
         spawn(Box::new(drop));
         CLIENT.with_borrow_mut(|client| {
             // Taken, so that a vocabulary that cannot be loaded again is not tried for ever.
-            if let Some(message) = client.vocabulary.take() {
+            for (slot, message) in std::mem::take(&mut client.vocabularies).into_iter().enumerate() {
+                let Some(message) = message else { continue };
                 let again = message.clone();
                 let done = move |answer: Result<_, _>| {
-                    CLIENT.with_borrow_mut(|client| client.vocabulary = answer.ok().and(Some(again)))
+                    CLIENT.with_borrow_mut(|client| client.vocabularies[slot] = answer.ok().and(Some(again)))
                 };
                 client.waiting.push_front(Job { message, patience: f64::INFINITY, done: Box::new(done) });
             }
@@ -133,26 +137,42 @@ pub fn hurry() {
     });
 }
 
-/// Gives the worker a `tokenizer.json` or a GGUF file. `done` also gets the part of the file that matters.
-pub fn load_vocabulary(file: Blob, ends: &[TokenId], done: impl FnOnce(Result<(ModelInfo, Blob), String>) + 'static) {
-    let ends = serde_wasm_bindgen::to_value(ends).unwrap_or_default();
-    let message = move |file: &Blob| Array::of3(&LOAD_VOCABULARY.into(), file, &ends);
-    submit(Job {
-        message: message(&file),
-        patience: f64::INFINITY,
-        done: Box::new(move |answer| {
-            done(decode(answer).map(|(info, read)| {
-                let header = file.slice_with_f64_and_f64(0.0, read).unwrap_or(file);
-                CLIENT.with_borrow_mut(|client| client.vocabulary = Some(message(&header)));
-                (info, header)
-            }));
-        }),
+/// Sends a message, and waits for what the worker says.
+async fn exchange(message: Array, patience: f64) -> Result<JsValue, String> {
+    let answered = Promise::new(&mut |resolve, reject| {
+        let done = move |answer: Result<JsValue, String>| {
+            let _ = match answer {
+                Ok(answer) => resolve.call1(&JsValue::NULL, &answer),
+                Err(cause) => reject.call1(&JsValue::NULL, &cause.into()),
+            };
+        };
+        submit(Job { message: message.clone(), patience, done: Box::new(done) });
     });
+    JsFuture::from(answered).await.map_err(|cause| cause.as_string().unwrap_or_default())
+}
+
+/// Gives the worker a `tokenizer.json` or a GGUF file, or with none the single bytes. Also returns the part of the file
+/// that matters.
+pub async fn load_vocabulary(slot: Slot, file: Option<Blob>, ends: &[TokenId]) -> Result<(ModelInfo, JsValue), String> {
+    let ends = serde_wasm_bindgen::to_value(ends).unwrap_or_default();
+    let message = |file: &JsValue| Array::of4(&LOAD_VOCABULARY.into(), file, &ends, &(slot == Slot::Second).into());
+    let (info, read) = decode(exchange(message(&file.clone().into()), f64::INFINITY).await)?;
+    let header = file.and_then(|file| file.slice_with_i32_and_i32(0, read).ok()).into();
+    CLIENT.with_borrow_mut(|client| client.vocabularies[slot as usize] = Some(message(&header)));
+    Ok((info, header))
+}
+
+fn message_of<Q: Question>(question: &Q) -> Array {
+    Array::of2(&Q::NAME.into(), &serde_wasm_bindgen::to_value(question).unwrap_or_default())
 }
 
 pub fn ask<Q: Question>(question: &Q, done: impl FnOnce(Result<Q::Answer, String>) + 'static) {
-    let message = Array::of2(&Q::NAME.into(), &serde_wasm_bindgen::to_value(question).unwrap_or_default());
-    submit(Job { message, patience: PATIENCE, done: Box::new(|answer| done(decode(answer))) });
+    submit(Job { message: message_of(question), patience: PATIENCE, done: Box::new(|answer| done(decode(answer))) });
+}
+
+/// The same as [`ask`], to be awaited.
+pub async fn answer<Q: Question>(question: Q) -> Result<Q::Answer, String> {
+    decode(exchange(message_of(&question), PATIENCE).await)
 }
 
 /// The latest answer to a question that changes.

@@ -5,11 +5,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use leptos::prelude::{TimeoutHandle, document, set_timeout, set_timeout_with_handle, window};
+use railmask_web::address::View;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Blob, BlobPropertyBag, HtmlElement, Request, Response, Url};
+use web_sys::{
+    Blob, BlobPropertyBag, HtmlElement, Request, Response, ScrollIntoViewOptions, ScrollLogicalPosition, Url, Worker,
+};
 
-#[wasm_bindgen(raw_module = "./host.js")]
+#[wasm_bindgen(js_namespace = host)]
 extern "C" {
     #[derive(Clone)]
     pub type Editor;
@@ -30,6 +33,14 @@ extern "C" {
     pub async fn recall(key: &str) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch)]
     pub async fn keep(key: &str, value: JsValue) -> Result<JsValue, JsValue>;
+
+    #[wasm_bindgen(catch, js_name = startWorker)]
+    pub fn start_worker(module: JsValue) -> Result<Worker, JsValue>;
+
+    #[wasm_bindgen(catch)]
+    async fn unpack(file: &Blob) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(catch)]
+    async fn receive(response: &Response, size: usize, progress: &JsValue) -> Result<JsValue, JsValue>;
 }
 
 /// What a JavaScript exception says.
@@ -50,13 +61,31 @@ pub async fn text_of(response: Response) -> Result<String, String> {
     Ok(JsFuture::from(response.text().map_err(describe)?).await.map_err(describe)?.as_string().unwrap_or_default())
 }
 
-/// The text of a successful reply.
-pub async fn fetch_text(path: &str, key: Option<&str>) -> Result<String, String> {
+async fn fetch_ok(path: &str, key: Option<&str>) -> Result<Response, String> {
     let response = fetch(path, key).await?;
-    if !response.ok() {
-        return Err(format!("the server answered {}", response.status()));
-    }
-    text_of(response).await
+    if response.ok() { Ok(response) } else { Err(format!("the server answered {}", response.status())) }
+}
+
+/// The text of a successful reply.
+pub async fn fetch_text(path: &str) -> Result<String, String> {
+    text_of(fetch_ok(path, None).await?).await
+}
+
+/// A large file, unpacked. `progress` gets the share of its `size` that has arrived; 0 leaves the size to the server.
+pub async fn fetch_file(
+    path: &str,
+    size: usize,
+    key: Option<String>,
+    progress: impl Fn(f32) + 'static,
+) -> Result<Blob, String> {
+    let progress = Closure::<dyn Fn(f32)>::new(progress);
+    let response = fetch_ok(path, key.as_deref()).await?;
+    receive(&response, size, progress.as_ref()).await.map(JsCast::unchecked_into).map_err(describe)
+}
+
+/// The file itself, unless it is gzipped.
+pub async fn unpacked(file: Blob) -> Result<Blob, String> {
+    unpack(&file).await.map(JsCast::unchecked_into).map_err(describe)
 }
 
 pub async fn bytes_of(blob: &Blob) -> Result<Vec<u8>, String> {
@@ -90,10 +119,46 @@ pub async fn copy(text: &str) -> bool {
     window().is_secure_context() && JsFuture::from(window().navigator().clipboard().write_text(text)).await.is_ok()
 }
 
-/// The page's address without its fragment.
+/// The page's address without its query and its fragment.
 pub fn address() -> String {
     let href = window().location().href().unwrap_or_default();
-    href.split('#').next().unwrap_or_default().to_owned()
+    href.split(['?', '#']).next().unwrap_or_default().to_owned()
+}
+
+pub fn fragment() -> String {
+    window().location().hash().unwrap_or_default()
+}
+
+/// Changes the address in place, with no event and no entry in the history.
+pub fn rewrite_address(view: View, fragment: &str) {
+    let address = format!("{}{}{fragment}", address(), view.query());
+    let _ = window().history().and_then(|history| history.replace_state_with_url(&JsValue::NULL, "", Some(&address)));
+}
+
+/// Sets or removes an attribute of the root element, for the style sheet to see.
+pub fn mark_page(name: &str, value: Option<&str>) {
+    let _ = document().document_element().map(|root| match value {
+        Some(value) => root.set_attribute(name, value),
+        None => root.remove_attribute(name),
+    });
+}
+
+/// Scrolls as little as brings an element into view.
+pub fn scroll_to(selector: &str) {
+    if let Ok(Some(element)) = document().query_selector(selector) {
+        let options = ScrollIntoViewOptions::new();
+        options.set_block(ScrollLogicalPosition::Nearest);
+        element.scroll_into_view_with_scroll_into_view_options(&options);
+    }
+}
+
+/// A small setting that all tabs share. A browser may refuse to keep it.
+pub fn local(key: &str) -> Option<String> {
+    window().local_storage().ok()??.get_item(key).ok()?
+}
+
+pub fn set_local(key: &str, value: &str) {
+    window().local_storage().ok().flatten().map(|storage| storage.set_item(key, value));
 }
 
 pub fn random_seed() -> u32 {

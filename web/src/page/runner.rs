@@ -13,7 +13,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{MessageEvent, Url, WebSocket};
 
 use crate::app::App;
-use crate::{host, live, vocabulary};
+use crate::{host, runs, vocabulary};
 
 const KEY_ITEM: &str = "railmask.key";
 const RETRY: Duration = Duration::from_secs(1);
@@ -95,6 +95,9 @@ pub async fn keep_connected(app: App) {
 
 /// Returns when there is no connection, or no longer one.
 async fn attempt(app: App) -> Runner {
+    if app.catalogue.read().exported {
+        return Runner::Absent;
+    }
     let Ok(response) = host::fetch(HEALTH_PATH, None).await else { return Runner::Lost };
     let Ok(health) = serde_json::from_str::<Health>(&host::text_of(response).await.unwrap_or_default()) else {
         return if *app.runner.read() == Runner::Unknown { Runner::Absent } else { Runner::Lost };
@@ -117,7 +120,7 @@ async fn attempt(app: App) -> Runner {
         SOCKET.set(None);
     }
     for (run, _) in app.runs.get() {
-        live::finish(app, run, None);
+        runs::finish(app, run, None);
     }
     Runner::Lost
 }
@@ -134,7 +137,7 @@ fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
                 app.runner.set(Runner::Connected(model));
                 vocabulary::follow_runner(app);
             }
-            Ok(message) => live::receive(app, message),
+            Ok(message) => runs::receive(app, message),
             Err(error) => {
                 app.fail(format!("The runner sent something that this page cannot read ({error}). Reload it."))
             }

@@ -6,12 +6,12 @@ use railmask_engine::wire::{Candidate, Step};
 use railmask_web::inspector::Reason;
 use railmask_web::text::{percent, visible};
 
+use super::reasons::{pointing, reason};
 use super::widgets::{
-    Button, all, bar, chip, group, keyed, live_text, named_group, nothing, paragraph, pointing, reason, span,
-    subheading,
+    Button, all, bar, chip, group, keyed, live_text, named_group, nothing, paragraph, span, subheading,
 };
 use crate::app::App;
-use crate::live as runs;
+use crate::runs;
 
 #[derive(Clone, PartialEq)]
 struct Row {
@@ -29,10 +29,7 @@ pub fn view(app: App) -> AnyView {
     });
     let after = move |rows: Option<Vec<Row>>| match rows {
         Some(rows) => list(app, rows),
-        None => paragraph(
-            "faint",
-            "The model has not been run under this constraint, so there are no figures. Let it go on from here to get them.",
-        ),
+        None => paragraph("faint", "The model has not been run under this constraint, so there are no figures."),
     };
     all([group(
         "candidates",

@@ -5,7 +5,8 @@ use railmask_web::diagnosis::{Finding, diagnose, moments};
 use railmask_web::inspector::{Explain, Rules, Scene};
 use railmask_web::paths::Origin;
 
-use super::widgets::{Button, all, fix_button, group, keyed, nothing, paragraph, place, pointing, subheading};
+use super::reasons::{fix_button, place, pointing};
+use super::widgets::{Button, all, group, keyed, nothing, paragraph, subheading};
 use crate::app::App;
 use crate::engine::Watch;
 
@@ -13,11 +14,7 @@ use crate::engine::Watch;
 pub fn findings(app: App) -> Memo<Vec<Finding>> {
     let explained = Watch::new(app.vocabulary_hash, move || {
         app.branch(|branch| {
-            let header = &branch.trace.header;
-            let scene = Scene {
-                rules: Rules::new(&header.request, header.composition.clone()),
-                output: branch.output(usize::MAX),
-            };
+            let scene = Scene { rules: Rules::of(&branch.trace.header), output: branch.output(usize::MAX) };
             Some(Explain { scene, moments: moments(branch) }).filter(|question| !question.moments.is_empty())
         })
     });

@@ -3,19 +3,22 @@
 use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use railmask_course::{Example, ListedLesson};
 use railmask_engine::wire::{ClientMessage, RecentRequest};
+use railmask_web::address::View;
 use railmask_web::text::{counted, sentence};
 
+use super::vocabularies;
 use super::widgets::{
-    Button, Entry, Icon, all, copy_button, entry, field, file_button, group, heading, keyed, listing, live, live_text,
-    nothing, paragraph, span, when,
+    Button, Entry, Icon, all, copy_button, entry, field, group, heading, keyed, listing, live, nothing, paragraph,
+    span, subheading,
 };
 use crate::app::App;
-use crate::opening::{self, Example};
-use crate::{live as runs, runner, vocabulary};
+use crate::{host, lesson, opening, runner, runs};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialog {
+    Lessons,
     Gallery,
     Vocabulary,
     Share,
@@ -26,6 +29,7 @@ pub enum Dialog {
 impl Dialog {
     fn title(self) -> &'static str {
         match self {
+            Self::Lessons => "Lessons",
             Self::Gallery => "Examples",
             Self::Vocabulary => "Vocabulary",
             Self::Share => "Share",
@@ -47,8 +51,9 @@ pub fn view(app: App, open: Open) -> AnyView {
     // These outlive the dialog, so that a refused replay can be corrected.
     let pasted = (RwSignal::new(String::new()), RwSignal::new(String::new()));
     let content = move |which| match which {
+        Some(Dialog::Lessons) => lessons(app, open),
         Some(Dialog::Gallery) => gallery(app, open),
-        Some(Dialog::Vocabulary) => vocabularies(app, open),
+        Some(Dialog::Vocabulary) => vocabularies::view(app, move || open.set(None)),
         Some(Dialog::Share) => share(app),
         Some(Dialog::Recent) => recent(app, open),
         Some(Dialog::Replay) => replay(app, open, pasted),
@@ -64,66 +69,62 @@ pub fn view(app: App, open: Open) -> AnyView {
     .into_any()
 }
 
-/// A list that has to be fetched.
-fn fetched<T: Clone + Send + Sync + 'static>(
-    fetch: impl Future<Output = Result<Vec<T>, String>> + 'static,
-    if_empty: &'static str,
-    draw: impl Fn(T) -> AnyView + Send + Sync + 'static,
-) -> AnyView {
-    let list = RwSignal::new(None);
-    spawn_local(async move { drop(list.try_set(Some(fetch.await))) });
-    live(move || match list.get() {
-        None => paragraph("empty", "Loading…"),
-        Some(Err(cause)) => paragraph("remark bad", sentence(&cause)),
-        Some(Ok(items)) if items.is_empty() => paragraph("empty", if_empty),
-        Some(Ok(items)) => group("tiles", items.into_iter().map(&draw)),
+/// A button that closes the dialog, and then opens something.
+fn tile(open: Open, parts: impl IntoIterator<Item = AnyView>, then: impl Fn() + 'static) -> AnyView {
+    Button::with(all(parts)).class("tile").does(move || {
+        open.set(None);
+        then();
     })
 }
 
-fn gallery(app: App, open: Open) -> AnyView {
-    let tile = move |example: Example| {
-        Button::with(all([span("strong", example.title.as_str()), span("faint", example.summary.as_str())]))
-            .class("tile")
-            .does(move || {
-                open.set(None);
-                spawn_local(opening::open_example(app, example.clone()));
-            })
+fn lessons(app: App, open: Open) -> AnyView {
+    let tile = move |(index, ListedLesson { id, title, summary }): (usize, ListedLesson)| {
+        let done = if lesson::is_finished(&id) { span("good", "✓ Finished") } else { nothing() };
+        let parts = [span("strong", format!("{}. {title}", index + 1)), span("faint", summary), done];
+        tile(open, parts, move || spawn_local(lesson::start(app, id.clone(), 0)))
     };
     all([
-        paragraph("faint", "Each has a constraint, a prompt, tests and a run recorded from a real model."),
-        fetched(opening::gallery(), "There are none.", tile),
+        paragraph(
+            "faint",
+            "Each takes a few minutes. Your own work is set aside meanwhile, and comes back afterwards.",
+        ),
+        group("tiles", app.catalogue.get().lessons.into_iter().enumerate().map(tile)),
     ])
 }
 
-fn vocabularies(app: App, open: Open) -> AnyView {
-    let loaded = live_text(move || {
-        let loaded = app.vocabulary.read();
-        format!("{}, {}", loaded.name, counted(loaded.info.vocabulary_size as usize, "token"))
-    });
-    let back = move || {
-        Button::new("Forget this file").does(move || {
-            open.set(None);
-            vocabulary::forget(app);
-        })
+fn gallery(app: App, open: Open) -> AnyView {
+    let tile = move |Example { id, title, summary, .. }| {
+        let parts = [span("strong", title), span("faint", summary)];
+        tile(open, parts, move || spawn_local(opening::open_example(app, id.clone(), None)))
     };
     all([
-        group("strong", [loaded]),
-        paragraph(
-            "faint",
-            "Masks are computed for this vocabulary. To use another, open a tokenizer.json or a GGUF model, or drop it on the page. Only the header of a model is read, and the file stays on this computer.",
-        ),
-        group(
-            "actions",
-            [
-                file_button(app, "Open a vocabulary", move || open.set(None)),
-                when(move || app.own_vocabulary.get(), back),
-            ],
-        ),
+        paragraph("faint", "Each opens a constraint, a prompt and a recorded run."),
+        group("tiles", app.catalogue.get().examples.into_iter().map(tile)),
     ])
 }
 
 fn share(app: App) -> AnyView {
-    let (link, whole) = opening::permalink(app);
+    let (fragment, whole) = opening::permalink(app);
+    let copyable = |name, text: String| {
+        all([
+            group(
+                "title",
+                [
+                    subheading(name),
+                    copy_button({
+                        let text = text.clone();
+                        move || text.clone()
+                    }),
+                ],
+            ),
+            listing(name, text.into_any()),
+        ])
+    };
+    let link = |view: View| format!("{}{}{fragment}", host::address(), view.query());
+    let frame = || {
+        let source = link(View::Embed).replace('&', "&amp;");
+        format!(r#"<iframe src="{source}" title="Railmask" width="100%" height="640"></iframe>"#)
+    };
     all([
         paragraph(
             "faint",
@@ -137,8 +138,9 @@ fn share(app: App) -> AnyView {
                 "This path is too long for its probabilities to fit, so the link has only its tokens. Save the trace to share them all.",
             )
         },
-        listing("Link", link.clone().into_any()),
-        group("actions", [copy_button(move || link.clone())]),
+        copyable("Link", link(View::Full)),
+        // The runner forbids frames around its page.
+        if app.catalogue.read().exported { copyable("In a course page", frame()) } else { nothing() },
     ])
 }
 
@@ -151,14 +153,19 @@ fn recent(app: App, open: Open) -> AnyView {
             counted(tokens as usize, "token"),
             if constrained { "constrained" } else { "unconstrained" }
         );
-        Button::with(all([span("strong", prompt), span("mono", output), span("faint", facts)])).class("tile").does(
-            move || {
-                open.set(None);
-                runs::replay(app, |run| ClientMessage::ReplayRecent { run, id: id.clone() });
-            },
-        )
+        let parts = [span("strong", prompt), span("mono", output), span("faint", facts)];
+        tile(open, parts, move || runs::replay(app, |run| ClientMessage::ReplayRecent { run, id: id.clone() }))
     };
-    fetched(runner::recent_requests(), "The runner's HTTP API has answered no request yet.", tile)
+    let list = RwSignal::new(None);
+    spawn_local(async move { drop(list.try_set(Some(runner::recent_requests().await))) });
+    live(move || match list.get() {
+        None => paragraph("empty", "Loading…"),
+        Some(Err(cause)) => paragraph("remark bad", sentence(&cause)),
+        Some(Ok(requests)) if requests.is_empty() => {
+            paragraph("empty", "The runner's HTTP API has answered no request yet.")
+        }
+        Some(Ok(requests)) => group("tiles", requests.into_iter().map(tile)),
+    })
 }
 
 fn replay(app: App, open: Open, (body, output): (RwSignal<String>, RwSignal<String>)) -> AnyView {

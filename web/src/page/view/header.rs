@@ -1,34 +1,50 @@
 //! The bar along the top.
 
 use leptos::prelude::*;
+use railmask_web::address::View;
+use railmask_web::inspector::Slot;
 use railmask_web::text::grouped;
 
 use super::dialogs::Dialog;
+use super::vocabularies;
 use super::widgets::{Button, Icon, all, group, live, live_text, span};
 use crate::app::App;
-use crate::opening;
 use crate::runner::Runner;
+use crate::{files, host};
 
 const THEME: &str = "railmask.theme";
 
 pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
+    let title = view! { <h1><img src="icon.svg" alt="" />"Railmask"</h1> };
+    if app.view.get_untracked() == View::Embed {
+        let link = view! { <a class="link" target="_blank" href=host::address() + &host::fragment()>"Open in the playground"</a> };
+        return view! { <header>{title}{group("status", [vocabularies::progress(app, Slot::First), link.into_any()])}</header> }.into_any();
+    }
+    let presenting = move || app.view.get() == View::Present;
+    let present = move || {
+        app.view.set(if presenting() { View::Full } else { View::Present });
+        host::rewrite_address(app.view.get(), &host::fragment());
+    };
     let show = move |which| move || dialog.set(Some(which));
-    let vocabulary = live_text(move || match app.loading.get() {
-        Some(_) => "Loading the vocabulary…".into(),
+    let vocabulary = live_text(move || match *app.loading(Slot::First).read() {
+        Some(_) => "Loading…".into(),
         None => format!("{} tokens", grouped(app.vocabulary.read().info.vocabulary_size as usize)),
     });
     let tool = |icon, text| Button::new(text).after(icon).class("button quiet tool");
     let saveable = move || app.branch(|branch| !branch.trace.steps.is_empty() || branch.trace.end.is_some());
     view! {
         <header>
-            <h1><img src="icon.svg" alt="" />"Railmask"</h1>
+            {title}
+            {tool(Icon::Lessons, "Lessons").does(show(Dialog::Lessons))}
             {tool(Icon::Gallery, "Examples").does(show(Dialog::Gallery))}
             {group("status", [
                 live(move || runner(&app.runner.read())),
                 Button::with(all([span("faint", "Vocabulary "), vocabulary])).class("button quiet vocabulary").does(show(Dialog::Vocabulary)),
+                vocabularies::progress(app, Slot::First),
             ])}
+            {tool(Icon::Present, "Present").class("button quiet tool present").pressed(presenting).does(present)}
             {tool(Icon::Link, "Share").does(show(Dialog::Share))}
-            {tool(Icon::Save, "Save trace").enabled(saveable).does(move || opening::save_trace(app))}
+            {tool(Icon::Save, "Save trace").enabled(saveable).does(move || files::save_trace(app))}
             {theme()}
         </header>
     }
@@ -56,18 +72,14 @@ fn runner(runner: &Runner) -> AnyView {
 
 /// The page follows the system until this is pressed.
 fn theme() -> AnyView {
-    let storage = || window().local_storage().ok().flatten();
-    let apply = |theme: &str| drop(document().document_element().map(|root| root.set_attribute("data-theme", theme)));
-    if let Some(theme) = storage().and_then(|storage| storage.get_item(THEME).ok()?) {
-        apply(&theme);
-    }
+    host::mark_page("data-theme", host::local(THEME).as_deref());
     Button::icon(Icon::Theme, "Switch between light and dark").does(move || {
         let dark = match document().document_element().and_then(|root| root.get_attribute("data-theme")) {
             Some(theme) => theme == "dark",
             None => matches!(window().match_media("(prefers-color-scheme: dark)"), Ok(Some(query)) if query.matches()),
         };
         let theme = if dark { "light" } else { "dark" };
-        apply(theme);
-        storage().map(|storage| storage.set_item(THEME, theme));
+        host::mark_page("data-theme", Some(theme));
+        host::set_local(THEME, theme);
     })
 }

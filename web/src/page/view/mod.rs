@@ -3,34 +3,50 @@
 mod automaton;
 mod branches;
 mod candidates;
+mod chart;
+mod chips;
 mod code;
+mod compare;
 mod constraint;
 mod diagnosis;
 mod dialogs;
+mod editor;
 mod header;
+mod lesson;
+mod mask;
 mod path;
 mod prompt;
+mod reasons;
+mod sampling;
 mod step;
+mod style;
 mod tabs;
+mod task;
 mod tests;
 mod tokens;
 mod toolbar;
+mod vocabularies;
 mod widgets;
 
 use leptos::ev;
 use leptos::prelude::*;
 use wasm_bindgen::JsCast;
-use widgets::{Button, Icon, group, live, nothing, span, when};
+use widgets::{Button, Icon, group, keyed, live, nothing, span, when};
 
 use crate::app::{App, Notice};
-use crate::live::{self as runs, Opening};
+use crate::host;
+use crate::runs::{self, FirstStep};
 
 pub fn page(app: App) -> AnyView {
     window_event_listener(ev::keydown, move |event| shortcut(app, &event));
+    Effect::new(move || host::mark_page("data-view", app.view.get().name()));
     let dialog = RwSignal::new(None);
     let workspace = move || {
-        let inputs = group("inputs", [constraint::view(app), prompt::view(app)]);
-        let details = group("details", [step::view(app), tabs::view(app)]);
+        let inputs =
+            group("inputs", [lesson::view(app), constraint::view(app), prompt::view(app), sampling::view(app)]);
+        // Each step of a lesson starts with empty search boxes.
+        let staged = move || Some(app.sitting.read().as_ref()?.staged.as_ref()?.branch.id);
+        let details = keyed(staged, move |_| group("details", [step::view(app), tabs::view(app)]));
         view! { <main>{inputs}{group("outputs", [toolbar::view(app, dialog), path::view(app), details])}</main> }
             .into_any()
     };
@@ -58,7 +74,7 @@ fn shortcut(app: App, event: &ev::KeyboardEvent) {
     let plain = !(command || typing || event.alt_key() || event.shift_key());
     match event.key().as_str() {
         _ if event.default_prevented() || within("dialog") => return,
-        "Enter" if command && !app.is_broken() => runs::run(app, Opening::default()),
+        "Enter" if command && !app.is_broken() => runs::run(app, FirstStep::default()),
         "Escape" => runs::stop(app),
         "ArrowLeft" if plain => app.step_by(-1),
         "ArrowRight" if plain => app.step_by(1),

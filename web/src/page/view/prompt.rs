@@ -1,14 +1,14 @@
-//! The prompt and the sampling settings.
+//! The prompt.
 
 use leptos::prelude::*;
-use railmask_engine::wire::{Message, Prompt, Request, Role, Settings};
+use railmask_engine::wire::{Message, Prompt, Request, Role};
 use railmask_web::text::counted;
 
+use super::sampling::flag;
 use super::widgets::{
     Button, Entry, Icon, all, checkbox, entry, field, group, heading, keyed, nothing, paragraph, region,
 };
 use crate::app::App;
-use crate::host;
 
 /// What decides which text boxes there are.
 #[derive(Clone, PartialEq)]
@@ -29,129 +29,11 @@ pub fn view(app: App) -> AnyView {
             Prompt::Tokens(tokens) => Shape::Tokens(tokens.len()),
         })
     };
-    let flag = move |name, field: fn(&mut Settings) -> &mut bool| {
-        let checked = Signal::derive(move || app.request(|request| *field(&mut request.settings.clone())));
-        checkbox(name, checked, move |on| app.edit(|request| *field(&mut request.settings) = on))
-    };
     let raw = Signal::derive(move || !matches!(shape(), Shape::Chat { .. }));
-    let seed = Button::icon(Icon::Dice, "Another seed")
-        .does(move || app.edit(|request| request.settings.seed = Some(host::random_seed().into())));
-    all([
-        region(
-            "pane prompt",
-            "Prompt",
-            [
-                group(
-                    "title",
-                    [heading("Prompt"), checkbox("Raw, with no chat template", raw, move |raw| set_raw(app, raw))],
-                ),
-                keyed(shape, move |shape| messages(app, shape)),
-                flag("Show the model the constraint", |settings| &mut settings.schema_in_prompt),
-            ],
-        ),
-        region(
-            "pane sampling",
-            "Sampling",
-            [
-                group("title", [heading("Sampling")]),
-                group(
-                    "fields",
-                    [
-                        number(
-                            app,
-                            "Temperature",
-                            "",
-                            |s| s.temperature.to_string(),
-                            |s, text| amount(text, f32::MAX).map(|value| s.temperature = value),
-                        ),
-                        number(
-                            app,
-                            "Top-k",
-                            "",
-                            |s| s.top_k.to_string(),
-                            |s, text| text.parse().ok().map(|value| s.top_k = value),
-                        ),
-                        number(
-                            app,
-                            "Top-p",
-                            "",
-                            |s| s.top_p.to_string(),
-                            |s, text| amount(text, 1.0).map(|value| s.top_p = value),
-                        ),
-                        number(
-                            app,
-                            "Min-p",
-                            "",
-                            |s| s.min_p.to_string(),
-                            |s, text| amount(text, 1.0).map(|value| s.min_p = value),
-                        ),
-                        number(
-                            app,
-                            "Max tokens",
-                            "no limit",
-                            |s| shown(s.max_tokens),
-                            |s, text| optional(text).map(|value| s.max_tokens = value),
-                        ),
-                        group(
-                            "seed",
-                            [
-                                number(
-                                    app,
-                                    "Seed",
-                                    "random",
-                                    |s| shown(s.seed),
-                                    |s, text| optional(text).map(|value| s.seed = value),
-                                ),
-                                seed,
-                            ],
-                        ),
-                    ],
-                ),
-                group(
-                    "flags",
-                    [
-                        flag("Finish within the limit", |settings| &mut settings.budget),
-                        flag("Write forced tokens at once", |settings| &mut settings.forced_tokens),
-                    ],
-                ),
-            ],
-        ),
-    ])
-}
-
-fn amount(text: &str, most: f32) -> Option<f32> {
-    text.parse().ok().filter(|value| (0.0..=most).contains(value))
-}
-
-fn optional<T: std::str::FromStr>(text: &str) -> Option<Option<T>> {
-    if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) }
-}
-
-fn shown(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-/// A setting. What is not a value of it is marked, and put right when the box is left.
-fn number(
-    app: App,
-    name: &'static str,
-    hint: &'static str,
-    get: fn(&Settings) -> String,
-    set: fn(&mut Settings, &str) -> Option<()>,
-) -> AnyView {
-    let (typing, wrong) = (RwSignal::new(None), RwSignal::new(false));
-    let input = move |event| {
-        let text = event_target_value(&event);
-        app.edit(|request| wrong.set(set(&mut request.settings, text.trim()).is_none()));
-        typing.set(Some(text));
-    };
-    let leave = move |_| {
-        typing.try_set(None);
-        wrong.try_set(false);
-    };
-    let value = move || typing.get().unwrap_or_else(|| app.request(|request| get(&request.settings)));
-    let invalid = move || wrong.get().then_some("true");
-    field(name, view! { <input inputmode="decimal" placeholder=hint prop:value=value aria-invalid=invalid on:input=input on:blur=leave /> }.into_any())
+    let title =
+        group("title", [heading("Prompt"), checkbox("Raw, with no chat template", raw, move |raw| set_raw(app, raw))]);
+    let shown = flag(app, "Show the model the constraint", |settings| &mut settings.schema_in_prompt);
+    region("pane prompt", "Prompt", [title, keyed(shape, move |shape| messages(app, shape)), shown])
 }
 
 fn set_raw(app: App, raw: bool) {

@@ -5,18 +5,18 @@ use leptos::prelude::*;
 use railmask_engine::Counter;
 use railmask_engine::wire::{Step, StepKind};
 use railmask_web::inspector::{Inspection, WhyNot};
-use railmask_web::paths::{Branch, Origin};
-use railmask_web::text::{grouped, percent, sentence};
+use railmask_web::paths::{Branch, Origin, word_for};
+use railmask_web::text::{grouped, percent, quoted, sentence};
 
+use super::reasons::reason;
 use super::widgets::{
-    Button, Entry, Icon, all, chip, entry, group, keyed, live, live_text, nothing, paragraph, reason, region, span,
-    when,
+    Button, Entry, Icon, all, chip, entry, group, keyed, live, live_text, nothing, paragraph, region, span, when,
 };
-use super::{candidates, path, tokens};
+use super::{candidates, chips, tokens};
 use crate::app::App;
 use crate::engine::Watch;
-use crate::live as runs;
 use crate::manual;
+use crate::runs;
 
 pub fn view(app: App) -> AnyView {
     let has_odds = move || app.current.read().as_ref().is_some_and(|step| step.odds.is_some());
@@ -88,7 +88,7 @@ fn title(app: App) -> AnyView {
 }
 
 fn taken(app: App, step: &Step) -> AnyView {
-    let kind = path::kind_of(app, app.cursor.get(), step);
+    let kind = chips::kind_of(app, app.cursor.get(), step);
     let story = match kind {
         StepKind::Forced => "forced",
         _ if step.chosen && step.odds.is_none() => "written by hand",
@@ -97,7 +97,7 @@ fn taken(app: App, step: &Step) -> AnyView {
         StepKind::Overruled => "overruled",
         StepKind::Steered => "steered by the budget",
     };
-    all([html::span().class(path::mark(kind)).child(chip("chip", &step.token)).into_any(), span("story", story)])
+    all([html::span().class(word_for(kind)).child(chip("chip", &step.token)).into_any(), span("story", story)])
 }
 
 fn fact(name: impl Into<String>, value: AnyView) -> AnyView {
@@ -131,8 +131,8 @@ fn facts(app: App, state: (Option<Inspection>, Option<String>)) -> AnyView {
         // A trace knows the count for its own vocabulary, even when that is not the one loaded.
         let recorded =
             app.current.read().as_ref().and_then(|step| step.odds.as_ref()).map(|odds| odds.allowed as usize);
-        let recorded =
-            recorded.filter(|_| hash != app.vocabulary_hash.get() && !app.edited.get() && !app.own_vocabulary.get());
+        let insisted = app.edited.get() || app.own_vocabulary.get() || app.sitting.read().is_some();
+        let recorded = recorded.filter(|_| hash != app.vocabulary_hash.get() && !insisted);
         match recorded
             .map(|count| (count, size))
             .ok_or(())
@@ -160,7 +160,7 @@ fn facts(app: App, state: (Option<Inspection>, Option<String>)) -> AnyView {
     let facts = all([fact("Allowed", allowed), removed, place, all(position.counters.iter().take(2).map(counter))]);
     all([
         html::dl().class("facts").child(facts).into_any(),
-        group("expected", [span("faint", "May come next: "), span("", expected.join("; "))]),
+        group("expected", [span("faint", "May come next: "), span("", quoted(&expected.join("; ")))]),
     ])
 }
 

@@ -1,6 +1,7 @@
 //! The tabs beside the step. Only the open one asks the engine anything, apart from the counts on two of them.
 
 use leptos::prelude::*;
+use railmask_course::Tab;
 use railmask_web::paths::{Branch, Origin};
 use railmask_web::text::counted;
 
@@ -8,21 +9,11 @@ use super::widgets::{
     Button, all, copy_button, group, keyed, listing, live, live_text, named_group, nothing, paragraph, region, span,
     subheading,
 };
-use super::{automaton, code, diagnosis, tests, tokens};
+use super::{automaton, code, compare, diagnosis, tests, tokens};
 use crate::app::App;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Tab {
-    Diagnosis,
-    Automaton,
-    Tokens,
-    Tests,
-    Text,
-    Code,
-}
-
 pub fn view(app: App) -> AnyView {
-    let open = RwSignal::new(Tab::Diagnosis);
+    let open = app.tab;
     let (findings, results) = (diagnosis::findings(app), tests::results(app));
     let count = |count: usize, class| if count == 0 { nothing() } else { span(class, count.to_string()) };
     let tab = move |tab, name, count| {
@@ -35,6 +26,7 @@ pub fn view(app: App) -> AnyView {
         tab(Tab::Diagnosis, "Diagnosis", live(move || count(findings.read().len(), "count"))),
         tab(Tab::Automaton, "Automaton", nothing()),
         tab(Tab::Tokens, "Tokens", nothing()),
+        tab(Tab::Compare, "Compare", nothing()),
         tab(Tab::Tests, "Tests", live(move || count(tests::failing(app, results), "count bad"))),
         tab(Tab::Text, "Text", nothing()),
         tab(Tab::Code, "Code", nothing()),
@@ -43,6 +35,7 @@ pub fn view(app: App) -> AnyView {
         Tab::Diagnosis => diagnosis::view(app, findings),
         Tab::Automaton => automaton::view(app),
         Tab::Tokens => tokens::tab(app),
+        Tab::Compare => compare::view(app),
         Tab::Tests => tests::view(app, results),
         Tab::Text => text(app),
         Tab::Code => code::view(app),

@@ -2,12 +2,13 @@
 
 use leptos::html;
 use leptos::prelude::*;
+use railmask_course::Test;
 use railmask_web::export::case_file;
 use railmask_web::inspector::{Reason, RunTests};
 use railmask_web::paths::Branch;
-use railmask_web::setup::Test;
 
-use super::widgets::{Button, Entry, Icon, all, entry, group, keyed, live, nothing, paragraph, reason, span, switch};
+use super::reasons::reason;
+use super::widgets::{Button, Entry, Icon, all, entry, group, keyed, live, nothing, paragraph, span, switch};
 use crate::app::App;
 use crate::engine::Watch;
 use crate::host;

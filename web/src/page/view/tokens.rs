@@ -1,20 +1,17 @@
 //! The vocabulary at the selected step: which tokens are allowed, and which are masked.
 
-use leptos::html;
 use leptos::prelude::*;
 use railmask_engine::wire::Token;
 use railmask_web::inspector::{Found, Mask, Search, WhyMasked};
 use railmask_web::text::{counted, grouped, sentence, visible};
-use wasm_bindgen::{Clamped, JsCast, JsValue};
-use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ImageData};
 
+use super::reasons::reason;
 use super::widgets::{
-    Button, Entry, all, chip, entry, group, keyed, live, live_text, named_group, nothing, paragraph, reason, spelling,
-    switch,
+    Button, Entry, all, chip, entry, group, keyed, live, live_text, named_group, nothing, paragraph, spelling, switch,
 };
 use crate::app::App;
 use crate::engine::Watch;
-use crate::live as runs;
+use crate::runs;
 
 /// How many tokens are listed at first, and how many more on request.
 const PAGE: usize = 120;
@@ -32,7 +29,7 @@ pub fn tab(app: App) -> AnyView {
         move || allowed.get(),
         move |side| allowed.set(side),
     );
-    all([picture(app), list(app, "Search the vocabulary", allowed, sides)])
+    all([figure(app), list(app, "Search the vocabulary", allowed, sides)])
 }
 
 fn list(app: App, name: &'static str, allowed: RwSignal<bool>, sides: AnyView) -> AnyView {
@@ -54,7 +51,10 @@ fn list(app: App, name: &'static str, allowed: RwSignal<bool>, sides: AnyView) -
             let button =
                 Button::with(spelling(&token)).name(format!("{} (token {})", visible(&token.bytes.0), token.id));
             button.class(if allowed { "chip" } else { "chip struck" }).does(move || match allowed {
-                true => runs::pick(app, &token, &app.vocabulary_hash.get()),
+                true => {
+                    runs::pick(app, &token, &app.vocabulary_hash.get());
+                    text.set(String::new());
+                }
                 false => asked.set(Some(token.clone())),
             })
         };
@@ -79,43 +79,14 @@ fn list(app: App, name: &'static str, allowed: RwSignal<bool>, sides: AnyView) -
     all([group("search", [sides, search, group("total", [total])]), explanation, keyed(move || found.get(), cloud)])
 }
 
-/// The whole mask, a dot for each token.
-fn picture(app: App) -> AnyView {
-    let canvas = NodeRef::<html::Canvas>::new();
+fn figure(app: App) -> AnyView {
     let mask = Watch::new(app.vocabulary_hash, move || app.scene.get().map(Mask));
-    Effect::new(move || {
-        if let Some(canvas) = canvas.get() {
-            let _ = paint(&canvas, &mask.get().unwrap_or_default());
-        }
-    });
+    let picture = super::mask::picture(Signal::derive(move || mask.get().unwrap_or_default()));
     let caption = live_text(move || {
-        format!("The vocabulary of {}, a dot for each token. The allowed ones are lit.", app.vocabulary.read().name)
+        format!(
+            "The vocabulary of {}, a dot for each token in the order of their ids. The allowed ones are lit.",
+            app.vocabulary.read().name
+        )
     });
-    view! { <figure class="mask"><canvas node_ref=canvas aria-hidden="true" /><figcaption>{caption}</figcaption></figure> }.into_any()
-}
-
-fn paint(canvas: &HtmlCanvasElement, mask: &[u32]) -> Result<(), JsValue> {
-    /// Shows against the light and the dark background.
-    const LIT: [u8; 4] = [99, 120, 245, 255];
-    /// With fewer allowed tokens than this, each gets a blot that can be seen from the back of a room.
-    const FEW: u32 = 400;
-    let tokens = mask.len() * 32;
-    let width = (tokens * 6).isqrt().max(1);
-    let height = tokens.div_ceil(width).max(1);
-    let reach = if mask.iter().map(|word| word.count_ones()).sum::<u32>() < FEW { width / 250 } else { 0 };
-    let mut pixels = vec![[0; 4]; width * height];
-    for token in (0..tokens).filter(|token| mask[token / 32] >> (token % 32) & 1 == 1) {
-        let (x, y) = (token % width, token / width);
-        for row in pixels.chunks_mut(width).take(y + reach + 1).skip(y.saturating_sub(reach)) {
-            row[x.saturating_sub(reach)..width.min(x + reach + 1)].fill(LIT);
-        }
-    }
-    canvas.set_width(width as u32);
-    canvas.set_height(height as u32);
-    let context: CanvasRenderingContext2d = canvas.get_context("2d")?.ok_or(JsValue::NULL)?.unchecked_into();
-    context.put_image_data(
-        &ImageData::new_with_u8_clamped_array(Clamped(pixels.as_flattened()), width as u32)?,
-        0.0,
-        0.0,
-    )
+    view! { <figure>{picture}<figcaption>{caption}</figcaption></figure> }.into_any()
 }

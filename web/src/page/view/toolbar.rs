@@ -9,9 +9,9 @@ use super::widgets::{
     Button, Icon, all, file_button, group, icon, keyed, live, nothing, paragraph, region, span, switch,
 };
 use crate::app::App;
-use crate::live::{self as runs, Opening, RunState};
-use crate::manual;
 use crate::runner::{self, Runner};
+use crate::runs::{self, FirstStep, RunState};
+use crate::{files, manual};
 
 pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
     let modes = [(Origin::Manual, "Manual"), (Origin::Live, "Live"), (Origin::Recorded, "Recorded")];
@@ -71,7 +71,7 @@ fn live_tools(app: App) -> AnyView {
             .after(Icon::Play)
             .class("button primary")
             .enabled(ready)
-            .does(move || runs::run(app, Opening::default())),
+            .does(move || runs::run(app, FirstStep::default())),
         Button::with(pause)
             .class("button steady")
             .enabled(move || resumable() || state() == Some(RunState::Running))
@@ -93,7 +93,7 @@ fn recorded_tools(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
     let opens =
         move |text, which| Button::new(text).enabled(move || connected(app)).does(move || dialog.set(Some(which)));
     all([
-        file_button(app, "Open a trace", || {}),
+        file_button("Open a trace", move |file| files::open(app, file)),
         opens("Recent requests", Dialog::Recent),
         opens("Replay from another server", Dialog::Replay),
         keyed(move || app.runner.get(), |runner| if runner == Runner::Absent { nothing() } else { trouble(runner) }),

@@ -3,14 +3,10 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos::{ev, html};
-use railmask_engine::Location;
 use railmask_engine::wire::Token;
-use railmask_web::diagnosis::Fix;
-use railmask_web::inspector::Reason;
-use railmask_web::text::{Piece, pieces, sentence};
+use railmask_web::text::{Piece, literals, pieces};
 
-use crate::app::App;
-use crate::{host, opening};
+use crate::host;
 
 /// A part of the page that is drawn again when what it reads changes.
 pub fn live(draw: impl Fn() -> AnyView + Send + Sync + 'static) -> AnyView {
@@ -58,6 +54,13 @@ pub fn paragraph(class: &'static str, text: impl Into<String>) -> AnyView {
     html::p().class(class).child(text.into()).into_any()
 }
 
+/// A lesson's text. An empty line starts a paragraph, and backticks set a piece of output apart. Nothing else is markup.
+pub fn prose(class: &'static str, text: &str) -> AnyView {
+    let run = |(literal, text): (bool, &str)| if literal { span("literal", text) } else { text.to_owned().into_any() };
+    let paragraph = |text| html::p().child(all(literals(text).into_iter().map(run))).into_any();
+    group(class, text.split("\n\n").filter(|text| !text.is_empty()).map(paragraph))
+}
+
 pub fn group(class: &'static str, parts: impl IntoIterator<Item = AnyView>) -> AnyView {
     html::div().class(class).child(all(parts)).into_any()
 }
@@ -79,6 +82,8 @@ pub enum Icon {
     Save,
     Open,
     Gallery,
+    Lessons,
+    Present,
 }
 
 pub fn icon(icon: Icon) -> AnyView {
@@ -98,6 +103,8 @@ pub fn icon(icon: Icon) -> AnyView {
         Icon::Save => "M8 2v8M5 7l3 3 3-3M3 13.5h10",
         Icon::Open => "M2 3.5h4L7.5 5H14v7.5H2z",
         Icon::Gallery => "M2.5 2.5h4v4h-4zM9.5 2.5h4v4h-4zM2.5 9.5h4v4h-4zM9.5 9.5h4v4h-4z",
+        Icon::Lessons => "M8 4.5C6.5 3.2 4.5 3 2 3v9c2.5 0 4.5.2 6 1.5 1.5-1.3 3.5-1.5 6-1.5V3c-2.5 0-4.5.2-6 1.5v9",
+        Icon::Present => "M2 3h12v8H2zM8 11v3M5.5 14h5",
     };
     view! { <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=outline /></svg> }.into_any()
 }
@@ -274,16 +281,12 @@ pub fn copy_button(text: impl Fn() -> String + 'static) -> AnyView {
     })
 }
 
-/// Opens the file that the user picks, whatever it holds.
-pub fn file_button(app: App, text: &'static str, then: impl Fn() + 'static) -> AnyView {
-    let then: Box<dyn Fn()> = Box::new(then);
+pub fn file_button(text: &'static str, picked: impl Fn(web_sys::File) + 'static) -> AnyView {
+    let picked: Box<dyn Fn(web_sys::File)> = Box::new(picked);
     let open = move |event| {
         let input: web_sys::HtmlInputElement = event_target(&event);
-        if let Some(file) = input.files().and_then(|files| files.get(0)) {
-            spawn_local(opening::open_file(app, file));
-        }
+        input.files().and_then(|files| files.get(0)).map(&picked);
         input.set_value("");
-        then();
     };
     view! { <label class="button">{icon(Icon::Open)}{text}<input type="file" class="unseen" on:change=open /></label> }
         .into_any()
@@ -309,51 +312,4 @@ pub fn spelling(token: &Token) -> AnyView {
 
 pub fn chip(class: &'static str, token: &Token) -> AnyView {
     html::span().class(class).child(spelling(token)).into_any()
-}
-
-/// While the pointer or the focus is in this part, the editor highlights a place.
-pub fn pointing(
-    app: App,
-    class: &'static str,
-    location: Option<Location>,
-    parts: impl IntoIterator<Item = AnyView>,
-) -> AnyView {
-    let point = move |location: &Option<Location>| {
-        if *app.pointed.read() != *location {
-            app.pointed.set(location.clone());
-        }
-    };
-    let focused = location.clone();
-    html::div()
-        .class(class)
-        .on(ev::pointermove, move |_| point(&location))
-        .on(ev::pointerleave, move |_| point(&None))
-        .on(ev::focusin, move |_| point(&focused))
-        .on(ev::focusout, move |_| point(&None))
-        .child(all(parts))
-        .into_any()
-}
-
-/// A link to a place in the editor.
-pub fn place(app: App, location: &Location) -> AnyView {
-    let location = location.clone();
-    Button::new(format!("line {}", location.line)).class("link").does(move || app.revealed.set(Some(location.clone())))
-}
-
-pub fn fix_button(app: App, class: &'static str, fix: Fix) -> AnyView {
-    let applied = move || app.request(|request| fix.is_applied(request));
-    Button::with(live_text(move || if applied() { "Done: run it again".into() } else { fix.label() }))
-        .class(class)
-        .enabled(move || !applied())
-        .does(move || app.edit(|request| fix.apply(request)))
-}
-
-/// Why something is not allowed, with the way to its keyword or the switch of its style option.
-pub fn reason(app: App, reason: &Reason) -> AnyView {
-    let way = match (&reason.location, reason.option) {
-        (_, Some(option)) => fix_button(app, "link", Fix::Widen(option)),
-        (Some(location), _) => place(app, location),
-        _ => nothing(),
-    };
-    pointing(app, "reason", reason.location.clone(), [(sentence(&reason.message) + " ").into_any(), way])
 }

@@ -1,12 +1,11 @@
 //! The worker: it takes `[name, question]`, and posts the answer. Its first message only says that it is ready.
 
-use railmask_engine::wire::ModelInfo;
 use railmask_engine::{TokenId, Vocabulary};
+use railmask_web::files::decode;
 use railmask_web::inspector::{
-    Check, Compile, Draw, Explain, Extend, Inspect, Inspector, LOAD_VOCABULARY, Mask, Question, RunTests, Search,
-    WhyMasked, WhyNot,
+    Attempt, Check, Compare, Compile, Draw, Explain, Extend, Inspect, Inspector, LOAD_VOCABULARY, Mask, Predict,
+    Question, RunTests, Search, Slot, WhyMasked, WhyNot,
 };
-use railmask_web::text::decode_file;
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::{Blob, DedicatedWorkerGlobalScope, MessageEvent};
@@ -24,16 +23,14 @@ extern "C" {
     fn read(this: &FileReaderSync, blob: &Blob) -> Result<js_sys::ArrayBuffer, JsValue>;
 }
 
-fn main() -> Result<(), String> {
-    std::panic::set_hook(Box::new(|panic| web_sys::console::error_1(&panic.to_string().into())));
-    let mut inspector = Inspector::of_bytes()?;
+pub fn run() {
+    let mut inspector = Inspector::of_bytes().expect_throw("the single bytes are a vocabulary");
     let ready = encode(Ok(inspector.describe()));
     let on_message = Closure::<dyn FnMut(MessageEvent)>::new(move |event: MessageEvent| {
         post(&respond(&mut inspector, &event.data().unchecked_into()));
     });
     scope().set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
     post(&ready);
-    Ok(())
 }
 
 fn scope() -> DedicatedWorkerGlobalScope {
@@ -57,6 +54,9 @@ fn respond(inspector: &mut Inspector, message: &js_sys::Array) -> JsValue {
     }
     let (name, body) = (message.get(0).as_string().unwrap_or_default(), message.get(1));
     match name.as_str() {
+        Attempt::NAME => answer::<Attempt>(inspector, body),
+        Compare::NAME => answer::<Compare>(inspector, body),
+        Predict::NAME => answer::<Predict>(inspector, body),
         Check::NAME => answer::<Check>(inspector, body),
         Compile::NAME => answer::<Compile>(inspector, body),
         Draw::NAME => answer::<Draw>(inspector, body),
@@ -70,14 +70,23 @@ fn respond(inspector: &mut Inspector, message: &js_sys::Array) -> JsValue {
         WhyNot::NAME => answer::<WhyNot>(inspector, body),
         LOAD_VOCABULARY => {
             let ends: Vec<TokenId> = serde_wasm_bindgen::from_value(message.get(2)).unwrap_or_default();
-            encode(load(inspector, &body.unchecked_into(), &ends))
+            let slot = if message.get(3).is_truthy() { Slot::Second } else { Slot::First };
+            let loaded = match body.dyn_into() {
+                Ok(file) => load(&file, &ends),
+                Err(_) => Inspector::of_bytes().map(|bytes| (bytes, 0)),
+            };
+            encode(loaded.map(|(loaded, read)| {
+                let info = loaded.describe();
+                inspector.replace(slot, loaded);
+                (info, read as u32)
+            }))
         }
         _ => encode(Err::<(), _>(format!("the worker does not know the question {name:?}: reload the page"))),
     }
 }
 
-/// Replaces the vocabulary, unless the file is no good. Also says how many of the file's bytes it took.
-fn load(inspector: &mut Inspector, file: &Blob, ends: &[TokenId]) -> Result<(ModelInfo, f64), String> {
+/// Reads a vocabulary, and says how many of the file's bytes it took.
+fn load(file: &Blob, ends: &[TokenId]) -> Result<(Inspector, usize), String> {
     let read = |len: usize| {
         let buffer = file.slice_with_f64_and_f64(0.0, len as f64).and_then(|part| FileReaderSync::new().read(&part));
         buffer
@@ -85,7 +94,7 @@ fn load(inspector: &mut Inspector, file: &Blob, ends: &[TokenId]) -> Result<(Mod
             .map_err(|_| "the file could not be read".to_owned())
     };
     let mut bytes = read(FIRST_READ)?;
-    let vocabulary = if bytes.starts_with(b"GGUF") {
+    let (taken, vocabulary) = if bytes.starts_with(b"GGUF") {
         while let Err(error) = Vocabulary::gguf_header_len(&bytes)
             && let Some(needed) = error.needs_bytes()
             && needed as f64 <= file.size()
@@ -93,14 +102,13 @@ fn load(inspector: &mut Inspector, file: &Blob, ends: &[TokenId]) -> Result<(Mod
         {
             bytes = read(needed.max(bytes.len() * 2))?;
         }
-        Vocabulary::from_gguf(&bytes)
+        (bytes.len(), Vocabulary::from_gguf(&bytes))
     } else if file.size() > LARGEST_READ as f64 {
-        return Err("it is not a GGUF file, and too large for a tokenizer.json".into());
+        return Err("it is not a GGUF file, and a tokenizer.json can have 256 MiB at most".into());
     } else {
         bytes = read(LARGEST_READ)?;
-        Vocabulary::from_tokenizer_json(decode_file(&bytes).ok_or("it is neither a GGUF file nor text")?.as_bytes())
+        (bytes.len(), Vocabulary::from_tokenizer_json(decode(bytes)?.as_bytes()))
     };
     let vocabulary = vocabulary.and_then(|read| if ends.is_empty() { Ok(read) } else { read.with_end_tokens(ends) });
-    *inspector = Inspector::new(vocabulary.map_err(|error| error.to_string())?);
-    Ok((inspector.describe(), bytes.len() as f64))
+    Ok((Inspector::new(vocabulary.map_err(|error| error.to_string())?), taken))
 }

@@ -20,7 +20,7 @@ pub enum RunState {
 
 /// How a run begins.
 #[derive(Clone, Copy, Default)]
-pub struct Opening {
+pub struct FirstStep {
     /// The first token, in place of the sampler's.
     pub token: Option<TokenId>,
     /// Take one step and wait.
@@ -32,10 +32,10 @@ fn header(app: App, request: Request) -> Option<Header> {
 }
 
 /// Runs the editor's request from its first token.
-pub fn run(app: App, opening: Opening) {
+pub fn run(app: App, first: FirstStep) {
     if let Some(header) = header(app, app.request(Clone::clone)) {
         let id = app.paths.write().add(Origin::Live, None, Trace::new(header));
-        start(app, id, opening);
+        start(app, id, first);
         app.select(id, None);
     }
 }
@@ -45,7 +45,7 @@ pub fn run_unconstrained(app: App) {
     if let Some(header) = header(app, app.branch(Branch::unconstrained)) {
         let id =
             app.paths.write().add(Origin::Live, Some((app.selected.get(), Link::Unconstrained)), Trace::new(header));
-        start(app, id, Opening::default());
+        start(app, id, FirstStep::default());
     }
 }
 
@@ -75,8 +75,8 @@ pub fn resume(app: App, single_step: bool) {
             set_state(app, run, Some(RunState::Running));
             runner::send(&ClientMessage::Resume { run });
         }
-        None if can_resume(app) => start(app, run, Opening { token: None, single_step }),
-        None => self::run(app, Opening { token: None, single_step }),
+        None if can_resume(app) => start(app, run, FirstStep { token: None, single_step }),
+        None => self::run(app, FirstStep { token: None, single_step }),
         Some(_) => {}
     }
 }
@@ -88,7 +88,7 @@ pub fn fork(app: App, token: Option<TokenId>) {
     let (parent, trace) =
         app.branch(|branch| ((branch.id != 0).then_some((branch.id, Link::Fork(at))), branch.fork(at, header)));
     let id = app.paths.write().add(Origin::Live, parent, trace);
-    start(app, id, Opening { token, single_step: false });
+    start(app, id, FirstStep { token, single_step: false });
     app.select(id, None);
 }
 
@@ -129,7 +129,7 @@ pub fn replay(app: App, message: impl FnOnce(BranchId) -> ClientMessage) {
     runner::send(&message(id));
 }
 
-fn start(app: App, run: BranchId, Opening { token, single_step }: Opening) {
+fn start(app: App, run: BranchId, FirstStep { token, single_step }: FirstStep) {
     let Some((request, prefix)) = app.paths.write().get_mut(run).map(|branch| {
         branch.trace.end = None;
         (Box::new(branch.trace.header.request.clone()), branch.output(usize::MAX).ids)

@@ -1,0 +1,58 @@
+//! `railmask export-site`: the playground as files, for any web server.
+
+mod folder;
+mod site;
+
+use std::path::PathBuf;
+
+use super::{Failure, terminal};
+use crate::hub;
+use site::Site;
+
+/// Write the playground, with its examples and lessons, as a static site
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  railmask export-site site
+  railmask export-site site --vocab tokenizer.json --trace week-1.trace.json --lesson week-1.lesson.json
+
+The site needs a web server and no runner. It always has the default model's vocabulary, which its recordings were made
+with. Exporting again updates it, and never changes a file that railmask did not write or that was edited since.")]
+pub(super) struct Args {
+    /// The folder to write to
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// A tokenizer.json or a GGUF file, to offer as a vocabulary; may be repeated
+    #[arg(long, value_name = "VOCAB")]
+    vocab: Vec<PathBuf>,
+    /// A trace, to add to the examples; may be repeated. A first visit opens the first
+    #[arg(long, value_name = "FILE")]
+    trace: Vec<PathBuf>,
+    /// A lesson, to add to the lessons; may be repeated
+    #[arg(long, value_name = "FILE")]
+    lesson: Vec<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let mut site = Site::new()?;
+    site.add_traces(&args.trace)?;
+    args.lesson.iter().try_for_each(|path| site.add_lesson(path))?;
+    // It comes first, so that it is the one in use until a recording asks for another.
+    match hub::default_tokenizer() {
+        Ok(path) => site.add_vocabulary(&path, hub::DEFAULT_MODEL.rsplit('/').next().unwrap_or_default().into())?,
+        Err(error) if args.vocab.is_empty() => {
+            return Err(Failure::Model(format!(
+                "{error}\nhelp: with --vocab, the site can do without this vocabulary"
+            )));
+        }
+        Err(error) => terminal::log_drawn(&format!(
+            "warning: the site lacks the default model's vocabulary, so its lessons will use the first --vocab: {error}"
+        )),
+    }
+    args.vocab.iter().try_for_each(|path| site.add_vocabulary(path, site::vocabulary_name(path)))?;
+    site.missing_vocabularies().iter().for_each(|warning| terminal::log_drawn(warning));
+    let summary = site.summary();
+    folder::write(&args.folder, &site.into_files())?;
+    terminal::log_drawn(&format!("wrote {summary}; serve the folder with any web server"));
+    terminal::print(&args.folder.display().to_string())
+}

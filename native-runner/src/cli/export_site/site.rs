@@ -1,0 +1,191 @@
+//! A site in memory: the page, and what a teacher adds to it. All of it is checked before anything is written.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use railmask_course::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Recording, proofread};
+use railmask_engine::wire::{Prompt, Trace};
+use serde::Serialize;
+
+use crate::cli::terminal::printable;
+use crate::cli::{Failure, input, vocabulary_args};
+use crate::page::{self, Files};
+
+/// The characters of a prompt that an example's tile shows.
+const SUMMARY_LENGTH: usize = 120;
+const ID_LENGTH: usize = 60;
+
+pub(super) struct Site {
+    files: Files,
+    catalogue: Catalogue,
+    /// The name of each added trace, and the hash of its vocabulary.
+    recorded_with: Vec<(String, String)>,
+}
+
+impl Site {
+    /// The page as the runner serves it.
+    pub fn new() -> Result<Self, Failure> {
+        let unusable = |cause: &str| {
+            Failure::Input(format!(
+                "this railmask has no playground to export: {cause}\nhelp: `make build`, in a checkout, builds both"
+            ))
+        };
+        let files = page::contents().map_err(|cause| unusable(&cause))?;
+        let catalogue = files.get(CATALOGUE).and_then(|file| serde_json::from_slice(file).ok());
+        let catalogue = catalogue.ok_or_else(|| unusable(&format!("its page has no {CATALOGUE}")))?;
+        Ok(Self { files, catalogue: Catalogue { exported: true, ..catalogue }, recorded_with: Vec::new() })
+    }
+
+    /// Adds examples, in front of the built-in ones.
+    pub fn add_traces(&mut self, paths: &[PathBuf]) -> Result<(), Failure> {
+        for (place, path) in paths.iter().enumerate() {
+            let trace = self.read_trace(path).map_err(Failure::Input)?;
+            let title = stem(path, &[".json", ".trace"]);
+            let id = self.unused_id(&title, Example::file);
+            self.files.insert(Example::file(&id), json(&trace));
+            self.catalogue.examples.insert(place, Example { id, title, summary: summary(&trace), tests: Vec::new() });
+        }
+        Ok(())
+    }
+
+    fn read_trace(&mut self, path: &Path) -> Result<Trace, String> {
+        let text = input::read_text(path).map_err(|failure| match failure {
+            Failure::Input(message) => message,
+            _ => format!("cannot read {}", input::name(path)),
+        })?;
+        let trace = Trace::from_json(&text).map_err(|error| format!("{}: {error}", input::name(path)))?;
+        self.recorded_with.push((input::name(path), trace.header.model.vocabulary_hash.clone()));
+        Ok(trace)
+    }
+
+    /// Adds a lesson, with the traces that it names.
+    pub fn add_lesson(&mut self, path: &Path) -> Result<(), Failure> {
+        let id = self.unused_id(&stem(path, &[".json", ".lesson"]), ListedLesson::file);
+        let mut copies = BTreeMap::new();
+        let lesson = proofread(&input::read_text(path)?, |recording| match recording {
+            Recording::Example(id) => self.example(id),
+            Recording::File(file) => {
+                let trace = self.read_trace(&path.parent().unwrap_or(path).join(file))?;
+                // No id has a dot, so this name is free.
+                let name = format!("{id}.{}.trace.json", copies.len() + 1);
+                self.files.insert(ListedLesson::beside(copies.entry(file.to_owned()).or_insert(name)), json(&trace));
+                Ok(trace)
+            }
+        });
+        let mut lesson = lesson.map_err(|error| {
+            Failure::Input(format!(
+                "{}:{}:{}: {}",
+                input::name(path),
+                error.line,
+                error.column,
+                printable(&error.message)
+            ))
+        })?;
+        for file in lesson.steps.iter_mut().filter_map(|step| step.show.as_mut()?.trace.as_mut()) {
+            *file = copies[file.as_str()].clone();
+        }
+        self.files.insert(ListedLesson::file(&id), json(&lesson));
+        self.catalogue.lessons.push(ListedLesson { id, title: lesson.title, summary: lesson.summary });
+        Ok(())
+    }
+
+    fn example(&self, id: &str) -> Result<Trace, String> {
+        let file = self.files.get(&Example::file(id)).ok_or_else(|| {
+            let ids: Vec<_> = self.catalogue.examples.iter().map(|example| example.id.as_str()).collect();
+            format!("there is no example {id:?}; there are {}", ids.join(", "))
+        })?;
+        serde_json::from_slice(file).map_err(|error| error.to_string())
+    }
+
+    /// Adds a vocabulary, unless the site has one with the same tokens. Of a model, only the header is taken.
+    pub fn add_vocabulary(&mut self, path: &Path, mut name: String) -> Result<(), Failure> {
+        let (bytes, vocabulary) = vocabulary_args::read(path)?;
+        let hash = format!("{:016x}", vocabulary.fingerprint());
+        let listed = &self.catalogue.vocabularies;
+        if listed.iter().any(|listed| listed.hash == hash) {
+            return Ok(());
+        }
+        if listed.iter().any(|listed| listed.name == name) {
+            name = format!("{name} ({})", listed.len() + 1);
+        }
+        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+        let packed = packer.write_all(&bytes).and_then(|()| packer.finish()).map_err(Failure::input)?;
+        let (tokens, end_tokens) = (vocabulary.len(), vocabulary.end_tokens().to_vec());
+        let listed = ListedVocabulary { name, hash, tokens, end_tokens, bytes: packed.len() };
+        self.files.insert(listed.file(), packed.into());
+        self.catalogue.vocabularies.push(listed);
+        Ok(())
+    }
+
+    /// A warning for each added trace whose vocabulary the site lacks.
+    pub fn missing_vocabularies(&self) -> Vec<String> {
+        let lacks = |hash: &String| self.catalogue.vocabularies.iter().all(|listed| listed.hash != *hash);
+        let traces: BTreeMap<_, _> = self.recorded_with.iter().filter(|(_, hash)| lacks(hash)).cloned().collect();
+        let warn = |name: &String| {
+            format!(
+                "warning: {name} opens, but its masks will be another vocabulary's\nhelp: add its model with --vocab"
+            )
+        };
+        traces.keys().map(warn).collect()
+    }
+
+    pub fn summary(&self) -> String {
+        let Catalogue { examples, lessons, vocabularies, .. } = &self.catalogue;
+        let names: Vec<_> = vocabularies.iter().map(|listed| printable(&listed.name)).collect();
+        format!("{} examples, {} lessons and the vocabulary of {}", examples.len(), lessons.len(), names.join(", "))
+    }
+
+    pub fn into_files(mut self) -> Files {
+        self.files.insert(CATALOGUE.into(), json(&self.catalogue));
+        self.files
+    }
+
+    /// A name for addresses and files, from ASCII letters, digits and hyphens alone.
+    fn unused_id(&self, title: &str, file: fn(&str) -> String) -> String {
+        let words: Vec<_> = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let mut base = if words.is_empty() { "added".into() } else { words.join("-").to_ascii_lowercase() };
+        base.truncate(ID_LENGTH);
+        let mut id = base.clone();
+        for number in 2.. {
+            if !self.files.contains_key(&file(&id)) {
+                break;
+            }
+            id = format!("{base}-{number}");
+        }
+        id
+    }
+}
+
+fn json(value: &impl Serialize) -> Cow<'static, [u8]> {
+    serde_json::to_vec(value).unwrap_or_default().into()
+}
+
+/// A file's name without `.gz` and then these endings.
+fn stem(path: &Path, endings: &[&str]) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    [".gz"].iter().chain(endings).fold(&*name, |name, ending| name.strip_suffix(ending).unwrap_or(name)).into()
+}
+
+/// `llama3.tokenizer.json` and `llama3/tokenizer.json` are both `llama3`.
+pub(super) fn vocabulary_name(path: &Path) -> String {
+    let name = stem(path, &[".json", ".gguf", ".tokenizer", ".vocab"]);
+    let folder = path.parent().and_then(Path::file_name).filter(|_| name == "tokenizer");
+    folder.map_or(name, |folder| folder.to_string_lossy().into())
+}
+
+/// The start of what the model was asked.
+fn summary(trace: &Trace) -> String {
+    let prompt = match &trace.header.request.prompt {
+        Prompt::Chat(chat) => chat.messages.last().map_or("", |message| &message.content),
+        Prompt::Raw(text) => text,
+        Prompt::Tokens(_) => &trace.header.prompt,
+    };
+    match prompt.char_indices().nth(SUMMARY_LENGTH) {
+        Some((end, _)) => format!("{}…", &prompt[..end]),
+        None => prompt.into(),
+    }
+}

@@ -1,0 +1,112 @@
+//! What a user's file holds, and its text, however their editor or shell saved it.
+
+use crate::setup::Kind;
+
+/// How many bytes of a file [`sniff`] wants.
+pub const SNIFFED: i32 = 65_536;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    Vocabulary,
+    Constraint(Kind),
+    Lesson,
+    /// Or nothing that the page knows, which reading it as a trace will say.
+    Trace,
+}
+
+/// Tells what a file is from its name and its start. A file that only tries to be a schema counts as one, because the
+/// engine is best at saying what is wrong with it.
+pub fn sniff(name: &str, start: &[u8]) -> Content {
+    let name = name.to_ascii_lowercase();
+    let named = |endings: &[&str]| endings.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending));
+    // Dropping the zero bytes makes the ASCII of a UTF-16 file readable too.
+    let text = String::from_utf8_lossy(start).replace('\0', "");
+    let has = |keys: &[&str]| keys.iter().all(|key| text.contains(&format!("\"{key}\"")));
+    let is_object = text.trim_start_matches(|first: char| !first.is_ascii_graphic()).starts_with('{');
+    if text.starts_with("GGUF") || named(&[".gguf", "tokenizer.json"]) {
+        Content::Vocabulary
+    } else if named(&[".gbnf", ".lark"]) {
+        Content::Constraint(Kind::Grammar)
+    } else if named(&[".schema.json", ".yaml", ".yml"]) {
+        Content::Constraint(Kind::Schema)
+    } else if named(&[".trace.json"]) || has(&["version", "header", "vocabulary_hash"]) {
+        Content::Trace
+    } else if has(&["added_tokens"]) || has(&["pre_tokenizer"]) {
+        Content::Vocabulary
+    } else if named(&[".lesson.json"]) || has(&["version", "steps", "highlight", "say", "ask"]) {
+        Content::Lesson
+    } else if is_object || (named(&[".json", ".jsonc"]) && !text.trim().is_empty()) {
+        Content::Constraint(Kind::Schema)
+    } else if text.contains("::=") {
+        Content::Constraint(Kind::Grammar)
+    } else {
+        Content::Trace
+    }
+}
+
+/// The text of a file in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and with any line ends.
+pub fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    let (width, big_endian) = match bytes[..] {
+        [0xff, 0xfe, 0, 0, ..] => (4, false),
+        [0, 0, 0xfe, 0xff, ..] => (4, true),
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => (2, false),
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => (2, true),
+        _ => (1, false),
+    };
+    let units = bytes.chunks(width).map(|unit| match big_endian {
+        true => unit.iter().fold(0, |code, &byte| code << 8 | u32::from(byte)),
+        false => unit.iter().rfold(0, |code, &byte| code << 8 | u32::from(byte)),
+    });
+    let damaged = || format!("it is damaged UTF-{}", 8 * width);
+    let text = match width {
+        _ if !bytes.len().is_multiple_of(width) => return Err(damaged()),
+        4 => units.map(char::from_u32).collect::<Option<String>>().ok_or_else(damaged)?,
+        2 => char::decode_utf16(units.map(|unit| unit as u16)).collect::<Result<_, _>>().map_err(|_| damaged())?,
+        _ => String::from_utf8(bytes).map_err(|error| {
+            let (good, bad) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
+            let line = good.iter().filter(|&&byte| byte == b'\n').count() + 1;
+            format!("it is not UTF-8 text: line {line} has the byte {:#04X}", bad[0])
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_read_as_people_save_them() {
+        for bytes in [
+            &b"a\xc3\xa9\r\n"[..],
+            b"\xef\xbb\xbfa\xc3\xa9\n",
+            b"\xff\xfea\0\xe9\0\n\0",
+            b"\xfe\xff\0a\0\xe9\0\n",
+            b"a\0\xe9\0\r\0\n\0",
+            b"\0a\0\xe9\0\n",
+            b"\xff\xfe\0\0a\0\0\0\xe9\0\0\0\n\0\0\0",
+            b"\0\0\xfe\xff\0\0\0a\0\0\0\xe9\0\0\0\n",
+        ] {
+            assert_eq!(decode(bytes.into()).as_deref(), Ok("aé\n"));
+        }
+        assert_eq!(decode(b"a\n\xe9".into()).unwrap_err(), "it is not UTF-8 text: line 2 has the byte 0xE9");
+        assert_eq!(decode(b"\xff\xfea\0\n".into()).unwrap_err(), "it is damaged UTF-16");
+    }
+
+    #[test]
+    fn a_file_is_known_by_what_it_holds_where_its_name_says_little() {
+        for (name, start, content) in [
+            ("model.bin", "GGUF", Content::Vocabulary),
+            ("llama.json.gz", r#"{"added_tokens": []"#, Content::Vocabulary),
+            ("run.json", r#"{"version": 1, "header": {"model": {"vocabulary_hash""#, Content::Trace),
+            ("week1.json", r#"{"version": 1, "steps": [{"highlight": "path", "say": "", "ask""#, Content::Lesson),
+            ("schema.txt", "\u{feff} {'type': 'object'}", Content::Constraint(Kind::Schema)),
+            ("a.json", "// why\n{\"const\": 1}", Content::Constraint(Kind::Schema)),
+            ("Tokens.Schema.json", r#"{"required": ["added_tokens"]}"#, Content::Constraint(Kind::Schema)),
+            ("grammar.txt", "root ::= \"a\"", Content::Constraint(Kind::Grammar)),
+            ("notes.txt", "buy milk", Content::Trace),
+        ] {
+            assert_eq!(sniff(name, start.as_bytes()), content, "{name}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Files that the user drops or picks, and the trace that they save.
+
+use leptos::ev;
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use railmask_engine::wire::Trace;
+use railmask_web::files::{Content, SNIFFED, decode, sniff};
+use railmask_web::inspector::Slot;
+use railmask_web::setup::spread_out;
+use web_sys::File;
+
+use crate::app::App;
+use crate::{host, opening, vocabulary};
+
+const LARGEST_TEXT: f64 = (256 << 20) as f64;
+
+/// Opens dropped files from now on.
+pub fn listen(app: App) {
+    let dropped =
+        |event: &ev::DragEvent| event.data_transfer().filter(|transfer| transfer.types().includes(&"Files".into(), 0));
+    window_event_listener(ev::dragover, move |event| {
+        if dropped(&event).is_some() {
+            event.prevent_default();
+        }
+    });
+    window_event_listener(ev::drop, move |event| {
+        if let Some(files) = dropped(&event).and_then(|transfer| transfer.files()) {
+            event.prevent_default();
+            (0..files.length()).filter_map(|index| files.get(index)).for_each(|file| open(app, file));
+        }
+    });
+}
+
+/// Opens a trace, a vocabulary or a constraint, whichever the file holds.
+pub fn open(app: App, file: File) {
+    spawn_local(async move {
+        let name = file.name();
+        if let Err(cause) = try_open(app, &name, file).await {
+            app.fail(format!("{name} could not be opened: {cause}."));
+        }
+    });
+}
+
+async fn try_open(app: App, name: &str, file: File) -> Result<(), String> {
+    let file = host::unpacked(file.into()).await?;
+    let start = host::bytes_of(&file.slice_with_i32_and_i32(0, SNIFFED).map_err(host::describe)?).await?;
+    let kind = match sniff(name, &start) {
+        Content::Vocabulary => {
+            vocabulary::open(app, Slot::First, name.into(), file).await;
+            return Ok(());
+        }
+        Content::Lesson => return Err("it is a lesson, which “railmask export-site --lesson” puts on a site".into()),
+        Content::Constraint(kind) => Some(kind),
+        Content::Trace => None,
+    };
+    if file.size() > LARGEST_TEXT {
+        return Err("it is not a GGUF file, and a trace or a constraint can have 256 MiB at most".into());
+    }
+    let (text, announcement) = (decode(host::bytes_of(&file).await?)?, format!("Opened {name}."));
+    match kind {
+        Some(kind) => app.replace_setup(&announcement, |setup| {
+            setup.switch(kind);
+            setup.request.constraint = kind.source(&text);
+        }),
+        None => {
+            let mut trace = Trace::from_json(&text).map_err(|error| error.to_string())?;
+            spread_out(&mut trace.header.request);
+            opening::open_trace(app, &announcement, trace, None);
+        }
+    }
+    Ok(())
+}
+
+pub fn save_trace(app: App) {
+    let text = serde_json::to_string(&app.selected_trace()).unwrap_or_default();
+    host::download("railmask.trace.json", "application/json", &text);
+}

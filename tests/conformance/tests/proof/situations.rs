@@ -17,7 +17,7 @@ const REACHING: [&[&str]; 6] = [
     &["]]],", "}}},", "1,1,1", ",[],[]", "\":1,\"", ":1,", "111"],
     &["\"a\"", ",\"b\":", "},\"a\"", "\"\"", "],\"b\""],
     &["a\"", "b\":", "ab\""],
-    &["\":1,\"a\"", "\":1,\"\"", "\":1,\"b"],
+    &["\":1,\"a\"", "\":1,\"\"", "\":1,\"b", "b\":1,\"b\""],
     &["\"\\u0061\"", "\\u0062\""],
 ];
 
@@ -60,6 +60,7 @@ fn outputs_share_a_mask_only_where_nothing_in_reach_differs() {
         json!({"type": "object", "properties": {"a": one, "ab": number, "b": list(one.clone())}, "required": ["b"]}),
         json!({"type": "object", "properties": {"a": one, "b": one, "ab": one}, "dependentRequired": {"a": ["ab"]}}),
         list(list(list(one.clone()))),
+        json!({"type": "array", "items": {"type": "string", "minLength": 3}, "minItems": 3}),
         list(number.clone()),
         list(json!({"type": "string", "minLength": 1, "maxLength": 2})),
         list(json!({"enum": ["a", "ab", "bb", true]})),

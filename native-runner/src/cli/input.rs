@@ -25,10 +25,14 @@ pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
     })
 }
 
-/// A prompt. A raw one is as it stands. A message has LF for CRLF, and lacks the line break that ends a file.
+/// A prompt. A raw one is as it stands. A message has LF for CRLF, and no whitespace at its end.
 pub(super) fn read_prompt(path: &Path, raw: bool) -> Result<String, Failure> {
     let text = read_text(path)?;
-    Ok(if raw { text } else { text.lines().collect::<Vec<_>>().join("\n") })
+    match text.trim_end() {
+        _ if raw => Ok(text),
+        "" => Err(Failure::Input(format!("{} holds no prompt", name(path)))),
+        message => Ok(message.replace("\r\n", "\n")),
+    }
 }
 
 /// As [`read_text`], but bytes that are not UTF-8 are passed on.

@@ -73,7 +73,7 @@ fn prompts_templates_and_grammars_in_any_encoding() {
         Trace::from_json(&std::fs::read_to_string(folder.path("t.json")).unwrap()).unwrap().header.prompt
     };
     let files = [
-        ("p.txt", "aé\n\nb\n"),
+        ("p.txt", "aé\n\nb \n\n"),
         ("c.jinja", "Q:\n{{ messages[0].content }}\nA:\n"),
         ("g.gbnf", "root ::= \"é\" b\nb ::= \"b\"\n"),
     ];
@@ -81,7 +81,8 @@ fn prompts_templates_and_grammars_in_any_encoding() {
         files.iter().for_each(|(name, text)| _ = folder.write(name, &savings(text)[saving]));
         assert_eq!(prompt("--chat-template c.jinja"), "Q:\naé\n\nb\nA:");
     }
-    assert_eq!(prompt("--raw"), "aé\r\n\r\nb\r\n");
+    assert_eq!(prompt("--raw"), "aé\r\n\r\nb \r\n\r\n");
+    folder.pipe("\n", &["generate", "-m", "tiny.gguf", "-"]).exits(2).says("standard input holds no prompt");
 }
 
 #[test]

@@ -201,11 +201,12 @@ in_web() (
             conda_toolchain || fail "Rust's wasm32-unknown-unknown target is missing and could not be installed"
     fi
     if have_wasm_target; then PATH=$PATH:$CACHE/toolchain/bin; else PATH=$CACHE/toolchain/bin:$PATH; fi
-    at_least 0.21 trunk --version || cargo_install trunk "$TRUNK_VERSION"
+    # These two are slow to compile, so a ready build comes first.
+    at_least 0.21 trunk --version || conda_install programs "trunk=$TRUNK_VERSION" || cargo_install trunk "$TRUNK_VERSION"
+    # Older versions, such as Debian 12's, misread what today's Rust writes.
+    at_least 116 wasm-opt --version || conda_install programs binaryen=121 || cargo_install wasm-opt 0.116.1
     [[ $(wasm-bindgen --version 2>/dev/null) == "wasm-bindgen $WASM_BINDGEN_VERSION" ]] ||
         cargo_install wasm-bindgen-cli "$WASM_BINDGEN_VERSION"
-    # Older versions, such as Debian 12's, misread what today's Rust writes.
-    at_least 116 wasm-opt --version || cargo_install wasm-opt 0.116.1
     # web/.cargo/config.toml sets these for the browser.
     unset CARGO_TARGET_DIR RUSTFLAGS NO_COLOR
     cd web

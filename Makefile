@@ -4,7 +4,7 @@
 #   make run MODEL=owner/repo:Q4_K_M   another model; ARGS="--port 8080" goes to `railmask serve`
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
-.PHONY: run build bench bench-masks bench-serving page dist test lint test-rust test-clients test-browser test-gpu
+.PHONY: run build bench bench-masks bench-serving bench-limits fuzz page dist test lint test-rust test-clients test-browser test-gpu
 .NOTPARALLEL:
 
 export GPU MODEL
@@ -34,7 +34,10 @@ test-gpu:
 	@bash scripts/test-gpu.sh
 
 bench:
-	@bash scripts/bench.sh masks serving
+	@bash scripts/bench.sh masks serving limits
 
-bench-masks bench-serving:
+bench-masks bench-serving bench-limits:
 	@bash scripts/bench.sh $(@:bench-%=%)
+
+fuzz:
+	@bash scripts/fuzz.sh $(TARGETS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the benchmarks and the peers, and runs the parts that are named: masks, serving. It wants a quiet machine.
+# Builds the benchmarks and the peers, and runs the parts that are named: masks, serving, limits. It wants a quiet machine.
 #
 # EVERY=n runs only every nth MaskBench case, and PEERS names the peers.
 # shellcheck source=scripts/tools.sh
@@ -26,6 +26,10 @@ masks() {
 
 serving() {
     cargo bench --locked -p railmask --bench serving
+}
+
+limits() {
+    cargo bench --locked -p railmask-engine --bench limits
 }
 
 need_native_tools

@@ -14,8 +14,10 @@ lint() {
     need shellcheck shellcheck shellcheck shellcheck
     cargo fmt --all --check
     rustfmt --edition 2024 --check tests/bench/*/src/main.rs
+    cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
     shellcheck --external-sources scripts/*.sh .ci/run
     cargo clippy --locked --workspace --all-targets -- -D warnings
+    cargo clippy --locked --manifest-path tests/fuzz/Cargo.toml -- -D warnings
     in_web cargo clippy --locked --profile web --features browser -- -D warnings
     in_web npm run --silent lint
     need_npm_packages tests/browser

@@ -103,14 +103,15 @@ impl Constraint {
     }
 
     /// A think block, up to four characters of whitespace, then `answer`. `open` is `None` when the chat template has
-    /// opened the block; otherwise the block is optional, and an output that starts with `open` has one, even if
-    /// `answer` could start so. See [`Guide::set_think_budget`](crate::Guide::set_think_budget).
+    /// opened the block; otherwise the block is optional. An output that starts with `open` has one, even if `answer`
+    /// could start so, unless this is itself a part of a composition.
+    /// See [`Guide::set_think_budget`](crate::Guide::set_think_budget).
     pub fn after_thinking(open: Option<&str>, close: &str, answer: Self) -> Self {
         let thought = Leaf::Thought(Self::text_until(close).machine().clone(), close.into());
         Builder::build(|builder| {
             let (thought, answer) = (builder.leaf(thought), builder.part(&answer));
             let gap = builder.lexeme(TextLexeme::from_regex(AFTER_THINKING).ok());
-            match open.map(|open| builder.opening(open)) {
+            match open.filter(|open| !open.is_empty()).map(|open| builder.opening(open)) {
                 Some(open) => builder.choice(vec![vec![answer], vec![open, thought, gap, answer]]),
                 None => builder.choice(vec![vec![thought, gap, answer]]),
             }
@@ -181,6 +182,8 @@ impl Builder {
         *self.copied.entry(grammar.identity()).or_insert_with(|| {
             let base = self.definitions.len() as SymbolId;
             self.definitions.extend(grammar.rules().definitions.iter().map(|definition| match definition {
+                // It would put an end to the other parts' readings too.
+                Definition::Terminal(Leaf::Opening(spelt)) => Definition::Terminal(Leaf::Machine(spelt.clone())),
                 Definition::Terminal(leaf) => Definition::Terminal(leaf.clone()),
                 Definition::Choice(all) => {
                     Definition::Choice(all.iter().map(|parts| parts.iter().map(|id| base + id).collect()).collect())

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 use crate::explain::WiderMachines;
 use crate::lexeme::text::TextLexeme;
+use crate::limits::Stop;
 use crate::machine::Machine;
 use crate::memo::Identity;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Style, Vocabulary, grammar, limits, schema};
@@ -88,8 +89,7 @@ impl Constraint {
         Self::compile_until(source, style, documents, &AtomicBool::new(false))
     }
 
-    /// Like [`Constraint::compile_with_documents`], but gives up soon after another thread sets `stop`. A single
-    /// pattern or regex is not interrupted, nor is a grammar outside its schemas; size limits bound their time.
+    /// Like [`Constraint::compile_with_documents`], but gives up soon after another thread sets `stop`.
     pub fn compile_until(
         source: &Source,
         style: &Style,
@@ -101,19 +101,16 @@ impl Constraint {
             let message = format!("the constraint is larger than the limit of {} MiB", limits::SOURCE_BYTES >> 20);
             return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
         }
+        let stop = Stop(stop);
         let machine = match source {
-            Source::Schema(_) | Source::JsonObject => match schema::compile(&text, documents, style, Some(stop)) {
-                Err(_) if stop.load(Ordering::Relaxed) => {
-                    return Err(CompileError::new(CompileErrorKind::Stopped, Diagnostic::new("compiling was stopped")));
-                }
-                compiled => Machine::Json(compiled?),
-            },
-            Source::Regex(regex) => Machine::text(compile_regex(regex)?),
-            Source::Choice(options) => Machine::text(compile_choice(options)?),
+            Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, stop).map(Machine::Json),
+            Source::Regex(regex) => compile_regex(regex, stop).map(Machine::text),
+            Source::Choice(options) => compile_choice(options).map(Machine::text),
             Source::Grammar(source) => {
-                Machine::Grammar(grammar::compile(grammar::Input { source, style, documents }, stop)?)
+                grammar::compile(grammar::Input { source, style, documents }, stop).map(Machine::Grammar)
             }
         };
+        let machine = machine.map_err(|error| if stop.is_set() { CompileError::stopped() } else { error })?;
         Ok(Self::new(
             machine,
             Some(Written { source: source.clone(), style: style.clone(), documents: documents.clone() }),
@@ -167,7 +164,7 @@ impl fmt::Debug for Constraint {
     }
 }
 
-fn compile_regex(regex: &str) -> Result<TextLexeme, CompileError> {
+fn compile_regex(regex: &str, stop: Stop<'_>) -> Result<TextLexeme, CompileError> {
     // `/…/i` can be read as JavaScript's literal, or as a regex for slashes. `/a/` could well be a path, so only flags
     // or anchors inside the slashes make it ambiguous enough to stop for.
     if let Some((body, flags)) = regex.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'))
@@ -186,7 +183,7 @@ fn compile_regex(regex: &str) -> Result<TextLexeme, CompileError> {
             format!("write `{prefix}{body}`; or, if the text is to begin with a slash, write `[/]` for the first");
         return Err(CompileError::new(CompileErrorKind::Malformed, diagnostic.help(help)));
     }
-    TextLexeme::from_regex(regex)
+    TextLexeme::from_regex_until(regex, stop)
 }
 
 fn compile_choice(options: &[String]) -> Result<TextLexeme, CompileError> {

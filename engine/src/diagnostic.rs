@@ -136,6 +136,10 @@ impl CompileError {
         Self { kind, diagnostic: Box::new(diagnostic), missing_document: None }
     }
 
+    pub(crate) fn stopped() -> Self {
+        Self::new(CompileErrorKind::Stopped, Diagnostic::new("compiling was stopped"))
+    }
+
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
         self.diagnostic.help = Some(help.into());
         self

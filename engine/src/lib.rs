@@ -49,6 +49,7 @@ mod store;
 mod style;
 mod vocabulary;
 #[cfg(feature = "wire")]
+#[doc(hidden)]
 pub mod wire;
 
 pub use constraint::{Constraint, Source};

@@ -1,9 +1,8 @@
 //! Schemas inside a grammar. Each is compiled from its own text, and what is said about it is moved into the grammar's.
 
-use std::sync::atomic::AtomicBool;
-
 use super::lower::Input;
 use super::syntax::{Expr, ExprKind, Grammar, Span};
+use crate::limits::Stop;
 use crate::{CompileError, Constraint, Diagnostic, Location, Source, schema};
 
 /// The text of the schema that `expr` is.
@@ -11,10 +10,10 @@ fn span(expr: &Expr) -> Option<Span> {
     if let ExprKind::Json(span) = &expr.kind { Some(span.clone()) } else { None }
 }
 
-pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: &AtomicBool) -> Result<Constraint, CompileError> {
+pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: Stop<'_>) -> Result<Constraint, CompileError> {
     let span = span(expr).unwrap_or_default();
     let schema = Source::Schema(input.source[span.clone()].into());
-    Constraint::compile_until(&schema, input.style, input.documents, stop).map_err(|mut error| {
+    Constraint::compile_until(&schema, input.style, input.documents, stop.0).map_err(|mut error| {
         shift_all(error.diagnostic_mut(), input.source, span.start);
         error
     })

@@ -12,7 +12,7 @@ use super::tree::{Node, NodeId, Tree};
 use crate::lexeme::dfa::UNBOUNDED;
 use crate::lexeme::pattern::Pattern;
 use crate::lexeme::text::TextLexeme;
-use crate::limits::{self, TooLarge};
+use crate::limits::{self, Stop, TooLarge};
 use crate::memo::Memo;
 
 /// Nodes and characters of one lexeme, written out.
@@ -132,10 +132,11 @@ pub(super) struct Fuser {
 
 impl Fuser {
     /// The lexeme for a node that [is possible](Measure::is_possible), or `None` if it matches nothing. A literal or
-    /// a class never fails.
-    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId) -> Fused {
+    /// a class fails only once `stop` is set.
+    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, stop: Stop<'_>) -> Fused {
         // Equal lexemes are one in the whole process, and so are their cached masks.
         static LEXEMES: LazyLock<Memo<Vec<u32>, (Fused, usize)>> = LazyLock::new(|| Memo::new(32 << 20));
+        stop.check()?;
         let is_leaf = tree.parts(node).is_empty();
         if !is_leaf {
             TooLarge::check(self.spent, TOTAL_WORK, "steps")?;
@@ -143,13 +144,15 @@ impl Fuser {
         let (pattern, mut key) = (pattern(tree, node), vec![is_leaf.into()]);
         write_key(&pattern, &mut key);
         let key_words = key.len();
-        let (lexeme, work) = LEXEMES.get_or(key, || {
+        let (lexeme, work) = LEXEMES.get_or_try(key, || {
             let work = if is_leaf { limits::PATTERN_WORK } else { WORK };
-            let lexeme = pattern.compile_within(work).and_then(TextLexeme::new);
+            let lexeme = pattern.compile_within(work, stop).and_then(TextLexeme::new);
+            // That a lexeme is too large is kept too, but not that it was cut short.
+            stop.check()?;
             let bytes = lexeme.iter().flatten().map(|lexeme| lexeme.band().dfa.heap_bytes()).sum::<usize>();
             let work = if lexeme.is_ok() { bytes / 4 } else { WORK };
-            ((lexeme, work), bytes + 4 * key_words)
-        });
+            Ok(((lexeme, work), bytes + 4 * key_words))
+        })?;
         self.spent += if is_leaf { 0 } else { work + key_words };
         lexeme
     }

@@ -4,11 +4,12 @@
 //! drops it. So are the usual near misses: `_` in a name, a rule that goes on over a line break, `{,n}`, `//` comments,
 //! and a backslash before any punctuation.
 
-use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Dot, Hir};
+use regex_syntax::hir::{Class, ClassUnicode, Dot, Hir};
 
 use super::rules::Rules;
 use super::scanner::{Parsed, Scanner, Warnings, is_line_break};
 use super::syntax::{Expr, ExprKind, Grammar, Rule};
+use crate::lexeme::pattern::{code_points, negate};
 
 pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
     let mut parser = Parser { scanner, rules: Rules::default(), warnings: Warnings::default() };
@@ -148,21 +149,10 @@ impl<'a> Parser<'a> {
                         .help("write `\\-` for a hyphen")
                 });
             }
-            for (low, high) in [(0, 0xD7FF), (0xE000, 0x10_FFFF)] {
-                let ends = char::from_u32(first.max(low)).zip(char::from_u32(last.min(high)));
-                ranges.extend(ends.filter(|(first, last)| first <= last).map(|(a, b)| ClassUnicodeRange::new(a, b)));
-            }
+            ranges.extend(code_points(first, last));
         }
-        let mut class = ClassUnicode::new(ranges);
-        // Negating a class that is cut at the surrogates would leave a range between its two halves.
-        if class.iter().any(|range| range.end() == '\u{D7FF}') && class.iter().any(|range| range.start() == '\u{E000}')
-        {
-            class.push(ClassUnicodeRange::new('\u{D7FF}', '\u{E000}'));
-        }
-        if negated {
-            class.negate();
-        }
-        Ok(Hir::class(Class::Unicode(class)))
+        let class = ClassUnicode::new(ranges);
+        Ok(Hir::class(Class::Unicode(if negated { negate(class) } else { class })))
     }
 
     /// One character or escape inside the literal or class that was opened at `opened_at`.

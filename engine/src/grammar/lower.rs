@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use rustc_hash::FxHashMap;
 
@@ -15,6 +14,7 @@ use super::table::{Definition, SymbolId};
 use super::terminal::Leaf;
 use super::tree::{Node, NodeId, Origin, Tree};
 use crate::lexeme::dfa::UNBOUNDED;
+use crate::limits::Stop;
 use crate::machine::Machine;
 use crate::memo::Identity;
 use crate::{CompileError, Style};
@@ -42,7 +42,7 @@ pub(crate) struct Input<'a> {
 struct Lowering<'a> {
     input: Input<'a>,
     purpose: Purpose,
-    stop: &'a AtomicBool,
+    stop: Stop<'a>,
     tree: Tree<'a>,
     measures: Vec<Measure>,
     fuser: Fuser,
@@ -58,7 +58,7 @@ pub(super) fn lower(
     grammar: &Grammar,
     input: Input<'_>,
     purpose: Purpose,
-    stop: &AtomicBool,
+    stop: Stop<'_>,
 ) -> Result<Rules, CompileError> {
     let tree = Tree::new(grammar);
     let mut lowering = Lowering {
@@ -75,8 +75,11 @@ pub(super) fn lower(
         pending: Vec::new(),
     };
     let start = lowering.symbol(lowering.tree.root);
-    while let Some((symbol, node)) = lowering.pending.pop() {
+    while let Some((symbol, node)) = lowering.pending.pop_if(|_| !stop.is_set()) {
         lowering.definitions[symbol as usize] = lowering.define(node)?;
+    }
+    if stop.is_set() {
+        return Err(CompileError::stopped());
     }
     let name =
         |rule: &Rule| RuleName { name: rule.name.clone(), span: rule.span.clone(), is_terminal: rule.is_terminal };
@@ -120,7 +123,7 @@ impl Lowering<'_> {
         if !is_wanted {
             return None;
         }
-        let Some(lexeme) = self.fuser.lexeme(&self.tree, node).ok()? else {
+        let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.stop).ok()? else {
             return Some(self.add(Definition::Choice(Vec::new()), node));
         };
         let key = (lexeme.band().dfa.identity(), lexeme.band().min, lexeme.band().max);

@@ -30,8 +30,6 @@ mod terminal;
 mod tests;
 mod tree;
 
-use std::sync::atomic::AtomicBool;
-
 pub(crate) use self::lower::Input;
 use self::lower::{Purpose, lower};
 pub(crate) use self::recogniser::{Arena, ArenaMark, GrammarMachine, Rules, State};
@@ -39,12 +37,13 @@ use self::scanner::Scanner;
 use self::syntax::Grammar;
 pub(crate) use self::table::{Definition, SymbolId};
 pub(crate) use self::terminal::Leaf;
+use crate::limits::Stop;
 use crate::{CompileError, CompileErrorKind, Diagnostic, limits};
 
 /// The most bytes in a grammar, counting a template once for each use.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 
-pub(crate) fn compile(input: Input<'_>, stop: &AtomicBool) -> Result<GrammarMachine, CompileError> {
+pub(crate) fn compile(input: Input<'_>, stop: Stop<'_>) -> Result<GrammarMachine, CompileError> {
     let grammar = parse(input.source)?;
     let machine = GrammarMachine::new(lower(&grammar, input, Purpose::Masks, stop)?);
     if machine.is_satisfiable() {

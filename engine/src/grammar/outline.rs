@@ -9,6 +9,7 @@ use super::recogniser::{GrammarMachine, Progress, Recogniser, State};
 use super::syntax::Span;
 use super::table::{Definition, Dot, DotId, Symbol, SymbolId};
 use super::terminal::{Leaf, Matcher};
+use crate::limits::Stop;
 use crate::machine::{self, Machine};
 use crate::store::{self, Store};
 
@@ -73,7 +74,7 @@ impl Recogniser {
     /// The same grammar with no terminals fused, so that each can be pointed at. `input` is what it was compiled from.
     pub fn outline(&self, input: Input<'_>) -> Option<&GrammarMachine> {
         let build = || {
-            lower(&parse(input.source).ok()?, input, Purpose::Explanations, &false.into()).ok().map(GrammarMachine::new)
+            lower(&parse(input.source).ok()?, input, Purpose::Explanations, Stop::never()).ok().map(GrammarMachine::new)
         };
         self.outline.get_or_init(build).as_ref()
     }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::syntax::{Expr, ExprKind, MAX_DEPTH, Span, TokenSet};
-use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId};
+use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId, limits};
 
 /// An error or a warning that is being put together.
 pub(super) struct Fault<'a> {
@@ -62,9 +62,6 @@ impl Warnings {
         }
     }
 }
-
-/// The most parts in a grammar. A name, a literal, a repeat or an alternative is one; what costs more counts as more.
-const MAX_PARTS: usize = 500_000;
 
 #[derive(Clone)]
 pub(super) struct Scanner<'a> {
@@ -226,9 +223,9 @@ impl<'a> Scanner<'a> {
 
     pub fn count_parts(&mut self, parts: usize, span: &Span) -> Parsed<'a, ()> {
         self.parts = self.parts.saturating_add(parts);
-        if self.parts > MAX_PARTS {
+        if self.parts > limits::PARTS {
             return Err(self
-                .fault(span.clone(), format!("here the grammar passes the limit of {MAX_PARTS} parts"))
+                .fault(span.clone(), format!("here the grammar passes the limit of {} parts", limits::PARTS))
                 .kind(CompileErrorKind::TooLarge)
                 .help("give a name to what is repeated; Unicode classes such as \\w count as many parts"));
         }

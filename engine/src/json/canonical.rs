@@ -23,7 +23,7 @@ pub(crate) fn canonical(text: &[u8]) -> String {
     }
     let text = String::from_utf8_lossy(text);
     let mut values = Vec::new();
-    if syntax::parse(&text, usize::MAX, &mut values).is_err() {
+    if syntax::parse(&text, usize::MAX, usize::MAX, &mut values).is_err() {
         return text.into_owned();
     }
     // Each value says how long it is, so nothing has to close it.

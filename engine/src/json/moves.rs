@@ -238,6 +238,9 @@ impl Json<'_> {
         {
             return vec![rest(rank).collect()];
         }
+        if limit == 1 && !string.is_key && string.decoder == Decoder::Idle && bits::get(available, names.shortest(at)) {
+            return vec![rest(names.shortest(at)).collect()];
+        }
         let mut ranks: Vec<usize> = ranks.collect();
         let shape = string.is_key.then(|| &self.program.objects[arena.frames[thread.owner as usize].shape as usize]);
         let cost = |&rank: &usize| {

@@ -35,11 +35,16 @@ pub(crate) struct Value {
 pub(crate) struct SyntaxError {
     pub span: Range<usize>,
     pub reason: String,
-    pub too_deep: bool,
+    pub too_large: bool,
 }
 
 /// Appends the values of `text` to `values`, the whole first.
-pub(crate) fn parse(text: &str, nesting: usize, values: &mut Vec<Value>) -> Result<(), SyntaxError> {
+pub(crate) fn parse(
+    text: &str,
+    nesting: usize,
+    most_values: usize,
+    values: &mut Vec<Value>,
+) -> Result<(), SyntaxError> {
     let mut parser = Parser { text, at: if text.starts_with('\u{FEFF}') { 3 } else { 0 } };
     let mut open: Vec<ValueId> = Vec::new();
     loop {
@@ -61,12 +66,11 @@ pub(crate) fn parse(text: &str, nesting: usize, values: &mut Vec<Value>) -> Resu
             }
             let is_container = matches!(content, Content::Array(_) | Content::Object(_));
             values.push(Value { content, span: span.clone(), parent, key });
-            if is_container && open.len() == nesting {
-                return Err(SyntaxError {
-                    span,
-                    reason: format!("it is nested more than {nesting} deep"),
-                    too_deep: true,
-                });
+            let too_large = |reason| Err(SyntaxError { span, reason, too_large: true });
+            if values.len() > most_values {
+                return too_large(format!("it has more than {most_values} values"));
+            } else if is_container && open.len() == nesting {
+                return too_large(format!("it is nested more than {nesting} deep"));
             } else if is_container {
                 open.push(id);
                 continue;
@@ -89,7 +93,7 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn error(&self, span: Range<usize>, reason: impl Into<String>) -> SyntaxError {
-        SyntaxError { span, reason: reason.into(), too_deep: false }
+        SyntaxError { span, reason: reason.into(), too_large: false }
     }
 
     /// The next byte that is neither whitespace nor in a comment.

@@ -8,18 +8,18 @@ use super::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
 use super::pattern::Pattern;
 use super::terms::{ANYTHING, Context, EMPTY, Letters, NEVER, Term, TermId, Terms};
 use crate::bits;
-use crate::limits::{self, TooLarge};
+use crate::limits::{self, Stop, TooLarge};
 
 type Ranges = Vec<(u32, u32)>;
 
 /// The rest of the pattern, then for each lookbehind the rest of "anything, then its body".
 type State = SmallVec<[TermId; 4]>;
 
-pub(super) fn determinize(pattern: &Pattern, work: usize) -> Result<Language, TooLarge> {
+pub(super) fn determinize(pattern: &Pattern, work: usize, stop: Stop<'_>) -> Result<Language, TooLarge> {
     let mut classes = FxHashMap::default();
     collect_classes(pattern, &mut classes);
     let (alphabet, letters) = Alphabet::new(&classes)?;
-    let mut lowering = Lowering { terms: Terms::new(letters), classes: &classes, lookbehinds: Vec::new() };
+    let mut lowering = Lowering { terms: Terms::new(letters, stop), classes: &classes, lookbehinds: Vec::new() };
     lowering.terms.work += limits::PATTERN_WORK - work;
     let root = lowering.lower(pattern, EMPTY);
     let Lowering { mut terms, lookbehinds, .. } = lowering;
@@ -47,6 +47,7 @@ pub(super) fn determinize(pattern: &Pattern, work: usize) -> Result<Language, To
             }
         }
         terms.work += alphabet.runs.len() / 16;
+        stop.check()?;
         TooLarge::check(terms.work, limits::PATTERN_WORK, "steps to become an automaton")?;
         for &(lo, hi, letter) in &alphabet.runs {
             match (&targets[letter], moves.last_mut()) {
@@ -117,7 +118,7 @@ impl Alphabet {
 }
 
 struct Lowering<'a> {
-    terms: Terms,
+    terms: Terms<'a>,
     classes: &'a FxHashMap<Ranges, u32>,
     /// For each lookbehind, the term that accepts exactly where it holds. Inner ones come first.
     lookbehinds: Vec<TermId>,

@@ -2,13 +2,15 @@
 //!
 //! The meaning is that of the `u` flag: a pattern sees code points and knows `\p{…}`. The syntax is the lenient one of
 //! Annex B, which real schemas rely on: `\-` and `\:` are themselves, and so is a `{` or `]` that cannot be an operator.
+//! What the `u` flag forbids and has one meaning in other syntaxes, such as `(?i)` and `\A`, has that meaning.
 
 use std::ops::Range;
 
 use regex_syntax::hir::ClassUnicode;
 
 use super::dfa::UNBOUNDED;
-use super::pattern::{Pattern, ascii_word, class, parse_class};
+use super::pattern::{Pattern, ascii_word, class, code_points, negate, parse_class};
+use super::weight;
 use crate::{CompileErrorKind, limits};
 
 /// A pattern that cannot be used. The span is in bytes of the pattern.
@@ -19,11 +21,20 @@ pub(crate) struct PatternError {
     pub reason: String,
 }
 
-pub(crate) fn parse(source: &str) -> Result<Pattern, PatternError> {
-    let mut parser = Parser { source, at: 0, depth: 0, in_lookbehind: false, flags: Flags::default() };
+pub(crate) struct Parsed {
+    pub pattern: Pattern,
+    /// The first piece that was probably written for another syntax, which reads it differently, and what to write.
+    pub foreign: Option<(Range<usize>, &'static str)>,
+}
+
+pub(crate) fn parse(source: &str) -> Result<Parsed, PatternError> {
+    let mut parser = Parser { source, at: 0, depth: 0, in_lookbehind: false, flags: Flags::default(), foreign: None };
+    if weight::parts(source, false) > limits::PARTS {
+        return Err(parser.error(CompileErrorKind::TooLarge, 0, &format!("it has more than {} parts", limits::PARTS)));
+    }
     let pattern = parser.choice()?;
     match parser.peek() {
-        None => Ok(pattern),
+        None => Ok(Parsed { pattern, foreign: parser.foreign }),
         Some(_) => Err(parser.error(CompileErrorKind::Malformed, parser.at, "this `)` closes no group")),
     }
 }
@@ -41,6 +52,7 @@ struct Parser<'a> {
     depth: usize,
     in_lookbehind: bool,
     flags: Flags,
+    foreign: Option<(Range<usize>, &'static str)>,
 }
 
 /// What a character or an escape stands for. A code point may be a lone surrogate, which no text holds.
@@ -58,21 +70,10 @@ fn spaces() -> ClassUnicode {
     class(&[&single[..], &[('\t', '\r'), ('\u{2000}', '\u{200A}'), ('\u{2028}', '\u{2029}')]].concat())
 }
 
-fn negate(mut class: ClassUnicode) -> ClassUnicode {
-    class.negate();
-    class
-}
-
-/// The characters of `lo..=hi`, without the surrogates.
-fn code_points(lo: u32, hi: u32) -> ClassUnicode {
-    let (lo, hi) = (char::from_u32(lo).unwrap_or('\u{E000}'), char::from_u32(hi).unwrap_or('\u{D7FF}'));
-    if lo <= hi { class(&[(lo, hi)]) } else { ClassUnicode::empty() }
-}
-
 impl Atom {
     fn into_class(self) -> ClassUnicode {
         match self {
-            Self::CodePoint(point) => code_points(point, point),
+            Self::CodePoint(point) => ClassUnicode::new(code_points(point, point)),
             Self::Class(class) => class,
         }
     }
@@ -103,6 +104,11 @@ impl Parser<'_> {
 
     fn malformed<T>(&self, start: usize, reason: &str) -> Result<T, PatternError> {
         Err(self.error(CompileErrorKind::Malformed, start, reason))
+    }
+
+    /// Notes that the text from `start` to here is not read as its author is likely to have meant it.
+    fn doubt(&mut self, start: usize, help: &'static str) {
+        self.foreign.get_or_insert((start..self.at, help));
     }
 
     fn choice(&mut self) -> Result<Pattern, PatternError> {
@@ -174,10 +180,14 @@ impl Parser<'_> {
         } else if self.eat("$") {
             let before_break = Pattern::Ahead { body: breaks(), negated: false };
             if self.flags.multiline { Pattern::Choice(vec![Pattern::End, before_break]) } else { Pattern::End }
+        } else if self.eat("\\A") {
+            return Ok(Pattern::Start);
+        } else if self.eat("\\Z") || self.eat("\\z") {
+            Pattern::End
         } else if self.eat("\\b") {
-            Pattern::word_boundary(&ascii_word(), false)
+            Pattern::word_boundary(&self.word(), false)
         } else if self.eat("\\B") {
-            Pattern::word_boundary(&ascii_word(), true)
+            Pattern::word_boundary(&self.word(), true)
         } else if self.eat("(") {
             return self.group(start);
         } else if self.eat("[") {
@@ -185,8 +195,14 @@ impl Parser<'_> {
         } else if self.eat(".") {
             return Ok(Pattern::Class(negate(if self.flags.dot_all { ClassUnicode::empty() } else { line_breaks() })));
         } else {
-            let class = self.atom(false)?.into_class();
-            return Ok(Pattern::Class(self.folded(class)));
+            let atom = self.atom(false)?;
+            if self.source[start..].starts_with("{,")
+                && self.rest()[1..].starts_with(|char: char| char.is_ascii_digit())
+            {
+                self.doubt(start, "a count needs its least number: write `{0,`");
+            }
+            let is_folded = matches!(self.source.as_bytes()[start..self.at], [b'\\', b'S' | b'D' | b'W']);
+            return Ok(Pattern::Class(if is_folded { atom.into_class() } else { self.folded(atom.into_class()) }));
         };
         self.check_looking_ahead(start)?;
         Ok(assertion)
@@ -208,6 +224,11 @@ impl Parser<'_> {
             class.case_fold_simple();
         }
         class
+    }
+
+    /// Ignoring case adds `ſ` and the Kelvin sign, so that `\W` does not come to hold `s` and `k` through them.
+    fn word(&self) -> ClassUnicode {
+        self.folded(ascii_word())
     }
 
     fn group(&mut self, start: usize) -> Result<Pattern, PatternError> {
@@ -267,7 +288,12 @@ impl Parser<'_> {
                 self.at = start + 1;
                 return self.malformed(start, "this class is not closed with `]`");
             }
+            let posix = self.rest().strip_prefix("[:").map(|rest| rest.trim_start_matches(char::is_alphabetic));
+            let is_posix = posix.is_some_and(|rest| rest.starts_with(":]"));
             let first = self.atom(true)?;
+            if is_posix {
+                self.doubt(item, "there are no classes such as [:alpha:]; write the ranges, as in [a-zA-Z]");
+            }
             if self.rest().len() < 2 || self.rest().starts_with("-]") || !self.eat("-") {
                 ranges.extend(first.into_class().iter());
                 continue;
@@ -276,7 +302,7 @@ impl Parser<'_> {
                 (Atom::CodePoint(lo), Atom::CodePoint(hi)) if lo > hi => {
                     return self.malformed(item, "this range runs backwards");
                 }
-                (Atom::CodePoint(lo), Atom::CodePoint(hi)) => ranges.extend(code_points(lo, hi).iter()),
+                (Atom::CodePoint(lo), Atom::CodePoint(hi)) => ranges.extend(code_points(lo, hi)),
                 // In `[\w-.]` the hyphen is itself.
                 (first, last) => {
                     for atom in [first, Atom::CodePoint('-'.into()), last] {
@@ -299,7 +325,7 @@ impl Parser<'_> {
         let shorthand = |class| Ok(Atom::Class(if char.is_ascii_uppercase() { negate(class) } else { class }));
         Ok(Atom::CodePoint(match char {
             'd' | 'D' => return shorthand(class(&[('0', '9')])),
-            'w' | 'W' => return shorthand(ascii_word()),
+            'w' | 'W' => return shorthand(self.word()),
             's' | 'S' => return shorthand(spaces()),
             'p' | 'P' if self.peek() == Some('{') => return shorthand(self.property(start)?),
             'b' => 8,
@@ -312,7 +338,10 @@ impl Parser<'_> {
                 Some(letter) => u32::from(letter) % 32,
                 None => return self.malformed(start, "`\\c` needs a letter after it"),
             },
-            'x' => self.hex(2).unwrap_or(char.into()),
+            'x' => self.hex(2).unwrap_or_else(|| {
+                self.doubt(start, "`\\x` takes two hexadecimal digits; for any code point, write `\\u{…}`");
+                char.into()
+            }),
             'u' => self.unicode_escape(start)?,
             '0'..='7' if char == '0' || in_class => self.octal(char),
             '1'..='9' | 'k' if !in_class && (char != 'k' || self.peek() == Some('<')) => {
@@ -322,10 +351,9 @@ impl Parser<'_> {
                     "a back-reference needs unbounded memory",
                 ));
             }
-            // ECMA-262 reads these as plain letters or not at all; their authors meant an anchor.
-            'A' | 'Z' | 'z' if !in_class => {
-                let anchor = if char == 'A' { '^' } else { '$' };
-                return self.malformed(start, &format!("ECMA-262 has no `\\{char}`; write `{anchor}`"));
+            'a'..='z' | 'A'..='Z' => {
+                self.doubt(start, "this escape is just its letter; write the characters that it was to stand for");
+                char.into()
             }
             _ => char.into(),
         }))
@@ -368,7 +396,10 @@ impl Parser<'_> {
 
     fn property(&mut self, start: usize) -> Result<ClassUnicode, PatternError> {
         let Some(end) = self.rest().find('}') else { return self.malformed(start, "`\\p{` is not closed") };
-        let class = parse_class(&format!("\\p{}", &self.rest()[..=end]));
+        let class = match self.rest()[..end].rsplit(['{', '=']).next() {
+            Some("Cs" | "Surrogate") => Some(ClassUnicode::empty()),
+            _ => parse_class(&format!("\\p{}", &self.rest()[..=end])),
+        };
         self.at += end + 1;
         class.map_or_else(|| self.malformed(start, "Unicode has no property of this name"), Ok)
     }

@@ -20,3 +20,4 @@ pub(crate) mod steps;
 mod terms;
 pub(crate) mod text;
 pub(crate) mod untaken;
+pub(crate) mod weight;

@@ -31,13 +31,18 @@ struct NameNode {
     ranks: (u32, u32),
     /// The bytes of the prefix.
     depth: u32,
+    /// The rank of the first of its shortest names.
+    shortest: u32,
 }
 
 impl Names {
     /// `names` must be sorted, without repeats.
     pub fn new(names: &[Rc<str>]) -> Self {
         let mut nodes = Vec::with_capacity(1 + names.iter().map(|name| name.len()).sum::<usize>());
-        nodes.push(NameNode { char: 0, children: (0, 0), ranks: (0, names.len() as u32), depth: 0 });
+        let length = |rank: u32| names[rank as usize].len();
+        let ranks = (0, names.len() as u32);
+        let shortest = (0..ranks.1).min_by_key(|&rank| length(rank)).unwrap_or(0);
+        nodes.push(NameNode { char: 0, children: (0, 0), ranks, depth: 0, shortest });
         // Depth first, so that the nodes of one name lie close together.
         let mut pending = vec![0];
         while let Some(parent) = pending.pop() {
@@ -46,10 +51,21 @@ impl Names {
             for rank in start..end {
                 let Some(char) = names[rank as usize][depth as usize..].chars().next() else { continue };
                 match nodes[first..].last_mut() {
-                    Some(last) if last.char == u32::from(char) => last.ranks.1 = rank + 1,
+                    Some(last) if last.char == u32::from(char) => {
+                        last.ranks.1 = rank + 1;
+                        if length(rank) < length(last.shortest) {
+                            last.shortest = rank;
+                        }
+                    }
                     _ => {
                         let depth = depth + char.len_utf8() as u32;
-                        nodes.push(NameNode { char: char.into(), children: (0, 0), ranks: (rank, rank + 1), depth });
+                        nodes.push(NameNode {
+                            char: char.into(),
+                            children: (0, 0),
+                            ranks: (rank, rank + 1),
+                            depth,
+                            shortest: rank,
+                        });
                     }
                 }
             }
@@ -100,6 +116,11 @@ impl Names {
     pub fn ranks(&self, at: NameCursor) -> Range<usize> {
         let (start, end) = self.nodes[at.0 as usize].ranks;
         start as usize..end as usize
+    }
+
+    /// The rank of the shortest name with this prefix.
+    pub fn shortest(&self, at: NameCursor) -> usize {
+        self.nodes[at.0 as usize].shortest as usize
     }
 
     /// The rank of the name that is exactly this prefix.

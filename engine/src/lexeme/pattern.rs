@@ -4,7 +4,7 @@ use regex_syntax::hir::{self, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKi
 
 use super::determinize::determinize;
 use super::dfa::{Language, UNBOUNDED};
-use crate::limits::{self, TooLarge};
+use crate::limits::{self, Stop, TooLarge};
 
 /// A regular expression over characters, with lookaround.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,23 @@ const LIFTED_COUNT: u32 = 8;
 
 pub(crate) fn class(ranges: &[(char, char)]) -> ClassUnicode {
     ClassUnicode::new(ranges.iter().map(|&(lo, hi)| ClassUnicodeRange::new(lo, hi)))
+}
+
+/// The characters that are not in `class`.
+pub(crate) fn negate(mut class: ClassUnicode) -> ClassUnicode {
+    // `regex-syntax` would find a gap, U+D7FF to U+E000, between two ranges that only the surrogates part.
+    if class.iter().any(|range| range.end() == '\u{D7FF}') && class.iter().any(|range| range.start() == '\u{E000}') {
+        class.push(ClassUnicodeRange::new('\u{D7FF}', '\u{E000}'));
+    }
+    class.negate();
+    class
+}
+
+/// The characters of `lo..=hi`, which leaves out the surrogates and what is past the last.
+pub(crate) fn code_points(lo: u32, hi: u32) -> Option<ClassUnicodeRange> {
+    let lo = char::from_u32(lo).or((lo < 0xE000).then_some('\u{E000}'))?;
+    let hi = char::from_u32(hi).unwrap_or(if hi < 0xE000 { '\u{D7FF}' } else { char::MAX });
+    (lo <= hi).then(|| ClassUnicodeRange::new(lo, hi))
 }
 
 /// The class that `source`, in the syntax of the `regex` crate, stands for.
@@ -155,19 +172,19 @@ impl Pattern {
     }
 
     /// The texts that match as a whole.
-    pub fn compile(self) -> Result<Counted, TooLarge> {
-        self.compile_within(limits::PATTERN_WORK)
+    pub fn compile(self, stop: Stop<'_>) -> Result<Counted, TooLarge> {
+        self.compile_within(limits::PATTERN_WORK, stop)
     }
 
     /// Like [`Self::compile`], but gives up after `work` steps, which is at most [`limits::PATTERN_WORK`].
-    pub fn compile_within(self, work: usize) -> Result<Counted, TooLarge> {
+    pub fn compile_within(self, work: usize, stop: Stop<'_>) -> Result<Counted, TooLarge> {
         let mut parts = self.into_parts();
         let (min, max) = lift_count(&mut parts).unwrap_or((0, UNBOUNDED));
-        Ok(Counted { language: determinize(&Self::Sequence(parts), work)?, min, max })
+        Ok(Counted { language: determinize(&Self::Sequence(parts), work, stop)?, min, max })
     }
 
     /// The texts that hold a match anywhere.
-    pub fn compile_unanchored(self) -> Result<Counted, TooLarge> {
+    pub fn compile_unanchored(self, stop: Stop<'_>) -> Result<Counted, TooLarge> {
         let mut parts = self.into_parts();
         match parts.first() {
             Some(Self::Start) => drop(parts.remove(0)),
@@ -177,7 +194,7 @@ impl Pattern {
             Some(Self::End) => drop(parts.pop()),
             _ => parts.push(Self::anything()),
         }
-        Self::Sequence(parts).compile()
+        Self::Sequence(parts).compile(stop)
     }
 
     fn into_parts(self) -> Vec<Self> {

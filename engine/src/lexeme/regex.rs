@@ -9,17 +9,25 @@ use regex_syntax::ast::{self, Ast, ErrorKind};
 use regex_syntax::hir::translate::Translator;
 
 use super::pattern::Pattern;
+use super::weight;
+use crate::limits::{self, Stop, TooLarge};
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
 /// Each costs one more parse.
 const MOST_LOOKAROUNDS: usize = 100;
 
-pub(super) fn parse(regex: &str) -> Result<Pattern, CompileError> {
+pub(super) fn parse(regex: &str, stop: Stop<'_>) -> Result<Pattern, CompileError> {
     let refusal = |kind, span: &ast::Span, reason: String| {
         let diagnostic = Diagnostic::new("this regex cannot be used").at(Location::new(regex, range(span)), reason);
         let error = CompileError::new(kind, diagnostic);
         if kind == CompileErrorKind::Unenforceable { error.help("list the alternatives instead") } else { error }
     };
+    TooLarge::check(weight::parts(regex, false), limits::PARTS, "parts").map_err(|limit| {
+        let error = CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(format!("this regex has {limit}")));
+        error.help(
+            "for a long list of texts, use the \"enum\" of a JSON Schema; a class such as \\w counts as many parts",
+        )
+    })?;
     let (mut text, mut lookarounds) = (regex.to_owned(), Vec::new());
     let mut tree = loop {
         let error = match ast::parse::ParserBuilder::new().empty_min_range(true).build().parse(&text) {
@@ -27,7 +35,7 @@ pub(super) fn parse(regex: &str) -> Result<Pattern, CompileError> {
             Err(error) => error,
         };
         let (kind, reason) = match error.kind() {
-            ErrorKind::UnsupportedLookAround if lookarounds.len() < MOST_LOOKAROUNDS => {
+            ErrorKind::UnsupportedLookAround if lookarounds.len() < MOST_LOOKAROUNDS && !stop.is_set() => {
                 let opening = range(error.span());
                 lookarounds.push((opening.start, regex[opening.clone()].rsplit('?').next().unwrap_or_default()));
                 text.replace_range(opening.clone(), &format!("(({})", "|".repeat(opening.len() - 3)));

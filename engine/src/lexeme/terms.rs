@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::dfa::UNBOUNDED;
-use crate::{bits, limits};
+use crate::bits;
+use crate::limits::{self, Stop};
 
 pub(super) type TermId = u32;
 /// A set of letters. A letter is a set of characters that no class of the pattern divides.
@@ -47,22 +48,28 @@ pub(super) struct Context<'a> {
     pub same: Letters,
 }
 
-pub(super) struct Terms {
+pub(super) struct Terms<'a> {
     terms: Vec<Term>,
     looks_behind: Vec<bool>,
     ids: FxHashMap<Term, TermId>,
     classes: Vec<Letters>,
     pub work: usize,
+    stop: Stop<'a>,
 }
 
-impl Terms {
-    pub fn new(classes: Vec<Letters>) -> Self {
+impl<'a> Terms<'a> {
+    pub fn new(classes: Vec<Letters>, stop: Stop<'a>) -> Self {
         let mut terms =
-            Self { terms: Vec::new(), looks_behind: Vec::new(), ids: FxHashMap::default(), classes, work: 0 };
+            Self { terms: Vec::new(), looks_behind: Vec::new(), ids: FxHashMap::default(), classes, work: 0, stop };
         for term in [Term::Never, Term::Empty, Term::Anything] {
             terms.intern(term);
         }
         terms
+    }
+
+    /// Whether to give up. What is derived from then on is wrong, and the caller must drop it.
+    fn is_spent(&self) -> bool {
+        self.work > limits::PATTERN_WORK || self.stop.is_set()
     }
 
     pub fn intern(&mut self, term: Term) -> TermId {
@@ -205,7 +212,7 @@ impl Terms {
         let mut products = Operands::new();
         for a in self.alternatives(left) {
             for b in self.alternatives(right) {
-                if self.work > limits::PATTERN_WORK {
+                if self.is_spent() {
                     return NEVER;
                 }
                 let mut operands = Operands::new();
@@ -282,7 +289,7 @@ impl Terms {
         context: &mut Context<'_>,
         found: &mut Operands,
     ) -> TermId {
-        while term != EMPTY && condition != NEVER && self.work <= limits::PATTERN_WORK {
+        while term != EMPTY && condition != NEVER && !self.is_spent() {
             self.work += 1;
             let (head, tail) = self.split(term);
             term = tail;

@@ -9,7 +9,7 @@ use super::dfa::{Dfa, SetOp, combine};
 use super::names::Names;
 use super::pattern::Counted;
 use super::reader::{Encoding, Reader, ReaderState};
-use crate::limits::TooLarge;
+use crate::limits::{self, Stop, TooLarge};
 use crate::memo::Memo;
 use crate::vocabulary::index::Alphabet;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
@@ -33,12 +33,16 @@ impl TextLexeme {
 
     /// The texts that match `regex` as a whole.
     pub fn from_regex(regex: &str) -> Result<Self, CompileError> {
+        Self::from_regex_until(regex, Stop::never())
+    }
+
+    pub fn from_regex_until(regex: &str, stop: Stop<'_>) -> Result<Self, CompileError> {
         static COMPILED: LazyLock<Memo<String, TextLexeme>> = LazyLock::new(|| Memo::new(32 << 20));
         COMPILED.get_or_try(regex.to_owned(), || {
             let whole = |kind, message: String| {
                 CompileError::new(kind, Diagnostic::new(message).at(Location::new(regex, 0..regex.len()), ""))
             };
-            let lexeme = super::regex::parse(regex)?.compile().and_then(Self::new).map_err(|limit| {
+            let lexeme = super::regex::parse(regex, stop)?.compile(stop).and_then(Self::new).map_err(|limit| {
                 whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
                     .help("lower its counts, or avoid a count after a part that can match the same characters")
             })?;
@@ -54,6 +58,11 @@ impl TextLexeme {
         let mut options: Vec<Rc<str>> = options.into_iter().map(Rc::from).collect();
         options.sort_unstable();
         options.dedup();
+        // Each option adds a state for each character that it does not share with the one before it.
+        let shared = |pair: &[Rc<str>]| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count();
+        let chars: usize = options.iter().map(|option| option.chars().count()).sum();
+        let states = chars - options.windows(2).map(shared).sum::<usize>();
+        TooLarge::check(states, limits::AUTOMATON_STATES, "automaton states")?;
         let names = Names::new(&options);
         let Some(root) = names.root() else { return Ok(None) };
         let language = Dfa::explore(root, |&at, moves| {

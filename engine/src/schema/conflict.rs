@@ -9,6 +9,7 @@ use super::meaning::Algebra;
 use super::schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
+use crate::limits::Stop;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Style, limits};
 
 /// The keywords that an error shows.
@@ -23,7 +24,7 @@ pub(super) fn explain(
 ) -> CompileError {
     let is_impossible = |program: Program| program.costs[Program::ROOT as usize] == IMPOSSIBLE;
     let (Ok(culprits) | Err(culprits)) =
-        culprits(&mut algebra.schemas, text, supplied, limits::SCHEMA_WORK, is_impossible);
+        culprits(&mut algebra.schemas, text, supplied, limits::SCHEMA_WORK, algebra.stop, is_impossible);
     report(&algebra.schemas, &culprits, is_overlong)
 }
 
@@ -34,6 +35,7 @@ pub(crate) fn culprits(
     text: &str,
     supplied: &BTreeMap<String, String>,
     mut allowance: usize,
+    stop: Stop<'_>,
     fault: impl Fn(Program) -> bool,
 ) -> Result<Vec<Keyword>, Vec<Keyword>> {
     // Only the constraint's own text is sure to get the same ids each time.
@@ -48,10 +50,11 @@ pub(crate) fn culprits(
 
     let mut ignored = FxHashSet::default();
     let mut pending = vec![&suspects[..]];
-    while let Some(group) = pending.pop_if(|_| allowance > 0) {
+    while let Some(group) = pending.pop_if(|_| allowance > 0 && !stop.is_set()) {
         let Ok(mut schemas) = Schemas::new(text, supplied) else { break };
         schemas.ignored = ignored.iter().copied().chain(group.iter().map(|keyword| keyword.at)).collect();
         let mut trial = Algebra::new(schemas, &Style::exact());
+        trial.stop = stop;
         let is_still_faulty = trial.program().is_ok_and(&fault);
         allowance = allowance.saturating_sub(trial.formulas.work + text.len() / 8);
         if is_still_faulty {

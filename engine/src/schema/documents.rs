@@ -24,9 +24,9 @@ impl<'a> Documents<'a> {
     /// Parses one more document and returns its root.
     pub fn add(&mut self, text: &'a str, uri: Option<String>) -> Result<ValueId, CompileError> {
         let root = self.values.len() as ValueId;
-        if let Err(error) = syntax::parse(text, limits::SCHEMA_NESTING, &mut self.values) {
+        if let Err(error) = syntax::parse(text, limits::SCHEMA_NESTING, limits::SCHEMA_VALUES, &mut self.values) {
             self.values.truncate(root as usize);
-            let (kind, message) = match error.too_deep {
+            let (kind, message) = match error.too_large {
                 true => (CompileErrorKind::TooLarge, "the schema is too large"),
                 false => (CompileErrorKind::Malformed, "the schema is not valid JSON"),
             };

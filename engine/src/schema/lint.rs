@@ -14,7 +14,7 @@ use super::schemas::Schemas;
 use super::{Result, spelling};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
-use crate::lexeme::format;
+use crate::lexeme::{ecma, format};
 use crate::{Diagnostic, KeyOrder, Style, bits};
 
 /// More warnings than this help nobody.
@@ -42,6 +42,7 @@ pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>) -> Vec<D
     for (schema, _) in &reachable {
         lint.spellings(lint.algebra.schemas.value(*schema));
     }
+    lint.patterns(&reachable);
     lint.required_names(&reachable);
     // These ask more than compiling does, so they can pass a limit that the schema itself keeps; then they find nothing.
     let _ = lint.impossible_parts(&reachable);
@@ -138,6 +139,28 @@ impl<'a> Lint<'a> {
                 _ => continue,
             };
             self.warn(at, message, help);
+        }
+    }
+
+    /// Patterns that are valid, but were written for another syntax.
+    fn patterns(&mut self, reachable: &Reachable) {
+        for keyword in reachable.iter().flat_map(|schema| schema.1.iter()) {
+            let patterns = match &keyword.rule {
+                Rule::Pattern(source) => vec![(keyword.at, source)],
+                Rule::PatternProperties(entries) => entries.iter().map(|entry| (entry.at, &entry.key)).collect(),
+                _ => continue,
+            };
+            for (at, source) in patterns {
+                if source.starts_with("/^") || source.trim_end_matches(['g', 'i', 'm', 's', 'u']).ends_with("$/") {
+                    self.warn(at, "the slashes around this pattern are matched as text", "remove them");
+                } else if let Some((span, help)) = ecma::parse(source).ok().and_then(|parsed| parsed.foreign) {
+                    self.warn(
+                        at,
+                        format!("a pattern is ECMA-262, in which this `{}` is plain text", &source[span]),
+                        help,
+                    );
+                }
+            }
         }
     }
 

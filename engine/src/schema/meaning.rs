@@ -4,7 +4,6 @@
 //! scalars and as boolean algebra for containers. Children are only named, in demands; so recursion ends.
 
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::FxHashMap;
 
@@ -16,7 +15,7 @@ use super::strings::StringSet;
 use super::unevaluated::Coverage;
 use super::{Fault, Result};
 use crate::lexeme::dfa::SetOp;
-use crate::limits::{self, TooLarge};
+use crate::limits::{self, Stop, TooLarge};
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder, Style};
 
 #[derive(Clone, Debug)]
@@ -64,8 +63,7 @@ pub(crate) struct Algebra<'a> {
     extensions: FxHashMap<(ConjunctionId, Demand), ConjunctionId>,
     by_demands: FxHashMap<Rc<[Demand]>, ConjunctionId>,
     depth: usize,
-    /// Set from outside when the result is no longer wanted. It then counts as a passed limit.
-    pub(super) stop: Option<&'a AtomicBool>,
+    pub(super) stop: Stop<'a>,
 }
 
 impl<'a> Algebra<'a> {
@@ -87,7 +85,7 @@ impl<'a> Algebra<'a> {
             extensions,
             by_demands,
             depth: 0,
-            stop: None,
+            stop: Stop::never(),
         }
     }
 
@@ -99,9 +97,7 @@ impl<'a> Algebra<'a> {
     /// Counts work, so that a blow-up is a quick refusal. A large schema gets a larger allowance.
     pub fn spend(&mut self, work: usize) -> std::result::Result<(), TooLarge> {
         self.formulas.work += work;
-        if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            self.formulas.work = usize::MAX / 2;
-        }
+        self.stop.check()?;
         TooLarge::check(
             self.formulas.work.saturating_sub(64 * self.schemas.len()),
             limits::SCHEMA_WORK,
@@ -167,7 +163,7 @@ impl<'a> Algebra<'a> {
         Ok(Meaning {
             array: formula(|part| part.array),
             object: formula(|part| part.object),
-            scalars: Scalars::fold(op, &scalars)?,
+            scalars: Scalars::fold(op, &scalars, self.stop)?,
         })
     }
 

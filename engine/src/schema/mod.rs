@@ -2,7 +2,7 @@
 //!
 //! The passes, each in its own file:
 //!
-//! 1. `documents`, `resolve`, `schemas`, `read`: from text to keywords, with references followed by the draft's rules.
+//! 1. `documents`, `resolve`, `meta`, `schemas`, `read`: from text to keywords, with references followed.
 //! 2. `rules`, `unevaluated`, `meaning`: from keywords to sets of scalars and formulas on containers.
 //! 3. `alternatives`, `facts`: from formulas to the few alternatives that are worth keeping apart.
 //! 4. `build`, `object`, `diagram`, `array`: from alternatives to shapes, whose children are new conjunctions for 2.
@@ -21,6 +21,7 @@ pub(crate) mod formula;
 pub(crate) mod keyword;
 mod lint;
 pub(crate) mod meaning;
+mod meta;
 mod object;
 mod read;
 mod resolve;
@@ -35,7 +36,6 @@ mod unique;
 mod uri;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 
 use build::Builder;
 use documents::Documents;
@@ -46,14 +46,14 @@ use schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
 use crate::json::{Gaps, JsonMachine};
-use crate::limits::TooLarge;
+use crate::limits::{Stop, TooLarge};
 use crate::{CompileError, CompileErrorKind, Style};
 
 pub(crate) fn compile(
     text: &str,
     documents: &BTreeMap<String, String>,
     style: &Style,
-    stop: Option<&AtomicBool>,
+    stop: Stop<'_>,
 ) -> std::result::Result<JsonMachine, CompileError> {
     let gaps = Gaps::new(&style.whitespace)?;
     let mut algebra = Algebra::new(Schemas::new(text, documents)?, style);

@@ -196,7 +196,7 @@ impl Builder<'_, '_> {
             for region in std::mem::take(&mut regions) {
                 let (inside, outside) =
                     (region.keys.combine(SetOp::And, &set)?, region.keys.combine(SetOp::Minus, &set)?);
-                self.algebra.spend(inside.size() + outside.size())?;
+                self.algebra.spend(8 * (inside.size() + outside.size()))?;
                 let value = if atom.is_none() { self.algebra.and(region.value, demand)? } else { region.value };
                 if !inside.is_plainly_empty() && !self.algebra.is_plainly_empty(value) {
                     let atoms = region.atoms.iter().copied().chain(atom.map(|atom| (atom, demand))).collect();

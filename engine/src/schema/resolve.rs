@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::documents::Documents;
-use super::uri;
+use super::{meta, uri};
 use crate::json::syntax::{Content, ValueId};
 use crate::{CompileError, CompileErrorKind};
 
@@ -94,7 +94,9 @@ impl<'a> Resolver<'a> {
         let mut pending = vec![(root, None)];
         while let Some((value, outer)) = pending.pop() {
             if let Content::Array(items) = documents.content(value) {
-                pending.extend(items.iter().rev().map(|&item| (item, outer)));
+                // A document that is a list is a resource all the same.
+                let outer = outer.map_or_else(|| self.index_schema(documents, value, None, address, draft), Ok)?;
+                pending.extend(items.iter().rev().map(|&item| (item, Some(outer))));
                 continue;
             }
             if outer.is_some() && documents.members(value).is_empty() {
@@ -218,8 +220,9 @@ impl<'a> Resolver<'a> {
         }
         // A file with an `$id` on the web still finds its neighbours in the folder that it was read from.
         let beside = uri::resolve(documents.uri(reference).unwrap_or_default(), address);
-        let Some((name, text)) = self.supplied.get_key_value(&uri).or_else(|| self.supplied.get_key_value(&beside))
-        else {
+        let supplied = self.supplied.get_key_value(&uri).or_else(|| self.supplied.get_key_value(&beside));
+        let supplied = supplied.map(|(name, text)| (name, (self.resources[here].draft, text.as_str())));
+        let Some((name, (draft, text))) = supplied.or_else(|| Some((&uri, meta::find(&uri)?))) else {
             let message = format!("this reference leads to the document {uri:?}, which was not supplied");
             let error = documents.error(CompileErrorKind::Malformed, reference, message);
             return Err(error
@@ -229,7 +232,7 @@ impl<'a> Resolver<'a> {
         let index = self.by_uri.get(name).copied().unwrap_or(self.resources.len());
         if index == self.resources.len() {
             let root = documents.add(text, Some(name.clone()))?;
-            self.index(documents, root, name, self.resources[here].draft)?;
+            self.index(documents, root, name, draft)?;
         }
         self.by_uri.insert(uri, index);
         Ok(index)

@@ -89,7 +89,10 @@ impl Algebra<'_> {
             Rule::OneOf(_) => {
                 self.spend(parts.iter().map(|part| part.scalars.size()).sum())?;
                 Ok(Meaning {
-                    scalars: Scalars::exactly_one(&parts.iter().map(|part| &part.scalars).collect::<Vec<_>>())?,
+                    scalars: Scalars::exactly_one(
+                        &parts.iter().map(|part| &part.scalars).collect::<Vec<_>>(),
+                        self.stop,
+                    )?,
                     array: self.formulas.one(parts.iter().map(|part| part.array)),
                     object: self.formulas.one(parts.iter().map(|part| part.object)),
                 })
@@ -130,7 +133,7 @@ impl Algebra<'_> {
     pub fn pattern(&mut self, source: &str, at: ValueId, in_key: bool) -> Result<StringSet> {
         static PATTERNS: LazyLock<Memo<String, Counted>> = LazyLock::new(|| Memo::new(64 << 20));
         let compiled = PATTERNS.get_or_try(source.to_owned(), || {
-            let counted = ecma::parse(source)?.compile_unanchored().map_err(|limit| PatternError {
+            let counted = ecma::parse(source)?.pattern.compile_unanchored(self.stop).map_err(|limit| PatternError {
                 kind: CompileErrorKind::TooLarge,
                 span: 0..source.len(),
                 reason: format!("it needs {limit}"),

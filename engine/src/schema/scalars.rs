@@ -3,7 +3,7 @@
 use super::strings::StringSet;
 use crate::lexeme::dfa::SetOp;
 use crate::lexeme::number::NumberSet;
-use crate::limits::TooLarge;
+use crate::limits::{Stop, TooLarge};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scalars {
@@ -85,27 +85,30 @@ impl Scalars {
     }
 
     /// The union or the intersection. Halving keeps a long `anyOf` of constants from taking quadratic time.
-    pub fn fold(op: SetOp, sets: &[&Self]) -> Result<Self, TooLarge> {
+    pub fn fold(op: SetOp, sets: &[&Self], stop: Stop<'_>) -> Result<Self, TooLarge> {
         match sets {
             [] => Ok(if op == SetOp::And { Self::ALL } else { Self::NONE }),
             [only] => Ok((*only).clone()),
-            [left, right] => left.combine(op, right),
-            _ => Self::fold(op, &sets[..sets.len() / 2])?.combine(op, &Self::fold(op, &sets[sets.len() / 2..])?),
+            [left, right] => stop.check().and_then(|()| left.combine(op, right)),
+            _ => {
+                let (left, right) = sets.split_at(sets.len() / 2);
+                Self::fold(op, &[&Self::fold(op, left, stop)?, &Self::fold(op, right, stop)?], stop)
+            }
         }
     }
 
     /// What is in exactly one of the sets.
-    pub fn exactly_one(sets: &[&Self]) -> Result<Self, TooLarge> {
+    pub fn exactly_one(sets: &[&Self], stop: Stop<'_>) -> Result<Self, TooLarge> {
         /// What is in at least one, and what is in at least two.
-        fn count(sets: &[&Scalars]) -> Result<(Scalars, Scalars), TooLarge> {
+        fn count(sets: &[&Scalars], stop: Stop<'_>) -> Result<(Scalars, Scalars), TooLarge> {
             if sets.len() < 2 {
-                return Ok((Scalars::fold(SetOp::Or, sets)?, Scalars::NONE));
+                return Ok((Scalars::fold(SetOp::Or, sets, stop)?, Scalars::NONE));
             }
-            let (left, right) = (count(&sets[..sets.len() / 2])?, count(&sets[sets.len() / 2..])?);
-            let twice = Scalars::fold(SetOp::Or, &[&left.1, &right.1, &left.0.combine(SetOp::And, &right.0)?])?;
+            let (left, right) = (count(&sets[..sets.len() / 2], stop)?, count(&sets[sets.len() / 2..], stop)?);
+            let twice = Scalars::fold(SetOp::Or, &[&left.1, &right.1, &left.0.combine(SetOp::And, &right.0)?], stop)?;
             Ok((left.0.combine(SetOp::Or, &right.0)?, twice))
         }
-        let (once, twice) = count(sets)?;
+        let (once, twice) = count(sets, stop)?;
         once.combine(SetOp::Minus, &twice)
     }
 }

@@ -1,8 +1,9 @@
 //! What a runner and its clients exchange: the [`Trace`] of a generation, the websocket's messages, and the replies of
 //! the routes that the playground uses.
 //!
-//! These types are defined once, here, so that the runner, the page and saved files cannot drift apart. A decoding
-//! loop of your own needs none of them. They are behind the cargo feature `wire`.
+//! These types are defined once, here, so that the runner, the page and saved files cannot drift apart. Their JSON
+//! is kept compatible. The Rust types are not part of the library's API: they are public, behind the cargo feature
+//! `wire`, only because the runner and the page are other crates.
 //!
 //! Within a [`VERSION`], fields and kinds are only ever added, so a reader of a trace or a reply ignores the fields
 //! that it does not know. A request is the opposite: an unknown field there could be a constraint, and is refused.

@@ -51,6 +51,9 @@ fn text_that_is_not_json_is_named_for_what_it_is() {
     refused("type: string", Malformed, "YAML", &["type"]);
     refused(r#"{"pattern": "\d"}"#, Malformed, "backslash", &[r"\d"]);
     refused(r#"{"type": "string", "type": "null"}"#, Malformed, "twice", &[r#""type""#; 2]);
+    for list in ["[]", "[[]]", "[1]", r#"[{"type": "function"}]"#] {
+        refused(list, Malformed, "expected a schema, not an array", &[list]);
+    }
     refused("", Malformed, "the text ends", &[""]);
 }
 
@@ -107,9 +110,33 @@ fn what_could_strand_an_output_is_refused() {
 
 #[test]
 fn a_compile_can_be_stopped() {
-    let source = Source::Schema(json!({"type": "object"}).to_string());
-    let stopped = Constraint::compile_until(&source, &Style::default(), &Default::default(), &AtomicBool::new(true));
-    assert_eq!(stopped.unwrap_err().kind(), Stopped);
+    let sources = [
+        Source::Schema(json!({"type": "object"}).to_string()),
+        Source::Regex("stop(ped)?".into()),
+        Source::Grammar(r#"root ::= "stop" "ped"?"#.into()),
+    ];
+    for source in &sources {
+        let stopped = Constraint::compile_until(source, &Style::default(), &Default::default(), &AtomicBool::new(true));
+        assert_eq!(stopped.unwrap_err().kind(), Stopped);
+    }
+    // Nothing that was cut short is remembered.
+    for source in &sources[1..] {
+        assert_eq!(Constraint::compile(source, &Style::default()).unwrap().check(b"stopped"), Ok(()));
+    }
+}
+
+#[test]
+fn a_pattern_that_was_written_for_another_syntax_gets_a_warning() {
+    for (pattern, words) in [
+        ("^[[:alpha:]]+$", "write the ranges"),
+        ("^a{,3}$", "write `{0,`"),
+        (r"^\pL\h$", r"`\p` is plain text"),
+        (r"\x{41}", "two hexadecimal digits"),
+        ("/^a+$/i", "slashes"),
+    ] {
+        warns(json!({"pattern": pattern}), &[(words, "/pattern")]);
+    }
+    warns(json!({"pattern": r"^/[\w\-.:\[\]]+\/a{b,}/$"}), &[]);
 }
 
 #[test]

@@ -52,6 +52,15 @@ fn other_documents_come_from_the_caller() {
 }
 
 #[test]
+fn a_document_may_be_a_list_of_schemas() {
+    let source = Source::Schema(json!({"$ref": "list.json#/1"}).to_string());
+    let documents = |text: &str| BTreeMap::from([("list.json".to_owned(), text.to_owned())]);
+    let compile = |text| Constraint::compile_with_documents(&source, &Style::exact(), &documents(text));
+    Check(compile(r##"[{"type": "null"}, {"items": {"$ref": "#/0"}}]"##).unwrap()).accepts(["[null]"]).rejects(["[1]"]);
+    assert!(compile("[]").unwrap_err().to_string().contains("leads nowhere"));
+}
+
+#[test]
 fn comments_trailing_commas_and_wrappers_change_nothing() {
     let schema = json!({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"const": 1}}});
     let saved = [

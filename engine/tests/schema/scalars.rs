@@ -90,6 +90,22 @@ fn patterns_mean_what_they_mean_in_javascript() {
 }
 
 #[test]
+fn a_negated_class_leaves_out_exactly_its_members() {
+    let pattern = |source: &str| check(json!({"type": "string", "pattern": source}));
+    pattern(r"^[^ -\uD7FF\uE000-\uFFFD]$").accepts(quoted(["\n", "🌵"])).rejects(quoted(["\u{D7FF}", "\u{E000}"]));
+    pattern(r"^(?i:\W)$").accepts(quoted(["-"])).rejects(quoted(["s", "K", "ſ"]));
+    pattern(r"^(?i:[^\W])$").accepts(quoted(["s", "K", "ſ"]));
+    pattern(r"^[^\p{Cc}\p{Cs}]$").accepts(quoted(["🌵"])).rejects(quoted(["\n"]));
+}
+
+#[test]
+fn the_anchors_of_python_and_ruby_are_anchors() {
+    for source in [r"\Aa+\Z", r"(?m)\Aa+\z"] {
+        check(json!({"pattern": source})).accepts(quoted(["aa"])).rejects(quoted(["AaZ", "Aaz", "a\n", "\na"]));
+    }
+}
+
+#[test]
 fn leap_seconds_exist_only_at_midnight_utc() {
     check(json!({"format": "time"})).accepts(quoted(["23:59:60Z", "01:29:60.5+01:30"])).stops([
         r#""12:00:60Z"#,

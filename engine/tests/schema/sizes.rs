@@ -1,6 +1,6 @@
 //! Large schemas and outputs work, and those past a limit are refused by name, without overflowing the stack.
 
-use railmask_engine::{CompileErrorKind, Style};
+use railmask_engine::{CompileErrorKind, Constraint, Source, Style};
 use serde_json::{Map, Value, json};
 
 use crate::{check, compile, styled};
@@ -48,6 +48,40 @@ fn hundreds_of_unique_items() {
     let schema =
         check(json!({"type": "array", "uniqueItems": true, "minItems": 500, "items": {"type": ["integer", "string"]}}));
     assert_eq!(schema.ending("[12,13").matches(',').count(), 498);
+}
+
+#[test]
+fn the_deepest_sources_fit_the_stack_of_webassembly() {
+    let nested =
+        |open: &str, inside: &str, close: &str, depth| [&open.repeat(depth), inside, &close.repeat(depth)].concat();
+    let deepest = [
+        Source::Schema(nested(r#"{"anyOf":[{"const":1},"#, "false", "]}", 127)),
+        Source::Schema(json!({"pattern": nested("(a|b", "c", ")?", 100)}).to_string()),
+        Source::Regex(nested("(1|b", "c", ")?", 60)),
+        Source::Grammar(format!("root ::= {}", nested("(\"1\" ", "root", ")?", 249))),
+    ];
+    let thread = std::thread::Builder::new().stack_size(1 << 20).spawn(move || {
+        for source in deepest {
+            let constraint = Constraint::compile(&source, &Style::default()).unwrap();
+            assert_eq!((constraint.warnings(), constraint.check(b"1~").unwrap_err().offset), (Vec::new(), 1));
+        }
+    });
+    thread.unwrap().join().unwrap();
+}
+
+#[test]
+fn what_would_take_gigabytes_to_parse_is_refused_first() {
+    let sources = [
+        Source::Regex(r"\w".repeat(200_000)),
+        Source::Regex(format!("(?i){}", r"[\w\W]".repeat(5_000))),
+        Source::Schema(json!({"pattern": r"\p{L}".repeat(90_000)}).to_string()),
+        Source::Schema(format!("[{}0]", "0,".repeat(2_000_000))),
+    ];
+    for source in sources {
+        let error = Constraint::compile(&source, &Style::default()).unwrap_err();
+        assert_eq!(error.kind(), CompileErrorKind::TooLarge, "{error}");
+        assert!(["500000 parts", "2000000 values"].iter().any(|limit| error.to_string().contains(limit)), "{error}");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! Seeded schemas that mix every keyword, and documents to try on them.
+//! Schemas that mix every keyword, documents to try on them, and regexes.
 //!
-//! Both draw on the same few keys, strings and numbers, so that keywords overlap and documents come close to matching.
+//! Schemas and documents draw on the same few keys, strings and numbers, so that keywords overlap and documents
+//! come close to matching.
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
@@ -12,24 +13,42 @@ const PATTERNS: [&str; 10] =
     ["^a", "b$", "^[ab]*$", "^(a|b)$", "c", "^[^a]{2}$", "^(?!ab)", "^(ab)+$", "^[a-c]{1,2}$", "^$"];
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
-pub struct Generator(pub Rng);
+/// Where the choices come from: a seed, or a fuzzer's bytes.
+pub trait Dice {
+    fn below(&mut self, bound: usize) -> usize;
+
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())]
+    }
+}
+
+impl Dice for Rng {
+    fn below(&mut self, bound: usize) -> usize {
+        self.usize(..bound)
+    }
+}
+
+pub struct Generator<D = Rng>(pub D);
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
         Self(Rng::with_seed(seed))
     }
+}
 
+impl<D: Dice> Generator<D> {
     fn pick<T: Copy>(&mut self, items: &[T]) -> T {
-        items[self.0.usize(..items.len())]
+        self.0.pick(items)
     }
 
     fn several<T>(&mut self, counts: std::ops::RangeInclusive<usize>, mut one: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.0.usize(counts)).map(|_| one(self)).collect()
+        (0..counts.start() + self.0.below(counts.end() - counts.start() + 1)).map(|_| one(self)).collect()
     }
 
     fn distinct(&mut self, items: &[&'static str]) -> Vec<&'static str> {
-        let count = self.0.usize(1..=2);
-        self.0.choose_multiple(items.iter().copied(), count)
+        let mut picked = self.several(1..=2, |this| this.pick(items));
+        picked.dedup();
+        picked
     }
 
     fn by_name(&mut self, names: &[&'static str], mut one: impl FnMut(&mut Self) -> Value) -> Value {
@@ -42,9 +61,9 @@ impl Generator {
     }
 
     pub fn document(&mut self, depth: u32) -> Value {
-        match self.0.u32(..if depth == 0 { 6 } else { 14 }) {
+        match self.0.below(if depth == 0 { 6 } else { 14 }) {
             0 => Value::Null,
-            1 => json!(self.0.bool()),
+            1 => json!(self.pick(&[false, true])),
             2 | 3 => self.number(),
             4 | 5 => json!(self.pick(&STRINGS)),
             6..=8 => json!(self.several(0..=4, |this| this.document(depth - 1))),
@@ -55,10 +74,10 @@ impl Generator {
 
     /// Changes one thing somewhere in `value`.
     pub fn mutate(&mut self, value: &mut Value) {
-        let choice = self.0.u32(..5);
+        let choice = self.0.below(5);
         match value {
             Value::Array(items) if !items.is_empty() && choice < 4 => {
-                let at = self.0.usize(..items.len());
+                let at = self.0.below(items.len());
                 match choice {
                     0 => drop(items.remove(at)),
                     1 => items.push(items[at].clone()),
@@ -66,7 +85,7 @@ impl Generator {
                 }
             }
             Value::Object(members) if !members.is_empty() && choice < 4 => {
-                let key = members.keys().nth(self.0.usize(..members.len())).cloned().unwrap_or_default();
+                let key = members.keys().nth(self.0.below(members.len())).cloned().unwrap_or_default();
                 match choice {
                     0 => drop(members.shift_remove(&key)),
                     1 => drop(members.insert(self.pick(&KEYS).to_owned(), self.document(1))),
@@ -78,10 +97,10 @@ impl Generator {
     }
 
     pub fn schema(&mut self) -> Value {
-        let focus = self.0.u32(..8);
+        let focus = self.0.below(8);
         let mut schema =
             json!({"allOf": [self.subschema(3, focus, false)], "$defs": {"shared": self.subschema(1, focus, false)}});
-        if let Some(name) = ["object", "object", "object", "array", "array", "string", "number"].get(focus as usize) {
+        if let Some(name) = ["object", "object", "object", "array", "array", "string", "number"].get(focus) {
             schema["type"] = json!(name);
         }
         schema
@@ -89,21 +108,21 @@ impl Generator {
 
     /// `focus` keeps the keywords that apply to one value mostly about one type. `may_refer` is set inside a member or
     /// an item, where a reference cannot be a ring.
-    fn subschema(&mut self, depth: u32, focus: u32, may_refer: bool) -> Value {
-        if self.0.u32(..14) == 0 {
-            return json!(self.0.u32(..3) > 0);
+    fn subschema(&mut self, depth: u32, focus: usize, may_refer: bool) -> Value {
+        if self.0.below(14) == 0 {
+            return json!(self.0.below(3) > 0);
         }
         let mut schema = Map::new();
-        for _ in 0..self.0.u32(1..=3) {
-            let pairs = match self.0.u32(..10) {
+        for _ in 0..=self.0.below(3) {
+            let pairs = match self.0.below(10) {
                 0..=2 if depth > 0 => self.logic(depth - 1, focus, may_refer),
                 3 if may_refer => json!({"$ref": self.pick(&["#", "#/$defs/shared"])}),
-                4 => match self.0.u32(..4) {
+                4 => match self.0.below(4) {
                     0 => json!({"enum": self.several(1..=4, |this| this.document(1))}),
                     1 if may_refer => json!({"const": self.document(1)}),
                     _ => json!({"type": self.distinct(&TYPES)}),
                 },
-                _ => match if focus == 7 { self.0.u32(..7) } else { focus } {
+                _ => match if focus == 7 { self.0.below(7) } else { focus } {
                     0..=2 => self.object_keyword(depth),
                     3 | 4 => self.array_keyword(depth),
                     5 => self.string_keyword(),
@@ -118,17 +137,16 @@ impl Generator {
     fn child(&mut self, depth: u32) -> Value {
         if depth == 0 {
             let types = json!({"type": self.pick(&TYPES)});
-            return [json!(true), json!(false), json!({"enum": ["a", "b", 1]}), types.clone(), types]
-                [self.0.usize(..5)]
-            .clone();
+            return [json!(true), json!(false), json!({"enum": ["a", "b", 1]}), types.clone(), types][self.0.below(5)]
+                .clone();
         }
-        let focus = self.0.u32(..8);
+        let focus = self.0.below(8);
         self.subschema(depth - 1, focus, true)
     }
 
-    fn logic(&mut self, depth: u32, focus: u32, may_refer: bool) -> Value {
+    fn logic(&mut self, depth: u32, focus: usize, may_refer: bool) -> Value {
         let part = |this: &mut Self| this.subschema(depth, focus, may_refer);
-        match self.0.u32(..7) {
+        match self.0.below(7) {
             0 => json!({"not": part(self)}),
             1 => json!({"if": part(self), "then": part(self), "else": part(self)}),
             2 => json!({"if": part(self), self.pick(&["then", "else"]): part(self)}),
@@ -138,7 +156,7 @@ impl Generator {
     }
 
     fn object_keyword(&mut self, depth: u32) -> Value {
-        match self.0.u32(..13) {
+        match self.0.below(13) {
             0..=3 => json!({"properties": self.by_name(&KEYS, |this| this.child(depth))}),
             4 | 5 => json!({"required": self.distinct(&KEYS)}),
             6 => json!({"patternProperties": self.by_name(&PATTERNS, |this| this.child(depth))}),
@@ -146,36 +164,52 @@ impl Generator {
             9 => json!({"unevaluatedProperties": self.child(depth)}),
             10 => json!({"propertyNames": self.subschema(depth.min(1), 5, false)}),
             11 => json!({"dependentRequired": self.by_name(&KEYS, |this| json!(this.distinct(&KEYS)))}),
-            _ => json!({self.pick(&["minProperties", "maxProperties"]): self.0.u32(..4)}),
+            _ => json!({self.pick(&["minProperties", "maxProperties"]): self.0.below(4)}),
         }
     }
 
     fn array_keyword(&mut self, depth: u32) -> Value {
-        match self.0.u32(..10) {
+        match self.0.below(10) {
             0 | 1 => json!({"items": self.child(depth)}),
             2 | 3 => json!({"prefixItems": self.several(1..=3, |this| this.child(depth))}),
             4 => json!({"contains": self.child(depth)}),
-            5 => json!({"contains": self.child(depth), self.pick(&["minContains", "maxContains"]): self.0.u32(..3)}),
+            5 => json!({"contains": self.child(depth), self.pick(&["minContains", "maxContains"]): self.0.below(3)}),
             6 => json!({"uniqueItems": true}),
             7 => json!({"unevaluatedItems": self.child(depth)}),
-            _ => json!({self.pick(&["minItems", "maxItems"]): self.0.u32(..4)}),
+            _ => json!({self.pick(&["minItems", "maxItems"]): self.0.below(4)}),
         }
     }
 
     fn string_keyword(&mut self) -> Value {
-        match self.0.u32(..8) {
+        match self.0.below(8) {
             0..=2 => json!({"pattern": self.pick(&PATTERNS)}),
             3 => json!({"enum": self.distinct(&STRINGS)}),
             4 => json!({"format": self.pick(&["date", "ipv4"])}),
-            _ => json!({self.pick(&["minLength", "maxLength"]): self.0.u32(..4)}),
+            _ => json!({self.pick(&["minLength", "maxLength"]): self.0.below(4)}),
         }
     }
 
     fn number_keyword(&mut self) -> Value {
-        match self.0.u32(..6) {
+        match self.0.below(6) {
             0 => json!({"multipleOf": self.pick(&[0.25, 0.5, 1.0, 2.0, 3.0, 5.0])}),
             1 => json!({"enum": self.several(1..=3, Self::number)}),
             _ => json!({self.pick(&["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]): self.number()}),
         }
+    }
+}
+
+/// A regex in the syntax that the `regex` crate and ECMA-262 share. Only that crate lacks `lookaround`.
+pub fn regex(dice: &mut impl Dice, depth: u32, lookaround: bool) -> String {
+    let part = |dice: &mut _| regex(dice, depth - 1, lookaround);
+    match dice.below(if depth == 0 { 3 } else { 10 }) {
+        0..=2 => {
+            let last = if lookaround { "a" } else { r"\b" };
+            dice.pick(&["a", "b", " ", "é", "[ab]", "[^a]", "[^ é]", "ab", "", "^", "$", last]).into()
+        }
+        3..=5 => part(dice) + &part(dice),
+        6 => format!("(?:{}|{})", part(dice), part(dice)),
+        7 if lookaround && dice.below(2) == 0 => format!("({}{})", dice.pick(&["?=", "?!"]), part(dice)),
+        7 if lookaround => format!("({}{})", dice.pick(&["?<=", "?<!"]), dice.pick(&["a", "ab", "[^b]"])),
+        _ => format!("(?:[ab]?{}){}", part(dice), dice.pick(&["*", "+", "?", "{2}", "{1,3}", "{2,}", "{0,9}"])),
     }
 }

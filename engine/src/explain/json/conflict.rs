@@ -6,6 +6,7 @@ use super::verdict::Judge;
 use super::{Place, applying, sentence, with_algebra};
 use crate::explain::{Rejection, words};
 use crate::json::{Gaps, JsonMachine};
+use crate::limits::Stop;
 use crate::schema::conflict;
 use crate::schema::keyword::Rule;
 use crate::store::Store;
@@ -50,7 +51,8 @@ impl Place<'_> {
         };
         with_algebra(self.constraint, |algebra| {
             let (schemas, source) = (&mut algebra.schemas, written.source.text());
-            let culprits = conflict::culprits(schemas, &source, &written.documents, WORK, still_refuses).ok()?;
+            let culprits =
+                conflict::culprits(schemas, &source, &written.documents, WORK, Stop::never(), still_refuses).ok()?;
             let shown = conflict::worth_showing(schemas, &culprits);
             let names = shown.iter().map(|keyword| sentence::named(schemas, schemas.keyword_name(keyword), keyword));
             let (names, found) = (words::distinct(names), words::found(text, before.len()));

@@ -10,6 +10,7 @@ use crate::explain::{Cause, Rejection};
 use crate::json::JsonMachine;
 use crate::json::inspect::Token;
 use crate::lexeme::number::Numeral;
+use crate::limits::Stop;
 use crate::store::Store;
 use crate::{StyleOption, Whitespace, schema};
 
@@ -32,7 +33,7 @@ impl Place<'_> {
             return Some(self.machine.clone());
         }
         let machine = self.constraint.wider_machines().0.get_or_init(Box::default)[options]
-            .get_or_init(|| schema::compile(&written.source.text(), &written.documents, &style, None).ok());
+            .get_or_init(|| schema::compile(&written.source.text(), &written.documents, &style, Stop::never()).ok());
         machine.as_ref()?.bound_like(self.machine)
     }
 

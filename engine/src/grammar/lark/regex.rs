@@ -8,24 +8,20 @@ use super::Parser;
 use crate::CompileErrorKind;
 use crate::grammar::scanner::{Fault, Parsed, Scanner, is_line_break};
 use crate::grammar::syntax::Span;
+use crate::lexeme::weight;
 
 const MAX_NESTING: u32 = 100;
 
-// A byte of a regex counts as one part of the grammar, and these count as more.
-/// `\w` takes kilobytes as a list of ranges.
-const UNICODE_CLASS_PARTS: usize = 50;
-/// A lazy repeat is rewritten as a much longer regex.
+/// A lazy repeat is rewritten as a much longer regex, so it counts as this many parts of the grammar.
 const LAZY_REPEAT_PARTS: usize = 500;
-/// To ignore case, `regex-syntax` visits every character of a class, which takes milliseconds for a wide one.
-const FOLDED_CLASS_PARTS: usize = 2500;
 
 impl<'a> Parser<'a> {
     pub(super) fn regex(&mut self) -> Parsed<'a, Hir> {
         let (body, flags) = self.delimit()?;
         let span = body.start - 1..self.scanner.at;
+        self.scanner.count_parts(weight::parts(&self.scanner.source[body.clone()], flags.contains('i')), &span)?;
         let translation = Translation::of(self.scanner.source, body)?;
-        let folded = if translation.ignores_case || flags.contains('i') { translation.wide_classes } else { 0 };
-        self.scanner.count_parts(translation.parts.saturating_add(folded.saturating_mul(FOLDED_CLASS_PARTS)), &span)?;
+        self.scanner.count_parts(translation.lazy_repeats * LAZY_REPEAT_PARTS, &span)?;
         let mut parser = ParserBuilder::new()
             .nest_limit(MAX_NESTING)
             .case_insensitive(flags.contains('i'))
@@ -90,30 +86,19 @@ struct Translation<'a> {
     pattern: String,
     /// For each byte of the pattern and for its end, the place in the source.
     origins: Vec<usize>,
-    parts: usize,
-    /// Classes that may hold many thousands of characters.
-    wide_classes: usize,
-    /// Whether the flag `i` appears inside the pattern.
-    ignores_case: bool,
+    lazy_repeats: usize,
 }
 
 impl<'a> Translation<'a> {
     fn of(source: &'a str, body: Span) -> Parsed<'a, Self> {
-        let mut translation = Self {
-            source,
-            pattern: String::new(),
-            origins: Vec::new(),
-            parts: body.len(),
-            wide_classes: 0,
-            ignores_case: false,
-        };
+        let mut translation = Self { source, pattern: String::new(), origins: Vec::new(), lazy_repeats: 0 };
         let mut scanner = Scanner::new(&source[..body.end]);
         scanner.at = body.start;
         let (mut in_class, mut after_repeat) = (false, false);
         while let Some(character) = scanner.bump() {
             let start = scanner.at - character.len_utf8();
             let mut is_repeat = false;
-            translation.weigh(character, &scanner, in_class, after_repeat);
+            translation.lazy_repeats += usize::from(after_repeat && character == '?');
             let rewritten = match character {
                 '\\' => translation.escape(&mut scanner, in_class),
                 '[' if !in_class => {
@@ -162,23 +147,6 @@ impl<'a> Translation<'a> {
         }
         translation.origins.push(body.end);
         Ok(translation)
-    }
-
-    /// Notes the cost of what starts with `character`, which `scanner` has just passed.
-    fn weigh(&mut self, character: char, scanner: &Scanner, in_class: bool, after_repeat: bool) {
-        match (character, scanner.peek().unwrap_or_default()) {
-            ('\\', escape @ ('d' | 'D' | 'w' | 'W' | 'S' | 'p' | 'P')) => {
-                self.parts = self.parts.saturating_add(UNICODE_CLASS_PARTS);
-                self.wide_classes += usize::from((in_class && escape != 'd') || matches!(escape, 'p' | 'P'));
-            }
-            ('-', '\\' | '\u{800}'..) if in_class => self.wide_classes += 1,
-            ('?', _) if after_repeat => self.parts = self.parts.saturating_add(LAZY_REPEAT_PARTS),
-            ('(', '?') => {
-                let mut flags = scanner.rest()[1..].chars().take_while(char::is_ascii_alphabetic);
-                self.ignores_case |= flags.any(|flag| flag == 'i');
-            }
-            _ => {}
-        }
     }
 
     /// Steps over what follows a backslash. `None` keeps it as it is.

@@ -86,6 +86,27 @@ fn a_think_block_cannot_pass_for_the_answer() {
 }
 
 #[test]
+fn a_think_block_takes_nothing_from_the_parts_around_it() {
+    let thinking = || Constraint::after_thinking(Some("<t>"), "</t>", Constraint::literal("<t>"));
+    judges(&Constraint::choice([regex("<t>b"), thinking()]).unwrap(), &["<t>b", "<t></t><t>"], &["<t>a"]);
+    for constraint in [thinking(), Constraint::sequence([regex("a"), thinking()])] {
+        (0..4).for_each(|seed| drop(walk(&constraint, &vocabulary(&[], &[]), &mut Random(seed), 8)));
+    }
+}
+
+#[test]
+fn think_markers_may_be_empty_or_alike() {
+    let digit = |open, close| Constraint::after_thinking(Some(open), close, regex("[0-9]"));
+    judges(&digit("", "</t>"), &["a</t>1"], &["1"]);
+    judges(&digit("<t>", ""), &["1", "<t>1"], &["<t>a1"]);
+    judges(&digit("aa", "aa"), &["aaaa1", "aaabaa1"], &["aaa1", "aaaaa1"]);
+    judges(&digit("1", "\n"), &["2", "1\n\n1"], &["1"]);
+    for constraint in [digit("", ""), digit("<t>", ""), digit("aa", "aa"), digit("1", "\n")] {
+        (0..4).for_each(|seed| drop(walk(&constraint, &vocabulary(&[], &[]), &mut Random(seed), 8)));
+    }
+}
+
+#[test]
 fn each_call_is_under_its_own_schema() {
     judges(
         &calls(),

@@ -118,9 +118,11 @@ impl Decimal {
                 Natural::Small(small)
             }
             Natural::Big(mut big) => {
-                while (&*big % 10u8).is_zero() {
-                    *big /= 10u8;
-                    exponent += 1;
+                for zeros in [9, 1] {
+                    while (&*big % 10u32.pow(zeros)).is_zero() {
+                        *big /= 10u32.pow(zeros);
+                        exponent += i64::from(zeros);
+                    }
                 }
                 (*big).into()
             }

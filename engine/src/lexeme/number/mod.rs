@@ -217,10 +217,15 @@ impl NumberLexeme {
         let only_zeros = (digits.significant == 0).then(|| {
             (Cut::ABOVE_ZERO, (most < i64::from(UNLIMITED / 2)).then(|| Cut::below(Decimal::power_of_ten(most))))
         });
-        let up = natural..=side.top_scale(digits.significant, 0).clamp(natural, most);
+        // A window that ends below the least member holds none.
+        let least_member = side.stretches.first().map(|first| &first.lo.value).filter(|value| !value.is_zero());
+        let first = least_member.map_or(natural, |value| natural.max(value.magnitude() - digits.significant));
+        let up = first..=side.top_scale(digits.significant, 0).clamp(natural, most);
         let down = (side.low - digits.significant).min(natural - 1).max(least)..natural;
         let scales = up.chain(down.rev()).take_while(|_| digits.significant > 0);
-        let windows = scales.map(|scale| window(&digits.mantissa, scale)).map(|(lo, hi)| (lo, Some(hi)));
+        let (lo, hi) = window(&digits.mantissa, 0);
+        let windows =
+            scales.map(move |scale| (Cut::below(lo.value.shifted(scale)), Some(Cut::below(hi.value.shifted(scale)))));
         only_zeros.into_iter().chain(windows)
     }
 

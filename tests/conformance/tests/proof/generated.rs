@@ -4,7 +4,7 @@ use railmask_conformance::generate::Generator;
 use railmask_conformance::oracle;
 use railmask_conformance::validator::Validator;
 use railmask_engine::{CompileErrorKind, Constraint, Guide, Source, Style};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::seeds;
 
@@ -58,6 +58,35 @@ fn the_validator_and_the_engine_accept_the_same_documents() {
     println!("{refused} schemas refused; {verdicts:?} documents rejected and accepted");
     assert!(refused * 25 < seeds(3_000).end, "{refused} schemas were refused");
     assert!(verdicts[1] * 6 > verdicts[0] && verdicts[0] * 6 > verdicts[1], "the documents are lopsided: {verdicts:?}");
+}
+
+#[test]
+fn the_built_in_meta_schemas_allow_what_the_validators_do() {
+    let keywords = "$schema $id id $ref $anchor $dynamicAnchor $dynamicRef $recursiveAnchor $recursiveRef $vocabulary \
+        $comment $defs definitions title description default examples deprecated readOnly writeOnly type enum const \
+        format pattern minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf items \
+        prefixItems additionalItems unevaluatedItems contains minContains maxContains minItems maxItems uniqueItems \
+        properties patternProperties additionalProperties unevaluatedProperties propertyNames required minProperties \
+        maxProperties dependencies dependentRequired dependentSchemas allOf anyOf oneOf not if then else contentSchema \
+        contentEncoding contentMediaType";
+    let values = json!([
+        null, true, 0, -1, 2, 0.5, "a", "_a", "a:b", "a#b", "(", "a b", "null", [], ["a"], ["null"], ["null", "null"], [{}],
+        [true], [{"type": 1}], {}, {"type": 1}, {"a": true}, {"a": {}}, {"a": []}, {"a": ["b"]}, {"a:b": true}, {"(": {}}
+    ]);
+    let mut faults = Vec::new();
+    for draft in ["draft-04", "draft-06", "draft-07", "draft/2019-09", "draft/2020-12"] {
+        let uri = format!("http{}://json-schema.org/{draft}/schema#", if draft.contains('/') { "s" } else { "" });
+        let schema = json!({"$schema": uri, "$ref": uri}).to_string();
+        let (validator, constraint) = (Validator::new(&schema).unwrap(), crate::schema(&schema, &Style::exact()));
+        for keyword in keywords.split(' ') {
+            for text in values.as_array().unwrap().iter().map(|value| json!({keyword: value}).to_string()) {
+                if constraint.check(text.as_bytes()).is_ok() != validator.judge(&text).unwrap().is_ok() {
+                    faults.push(format!("{draft} on {text}"));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
 }
 
 #[test]

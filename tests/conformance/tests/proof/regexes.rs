@@ -1,40 +1,11 @@
 //! Generated regexes, held against the `regex` crate, and generated patterns against the validator's.
 
 use fastrand::Rng;
+use railmask_conformance::generate::regex;
 use railmask_conformance::validator::Validator;
 use railmask_conformance::{data, oracle};
 use railmask_engine::{CompileErrorKind, Constraint, Guide, GuideError, Source, Style};
 use serde_json::json;
-
-fn regex(rng: &mut Rng, depth: u32, lookaround: bool) -> String {
-    let part = |rng: &mut Rng| regex(rng, depth - 1, lookaround);
-    match rng.u32(..if depth == 0 { 3 } else { 10 }) {
-        0..=2 => rng
-            .choice([
-                "a",
-                "b",
-                " ",
-                "é",
-                "[ab]",
-                "[^a]",
-                "[^ é]",
-                "ab",
-                "",
-                "^",
-                "$",
-                if lookaround { "a" } else { r"\b" },
-            ])
-            .unwrap()
-            .into(),
-        3..=5 => part(rng) + &part(rng),
-        6 => format!("(?:{}|{})", part(rng), part(rng)),
-        7 if lookaround && rng.bool() => format!("({}{})", rng.choice(["?=", "?!"]).unwrap(), part(rng)),
-        7 if lookaround => {
-            format!("({}{})", rng.choice(["?<=", "?<!"]).unwrap(), rng.choice(["a", "ab", "[^b]"]).unwrap())
-        }
-        _ => format!("(?:[ab]?{}){}", part(rng), rng.choice(["*", "+", "?", "{2}", "{1,3}", "{2,}", "{0,9}"]).unwrap()),
-    }
-}
 
 /// Every text of up to four of these characters, and some longer ones.
 fn texts(rng: &mut Rng) -> Vec<String> {

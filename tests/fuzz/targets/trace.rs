@@ -1,0 +1,12 @@
+//! Any text as a saved trace.
+#![no_main]
+
+use railmask_engine::wire::Trace;
+use railmask_fuzz::wire::{check_round_trip, rebuild};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let Ok(trace) = Trace::from_json(text) else { return };
+    check_round_trip(&trace);
+    let output: Vec<u8> = trace.steps.iter().flat_map(|step| step.token.bytes.0.clone()).collect();
+    rebuild(&trace.header.request, &trace.header.composition, &output);
+});

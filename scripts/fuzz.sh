@@ -6,12 +6,12 @@
 source "$(dirname "$0")/tools.sh"
 
 need_native_tools
-PATH=$PATH:$CACHE/cargo-tools/bin
-have cargo-fuzz || cargo_install cargo-fuzz 0.13.2
+need_cargo_fuzz
 
 # The engine has no unsafe code, so it needs no sanitizer, and stable Rust will do.
 build=(--fuzz-dir tests/fuzz --target-dir target/fuzz --sanitizer none --release --debug-assertions --codegen-units 16)
-for target in ${*:-$(cargo fuzz list --fuzz-dir tests/fuzz)}; do
+targets=${*:-$(cargo fuzz list --fuzz-dir tests/fuzz)}
+for target in $targets; do
     say "$target"
     mkdir -p "tests/fuzz/corpus/$target"
     inputs=("tests/fuzz/corpus/$target")

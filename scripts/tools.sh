@@ -115,6 +115,11 @@ need_rust_linters() {
     rustup component add clippy rustfmt || fail "clippy or rustfmt is missing and could not be installed"
 }
 
+need_cargo_fuzz() {
+    PATH=$PATH:$CACHE/cargo-tools/bin
+    have cargo-fuzz || cargo_install cargo-fuzz 0.13.2
+}
+
 have_libclang() {
     [[ ${LIBCLANG_PATH:-} || $(uname) == Darwin ]] ||
         [[ $(find /usr/lib /usr/lib64 /usr/local/lib -maxdepth 3 -name 'libclang[.-]*' ! -name '*-cpp*' 2>/dev/null) ]]

@@ -1,5 +1,6 @@
 //! The baseline: llama.cpp and its own sampler in a loop, on the same build, with no server around it.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use llama_cpp_2::context::params::LlamaContextParams;
@@ -26,24 +27,35 @@ pub fn sampler() -> LlamaSampler {
     ])
 }
 
-/// Each call generates `tokens` tokens. As in a server, all but the prompt's last token is kept from call to call.
-pub fn generator<'a>(model: &'a LlamaModel, prompt: &str, tokens: usize) -> impl FnMut() -> usize + 'a {
+/// Each call generates `tokens` tokens for every prompt, in one batch. As in a server, all but a prompt's last token
+/// is kept from call to call.
+pub fn generator<'a>(model: &'a LlamaModel, prompts: &[String], tokens: usize) -> impl FnMut() -> usize + use<'a> {
     let threads = default_threads() as i32;
     let params = LlamaContextParams::default().with_n_threads(threads).with_n_threads_batch(threads);
+    let params = params.with_n_seq_max(prompts.len() as u32).with_n_ctx(NonZeroU32::new(512 * prompts.len() as u32));
     let (mut context, mut sampler) = (model.new_context(backend(), params).unwrap(), sampler());
-    let mut prompt = model.vocab().tokenize(prompt.as_bytes(), true, true);
-    let (last, mut batch) = (prompt.pop().unwrap(), LlamaBatch::new(512, 1));
-    batch.add_sequence(&prompt, 0, false).unwrap();
+    let (mut batch, mut starts) = (LlamaBatch::new(512, 1), Vec::new());
+    for (sequence, prompt) in (0..).zip(prompts) {
+        let mut prompt = model.vocab().tokenize(prompt.as_bytes(), true, true);
+        starts.push((prompt.pop().unwrap(), prompt.len()));
+        batch.add_sequence(&prompt, sequence, false).unwrap();
+    }
     context.decode(&mut batch).unwrap();
     move || {
-        context.kv_cache_seq_rm(0, Some(prompt.len() as u32), None).unwrap();
-        let mut token = last;
-        for position in prompt.len()..prompt.len() + tokens {
-            batch.clear();
-            batch.add(token, position as i32, &[0], true).unwrap();
-            context.decode(&mut batch).unwrap();
-            token = sampler.sample(&context, 0);
+        let mut next = starts.clone();
+        for (sequence, &(_, position)) in (0..).zip(&next) {
+            context.kv_cache_seq_rm(sequence, Some(position as u32), None).unwrap();
         }
-        tokens
+        for _ in 0..tokens {
+            batch.clear();
+            for (sequence, &(token, position)) in (0..).zip(&next) {
+                batch.add(token, position as i32, &[sequence], true).unwrap();
+            }
+            context.decode(&mut batch).unwrap();
+            for (row, (token, position)) in (0..).zip(&mut next) {
+                (*token, *position) = (sampler.sample(&context, row), *position + 1);
+            }
+        }
+        tokens * next.len()
     }
 }

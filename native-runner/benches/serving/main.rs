@@ -55,11 +55,16 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Each contestant's tokens a second in every round. A first round, not counted, reads the prompts.
-fn race(contestants: &mut [Contestant]) -> Vec<Vec<f64>> {
+/// Each contestant's tokens a second in every round. A first round, not counted, reads the prompts. Every other round
+/// runs backwards, so that a drift of the machine favours nobody.
+fn race(contestants: &mut [Contestant], rounds: u64) -> Vec<Vec<f64>> {
     let mut speeds = vec![Vec::new(); contestants.len()];
-    for round in 0..=rounds() {
-        for ((_, run), speeds) in contestants.iter_mut().zip(&mut speeds) {
+    for round in 0..=rounds {
+        let mut turns: Vec<_> = contestants.iter_mut().zip(&mut speeds).collect();
+        if round % 2 == 1 {
+            turns.reverse();
+        }
+        for ((_, run), speeds) in turns {
             let start = Instant::now();
             let speed = run() as f64 / start.elapsed().as_secs_f64();
             speeds.extend((round > 0).then_some(speed));
@@ -72,7 +77,7 @@ fn race(contestants: &mut [Contestant]) -> Vec<Vec<f64>> {
 fn report(contestants: &mut [Contestant], targets: &[(usize, usize, f64)]) {
     // llama-server has rounds of its own, so that whatever it does after a request cannot slow a baseline.
     let (ours, theirs) = contestants.split_at_mut(contestants.partition_point(|(name, _)| !name.starts_with("llama-")));
-    let speeds = [race(ours), race(theirs)].concat();
+    let speeds = [race(ours, rounds()), race(theirs, 3)].concat();
     for (index, (name, _)) in contestants.iter().enumerate() {
         let comparison = targets.iter().find(|target| target.0 == index).map_or("| |".into(), |&(_, base, least)| {
             let ratio = median(speeds[index].iter().zip(&speeds[base]).map(|(own, base)| own / base).collect());
@@ -107,7 +112,7 @@ fn decoding(model: &Path) {
     println!("\n| decoding | tokens/s | ratio | target |\n|---|---|---|---|");
     let weights = bare::load(model);
     let mut single: Vec<Contestant> = vec![
-        ("a bare llama.cpp loop", Box::new(bare::generator(&weights, PROMPT, TOKENS))),
+        ("a bare llama.cpp loop", Box::new(bare::generator(&weights, &[PROMPT.into()], TOKENS))),
         ("unconstrained", Box::new(|| ours.complete(&free))),
         ("constrained", Box::new(|| ours.complete(&constrained))),
         ("constrained, closed by the budget", Box::new(|| ours.complete(&budgeted))),
@@ -140,17 +145,20 @@ fn decoding(model: &Path) {
     );
     report(&mut extraction, &[(1, 0, 1.3)]);
 
+    let stories: Vec<String> = (0..8).map(|client| format!("Story number {client}:")).collect();
     let together = |server: &Server, clients: usize| {
-        let body =
-            |client| json!({"prompt": format!("Story number {client}:"), "max_tokens": TOKENS / 2, "ignore_eos": true});
+        let body = |client: usize| json!({"prompt": stories[client], "max_tokens": TOKENS / 2, "ignore_eos": true});
         std::thread::scope(|scope| {
             let threads: Vec<_> =
                 (0..clients).map(|client| scope.spawn(move || server.complete(&body(client)))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>()
         })
     };
-    let mut crowd: Vec<Contestant> =
-        vec![("one client", Box::new(|| together(&ours, 1))), ("eight clients", Box::new(|| together(&ours, 8)))];
+    let mut crowd: Vec<Contestant> = vec![
+        ("one client", Box::new(|| together(&ours, 1))),
+        ("eight clients", Box::new(|| together(&ours, 8))),
+        ("a bare loop over eight sequences", Box::new(bare::generator(&weights, &stories, TOKENS / 2))),
+    ];
     crowd.extend(
         theirs
             .as_ref()

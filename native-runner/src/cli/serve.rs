@@ -14,6 +14,8 @@ use crate::server::{Server, ServerError, ServerOptions};
 
 /// A cancel waits for the batch in progress, and should land within a quarter of a second.
 const PASS_TIME: Duration = Duration::from_millis(100);
+/// Thirty updates a second still look smooth.
+const STREAM_INTERVAL: Duration = Duration::from_millis(32);
 /// How long requests may take to finish after Ctrl-C.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -86,7 +88,13 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         ServerError::Listen { .. } => Failure::model(error),
     })?;
     let (queue, cached_constraints) = (args.queue.into(), args.constraint_cache.into());
-    let options = RunnerOptions { queue, cached_constraints, pass_time: Some(PASS_TIME), ..RunnerOptions::default() };
+    let options = RunnerOptions {
+        queue,
+        cached_constraints,
+        pass_time: Some(PASS_TIME),
+        stream_interval: STREAM_INTERVAL,
+        ..RunnerOptions::default()
+    };
     let runner = args.model.start(usize::MAX, options)?;
     // The first constrained request should not pay for the vocabulary's tables.
     runner.model().vocabulary.prepare();

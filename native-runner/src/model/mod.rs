@@ -110,6 +110,18 @@ pub trait Decoder: Send {
     /// Shares the first `len` tokens of `from` with the empty slot `to`: all, or any number if `from` can rewind.
     fn copy(&mut self, from: usize, to: usize, len: usize);
 
+    /// Moves these slots out of the context and onto a shelf: all of them, or none if that would not pay. A shelved
+    /// slot can only be [restored](Self::restore) or emptied.
+    fn shelve(&mut self, _slots: &[usize]) -> bool {
+        false
+    }
+
+    /// Puts all that the shelved slot `from` holds into the empty slot `to`, or back in its own place. If there is no
+    /// room for that, nothing changes.
+    fn restore(&mut self, _from: usize, _to: usize) -> bool {
+        false
+    }
+
     /// Empties every slot and overwrites the memory. NaN left in a free cell would spread through attention.
     fn wipe(&mut self);
 }

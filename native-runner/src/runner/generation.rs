@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use railmask_engine::TokenId;
 use railmask_engine::wire::{End, Fault, FinishReason, Step, Timings};
@@ -155,6 +156,10 @@ pub(super) struct Client {
     events: UnboundedSender<Event>,
     cancel: Cancel,
     ticket: Ticket,
+    /// Steps that the reader has not been woken for.
+    gathered: Vec<Taken>,
+    interval: Duration,
+    flushed: Option<Instant>,
 }
 
 impl Client {
@@ -162,19 +167,36 @@ impl Client {
         self.cancel.0.load(Ordering::Relaxed)
     }
 
-    pub fn send(&self, taken: Taken) {
-        let _ = self.events.send(Event::Step(taken));
+    pub fn gather(&mut self, taken: Taken) {
+        self.gathered.push(taken);
     }
 
-    pub fn close(self, done: Done) {
+    /// The first steps go at once, and later ones when the interval has passed.
+    pub fn flush_if_due(&mut self) {
+        if self.flushed.is_none_or(|flushed| flushed.elapsed() >= self.interval) {
+            self.flush();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        for taken in self.gathered.drain(..) {
+            let _ = self.events.send(Event::Step(taken));
+            self.flushed = Some(Instant::now());
+        }
+    }
+
+    pub fn close(mut self, done: Done) {
+        self.flush();
         // In this order, whoever sees the end can have the ticket.
         drop(self.ticket);
         let _ = self.events.send(Event::Done(done));
     }
 }
 
-pub(super) fn channel(ticket: Ticket) -> (Generation, Client) {
+pub(super) fn channel(ticket: Ticket, interval: Duration) -> (Generation, Client) {
     let (sender, events) = unbounded_channel();
     let cancel = Cancel::default();
-    (Generation { events, cancel: cancel.clone() }, Client { events: sender, cancel, ticket })
+    let client =
+        Client { events: sender, cancel: cancel.clone(), ticket, gathered: Vec::new(), interval, flushed: None };
+    (Generation { events, cancel }, client)
 }

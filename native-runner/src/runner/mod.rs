@@ -53,6 +53,9 @@ pub struct RunnerOptions {
     /// How long a forward pass over a prompt should take, which is how long a cancel and other streams wait for it.
     /// `None` fills every batch, so that results do not depend on timing.
     pub pass_time: Option<Duration>,
+    /// How long an output gathers steps before its reader is woken again. Where the model's threads fill the cores,
+    /// each waking stalls them all.
+    pub stream_interval: Duration,
     /// Whether a reasoning model thinks, for requests that do not say.
     pub think: Option<bool>,
     /// For how many tokens, for requests that do not say.
@@ -63,7 +66,15 @@ pub struct RunnerOptions {
 
 impl Default for RunnerOptions {
     fn default() -> Self {
-        Self { queue: 128, cached_constraints: 64, pass_time: None, think: None, think_budget: None, fallback: None }
+        Self {
+            queue: 128,
+            cached_constraints: 64,
+            pass_time: None,
+            stream_interval: Duration::ZERO,
+            think: None,
+            think_budget: None,
+            fallback: None,
+        }
     }
 }
 
@@ -71,6 +82,7 @@ impl Default for RunnerOptions {
 pub struct Runner {
     model: Model,
     template: Result<Template, Fault>,
+    stream_interval: Duration,
     think: Option<bool>,
     think_budget: Option<u32>,
     guides: GuideCache,
@@ -98,6 +110,7 @@ impl Runner {
         Arc::new(Self {
             template: Template::new(&model),
             model,
+            stream_interval: options.stream_interval,
             think: options.think,
             think_budget: options.think_budget,
             guides: GuideCache::new(options.cached_constraints),
@@ -164,7 +177,7 @@ impl Runner {
         course: Course,
         ticket: Ticket,
     ) -> Result<Generation, Fault> {
-        let (generation, client) = generation::channel(ticket);
+        let (generation, client) = generation::channel(ticket, self.stream_interval);
         let (runner, prepared) = (Arc::clone(self), Arc::clone(prepared));
         let sequence = blocking(move || Sequence::new(&runner, prepared, course, client)).await?;
         if sequence.is_over() {

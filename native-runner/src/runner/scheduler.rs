@@ -150,7 +150,8 @@ impl Scheduler {
     }
 
     fn remove(&mut self, index: usize) -> Box<Sequence> {
-        let Active { sequence, slot, .. } = self.active.remove(index);
+        let Active { mut sequence, slot, .. } = self.active.remove(index);
+        sequence.flush();
         self.unproven |= (1..sequence.prompt_len()).contains(&self.slots.len(slot));
         self.slots.release(slot);
         self.metrics.busy_slots.subtract(1);
@@ -174,6 +175,10 @@ impl Scheduler {
                 index += 1;
                 self.may_admit = true;
                 continue;
+            }
+            // Tokens that may hold NaN stay where the next step will show it.
+            if self.active.is_empty() && !self.unproven {
+                self.slots.shelve_for(reusable);
             }
             let Some((slot, mut sequence)) = self.slots.acquire(reusable).zip(self.waiting.remove(index)) else {
                 break;

@@ -158,6 +158,11 @@ impl Sequence {
         }
     }
 
+    /// Sends the steps that it has gathered, for it may take no more for a while.
+    pub fn flush(&mut self) {
+        self.client.flush();
+    }
+
     pub fn count_pass(&mut self) {
         self.forward_passes += 1;
     }
@@ -253,8 +258,9 @@ impl Sequence {
         if self.ending.is_none()
             && let Some(taken) = self.unsent.take()
         {
-            self.client.send(taken);
+            self.client.gather(taken);
         }
+        self.client.flush_if_due();
     }
 
     fn line_up(&mut self) {
@@ -336,7 +342,7 @@ impl Sequence {
         self.metrics.generated_tokens.add(usize::from(!ends));
         self.metrics.forced_tokens.add(usize::from(!ends && step.kind == StepKind::Forced));
         if let Some(earlier) = self.unsent.replace(Taken { index, step, text, ends }) {
-            self.client.send(earlier);
+            self.client.gather(earlier);
         }
     }
 
@@ -403,7 +409,7 @@ impl Sequence {
             if reason != FinishReason::Cancelled {
                 last.text.push_str(&self.text.finish());
             }
-            self.client.send(last);
+            self.client.gather(last);
         }
         let counter = match reason {
             FinishReason::Stop => &self.metrics.stopped,

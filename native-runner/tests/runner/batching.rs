@@ -80,6 +80,54 @@ fn every_kind_of_memory_gives_on_a_used_server_what_it_gives_on_a_fresh_one() {
 }
 
 #[test]
+fn conversations_that_take_turns_are_remembered_though_the_context_holds_only_one() {
+    let serve = || {
+        let options = LoadOptions { slots: 4, context: Some(512), ..LoadOptions::default() };
+        Served::with(load_tiny(TinyModel::default(), options), RunnerOptions::default(), ServerOptions::default())
+    };
+    let read = |served: &Served, prompt: &[u32]| {
+        let body = json!({"prompt": prompt, "temperature": 0, "max_tokens": 1, "ignore_eos": true, "logprobs": 0});
+        let reply = served.post(COMPLETIONS, &body).ok();
+        let cached = reply["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap();
+        (cached, reply["choices"][0]["logprobs"]["token_logprobs"][0].as_f64().unwrap())
+    };
+    let tokens = |step: u32, len: u32| Vec::from_iter((1..=len).map(|index| 40 + index * step % 83));
+    let aside = [tokens(1, 50), tokens(5, 300)].concat();
+    let turns = [
+        (tokens(1, 300), 0),
+        (tokens(2, 300), 0),
+        (tokens(1, 320), 300),
+        (tokens(2, 280), 279),
+        (aside, 50),
+        (tokens(1, 340), 320),
+    ];
+    let used = serve();
+    for (turn, (prompt, remembered)) in turns.iter().enumerate() {
+        let ((cached, found), (_, expected)) = (read(&used, prompt), read(&serve(), prompt));
+        assert_eq!(cached, *remembered, "turn {turn}");
+        assert!((found - expected).abs() < 0.02, "turn {turn}: {found} for {expected}");
+    }
+}
+
+#[test]
+fn gathered_steps_come_with_the_end_but_the_first_comes_at_once() {
+    let gate = Gate::default();
+    let options = RunnerOptions { stream_interval: Duration::from_secs(3600), ..RunnerOptions::default() };
+    let served = Served::with(gate.model().load(), options, ServerOptions::default());
+    let mut socket = served.socket();
+    socket.send(start(1, None, json!({"max_tokens": 30})));
+    assert!(matches!(socket.next(), ServerMessage::Started { .. }));
+    gate.allow(5);
+    assert!(matches!(socket.next(), ServerMessage::Step { index: 0, .. }));
+    wait_until("five steps", || served.runner.metrics().generated_tokens.get() == 5);
+    socket.send(json!({"type": "pause", "run": 99}));
+    assert!(matches!(socket.next(), ServerMessage::Error { .. }));
+    gate.open();
+    let rest = socket.leg();
+    assert_eq!((rest.first_index, rest.steps.len()), (Some(1), 29));
+}
+
+#[test]
 fn one_request_may_use_the_whole_context_while_the_others_wait() {
     let mut model = babbles();
     model.shape.context = 200;

@@ -129,6 +129,9 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
     let shape = Shape { slots: options.slots as usize, context: context as usize, batch: BATCH as usize, least_batch };
     let params = context_params(options, context).with_op_offload(on_gpu);
     let mut decoder = LlamaDecoder::new(Arc::clone(&weights), params, shape).map_err(no_room)?;
+    if !on_gpu {
+        decoder.allow_shelving();
+    }
     if let Some(tensor) = norms::find_nan(path) {
         crate::log(format_args!(
             "warning: the tensor {tensor:?} of {} holds NaN, so every logit is NaN",

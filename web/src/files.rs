@@ -44,31 +44,10 @@ pub fn sniff(name: &str, start: &[u8]) -> Content {
     }
 }
 
-/// The text of a file in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and with any line ends.
+/// The text of a file, with the line ends that the editor uses.
 pub fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let (width, big_endian) = match bytes[..] {
-        [0xff, 0xfe, 0, 0, ..] => (4, false),
-        [0, 0, 0xfe, 0xff, ..] => (4, true),
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => (2, false),
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => (2, true),
-        _ => (1, false),
-    };
-    let units = bytes.chunks(width).map(|unit| match big_endian {
-        true => unit.iter().fold(0, |code, &byte| code << 8 | u32::from(byte)),
-        false => unit.iter().rfold(0, |code, &byte| code << 8 | u32::from(byte)),
-    });
-    let damaged = || format!("it is damaged UTF-{}", 8 * width);
-    let text = match width {
-        _ if !bytes.len().is_multiple_of(width) => return Err(damaged()),
-        4 => units.map(char::from_u32).collect::<Option<String>>().ok_or_else(damaged)?,
-        2 => char::decode_utf16(units.map(|unit| unit as u16)).collect::<Result<_, _>>().map_err(|_| damaged())?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let (good, bad) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
-            let line = good.iter().filter(|&&byte| byte == b'\n').count() + 1;
-            format!("it is not UTF-8 text: line {line} has the byte {:#04X}", bad[0])
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let text = railmask_encoding::into_text(railmask_encoding::transcode(bytes)?);
+    Ok(text.map_err(|place| format!("it is not UTF-8 text: {place}"))?.replace("\r\n", "\n"))
 }
 
 #[cfg(test)]
@@ -77,20 +56,8 @@ mod tests {
 
     #[test]
     fn files_are_read_as_people_save_them() {
-        for bytes in [
-            &b"a\xc3\xa9\r\n"[..],
-            b"\xef\xbb\xbfa\xc3\xa9\n",
-            b"\xff\xfea\0\xe9\0\n\0",
-            b"\xfe\xff\0a\0\xe9\0\n",
-            b"a\0\xe9\0\r\0\n\0",
-            b"\0a\0\xe9\0\n",
-            b"\xff\xfe\0\0a\0\0\0\xe9\0\0\0\n\0\0\0",
-            b"\0\0\xfe\xff\0\0\0a\0\0\0\xe9\0\0\0\n",
-        ] {
-            assert_eq!(decode(bytes.into()).as_deref(), Ok("aé\n"));
-        }
+        assert_eq!(decode(b"a\0\xe9\0\r\0\n\0".into()).as_deref(), Ok("aé\n"));
         assert_eq!(decode(b"a\n\xe9".into()).unwrap_err(), "it is not UTF-8 text: line 2 has the byte 0xE9");
-        assert_eq!(decode(b"\xff\xfea\0\n".into()).unwrap_err(), "it is damaged UTF-16");
     }
 
     #[test]

@@ -16,13 +16,8 @@ pub(super) fn name(path: &Path) -> String {
 
 /// The text of a file, or of standard input for `-`. It may be gzipped, and UTF-8, UTF-16 or UTF-32.
 pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
-    String::from_utf8(read_bytes(path)?).map_err(|error| {
-        let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = good.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        let byte = error.as_bytes()[good.len()];
-        let name = name(path);
-        Failure::Input(format!("{name} is not UTF-8: line {line} has the byte {byte:#04X}\nhelp: save it as UTF-8"))
-    })
+    railmask_encoding::into_text(read_bytes(path)?)
+        .map_err(|place| Failure::Input(format!("{} is not UTF-8: {place}\nhelp: save it as UTF-8", name(path))))
 }
 
 /// A prompt. A raw one is as it stands. A message has LF for CRLF, and no whitespace at its end.
@@ -58,31 +53,5 @@ fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
     if bytes.starts_with(&[0x1F, 0x8B]) {
         bytes = read_limited(flate2::read::MultiGzDecoder::new(&bytes[..])).map_err(|why| format!("gzip: {why}"))?;
     }
-    // Without a mark, UTF-16 shows as a zero beside an ASCII character. One zero in good UTF-8 may just be a zero.
-    let is_wide = || {
-        bytes.len().is_multiple_of(2)
-            && (bytes[2..].iter().take(2).any(|&byte| byte == 0) || str::from_utf8(&bytes).is_err())
-    };
-    match &bytes[..] {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => Ok(rest.to_vec()),
-        [0xFF, 0xFE, 0, 0, rest @ ..] => utf32(rest, u32::from_le_bytes),
-        [0, 0, 0xFE, 0xFF, rest @ ..] => utf32(rest, u32::from_be_bytes),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        all @ [1..=127, 0, ..] if is_wide() => utf16(all, u16::from_le_bytes),
-        all @ [0, 1..=127, ..] if is_wide() => utf16(all, u16::from_be_bytes),
-        _ => Ok(bytes),
-    }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, String> {
-    let (units, rest) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(units.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| rest.is_empty()).map(String::into_bytes).ok_or_else(|| "it is damaged UTF-16".into())
-}
-
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<Vec<u8>, String> {
-    let (units, rest) = bytes.as_chunks();
-    let text: Option<String> = units.iter().copied().map(unit).map(char::from_u32).collect();
-    text.filter(|_| rest.is_empty()).map(String::into_bytes).ok_or_else(|| "it is damaged UTF-32".into())
+    railmask_encoding::transcode(bytes)
 }

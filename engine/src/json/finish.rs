@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::Json;
 use super::moves::Move;
 use super::program::NodeId;
-use super::state::{Phase, State};
+use super::state::{Expect, Phase, State};
 use crate::store::{Mark, Store};
 
 /// Moves that may be taken back in one search. Each failure spells an item that the array has, so a search comes near
@@ -59,9 +59,10 @@ impl Json<'_> {
 
     pub(super) fn search(self, store: &mut Store, mut state: State, is_goal: impl Fn(&State) -> bool) -> Option<State> {
         let mut forks: Vec<Fork> = Vec::new();
-        let mut patience = PATIENCE;
+        let (mut patience, start) = (PATIENCE, store.text.len());
         while !is_goal(&state) {
-            let first = self.moves(store, &state, 1).into_iter().next();
+            let first =
+                self.repetition(store, &state, start).or_else(|| self.moves(store, &state, 1).into_iter().next());
             if state.wary {
                 let tried = first.iter().cloned().collect();
                 forks.push(Fork { state, mark: store.mark(), limit: 1, untried: Vec::new(), tried });
@@ -83,6 +84,19 @@ impl Json<'_> {
             };
         }
         Some(state)
+    }
+
+    /// Where an array still owes a repeat: its last item again, if that was written from `start` on, and so is short.
+    /// The cheapest moves would not do, since near an array of unique items they look for something new.
+    fn repetition(self, store: &Store, state: &State, start: usize) -> Option<Move> {
+        let (Phase::Gap { expect: Expect::Item, kind, space }, array) = (state.phase, &state.container) else {
+            return None;
+        };
+        let [frame] = store.json.frames[array.frames.range()] else { return None };
+        let is_owed = self.program.arrays[frame.shape as usize].repeats && !array.has_repeat;
+        (is_owed && array.item_start as usize >= start && self.gaps.get(kind).band().accepts(space)).then_some(())?;
+        let item = store.text[array.item_start as usize..].trim_ascii_end().strip_suffix(b",")?;
+        Some(Move::Write(item.to_vec()))
     }
 
     fn another_move(self, store: &mut Store, fork: &mut Fork) -> Option<Move> {

@@ -82,6 +82,16 @@ fn negated_uniqueness_needs_a_repeat() {
 }
 
 #[test]
+fn a_repeat_is_reached_inside_and_around_arrays_of_unique_items() {
+    let repeating = |items| json!({"type": "array", "items": items, "not": {"uniqueItems": true}});
+    let unique = |items, least| json!({"type": "array", "items": items, "uniqueItems": true, "minItems": least});
+    let inside = check(unique(repeating(json!({"type": "integer"})), 0));
+    assert_eq!(inside.ending("[[1,1],[0,1,2,3,4,5,6,7,8,9,"), "11,11]]");
+    let around = check(repeating(unique(json!({"type": "string"}), 2)));
+    assert_eq!(around.ending(""), r#"[["","a"],["","a"]]"#);
+}
+
+#[test]
 fn an_item_is_masked_as_soon_as_it_can_only_repeat() {
     let flags = json!({"type": "object", "properties": {"a": {"type": "boolean"}, "b": {"type": "boolean"}}, "required": ["a", "b"]});
     let schema = styled(json!({"type": "array", "uniqueItems": true, "items": flags}));

@@ -20,6 +20,11 @@ fn audit(source: &Source, text: &[u8], rejection: &Rejection, context: &str) -> 
     assert!(rejection.offset <= text.len() && !rejection.message.contains('\n'), "{context}");
     match &rejection.cause {
         Cause::Style { .. } => "style",
+        // A built-in meta-schema, whose text is not at hand.
+        Cause::Source { location, keyword: Some(keyword) } if location.document.is_some() => {
+            assert!(location.pointer.as_ref().is_some_and(|pointer| pointer.contains(keyword)), "{context}");
+            "keyword"
+        }
         Cause::Source { location, keyword } => {
             let source_text = source.text();
             let piece = source_text.get(location.span.clone()).unwrap_or_default();

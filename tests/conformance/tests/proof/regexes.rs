@@ -79,16 +79,22 @@ fn patterns_with_lookaround_match_what_the_validator_matches() {
 
 #[test]
 fn lookaround_means_the_same_in_a_regex_as_in_a_pattern() {
+    let mut too_large = 0;
     for seed in crate::seeds(200) {
         let mut rng = Rng::with_seed(seed);
         let source = regex(&mut rng, 4, true);
-        let pattern = crate::schema(json!({"pattern": format!("^(?:{source})$")}), &Style::exact());
         let whole = Constraint::compile(&Source::Regex(source.clone()), &Style::default());
+        if whole.as_ref().is_err_and(|error| error.kind() == CompileErrorKind::TooLarge) {
+            too_large += 1;
+            continue;
+        }
+        let pattern = crate::schema(json!({"pattern": format!("^(?:{source})$")}), &Style::exact());
         for text in texts(&mut rng) {
             let accepted = whole.as_ref().is_ok_and(|whole| whole.check(text.as_bytes()).is_ok());
             assert_eq!(accepted, pattern.check(json!(text).to_string().as_bytes()).is_ok(), "{source} on {text:?}");
         }
     }
+    assert!(too_large * 50 < crate::seeds(200).end, "{too_large} regexes were too large");
 }
 
 /// Only a large vocabulary is swept, and only there does one state take its short tokens from another.

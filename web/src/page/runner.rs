@@ -17,6 +17,8 @@ use crate::{host, runs, vocabulary};
 
 const KEY_ITEM: &str = "railmask.key";
 const RETRY: Duration = Duration::from_secs(1);
+/// Messages wait this long for others, so that the page is drawn once for them all and keeps up with any model.
+const GATHERING: Duration = Duration::from_millis(16);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Runner {
@@ -44,6 +46,7 @@ impl Runner {
 
 thread_local! {
     static SOCKET: RefCell<Option<WebSocket>> = const { RefCell::new(None) };
+    static INBOX: RefCell<Vec<ServerMessage>> = const { RefCell::new(Vec::new()) };
     static KEY: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
@@ -118,6 +121,7 @@ async fn attempt(app: App) -> Runner {
         SOCKET.set(Some(socket));
         let _ = JsFuture::from(closed).await;
         SOCKET.set(None);
+        deliver(app);
     }
     for (run, _) in app.runs.get() {
         runs::finish(app, run, None);
@@ -137,7 +141,12 @@ fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
                 app.runner.set(Runner::Connected(model));
                 vocabulary::follow_runner(app);
             }
-            Ok(message) => runs::receive(app, message),
+            Ok(message) => INBOX.with_borrow_mut(|inbox| {
+                if inbox.is_empty() {
+                    set_timeout(move || deliver(app), GATHERING);
+                }
+                inbox.push(message);
+            }),
             Err(error) => {
                 app.fail(format!("The runner sent something that this page cannot read ({error}). Reload it."))
             }
@@ -145,4 +154,8 @@ fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
     });
     socket.set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
     Ok(socket)
+}
+
+fn deliver(app: App) {
+    INBOX.take().into_iter().for_each(|message| runs::receive(app, message));
 }

@@ -116,6 +116,9 @@ pub fn quoted(message: &str) -> String {
 
 /// One of the engine's messages as a sentence of its own.
 pub fn sentence(message: &str) -> String {
+    if let Some((message, help)) = message.split_once("\nhelp: ") {
+        return format!("{} {}", sentence(message), sentence(help));
+    }
     let mut sentence = quoted(message);
     // A word with a capital inside, such as `maxLength`, is a keyword and keeps its spelling, as JSON's own words do.
     if !["true ", "false ", "null "].iter().any(|word| message.starts_with(word))
@@ -179,6 +182,7 @@ mod tests {
     #[test]
     fn a_sentence_keeps_a_keyword_as_it_is_spelt() {
         assert_eq!(["the end", "maxLength is 3.", "é"].map(sentence), ["The end.", "maxLength is 3.", "é."]);
+        assert_eq!(sentence("it failed\nhelp: try again"), "It failed. Try again.");
         assert_eq!(sentence(r#"null or `}`, not ``` or "a`b`""#), r#"null or “}”, not “`” or "a`b`"."#);
     }
 

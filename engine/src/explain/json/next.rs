@@ -72,7 +72,7 @@ impl Place<'_> {
             };
             let mut ranges = Vec::new();
             ways.retain(|way| {
-                let Token::Text { band, at, .. } = way.token else { return true };
+                let Token::Text { band, at, .. } = way.token else { return way.example() != "\"" };
                 ranges.extend(words::next_ranges(band, at, decoder));
                 false
             });

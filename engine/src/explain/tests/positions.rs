@@ -23,6 +23,7 @@ fn a_position_has_the_path_and_what_may_come_next() {
     stands(poem, "", "", "an object");
     stands(poem, "{", "", r#"the key "title"; whitespace"#);
     stands(poem, r#"{"ti"#, "", r#"the rest of the key "title""#);
+    stands(poem, r#"{"title"#, "", "the closing quote");
     stands(poem, r#"{"title": "#, "/title", r#""sea" or "sky"; null"#);
     stands(poem, r#"{"title": nu"#, "/title", "the rest of null");
     stands(poem, r#"{"title": null, "#, "", r#"the key "tags" or "poem""#);

@@ -95,11 +95,29 @@ pub fn report() -> Result<String> {
     };
     let [one, two] = [1, 2].map(|threads| (0..3).map(|_| timed(threads)).fold(f64::MAX, f64::min));
     writeln!(out, "| time for two threads with guides of one constraint ÷ for one | {} |", rounded(two / one))?;
-    memory(&mut out, vocabulary)?;
+    // In this order, since what the many guides leave to the allocator would hide any growth.
+    memory_over_many_schemas(&mut out, vocabulary)?;
+    memory_of_a_guide(&mut out, vocabulary)?;
     Ok(out)
 }
 
-fn memory(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
+fn memory_over_many_schemas(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
+    let mut mask = vec![0; vocabulary.mask_words()];
+    // Each schema has a pattern of its own, so each brings new masks for the caches to hold or to drop.
+    let mut sizes = Vec::new();
+    for index in 1..=20_000 {
+        let schema = json!({"type": "string", "pattern": format!("^[a-z ]+{index}$")});
+        let mut guide = guide(&schema, vocabulary)?;
+        for token in vocabulary.tokenize(b"\"a few words")? {
+            guide.fill_mask(&mut mask)?;
+            guide.advance(token)?;
+        }
+        sizes.extend((index % 5_000 == 0).then(|| format!("{:.0}", resident())));
+    }
+    Ok(writeln!(out, "| the process after 5, 10, 15 and 20 thousand different schemas | {} MB |", sizes.join(", "))?)
+}
+
+fn memory_of_a_guide(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
     let (cases, mut mask) = (data::maskbench()?, vec![0; vocabulary.mask_words()]);
     let first_text = |case: &Case| vocabulary.tokenize(case.accept.first().map_or(&[], String::as_bytes));
     let texts = cases.iter().map(first_text).collect::<std::result::Result<Vec<_>, _>>()?;
@@ -121,18 +139,5 @@ fn memory(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
         "| a compiled MaskBench schema with its guide after one output, mean | {:.0} KB |",
         (resident() - before) * 1024.0 / kept.len() as f64
     )?;
-    drop(kept);
-
-    // Each schema has a pattern of its own, so each brings new masks for the caches to hold or to drop.
-    let mut sizes = Vec::new();
-    for index in 1..=20_000 {
-        let schema = json!({"type": "string", "pattern": format!("^[a-z ]+{index}$")});
-        let mut guide = guide(&schema, vocabulary)?;
-        for token in vocabulary.tokenize(b"\"a few words")? {
-            guide.fill_mask(&mut mask)?;
-            guide.advance(token)?;
-        }
-        sizes.extend((index % 5_000 == 0).then(|| format!("{:.0}", resident())));
-    }
-    Ok(writeln!(out, "| the process after 5, 10, 15 and 20 thousand different schemas | {} MB |", sizes.join(", "))?)
+    Ok(())
 }

@@ -10,7 +10,7 @@ use railmask::sampling::{Sampler, everything};
 use railmask_engine::wire::Settings;
 
 const TOKENS: usize = 128_256;
-const ROWS: usize = 16;
+const ROWS: usize = 17;
 
 /// Synthetic: a bell curve, and a few tokens far above it.
 fn row(random: &mut fastrand::Rng) -> Vec<f32> {
@@ -19,13 +19,15 @@ fn row(random: &mut fastrand::Rng) -> Vec<f32> {
     logits
 }
 
-fn micros(rows: &[Vec<f32>], mut sample: impl FnMut(&[f32])) -> f64 {
-    let times = rows.iter().cycle().take(25 * ROWS).map(|row| {
+/// The median time of each, in µs. They take turns, on different rows.
+fn race(rows: &[Vec<f32>], samplers: [&mut dyn FnMut(&[f32]); 2]) -> [f64; 2] {
+    let mut times = [Vec::new(), Vec::new()];
+    for (turn, row) in rows.iter().cycle().take(50 * ROWS).enumerate() {
         let start = Instant::now();
-        sample(black_box(row));
-        start.elapsed().as_secs_f64() * 1e6
-    });
-    super::median(times.collect())
+        samplers[turn % 2](black_box(row));
+        times[turn % 2].push(start.elapsed().as_secs_f64() * 1e6);
+    }
+    times.map(super::median)
 }
 
 pub fn run() {
@@ -33,7 +35,7 @@ pub fn run() {
     let rows: Vec<_> = (0..ROWS).map(|_| row(&mut random)).collect();
     let (mut chain, mut array) = (super::bare::sampler(), LlamaTokenDataArray::new(Vec::new(), false));
     // What `llama_sampler_sample` does: list the candidates in a buffer that it keeps, and apply the chain.
-    let theirs = micros(&rows, |logits| {
+    let mut theirs = |logits: &[f32]| {
         array.data.clear();
         array.data.extend(
             (0..TOKENS as i32).zip(logits).map(|(token, &logit)| LlamaTokenData::new(LlamaToken(token), logit, 0.0)),
@@ -41,23 +43,26 @@ pub fn run() {
         (array.sorted, array.selected) = (false, None);
         chain.apply(&mut array);
         black_box(array.selected_token());
-    });
-    println!("\n| sampling from {TOKENS} logits | µs | ratio | target |\n|---|---|---|---|");
-    println!("| llama.cpp's chain, no mask | {theirs:.1} | | |");
+    };
+    println!(
+        "\n| sampling from {TOKENS} logits | µs | llama.cpp's chain, no mask | ratio | target |\n|---|---|---|---|---|"
+    );
     for (name, share) in [
         ("no mask", 1.0),
         ("97% allowed, as in a string", 0.97),
         ("10% allowed", 0.1),
+        ("3% allowed", 0.03),
         ("1% allowed", 0.01),
         ("0.02% allowed", 0.0002),
     ] {
         let mut mask = everything(TOKENS);
         (0..TOKENS).filter(|_| random.f64() >= share).for_each(|token| mask[token / 32] &= !(1 << (token % 32)));
         let mut sampler = Sampler::new(&Settings::default(), 1);
-        let ours = micros(&rows, |logits| _ = black_box(sampler.sample(logits, &mask, 0).unwrap()));
+        let mut ours = |logits: &[f32]| _ = black_box(sampler.sample(logits, &mask, 0).unwrap());
+        let [ours, theirs] = race(&rows, [&mut ours, &mut theirs]);
         let ratio = ours / theirs;
         println!(
-            "| Railmask, {name} | {ours:.1} | {ratio:.3} | 0.333{} |",
+            "| Railmask, {name} | {ours:.1} | {theirs:.1} | {ratio:.3} | 0.333{} |",
             if ratio > 1.0 / 3.0 { ", missed" } else { "" }
         );
     }

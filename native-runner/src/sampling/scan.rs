@@ -3,6 +3,7 @@
 //! Both go 32 logits at a time, one word of the mask, in loops without branches that the compiler turns into vector
 //! instructions on every platform. It does not for every way of writing them: run the benchmark after any change.
 
+use std::array::from_fn;
 use std::cmp::Ordering;
 use std::convert::Infallible;
 
@@ -43,16 +44,15 @@ pub(super) fn top(
     best: &mut Vec<Scored>,
 ) -> Result<(), BadLogits> {
     best.clear();
+    let mut bars = Bars::new(floor);
     for_each_block(logits, mask, |start, block, word| {
-        // One comparison dismisses nearly every block: it fails only for a logit above the floor, and for NaN.
-        let mut bits = if word == 0 { 0 } else { not_at_most(block, floor) };
-        if word != 0 && bits == 0 {
+        if !bars.is_passed(block, word) {
             return Ok(());
         }
         if !block.iter().fold(true, |all, &logit| all & (logit <= f32::MAX)) {
             return Err(if logits.iter().any(|logit| logit.is_nan()) { BadLogits::Nan } else { BadLogits::Infinite });
         }
-        bits &= word;
+        let mut bits = above(block, floor) & word;
         while bits != 0 {
             let bit = bits.trailing_zeros();
             bits &= bits - 1;
@@ -61,6 +61,7 @@ pub(super) fn top(
         }
         if best.len() / 2 >= k {
             floor = keep(best, k);
+            bars = Bars::new(floor);
         }
         Ok(())
     })?;
@@ -68,6 +69,30 @@ pub(super) fn top(
         keep(best, k);
     }
     Ok(())
+}
+
+/// What four logits are held against, for each four bits of a mask: the floor if allowed, else the largest finite
+/// number. So one comparison dismisses nearly every block, whatever the mask is like.
+struct Bars([[f32; 4]; 16]);
+
+impl Bars {
+    fn new(floor: f32) -> Self {
+        Self(from_fn(|bits| from_fn(|lane| if bits >> lane & 1 == 1 { floor } else { f32::MAX })))
+    }
+
+    /// Whether some logit is above its bar, or NaN.
+    #[inline(always)]
+    #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "NaN is to count")]
+    fn is_passed(&self, block: &[f32; 32], word: u32) -> bool {
+        let mut passed = [0u32; 4];
+        for (index, four) in block.as_chunks::<4>().0.iter().enumerate() {
+            let bars = &self.0[(word >> (4 * index) & 15) as usize];
+            for lane in 0..4 {
+                passed[lane] |= u32::from(!(four[lane] <= bars[lane])).wrapping_neg();
+            }
+        }
+        passed != [0; 4]
+    }
 }
 
 /// Visits each word of the mask, with its first token and its logits. Those past the end are minus infinity.
@@ -86,13 +111,12 @@ fn for_each_block<E>(
     Ok(())
 }
 
-/// A bit for each logit that is above `bar`, or NaN.
+/// A bit for each logit that is above `bar`.
 #[inline(always)]
-#[expect(clippy::neg_cmp_op_on_partial_ord, reason = "NaN is to count")]
-fn not_at_most(block: &[f32; 32], bar: f32) -> u32 {
+fn above(block: &[f32; 32], bar: f32) -> u32 {
     let mut bits = 0;
     for (lane, &logit) in block.iter().enumerate() {
-        bits |= u32::from(!(logit <= bar)) << lane;
+        bits |= u32::from(logit > bar) << lane;
     }
     bits
 }

@@ -80,25 +80,41 @@ pub fn report() -> Result<String> {
         )?;
     }
 
-    let (start, tokens) = (guide(&row, vocabulary)?, vocabulary.tokenize(rows.to_string().as_bytes())?);
-    let timed = |threads: usize| {
-        let forks: Vec<Guide> = vec![start.clone(); threads];
-        let work = |fork: Guide| {
-            let mut mask = vec![0; vocabulary.mask_words()];
-            for mut guide in std::iter::repeat_n(fork, 30) {
-                assert!(tokens.iter().all(|&token| guide.fill_mask(&mut mask).is_ok() && guide.advance(token).is_ok()));
-            }
-        };
-        let started = clock();
-        std::thread::scope(|scope| forks.into_iter().for_each(|fork| drop(scope.spawn(move || work(fork)))));
-        clock() - started
-    };
-    let [one, two] = [1, 2].map(|threads| (0..3).map(|_| timed(threads)).fold(f64::MAX, f64::min));
-    writeln!(out, "| time for two threads with guides of one constraint ÷ for one | {} |", rounded(two / one))?;
+    threads(&mut out, &row, &rows, vocabulary)?;
     // In this order, since what the many guides leave to the allocator would hide any growth.
     memory_over_many_schemas(&mut out, vocabulary)?;
     memory_of_a_guide(&mut out, vocabulary)?;
     Ok(out)
+}
+
+/// Two cores may share their units or their cache, so the baseline is two threads that have no data in common.
+fn threads(out: &mut String, schema: &Value, text: &Value, vocabulary: &Vocabulary) -> Result<()> {
+    let tokens = vocabulary.tokenize(text.to_string().as_bytes())?;
+    let work = |start: Guide| {
+        let mut mask = vec![0; vocabulary.mask_words()];
+        for mut guide in std::iter::repeat_n(start, 10) {
+            assert!(tokens.iter().all(|&token| guide.fill_mask(&mut mask).is_ok() && guide.advance(token).is_ok()));
+        }
+    };
+    let timed = |starts: &[&Guide]| {
+        let clock = stopwatch();
+        std::thread::scope(|scope| {
+            starts.iter().map(|&start| start.clone()).for_each(|start| drop(scope.spawn(move || work(start))))
+        });
+        clock()
+    };
+    let (first, stranger) = (&guide(schema, vocabulary)?, &guide(schema, &data::vocabulary("llama3")?)?);
+    let mut least = [f64::MAX; 3];
+    for _ in 0..9 {
+        let times = [timed(&[first]), timed(&[first, stranger]), timed(&[first, first])];
+        least = std::array::from_fn(|at| times[at].min(least[at]));
+    }
+    let [one, apart, together] = least;
+    let [by_apart, by_one] = [together / apart, together / one].map(rounded);
+    Ok(writeln!(
+        out,
+        "| two threads on one constraint ÷ two that share nothing; ÷ one thread | {by_apart}; {by_one} |"
+    )?)
 }
 
 fn memory_over_many_schemas(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {

@@ -126,6 +126,11 @@ fn a_compile_can_be_stopped() {
 }
 
 #[test]
+fn a_code_point_has_no_sign() {
+    refused(json!({"pattern": r"^\u{+7F}"}), Malformed, "a code point in hexadecimal", &[r"\\u{"]);
+}
+
+#[test]
 fn a_pattern_that_was_written_for_another_syntax_gets_a_warning() {
     for (pattern, words) in [
         ("^[[:alpha:]]+$", "write the ranges"),

@@ -46,7 +46,8 @@ fn reference(pattern: &str) -> Option<Regex> {
     let has_large_count = pattern.as_bytes().windows(3).any(|three| three.iter().all(u8::is_ascii_digit));
     // It takes a repeat of half a surrogate pair for impossible, even where the repeat may be empty.
     let has_half_pair = pattern.to_lowercase().replace(r"\ud83c\udf35", "").contains(r"\ud");
-    if has_half_pair || (has_large_count && pattern.contains('{')) {
+    // It also lets a code point have a sign.
+    if has_half_pair || pattern.contains(r"\u{+") || (has_large_count && pattern.contains('{')) {
         return None;
     }
     // Escapes and flags whose meaning depends on `u`, or which `docs/json-schema.md` reads in its own way.

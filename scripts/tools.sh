@@ -84,6 +84,8 @@ conda_toolchain() {
 
 need_rust() {
     at_least "$RUST_VERSION" rustc --version && return
+    # The same on every run, whichever way Rust came: cargo builds everything again when its home moves.
+    have rustup || export RUSTUP_HOME=$CACHE/rustup CARGO_HOME=$CACHE/cargo
     if [[ ! -x $CACHE/toolchain/bin/rustc ]] && rust_by_rustup; then return; fi
     [[ -x $CACHE/toolchain/bin/rustc ]] || conda_toolchain ||
         fail "Rust $RUST_VERSION or later is missing and could not be installed; see https://rustup.rs"
@@ -92,7 +94,6 @@ need_rust() {
 
 rust_by_rustup() {
     if ! have rustup; then
-        export RUSTUP_HOME=$CACHE/rustup CARGO_HOME=$CACHE/cargo
         PATH=$CARGO_HOME/bin:$PATH
         if ! have rustup; then
             say "installing rustup into $CACHE"

@@ -20,11 +20,15 @@ fn row(random: &mut fastrand::Rng) -> Vec<f32> {
 }
 
 /// The median time of each, in µs. They take turns, on different rows.
-fn race(rows: &[Vec<f32>], samplers: [&mut dyn FnMut(&[f32]); 2]) -> [f64; 2] {
+fn race(rows: &[Vec<f32>], mut ours: impl FnMut(&[f32]), mut theirs: impl FnMut(&[f32])) -> [f64; 2] {
     let mut times = [Vec::new(), Vec::new()];
     for (turn, row) in rows.iter().cycle().take(50 * ROWS).enumerate() {
         let start = Instant::now();
-        samplers[turn % 2](black_box(row));
+        if turn % 2 == 0 {
+            ours(black_box(row))
+        } else {
+            theirs(black_box(row))
+        }
         times[turn % 2].push(start.elapsed().as_secs_f64() * 1e6);
     }
     times.map(super::median)
@@ -58,8 +62,8 @@ pub fn run() {
         let mut mask = everything(TOKENS);
         (0..TOKENS).filter(|_| random.f64() >= share).for_each(|token| mask[token / 32] &= !(1 << (token % 32)));
         let mut sampler = Sampler::new(&Settings::default(), 1);
-        let mut ours = |logits: &[f32]| _ = black_box(sampler.sample(logits, &mask, 0).unwrap());
-        let [ours, theirs] = race(&rows, [&mut ours, &mut theirs]);
+        let ours = |logits: &[f32]| _ = black_box(sampler.sample(logits, &mask, 0).unwrap());
+        let [ours, theirs] = race(&rows, ours, &mut theirs);
         let ratio = ours / theirs;
         println!(
             "| Railmask, {name} | {ours:.1} | {theirs:.1} | {ratio:.3} | 0.333{} |",

@@ -205,6 +205,15 @@ impl Machine {
         vec![Piece::Text(text)]
     }
 
+    /// How an ending for `state` that begins with `known` can still be used after the bytes `taken`. Leaves the store
+    /// as it was.
+    pub fn rejoin(&self, store: &mut Store, state: &State, known: &[u8], taken: &[u8]) -> Option<json::Bypass> {
+        match (self, state) {
+            (Self::Json(machine), State::Json(state)) => machine.view().rejoin(store, state, known, taken),
+            _ => None,
+        }
+    }
+
     /// Bytes that take the output a whole piece further, such as to the end of some key, for a random walk that would
     /// hardly get there token by token. `choose(n)` picks a number below `n`. May be empty.
     pub fn detour(&self, store: &mut Store, state: &State, choose: &mut dyn FnMut(usize) -> usize) -> Vec<u8> {

@@ -13,8 +13,6 @@ pub const HEADING: &str = "\
 
 /// Each figure is the least of so many.
 const PASSES: usize = 2;
-/// About so many steps of an output, evenly spread, are timed with a budget.
-const BUDGETED_STEPS: usize = 200;
 
 pub struct Case {
     pub name: &'static str,
@@ -117,27 +115,19 @@ impl Case {
                 Constraint::compile(&source, &Style::default()).inspect(|constraint| drop(constraint.warnings()))
             });
             let constraint = constraint?;
-            let mut step = |guide: &mut Guide, token| -> Result<()> {
-                guide.fill_mask(&mut mask)?;
-                let pick = guide.pick(&mut mask, |_| Result::Ok(token))?;
-                Ok(guide.advance(pick.token)?)
+            let mut mean_step = |budget| -> Result<f64> {
+                let mut guide = Guide::new(&constraint, vocabulary)?;
+                guide.set_budget(budget)?;
+                let (written, writing) = timed(|| {
+                    tokens.iter().try_for_each(|&token| -> Result<()> {
+                        guide.fill_mask(&mut mask)?;
+                        let pick = guide.pick(&mut mask, |_| Result::Ok(token))?;
+                        Ok(guide.advance(pick.token)?)
+                    })
+                });
+                written.map(|()| 1e3 * writing / tokens.len() as f64)
             };
-            let mut guide = Guide::new(&constraint, vocabulary)?;
-            let (written, writing) = timed(|| tokens.iter().try_for_each(|&token| step(&mut guide, token)));
-            written?;
-
-            let (mut guide, mut budgeted) = (Guide::new(&constraint, vocabulary)?, Vec::new());
-            // Chunks of a prime length do not keep meeting the same place in a row of output.
-            let is_prime = |length: &usize| (2..*length).all(|divisor| !length.is_multiple_of(divisor));
-            for chunk in tokens.chunks((1 + tokens.len() / BUDGETED_STEPS..).find(is_prime).unwrap_or(1)) {
-                guide.set_budget(Some(usize::MAX))?;
-                let (taken, taking) = timed(|| step(&mut guide, chunk[0]));
-                budgeted.push(taken.map(|()| taking)?);
-                guide.set_budget(None)?;
-                chunk[1..].iter().try_for_each(|&token| guide.advance(token))?;
-            }
-            let budgeted = budgeted.iter().sum::<f64>() / budgeted.len() as f64;
-            let figures = [compiling, 1e3 * writing / tokens.len() as f64, 1e3 * budgeted];
+            let figures = [compiling, mean_step(None)?, mean_step(Some(usize::MAX))?];
             least = std::array::from_fn(|at| figures[at].min(least[at]));
         }
         Ok(least)

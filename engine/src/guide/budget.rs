@@ -1,10 +1,10 @@
 //! A valid ending within a number of tokens.
 //!
-//! The guide keeps a *witness*: a concrete run of tokens that finishes the output and fits. A token is taken only if a
+//! The guide keeps a [`Witness`]: a concrete run of tokens that finishes the output and fits. A token is taken only if a
 //! witness after it still fits. One token can open a large obligation, so this is checked at every step.
 
+use super::witness::{Change, Witness};
 use super::{Guide, GuideError};
-use crate::machine::{Piece, State};
 use crate::{TokenId, TokenKind};
 
 /// How many of the sampler's choices may fail to fit before the witness decides.
@@ -16,10 +16,9 @@ pub(super) struct Budget {
     limit: usize,
     /// What the budget had beyond the shortest ending when it was set.
     spare: usize,
-    /// Last token first.
-    witness: Vec<TokenId>,
-    /// The token that [`Guide::fits`] last tried here, with the witness after it.
-    tried: Option<(TokenId, Vec<TokenId>)>,
+    witness: Witness,
+    /// The token that was last tried here, with the witness after it.
+    tried: Option<(TokenId, Change)>,
 }
 
 /// The token that [`Guide::pick`] settled on.
@@ -38,12 +37,10 @@ pub struct Pick {
 impl Guide {
     /// A short run of tokens that completes the output, without an end token.
     pub fn finishing_tokens(&mut self) -> Vec<TokenId> {
-        let mut tokens = match &self.budget {
-            Some(budget) => budget.witness.clone(),
-            None => self.witness(&self.state.clone()),
-        };
-        tokens.reverse();
-        tokens
+        match &self.budget {
+            Some(budget) => budget.witness.tokens().collect(),
+            None => self.ending(&self.state.clone()),
+        }
     }
 
     /// Promises a complete output within `tokens` more tokens, the end token not counted, provided that each is chosen
@@ -53,17 +50,11 @@ impl Guide {
             self.budget = None;
             return Ok(());
         };
-        let mut witness = self.finishing_tokens();
-        if witness.len() > tokens {
-            return Err(GuideError::BudgetTooSmall { budget: tokens, needed: witness.len() });
-        }
-        witness.reverse();
-        self.budget = Some(Budget {
-            limit: self.tokens.len().saturating_add(tokens),
-            spare: tokens - witness.len(),
-            witness,
-            tried: None,
-        });
+        let ending = self.finishing_tokens();
+        let needed = ending.len();
+        let spare = tokens.checked_sub(needed).ok_or(GuideError::BudgetTooSmall { budget: tokens, needed })?;
+        let limit = self.tokens.len().saturating_add(tokens);
+        self.budget = Some(Budget { limit, spare, witness: Witness::new(ending), tried: None });
         Ok(())
     }
 
@@ -78,16 +69,12 @@ impl Guide {
 
     pub(super) fn fits_budget(&mut self, token: TokenId) -> bool {
         let is_end = self.vocabulary.kind(token) == Some(TokenKind::End);
-        let Some(budget) = self.budget.as_ref().filter(|_| !is_end) else { return self.allows(token) };
-        if budget.witness.last() == Some(&token) {
-            return true;
-        }
-        let Some(room) = budget.limit.checked_sub(self.tokens.len() + 1) else { return false };
-        let Some(witness) = self.try_token(token, Self::witness) else { return false };
-        let fits = witness.len() <= room;
-        if let Some(budget) = &mut self.budget {
-            budget.tried = Some((token, witness));
-        }
+        let Some(mut budget) = self.budget.take_if(|_| !is_end) else { return self.allows(token) };
+        let room = budget.limit.checked_sub(self.tokens.len() + 1);
+        let change = room.and_then(|room| self.witness_after(&budget.witness, token, room));
+        let fits = budget.witness.next() == Some(token) || change.as_ref().is_some_and(|it| Some(it.len()) <= room);
+        budget.tried = change.map(|change| (token, change));
+        self.budget = Some(budget);
         fits
     }
 
@@ -116,48 +103,29 @@ impl Guide {
                 break;
             }
         }
-        let next = self.budget.as_ref().and_then(|budget| budget.witness.last());
-        Ok(Pick { token: *next.unwrap_or(&self.vocabulary.end_tokens()[0]), steered: true, closes_thought: false })
+        let next = self.budget.as_ref().and_then(|budget| budget.witness.next());
+        Ok(Pick { token: next.unwrap_or(self.vocabulary.end_tokens()[0]), steered: true, closes_thought: false })
     }
 
-    /// A witness for `state`, which the store is at. Last token first.
-    fn witness(&mut self, state: &State) -> Vec<TokenId> {
-        let pieces = self.machine.finish(&mut self.store, state);
-        let mut tokens = self.spell(pieces);
-        tokens.reverse();
-        tokens
-    }
-
-    pub(super) fn spell(&self, pieces: Vec<Piece>) -> Vec<TokenId> {
-        let mut tokens = Vec::new();
-        for piece in pieces {
-            match piece {
-                Piece::Text(text) => tokens.extend(self.vocabulary.index().fewest_tokens(&text).unwrap_or_default()),
-                Piece::Token(token) => tokens.push(token),
-            }
-        }
-        tokens
-    }
-
-    /// Moves the witness past `token`, which has just been taken.
+    /// Moves the witness past `token`, which is about to be taken. Does nothing if that is not allowed.
     pub(super) fn spend_budget(&mut self, token: TokenId) {
         let Some(mut budget) = self.budget.take() else { return };
-        let tried = budget.tried.take().filter(|tried| tried.0 == token);
-        if budget.witness.pop_if(|next| *next == token).is_none() {
-            budget.witness = tried.map_or_else(|| self.witness(&self.state.clone()), |tried| tried.1);
+        let tried = budget.tried.take().filter(|tried| tried.0 == token).map(|tried| tried.1);
+        let room = budget.limit.saturating_sub(self.tokens.len() + 1);
+        if let Some(change) = tried.or_else(|| self.witness_after(&budget.witness, token, room)) {
+            budget.witness.apply(change);
         }
         self.budget = Some(budget);
     }
 
     /// Moves the witness back to where `kept` tokens had been taken. The state is there already; the tokens are not.
     pub(super) fn refund_budget(&mut self, kept: usize) {
-        let Some(mut budget) = self.budget.take() else { return };
-        // The way just taken back is known to fit. A fresh witness is usually shorter, but that is not certain.
-        let undone =
-            self.tokens[kept..].iter().rev().filter(|&&token| self.vocabulary.kind(token) != Some(TokenKind::End));
-        budget.witness.extend(undone);
-        let fresh = self.witness(&self.state.clone());
-        let witness = if fresh.len() <= budget.witness.len() { fresh } else { budget.witness };
+        let Some(budget) = self.budget.take() else { return };
+        // The way just taken back is known to fit. A fresh ending is usually shorter, but that is not certain.
+        let undone = self.tokens[kept..].iter().filter(|&&token| self.vocabulary.kind(token) != Some(TokenKind::End));
+        let known: Vec<_> = undone.copied().chain(budget.witness.tokens()).collect();
+        let fresh = self.ending(&self.state.clone());
+        let witness = Witness::new(if fresh.len() <= known.len() { fresh } else { known });
         self.budget = Some(Budget { witness, tried: None, ..budget });
     }
 }

@@ -4,6 +4,7 @@ mod budget;
 mod forced;
 mod think;
 mod walk;
+mod witness;
 
 use std::fmt;
 use std::sync::Arc;
@@ -149,6 +150,7 @@ impl Guide {
         if self.vocabulary.kind(token).is_none() {
             return Err(GuideError::UnknownToken { token, len: self.vocabulary.len() });
         }
+        self.spend_budget(token);
         let mark = self.store.mark();
         let Some(next) = self.read(token) else {
             self.store.truncate(mark);
@@ -156,7 +158,6 @@ impl Guide {
         };
         self.history.push((std::mem::replace(&mut self.state, next), mark));
         self.tokens.push(token);
-        self.spend_budget(token);
         self.track_thinking();
         Ok(())
     }

@@ -27,16 +27,21 @@ struct Fork {
 impl Json<'_> {
     /// A short ending.
     pub fn finish(self, store: &mut Store, state: &State) -> Vec<u8> {
+        self.begin_finishing(store, state, usize::MAX)
+    }
+
+    /// The moves of a short ending, until they have written `length` bytes. Cut short, they may lead to a repeated item.
+    pub(super) fn begin_finishing(self, store: &mut Store, state: &State, length: usize) -> Vec<u8> {
         store.try_out(|store| {
             let start = store.text.len();
-            self.search(store, *state, |state| matches!(state.phase, Phase::Done));
+            self.search(store, *state, |state, written| matches!(state.phase, Phase::Done) || written >= length);
             store.text[start..].to_vec()
         })
     }
 
     /// Whether the open items can end as values that their arrays do not have yet.
     pub(super) fn can_differ(self, store: &mut Store, state: &State) -> bool {
-        store.try_out(|store| self.search(store, *state, |state| !state.wary).is_some())
+        store.try_out(|store| self.search(store, *state, |state, _| !state.wary).is_some())
     }
 
     /// How many items, up to `limit`, fit in an array of `node`, which allows only arrays of unique items.
@@ -48,7 +53,7 @@ impl Json<'_> {
             let started = opened.and_then(|opened| self.apply(store, &opened, &Move::StartItem));
             let depth = started.map(|started| started.container.parent);
             match started.and_then(|started| {
-                self.search(store, started, |state| state.is_after_value() && Some(state.container.parent) == depth)
+                self.search(store, started, |state, _| state.is_after_value() && Some(state.container.parent) == depth)
             }) {
                 Some(ended) => state = ended,
                 None => return count,
@@ -57,10 +62,16 @@ impl Json<'_> {
         limit
     }
 
-    pub(super) fn search(self, store: &mut Store, mut state: State, is_goal: impl Fn(&State) -> bool) -> Option<State> {
+    /// `is_goal` is also told how many bytes the search has written.
+    pub(super) fn search(
+        self,
+        store: &mut Store,
+        mut state: State,
+        is_goal: impl Fn(&State, usize) -> bool,
+    ) -> Option<State> {
         let mut forks: Vec<Fork> = Vec::new();
         let (mut patience, start) = (PATIENCE, store.text.len());
-        while !is_goal(&state) {
+        while !is_goal(&state, store.text.len() - start) {
             let first =
                 self.repetition(store, &state, start).or_else(|| self.moves(store, &state, 1).into_iter().next());
             if state.wary {

@@ -213,7 +213,7 @@ impl<'a> Json<'a> {
     pub fn skip_container(self, store: &mut Store, state: &State) -> Option<State> {
         let outer = store.json.containers[state.container.parent as usize];
         let is_back = |container: &Container| container.parent == outer.parent && container.kind == outer.kind;
-        self.search(store, *state, |state| state.is_done() || (state.is_after_value() && is_back(&state.container)))
+        self.search(store, *state, |state, _| state.is_done() || (state.is_after_value() && is_back(&state.container)))
     }
 
     /// What is counted, innermost first.

@@ -18,6 +18,7 @@ mod novelty;
 pub(crate) mod object;
 pub(crate) mod plan;
 pub(crate) mod program;
+mod rejoin;
 mod scan;
 mod state;
 mod step;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 
 pub(crate) use gaps::Gaps;
 use program::Program;
+pub(crate) use rejoin::Bypass;
 pub(crate) use state::{Arena, ArenaMark, State};
 
 use crate::bits::ByteSet;

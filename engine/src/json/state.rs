@@ -159,17 +159,24 @@ pub(crate) struct Arena {
 pub(super) type OptionsKey = smallvec::SmallVec<[u64; 6]>;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ArenaMark([u32; 5]);
+pub(crate) struct ArenaMark {
+    pub(super) containers: u32,
+    frames: u32,
+    threads: u32,
+    words: u32,
+    pub(super) sets: u32,
+}
 
 impl Arena {
     #[inline]
     pub fn mark(&self) -> ArenaMark {
         let lengths = [self.containers.len(), self.frames.len(), self.threads.len(), self.words.len(), self.sets.len()];
-        ArenaMark(lengths.map(|length| length as u32))
+        let [containers, frames, threads, words, sets] = lengths.map(|length| length as u32);
+        ArenaMark { containers, frames, threads, words, sets }
     }
 
     #[inline]
-    pub fn truncate(&mut self, ArenaMark([containers, frames, threads, words, sets]): ArenaMark) {
+    pub fn truncate(&mut self, ArenaMark { containers, frames, threads, words, sets }: ArenaMark) {
         self.containers.truncate(containers as usize);
         self.frames.truncate(frames as usize);
         self.threads.truncate(threads as usize);

@@ -11,6 +11,13 @@ pub(crate) type Seen = Option<SeenNode>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SeenNode(NonZeroU32);
 
+impl SeenNode {
+    /// How long the arena was once this node had been added.
+    pub fn number(self) -> u32 {
+        self.0.get()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Node {
     char: u32,

@@ -1,9 +1,10 @@
 //! A valid ending within every budget, under models that never want to stop.
 
+use railmask_conformance::generate::Generator;
 use railmask_conformance::validator::Validator;
 use railmask_conformance::{data, oracle};
-use railmask_engine::{Guide, GuideError, Style, TokenId, TokenKind, Vocabulary};
-use serde_json::{Value, json};
+use railmask_engine::{Constraint, Guide, GuideError, Source, Style, TokenId, TokenKind, Vocabulary};
+use serde_json::{Map, Value, json};
 
 fn nested() -> [Value; 3] {
     let address = json!({
@@ -108,5 +109,63 @@ fn a_rollback_gives_the_budget_back() {
         guide.random_walk(seed).unwrap();
         assert!(guide.is_complete() && guide.tokens().len() <= 40, "{guide:?}");
         guide.rollback(seed as usize * 7 % (guide.tokens().len() + 1)).unwrap();
+    }
+}
+
+/// A schema that owes hundreds of tokens after a few values of `first`.
+fn owing_much(first: &Value) -> Value {
+    let mut first = first.clone();
+    first["$id"] = json!("urn:first");
+    let value = json!({"$ref": "urn:first"});
+    json!({
+        "$defs": {"first": first},
+        "type": "object",
+        "properties": {"a": value, "b": value, "c": {"type": "array", "items": value, "minItems": 2}, "z": {"const": "~".repeat(400)}},
+        "required": ["a", "c", "z"],
+        "additionalProperties": value
+    })
+}
+
+#[test]
+fn a_long_ending_is_right_after_every_token() {
+    let vocabulary = oracle::awkward_vocabulary(&[]);
+    let generated = crate::seeds(300).map(|seed| Generator::new(seed).schema());
+    let mut checked = 0;
+    for (seed, schema) in (0..).zip(nested().into_iter().cycle().take(30).chain(generated)) {
+        let source = Source::Schema(owing_much(&schema).to_string());
+        let style = if seed % 2 == 0 { Style::default() } else { Style::exact() };
+        let Ok(constraint) = Constraint::compile(&source, &style) else { continue };
+        let mut guide = Guide::new(&constraint, &vocabulary).unwrap();
+        let (walk, needed) = (guide.clone().random_walk(seed).unwrap(), guide.finishing_tokens().len());
+        // Enough for the walk, or for some of it.
+        let budget = needed + walk.len().saturating_sub(needed) / (1 + seed as usize % 3);
+        guide.set_budget(Some(budget)).unwrap();
+        for &token in walk.iter().take(60) {
+            if !guide.fits(token) {
+                break;
+            }
+            guide.advance(token).unwrap();
+            let ending = guide.finishing_tokens();
+            let rest = ending.iter().flat_map(|&token| vocabulary.bytes(token).unwrap());
+            let text: Vec<u8> = guide.text().iter().chain(rest).copied().collect();
+            assert!(constraint.check(&text).is_ok(), "{schema}: {guide:?} ends as {}", String::from_utf8_lossy(&text));
+            assert!(guide.tokens().len() + ending.len() <= budget, "{schema}: {guide:?} is over {budget}");
+            checked += 1;
+        }
+    }
+    assert!(checked > 5_000, "only {checked} endings were checked");
+}
+
+#[test]
+fn a_long_output_that_just_fits_is_not_steered() {
+    let Some(vocabulary) = data::mistral() else { return };
+    let members: Map<String, Value> = (0..300).map(|index| (format!("key{index}"), json!("some text"))).collect();
+    let wide = json!({"additionalProperties": {"type": "string"}, "required": members.keys().collect::<Vec<_>>()});
+    let deep = format!("{}{{}}{}", r#"{"next":"#.repeat(600), "}".repeat(600));
+    for (schema, text) in [(wide, Value::from(members).to_string()), (json!({"type": "object"}), deep)] {
+        let mut guide = Guide::new(&crate::schema(&schema, &Style::default()), vocabulary).unwrap();
+        let wanted = vocabulary.tokenize(text.as_bytes()).unwrap();
+        guide.set_budget(Some(wanted.len())).unwrap();
+        assert_eq!(guide.check_draft(&wanted), wanted.len());
     }
 }

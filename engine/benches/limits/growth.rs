@@ -11,9 +11,6 @@ pub const HEADING: &str = "\
 | job | compile and warn, ms | ÷ at a tenth | step, µs | ÷ at a tenth | step with a budget, µs | ÷ at a tenth |
 |---|--:|--:|--:|--:|--:|--:|";
 
-/// Each figure is the least of so many.
-const PASSES: usize = 2;
-
 pub struct Case {
     pub name: &'static str,
     size: usize,
@@ -109,27 +106,23 @@ impl Case {
     fn measure(&self, size: usize, vocabulary: &Vocabulary) -> Result<[f64; 3]> {
         let (source, output) = (self.job)(size);
         let (tokens, mut mask) = (vocabulary.tokenize(output.as_bytes())?, vec![0; vocabulary.mask_words()]);
-        let mut least = [f64::MAX; 3];
-        for _ in 0..PASSES {
-            let (constraint, compiling) = timed(|| {
-                Constraint::compile(&source, &Style::default()).inspect(|constraint| drop(constraint.warnings()))
+        let compile = || Constraint::compile(&source, &Style::default());
+        // Only the first compile is timed: a second would find a small job's lexemes cached, and a large job's not.
+        let compiling = timed(|| compile().map(|constraint| constraint.warnings())).1;
+        let mut mean_step = |budget| -> Result<f64> {
+            let mut guide = Guide::new(&compile()?, vocabulary)?;
+            guide.set_budget(budget)?;
+            let (written, writing) = timed(|| {
+                tokens.iter().try_for_each(|&token| -> Result<()> {
+                    guide.fill_mask(&mut mask)?;
+                    let pick = guide.pick(&mut mask, |_| Result::Ok(token))?;
+                    Ok(guide.advance(pick.token)?)
+                })
             });
-            let constraint = constraint?;
-            let mut mean_step = |budget| -> Result<f64> {
-                let mut guide = Guide::new(&constraint, vocabulary)?;
-                guide.set_budget(budget)?;
-                let (written, writing) = timed(|| {
-                    tokens.iter().try_for_each(|&token| -> Result<()> {
-                        guide.fill_mask(&mut mask)?;
-                        let pick = guide.pick(&mut mask, |_| Result::Ok(token))?;
-                        Ok(guide.advance(pick.token)?)
-                    })
-                });
-                written.map(|()| 1e3 * writing / tokens.len() as f64)
-            };
-            let figures = [compiling, mean_step(None)?, mean_step(Some(usize::MAX))?];
-            least = std::array::from_fn(|at| figures[at].min(least[at]));
-        }
-        Ok(least)
+            written.map(|()| 1e3 * writing / tokens.len() as f64)
+        };
+        // What the vocabulary pays once would weigh ten times as much on the small job.
+        mean_step(None)?;
+        Ok([compiling, mean_step(None)?, mean_step(Some(usize::MAX))?])
     }
 }

@@ -10,14 +10,17 @@ export RAILMASK_BIN=$PWD/target/debug/railmask
 unset RAILMASK_PAGE
 
 lint() {
+    local folder
     need_rust_linters
     need shellcheck shellcheck shellcheck shellcheck
     cargo fmt --all --check
-    rustfmt --edition 2024 --check tests/bench/*/src/main.rs
-    cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
     shellcheck --external-sources scripts/*.sh .ci/run
     cargo clippy --locked --workspace --all-targets -- -D warnings
-    cargo clippy --locked --manifest-path tests/fuzz/Cargo.toml -- -D warnings
+    # Each of these is a workspace of its own.
+    for folder in tests/fuzz tests/bench/llguidance tests/bench/glrmask; do
+        cargo fmt --manifest-path $folder/Cargo.toml --check
+        cargo clippy --locked --manifest-path $folder/Cargo.toml -- -D warnings
+    done
     in_web cargo clippy --locked --profile web --features browser -- -D warnings
     in_web npm run --silent lint
     need_npm_packages tests/browser

@@ -25,9 +25,10 @@ pub(super) fn generate(request: &Request) -> String {
     for (name, value) in changed_settings(&request.settings) {
         let flag = name.replace('_', "-");
         match name {
-            "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty" => {
+            "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty" | "think_budget" => {
                 lines.push(format!("--{flag} {value}"))
             }
+            "think" => lines.push(format!("--think {}", if value == "true" { "on" } else { "off" })),
             "schema_in_prompt" => lines.push(format!("--{flag}")),
             "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),
             "stop" => lines.extend(request.settings.stop.iter().map(|text| option("--stop", text))),
@@ -84,5 +85,17 @@ mod tests {
         request.settings.min_tokens = 3;
         let command = "railmask generate \\\n  --grammar - \\\n  --raw \\\n  'it'\\''s' <<'END_'\nEND\n$(x)\nEND_";
         assert_eq!(generate(&request), format!("# Left out, as only the HTTP API has them: min_tokens.\n{command}"));
+    }
+
+    #[test]
+    fn thinking_goes_into_flags() {
+        for (think, word) in [(true, "on"), (false, "off")] {
+            let mut request = Request { prompt: Prompt::user(None, "Hi"), ..Request::default() };
+            (request.settings.think, request.settings.think_budget) = (Some(think), Some(20));
+            assert_eq!(
+                generate(&request),
+                format!("railmask generate \\\n  --think {word} \\\n  --think-budget 20 \\\n  Hi")
+            );
+        }
     }
 }

@@ -46,7 +46,7 @@ pub(crate) enum Piece {
     Token(TokenId),
 }
 
-const FOREIGN_STATE: &str = "a state is only ever given to the machine that made it";
+pub(crate) const FOREIGN_STATE: &str = "a state is only ever given to the machine that made it";
 
 impl Machine {
     pub fn text(lexeme: TextLexeme) -> Self {

@@ -16,7 +16,7 @@ mod words;
 pub(crate) use json::WiderMachines;
 pub use report::{Cause, Counter, Graph, GraphEdge, GraphNode, Position, Rejection};
 
-use crate::machine::{Machine, State};
+use crate::machine::{FOREIGN_STATE, Machine, State};
 use crate::store::Store;
 use crate::vocabulary::index::Index;
 use crate::{Constraint, Guide, TokenId, TokenKind, Vocabulary};
@@ -45,7 +45,7 @@ impl<'a> Standing<'a> {
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).refusal(text, offset, ends)
             }
-            _ => unreachable!("a state is only ever given to the machine that made it"),
+            _ => unreachable!("{FOREIGN_STATE}"),
         }
     }
 
@@ -60,7 +60,7 @@ impl<'a> Standing<'a> {
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).position()
             }
-            _ => unreachable!("a state is only ever given to the machine that made it"),
+            _ => unreachable!("{FOREIGN_STATE}"),
         };
         Position { complete: self.is_complete(), ..position }
     }
@@ -74,7 +74,7 @@ impl<'a> Standing<'a> {
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).graph()
             }
-            _ => unreachable!("a state is only ever given to the machine that made it"),
+            _ => unreachable!("{FOREIGN_STATE}"),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Short endings of a grammar's state.
 
 use super::chart::{ContextId, NOWHERE};
-use super::recogniser::{Recogniser, State};
+use super::recogniser::Recogniser;
+use super::state::State;
 use super::table::{Dot, DotId, SymbolId, sequence};
 use super::terminal::{Matcher, length};
 use crate::machine::Piece;

@@ -6,13 +6,13 @@
 
 use regex_syntax::hir::{Class, ClassUnicode, Dot, Hir};
 
-use super::rules::Rules;
+use super::rule_table::RuleTable;
 use super::scanner::{Parsed, Scanner, Warnings, is_line_break};
 use super::syntax::{Expr, ExprKind, Grammar, Rule};
 use crate::lexeme::pattern::{code_points, negate};
 
 pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
-    let mut parser = Parser { scanner, rules: Rules::default(), warnings: Warnings::default() };
+    let mut parser = Parser { scanner, rules: RuleTable::default(), warnings: Warnings::default() };
     while parser.scanner.peek().is_some() {
         parser.rule()?;
     }
@@ -21,7 +21,7 @@ pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
 
 struct Parser<'a> {
     scanner: Scanner<'a>,
-    rules: Rules,
+    rules: RuleTable,
     warnings: Warnings,
 }
 

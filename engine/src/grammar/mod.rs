@@ -5,7 +5,7 @@
 //! 1. `tree` folds `%ignore` in and turns direct recursion into repeats.
 //! 2. `fuse` and `lower` make lexemes of the regular parts, and numbered symbols of the rest. Compositions start here.
 //! 3. `terminal` narrows the leaves to a vocabulary; `table` drops what cannot match and measures what is left.
-//! 4. `recogniser` reads bytes, with Earley's items in `chart`; `scan` gives masks and `finish` endings.
+//! 4. `recogniser` reads bytes into a `state`, with Earley's items in `chart`; `scan` gives masks, `finish` endings.
 //!
 //! `outline` ties a state to the source again, for explanations.
 
@@ -20,9 +20,10 @@ mod lint;
 mod lower;
 pub(crate) mod outline;
 mod recogniser;
-mod rules;
+mod rule_table;
 mod scan;
 mod scanner;
+mod state;
 pub(crate) mod syntax;
 mod table;
 mod terminal;
@@ -32,8 +33,9 @@ mod tree;
 
 pub(crate) use self::lower::Input;
 use self::lower::{Purpose, lower};
-pub(crate) use self::recogniser::{Arena, ArenaMark, GrammarMachine, Rules, State};
+pub(crate) use self::recogniser::{GrammarMachine, Rules};
 use self::scanner::Scanner;
+pub(crate) use self::state::{Arena, ArenaMark, State};
 use self::syntax::Grammar;
 pub(crate) use self::table::{Definition, SymbolId};
 pub(crate) use self::terminal::Leaf;

@@ -6,7 +6,8 @@
 use rustc_hash::FxHashSet;
 
 use super::chart::ContextId;
-use super::recogniser::{Progress, Recogniser, State, Thread};
+use super::recogniser::Recogniser;
+use super::state::{Progress, State, Thread};
 use crate::TokenId;
 use crate::bits::ByteSet;
 use crate::machine::Leaving;

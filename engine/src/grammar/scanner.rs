@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::syntax::{Expr, ExprKind, MAX_DEPTH, Span, TokenSet};
+use crate::lexeme::decode::join_surrogates;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId, limits};
 
 /// An error or a warning that is being put together.
@@ -183,7 +184,7 @@ impl<'a> Scanner<'a> {
         let low = self.rest().strip_prefix("\\u").and_then(|rest| u32::from_str_radix(rest.get(..4)?, 16).ok());
         if let (0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) = (code, low) {
             self.at += 6;
-            return Ok(Some(0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)));
+            return Ok(Some(join_surrogates(code, low)));
         }
         Ok(Some(code))
     }

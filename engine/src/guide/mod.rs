@@ -162,7 +162,8 @@ impl Guide {
         Ok(())
     }
 
-    /// Takes back the last `tokens` tokens, in a time that does not depend on their number.
+    /// Takes back the last `tokens` tokens, in a time that does not depend on their number. Under a budget, the
+    /// ending is then worked out anew, which takes longer.
     pub fn rollback(&mut self, tokens: usize) -> Result<(), GuideError> {
         let taken = self.tokens.len();
         let kept = taken.checked_sub(tokens).ok_or(GuideError::RollbackTooFar { asked: tokens, taken })?;

@@ -91,14 +91,6 @@ impl State {
 }
 
 impl<'a> Json<'a> {
-    /// The state after `bytes`, which are added to the store's text.
-    pub fn read(self, store: &mut Store, state: &State, bytes: &[u8]) -> Option<State> {
-        bytes.iter().try_fold(*state, |state, &byte| {
-            store.text.push(byte);
-            self.step(store, &state, byte)
-        })
-    }
-
     pub fn takes(self, store: &mut Store, state: &State, bytes: &[u8]) -> bool {
         store.try_out(|store| self.read(store, state, bytes).is_some())
     }

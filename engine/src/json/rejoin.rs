@@ -26,7 +26,7 @@ impl Json<'_> {
         let base = store.json.mark();
         let junctions: FxHashMap<_, _> = store.try_out(|store| self.junctions(store, state, known, base).collect());
         store.try_out(|store| {
-            let state = taken.iter().try_fold(*state, |state, &byte| self.read_byte(store, &state, byte))?;
+            let state = self.read(store, state, taken)?;
             let mut text = self.begin_finishing(store, &state, known.len());
             let (length, skipped) = self
                 .junctions(store, &state, &text, base)
@@ -47,16 +47,11 @@ impl Json<'_> {
         let mut state = *state;
         let at_offset = move |offset: usize| {
             if offset > 0 {
-                state = self.read_byte(store, &state, text[offset - 1])?;
+                state = self.read(store, &state, &text[offset - 1..offset])?;
             }
             Some(self.junction(&store.json, &state, base).map(|junction| (junction, offset)))
         };
         (0..=text.len()).map_while(at_offset).flatten()
-    }
-
-    fn read_byte(self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
-        store.text.push(byte);
-        self.step(store, state, byte)
     }
 
     /// The two ways share the arena only up to `base`, so a junction may refer to nothing after it. Nor is there one

@@ -74,6 +74,14 @@ impl<'a> Json<'a> {
         if only_spacing { Some(next) } else { self.unless_doomed(store, next) }
     }
 
+    /// The state after `bytes`, which are added to the store's text.
+    pub fn read(self, store: &mut Store, state: &State, bytes: &[u8]) -> Option<State> {
+        bytes.iter().try_fold(*state, |state, &byte| {
+            store.text.push(byte);
+            self.step(store, &state, byte)
+        })
+    }
+
     /// Like [`Self::step`], but notices a repeated item only when it ends.
     #[inline]
     pub(super) fn advance(self, store: &mut Store, state: &State, byte: u8) -> Option<State> {

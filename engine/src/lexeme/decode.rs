@@ -174,7 +174,7 @@ impl Decoder {
     }
 }
 
-pub(super) fn join_surrogates(high: u32, low: u32) -> u32 {
+pub(crate) fn join_surrogates(high: u32, low: u32) -> u32 {
     0x1_0000 + ((high - 0xD800) << 10) + (low - 0xDC00)
 }
 

@@ -18,7 +18,7 @@ type State = SmallVec<[TermId; 4]>;
 pub(super) fn determinize(pattern: &Pattern, work: usize, stop: Stop<'_>) -> Result<Language, TooLarge> {
     let mut classes = FxHashMap::default();
     collect_classes(pattern, &mut classes);
-    let (alphabet, letters) = Alphabet::new(&classes)?;
+    let (partition, letters) = Partition::new(&classes)?;
     let mut lowering = Lowering { terms: Terms::new(letters, stop), classes: &classes, lookbehinds: Vec::new() };
     lowering.terms.work += limits::PATTERN_WORK - work;
     let root = lowering.lower(pattern, EMPTY);
@@ -31,25 +31,25 @@ pub(super) fn determinize(pattern: &Pattern, work: usize, stop: Stop<'_>) -> Res
             behind.push(terms.accepts(tracker, &behind));
         }
         targets.clear();
-        targets.resize(alphabet.letter_count, None);
-        for letter in 0..alphabet.letter_count {
+        targets.resize(partition.letter_count, None);
+        for letter in 0..partition.letter_count {
             if targets[letter].is_some() {
                 continue;
             }
-            let same = smallvec![u64::MAX; bits::words_for(alphabet.letter_count)];
+            let same = smallvec![u64::MAX; bits::words_for(partition.letter_count)];
             let mut context = Context { letter, behind: &behind, same };
             let mut target: State = smallvec![terms.derive(state[0], &mut context)];
             if terms.looks_behind(target[0]) {
                 target.extend(state[1..].iter().map(|&tracker| terms.derive(tracker, &mut context)));
             }
-            for same in bits::ones(&context.same).take_while(|&same| same < alphabet.letter_count) {
+            for same in bits::ones(&context.same).take_while(|&same| same < partition.letter_count) {
                 targets[same] = Some(target.clone());
             }
         }
-        terms.work += alphabet.runs.len() / 16;
+        terms.work += partition.runs.len() / 16;
         stop.check()?;
         TooLarge::check(terms.work, limits::PATTERN_WORK, "steps to become an automaton")?;
-        for &(lo, hi, letter) in &alphabet.runs {
+        for &(lo, hi, letter) in &partition.runs {
             match (&targets[letter], moves.last_mut()) {
                 (Some(target), Some(last)) if last.1 + 1 == lo && last.2 == *target => last.1 = hi,
                 (Some(target), _) if target[0] != NEVER => moves.push((lo, hi, target.clone())),
@@ -81,13 +81,13 @@ fn collect_classes(pattern: &Pattern, classes: &mut FxHashMap<Ranges, u32>) {
 }
 
 /// The code points, divided into letters: sets that no class of the pattern divides further.
-struct Alphabet {
+struct Partition {
     /// Consecutive ranges, each with its letter.
     runs: Vec<(u32, u32, usize)>,
     letter_count: usize,
 }
 
-impl Alphabet {
+impl Partition {
     /// Also gives each class as a set of letters.
     fn new(classes: &FxHashMap<Ranges, u32>) -> Result<(Self, Vec<Letters>), TooLarge> {
         let bounds = classes.keys().flatten().flat_map(|&(lo, hi)| [lo, hi + 1]);

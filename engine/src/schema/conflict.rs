@@ -91,7 +91,8 @@ fn report(schemas: &Schemas<'_>, culprits: &[Keyword], is_overlong: bool) -> Com
         [only] => format!("no value satisfies this schema: its {only} keywords conflict"),
         [others @ .., last] => format!("no value satisfies this schema: {} and {last} conflict", others.join(", ")),
     };
-    let is_reference = |keyword: &&Keyword| schemas.keyword_name(keyword).ends_with("ef");
+    let is_reference =
+        |keyword: &&Keyword| matches!(schemas.keyword_name(keyword), "$ref" | "$dynamicRef" | "$recursiveRef");
     let is_huge =
         |keyword: &Keyword| matches!(keyword.rule, Rule::AtLeast(_, least) if u64::from(least) > limits::SHORTEST_TEXT);
     let (kind, message, help) = if is_overlong || culprits.iter().any(is_huge) {

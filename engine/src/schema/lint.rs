@@ -11,7 +11,7 @@ use super::keyword::{ASSERTIONS, Entry, FALSE, Keyword, Rule, SchemaId, TRUE, in
 use super::meaning::Algebra;
 use super::resolve::Draft;
 use super::schemas::Schemas;
-use super::{Result, spelling};
+use super::{Result, suggest};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
 use crate::lexeme::{ecma, format};
@@ -297,5 +297,5 @@ fn needs(name: &str, other: &str) -> (String, String) {
 }
 
 fn suggestion<'k>(word: &str, known: impl IntoIterator<Item = &'k str>) -> Option<String> {
-    spelling::nearest(word, known.into_iter().map(|name| (name, name))).map(|name| format!("did you mean {name:?}?"))
+    suggest::nearest(word, known.into_iter().map(|name| (name, name))).map(|name| format!("did you mean {name:?}?"))
 }

@@ -6,7 +6,7 @@ use super::documents::Documents;
 use super::keyword::{Entry, Keyword, Rule, SchemaId, Sized, TRUE, TYPES, introduced};
 use super::resolve::Draft;
 use super::schemas::{Schemas, Scope};
-use super::{spelling, uri};
+use super::{suggest, uri};
 use crate::json::syntax::{Content, ValueId};
 use crate::lexeme::format;
 use crate::lexeme::number::{Cut, Decimal, Digits};
@@ -174,7 +174,7 @@ impl<'a> Reading<'_, 'a> {
                     ("dict", 6),
                     ("none", 0),
                 ];
-                let help = match spelling::nearest(&written, TYPES.into_iter().zip(0..).chain(others)) {
+                let help = match suggest::nearest(&written, TYPES.into_iter().zip(0..).chain(others)) {
                     Some(index) => format!("did you mean \"{}\"?", TYPES[index]),
                     None => format!("the types are {}", TYPES.join(", ")),
                 };

@@ -253,7 +253,7 @@ fn dangling(documents: &Documents<'_>, reference: ValueId) -> CompileError {
     let wanted = documents.string(reference).and_then(|written| written.rsplit(['/', '#']).next()).unwrap_or_default();
     let folders = ["$defs", "definitions"].into_iter().filter_map(|key| documents.get(documents.root(reference), key));
     let defined = folders.flat_map(|folder| documents.members(folder));
-    match super::spelling::nearest(wanted, defined.map(|&member| (&**documents.key(member), member))) {
+    match super::suggest::nearest(wanted, defined.map(|&member| (&**documents.key(member), member))) {
         Some(member) => error.help(format!("did you mean \"#{}\"?", documents.pointer(member))),
         None => error.help("a reference is `#` and a JSON pointer from the schema's root, such as \"#/$defs/Name\""),
     }

@@ -7,8 +7,8 @@ mod decoder;
 mod error;
 mod gguf;
 pub(crate) mod index;
+mod piece;
 mod roles;
-mod spelling;
 #[cfg(test)]
 mod tests;
 mod tokenizer;

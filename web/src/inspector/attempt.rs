@@ -77,12 +77,12 @@ impl Question for Attempt {
             note(met, format!("The output is {}what was asked for", not_yet(met)));
         }
         if goal.complete {
-            let met = constraint.check(&whole.text.0).is_ok();
+            let met = constraint.matches(&whole.text.0);
             note(met, format!("The output is {}whole and valid", not_yet(met)));
         }
         for (texts, wanted) in [(&goal.accepts, true), (&goal.rejects, false)] {
             for text in texts {
-                let met = constraint.check(text.as_bytes()).is_ok() == wanted;
+                let met = constraint.matches(text.as_bytes()) == wanted;
                 let verdict = if wanted { "accepted" } else { "refused" };
                 note(met, format!("`{}` is {}{verdict}", visible(text.as_bytes()), not_yet(met)));
             }
@@ -92,7 +92,7 @@ impl Question for Attempt {
 }
 
 fn matches(regex: &str, text: &[u8]) -> Result<bool, String> {
-    Ok(Constraint::compile(&Source::Regex(regex.into()), &Style::default()).map_err(message)?.check(text).is_ok())
+    Ok(Constraint::compile(&Source::Regex(regex.into()), &Style::default()).map_err(message)?.matches(text))
 }
 
 #[cfg(test)]

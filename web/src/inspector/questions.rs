@@ -67,7 +67,7 @@ impl Question for Check {
         let constraint = inspector.constraint(rules)?;
         let position = constraint.position(&output.text.0);
         let trimmed = str::from_utf8(&output.text.0).map(without_final_line_breaks);
-        let matches_trimmed = position.is_err() && trimmed.is_ok_and(|text| constraint.check(text.as_bytes()).is_ok());
+        let matches_trimmed = position.is_err() && trimmed.is_ok_and(|text| constraint.matches(text.as_bytes()));
         let mut forced = Vec::new();
         if self.find_forced && output.vocabulary == inspector.hash {
             let guide = inspector.guide(rules, &[])?;

@@ -103,10 +103,9 @@ pub(super) fn bound(cut: &Cut, is_upper: bool) -> String {
 
 /// The numbers of a lexeme: "an integer from 1 to 5", or the few that there are.
 pub(super) fn numbers(lexeme: &NumberLexeme) -> Vec<String> {
-    let flipped = |cut: &Cut| Cut { value: cut.value.negated(), above: !cut.above };
     let (below, above) = (lexeme.set().side(true), lexeme.set().side(false));
     // From left to right, each with its ends.
-    let negative = below.iter().rev().map(|part| (part.hi.as_ref().map(flipped), Some(flipped(&part.lo))));
+    let negative = below.iter().rev().map(|part| (part.hi.as_ref().map(Cut::mirrored), Some(part.lo.mirrored())));
     let zero =
         lexeme.set().contains(&Decimal::ZERO).then_some((Some(Cut::below(Decimal::ZERO)), Some(Cut::ABOVE_ZERO)));
     let positive = above.iter().map(|part| (Some(part.lo.clone()), part.hi.clone()));

@@ -11,7 +11,7 @@ mod regex;
 use rustc_hash::FxHashMap;
 
 use super::MAX_SOURCE_BYTES;
-use super::rules::Rules;
+use super::rule_table::RuleTable;
 use super::scanner::{Fault, Parsed, Scanner, Warnings, is_line_break};
 use super::syntax::{Expr, ExprKind, Grammar, Rule, Span};
 use crate::CompileErrorKind;
@@ -19,7 +19,7 @@ use crate::CompileErrorKind;
 pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
     let mut parser = Parser {
         scanner,
-        rules: Rules::default(),
+        rules: RuleTable::default(),
         warnings: Warnings::default(),
         ignored: Vec::new(),
         imports: FxHashMap::default(),
@@ -48,7 +48,7 @@ pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
 
 struct Parser<'a> {
     scanner: Scanner<'a>,
-    rules: Rules,
+    rules: RuleTable,
     warnings: Warnings,
     ignored: Vec<Expr>,
     /// The pattern behind each imported name. Importing it again is harmless.

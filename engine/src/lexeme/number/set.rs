@@ -25,7 +25,7 @@ impl Cut {
         Self { value, above: true }
     }
 
-    fn mirrored(&self) -> Self {
+    pub fn mirrored(&self) -> Self {
         Self { value: self.value.negated(), above: !self.above }
     }
 

@@ -4,8 +4,8 @@ mod metadata;
 mod pre_tokenizers;
 
 use self::metadata::Metadata;
+use super::piece::{PieceEncoding, byte_level_byte, fallback_byte};
 use super::roles::{self, Role};
-use super::spelling::{Alphabet, byte_level_byte, fallback_byte};
 use super::tokenizer::{Cut, Method, Ranking, Recipe, Split};
 use super::tokens::{MAX_TOKEN_BYTES, MAX_TOKENS, Strings, Tokens};
 use super::{TokenId, TokenKind, VocabularyError};
@@ -59,12 +59,12 @@ impl Family {
         }
     }
 
-    fn alphabet(self, pre_tokenizer: &str) -> Alphabet {
+    fn encoding(self, pre_tokenizer: &str) -> PieceEncoding {
         match self {
-            Self::Bpe | Self::HybridDna if !pre_tokenizers::marks_spaces(pre_tokenizer) => Alphabet::ByteLevel,
-            Self::Rwkv => Alphabet::Escaped,
-            Self::Plamo2 | Self::Test => Alphabet::Plain,
-            _ => Alphabet::SentencePiece,
+            Self::Bpe | Self::HybridDna if !pre_tokenizers::marks_spaces(pre_tokenizer) => PieceEncoding::ByteLevel,
+            Self::Rwkv => PieceEncoding::Escaped,
+            Self::Plamo2 | Self::Test => PieceEncoding::Plain,
+            _ => PieceEncoding::SentencePiece,
         }
     }
 }
@@ -85,7 +85,7 @@ pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
     let family = Family::named(metadata.text("model")?.as_deref())?;
     let pre_tokenizer =
         if family == Family::Gemma4 { "gemma4".into() } else { metadata.text("pre")?.unwrap_or_default() };
-    let alphabet = family.alphabet(&pre_tokenizer);
+    let encoding = family.encoding(&pre_tokenizer);
     let pieces: Vec<_> = metadata.strings("tokens")?.ok_or_else(no_vocabulary)?.take(MAX_TOKENS + 1).collect();
     Tokens::check_count(pieces.len())?;
 
@@ -109,7 +109,7 @@ pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
         } else if last_word.is_some_and(|last| token as usize > last) && piece.len() > DNA_SUFFIX.len() {
             piece = piece.strip_suffix(DNA_SUFFIX.as_bytes()).unwrap_or(piece);
         }
-        decode(piece, role, alphabet, &mut bytes);
+        decode(piece, role, encoding, &mut bytes);
         tokens.push(&bytes, kind)?;
         match role {
             Role::UserDefined => recipe.whole_tokens.push(token),
@@ -121,7 +121,7 @@ pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
     let scores = || Ok(metadata.numbers("scores", tokens.len())?.unwrap_or_else(|| vec![0.0; tokens.len()]));
     recipe.method = match family {
         Family::SentencePiece => {
-            Method::Merge { alphabet, ranking: Ranking::Scores(scores()?), whole_words_first: false }
+            Method::Merge { encoding, ranking: Ranking::Scores(scores()?), whole_words_first: false }
         }
         Family::Unigram | Family::Plamo2 => Method::Unigram { scores: scores()? },
         Family::Bpe | Family::HybridDna | Family::Gemma4 => {
@@ -130,7 +130,7 @@ pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
                 .map(|pattern| Split::new(pattern, Cut::Around))
                 .collect();
             let ranking = metadata.strings("merges")?.map_or(Ranking::Ids, |merges| Ranking::Pairs(pairs(merges)));
-            Method::Merge { alphabet, ranking, whole_words_first: pre_tokenizers::takes_whole_words(&pre_tokenizer) }
+            Method::Merge { encoding, ranking, whole_words_first: pre_tokenizers::takes_whole_words(&pre_tokenizer) }
         }
         Family::WordPiece | Family::Rwkv | Family::Test => Method::LongestMatch,
     };
@@ -149,16 +149,18 @@ fn role(token_type: i32) -> Role {
 }
 
 /// Replaces the contents of `bytes` with the token's.
-fn decode(piece: &[u8], role: Role, alphabet: Alphabet, bytes: &mut Vec<u8>) {
+fn decode(piece: &[u8], role: Role, encoding: PieceEncoding, bytes: &mut Vec<u8>) {
     bytes.clear();
-    match (role, alphabet) {
-        (Role::Normal, _) | (_, Alphabet::Escaped) => {
-            if !alphabet.decode(piece, bytes) {
+    match (role, encoding) {
+        (Role::Normal, _) | (_, PieceEncoding::Escaped) => {
+            if !encoding.decode(piece, bytes) {
                 report_stray_characters(piece, bytes);
             }
         }
         (Role::Byte, _) if fallback_byte(piece).is_some() => bytes.extend(fallback_byte(piece)),
-        (_, Alphabet::Plain) | (Role::Control | Role::Unknown | Role::UserDefined, _) => bytes.extend_from_slice(piece),
+        (_, PieceEncoding::Plain) | (Role::Control | Role::Unknown | Role::UserDefined, _) => {
+            bytes.extend_from_slice(piece)
+        }
         (Role::Byte | Role::Unused, _) => {}
     }
 }

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
-use super::runner::Runner;
+use super::table_reader::TableReader;
 use super::tables::{SPACES, WIDE};
 use super::trie::Place;
 use crate::bits::{self, ByteSet};
@@ -253,13 +253,20 @@ impl Sweep {
 
     /// Adds to `mask` those of its tokens that stay inside the lexeme, which has `room` for so many characters. The
     /// tokens of at most `done` characters are there already.
-    pub fn add_to(&self, mask: &mut [u32], vocabulary: &Vocabulary, runner: &mut Runner<'_>, done: u32, room: u32) {
+    pub fn add_to(
+        &self,
+        mask: &mut [u32],
+        vocabulary: &Vocabulary,
+        table_reader: &mut TableReader<'_>,
+        done: u32,
+        room: u32,
+    ) {
         let tables = &vocabulary.index().tables;
         let (first, unsafe_class, impossible) =
             (tables.starting_with(self.first), tables.straying_from(self.safe), tables.straying_from(self.possible));
         let words = mask.len();
         let [first, unsafe_class, impossible, irregular] =
-            [&first, &unsafe_class, &impossible, tables.irregular(runner.encoding())]
+            [&first, &unsafe_class, &impossible, tables.irregular(table_reader.encoding())]
                 .map(|table: &[u32]| &table[..words]);
         let [done, short, not_too_long, fitting] =
             [done, self.run + 1, self.longest_run.saturating_add(1), room].map(|chars| &tables.at_most(chars)[..words]);
@@ -274,7 +281,7 @@ impl Sweep {
         for (at, &word) in doubtful.iter().enumerate().filter(|word| *word.1 != 0) {
             for bit in bits::ones_of(word.into()) {
                 let bytes = vocabulary.bytes((at * 32 + bit) as TokenId).unwrap_or_default();
-                mask[at] |= u32::from(runner.read(bytes).is_some()) << bit;
+                mask[at] |= u32::from(table_reader.read(bytes).is_some()) << bit;
             }
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::broad::{self, RARE_LENGTH, Sweep};
 use super::exits::Exits;
-use super::runner::Runner;
+use super::table_reader::TableReader;
 use super::token_set::{TokenSet, set_bit};
 use super::trie::Place;
 use crate::bits::ByteSet;
@@ -96,7 +96,7 @@ impl Split {
         if sweeps.is_empty() {
             return None;
         }
-        let mut runner = Runner::new(reader, state.at);
+        let mut table_reader = TableReader::new(reader, state.at);
         let exits = if follow.is_empty() {
             Arc::default()
         } else {
@@ -106,7 +106,7 @@ impl Split {
             if free.exits.len() > FILTERED_EXITS {
                 return None;
             }
-            let kept = free.exits.marked(|path| runner.read(path).is_some_and(|end| reader.accepts(end)));
+            let kept = free.exits.marked(|path| table_reader.read(path).is_some_and(|end| reader.accepts(end)));
             index.exits.get_or((reader.encoding, follow, kept.clone()), || {
                 let exits = free.exits.subset(root, &kept);
                 let bytes = exits.heap_bytes();
@@ -119,7 +119,7 @@ impl Split {
             mask.iter_mut().zip(short).for_each(|(word, (like, short))| *word = like & short);
         }
         let done = like.map_or(0, |like| like.chars);
-        sweeps.iter().for_each(|sweep| sweep.add_to(&mut mask, vocabulary, &mut runner, done, room));
+        sweeps.iter().for_each(|sweep| sweep.add_to(&mut mask, vocabulary, &mut table_reader, done, room));
         let others = sweeps.iter().fold(reader.next_bytes(state), |bytes, sweep| bytes.without(sweep.bytes()));
         Walk::run(reader, state, root, others, ByteSet::EMPTY)
             .inside

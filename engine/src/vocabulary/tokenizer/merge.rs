@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::lookup::Exact;
 use super::{Part, character_len};
 use crate::vocabulary::TokenId;
-use crate::vocabulary::spelling::Alphabet;
+use crate::vocabulary::piece::PieceEncoding;
 use crate::vocabulary::tokens::{Strings, Tokens};
 
 /// Which pair is joined first.
@@ -56,17 +56,17 @@ impl Merger {
     pub fn new(
         tokens: &Tokens,
         members: Vec<TokenId>,
-        alphabet: Alphabet,
+        encoding: PieceEncoding,
         ranking: &Ranking,
         whole_words_first: bool,
     ) -> Self {
         let exact = Exact::new(tokens, &members);
         let ranks = match ranking {
-            Ranking::Pairs(pairs) => file_merges(tokens, &exact, alphabet, pairs),
+            Ranking::Pairs(pairs) => file_merges(tokens, &exact, encoding, pairs),
             Ranking::Scores(scores) => Ranks::ByToken(scores.iter().map(|&score| rank_of_score(score)).collect()),
             Ranking::Ids => Ranks::ByToken((0..tokens.len() as u32).collect()),
         };
-        Self { exact, ranks, starts_from_bytes: alphabet == Alphabet::ByteLevel, whole_words_first }
+        Self { exact, ranks, starts_from_bytes: encoding == PieceEncoding::ByteLevel, whole_words_first }
     }
 
     pub fn spell(&self, tokens: &Tokens, word: &[u8], parts: &mut Vec<Part>) {
@@ -125,13 +125,13 @@ impl Merger {
     }
 }
 
-fn file_merges(tokens: &Tokens, exact: &Exact, alphabet: Alphabet, pairs: &Strings) -> Ranks {
+fn file_merges(tokens: &Tokens, exact: &Exact, encoding: PieceEncoding, pairs: &Strings) -> Ranks {
     let (mut joined, mut right) = (Vec::new(), Vec::new());
     let mut found = Vec::with_capacity(pairs.len() / 2);
     let mut starts = vec![0; tokens.len() + 1];
     for rank in 0..pairs.len() / 2 {
-        alphabet.decode(pairs.get(2 * rank), &mut joined);
-        alphabet.decode(pairs.get(2 * rank + 1), &mut right);
+        encoding.decode(pairs.get(2 * rank), &mut joined);
+        encoding.decode(pairs.get(2 * rank + 1), &mut right);
         let merge = Merge { left_len: joined.len() as u32, rank: rank as u32 };
         joined.extend_from_slice(&right);
         if let Some(token) = exact.get(tokens, &joined) {

@@ -3,7 +3,7 @@
 //! Masks do not need this: they allow every spelling. Forced tokens do, since a model that is fed a spelling which it
 //! never saw in training writes worse. The stages are those of Hugging Face's `tokenizers`, less the ones that change
 //! the text: take out added tokens, cut the rest into words (`split`), and spell each word (`merge` or `unigram`).
-//! All of it works on the tokens' real bytes, so one implementation serves every alphabet.
+//! All of it works on the tokens' real bytes, so one implementation serves every encoding.
 
 mod lookup;
 mod merge;
@@ -21,7 +21,7 @@ pub(super) use self::pattern::Pattern;
 use self::split::Splitter;
 pub(super) use self::split::{Cut, GPT2_WORDS, Split};
 use self::unigram::Unigram;
-use super::spelling::Alphabet;
+use super::piece::PieceEncoding;
 use super::tokens::Tokens;
 use super::{TokenId, TokenKind, VocabularyError, VocabularyErrorKind};
 
@@ -42,7 +42,7 @@ pub(super) enum Method {
     #[default]
     LongestMatch,
     /// Byte-pair encoding.
-    Merge { alphabet: Alphabet, ranking: Ranking, whole_words_first: bool },
+    Merge { encoding: PieceEncoding, ranking: Ranking, whole_words_first: bool },
     /// The run of tokens with the highest total score.
     Unigram { scores: Vec<f64> },
 }
@@ -80,8 +80,8 @@ impl Tokenizer {
             splitter: Splitter::new(&recipe.splits),
             speller: match &recipe.method {
                 Method::LongestMatch => None,
-                Method::Merge { alphabet, ranking, whole_words_first } => {
-                    Some(Speller::Merge(Merger::new(tokens, word_tokens(), *alphabet, ranking, *whole_words_first)))
+                Method::Merge { encoding, ranking, whole_words_first } => {
+                    Some(Speller::Merge(Merger::new(tokens, word_tokens(), *encoding, ranking, *whole_words_first)))
                 }
                 Method::Unigram { scores } => Some(Speller::Unigram(Unigram::new(tokens, word_tokens(), scores))),
             },

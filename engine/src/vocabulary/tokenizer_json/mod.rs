@@ -5,8 +5,8 @@ mod file;
 use serde_json::Value;
 
 use self::file::{File, Model};
+use super::piece::{PieceEncoding, SPACE_MARK, fallback_byte};
 use super::roles::{self, Role};
-use super::spelling::{Alphabet, SPACE_MARK, fallback_byte};
 use super::tokenizer::{Cut, GPT2_WORDS, Method, Ranking, Recipe, Split};
 use super::tokens::{MAX_FILE_BYTES, Tokens};
 use super::{TokenKind, VocabularyError};
@@ -19,13 +19,13 @@ pub(super) fn read(json: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
         ));
     };
     refuse_word_tokenizers(&model)?;
-    let alphabet = alphabet(&file);
+    let encoding = encoding(&file);
     let mut recipe = Recipe { splits: splits(&file), ..Recipe::default() };
     let (pieces, mut roles) = pieces_and_roles(&file, &model)?;
 
     // In a byte-level vocabulary `</s>` may be a piece of HTML, so there only the names of added tokens count.
     let candidates = (0..).zip(&pieces).zip(roles.clone());
-    let candidates = candidates.filter(|(_, role)| *role != Role::Normal || alphabet != Alphabet::ByteLevel);
+    let candidates = candidates.filter(|(_, role)| *role != Role::Normal || encoding != PieceEncoding::ByteLevel);
     let ends = roles::settle(&mut roles, candidates.map(|((token, piece), _)| (token, piece.text)), |_| None);
 
     let has_fallback = model.byte_fallback || steps(&file.decoder).iter().any(|step| step["type"] == "ByteFallback");
@@ -37,8 +37,8 @@ pub(super) fn read(json: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
             tokens.push(&[byte], kind)?;
             continue;
         }
-        let verbatim = kind != TokenKind::Ordinary || (alphabet == Alphabet::ByteLevel && !piece.in_model);
-        (if verbatim { Alphabet::Plain } else { alphabet }).decode(piece.text, &mut bytes);
+        let verbatim = kind != TokenKind::Ordinary || (encoding == PieceEncoding::ByteLevel && !piece.in_model);
+        (if verbatim { PieceEncoding::Plain } else { encoding }).decode(piece.text, &mut bytes);
         // An added token written with the space mark is looked for before spaces become marks, and so is never found.
         if role == Role::UserDefined && (bytes == piece.text || !piece.in_model) {
             recipe.whole_tokens.push(token);
@@ -49,7 +49,7 @@ pub(super) fn read(json: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
     let Model { vocab, mut merges, ignore_merges, .. } = model;
     merges.0.shrink_to_fit();
     recipe.method = if vocab.scores.is_empty() {
-        Method::Merge { alphabet, ranking: Ranking::Pairs(merges.0), whole_words_first: ignore_merges }
+        Method::Merge { encoding, ranking: Ranking::Pairs(merges.0), whole_words_first: ignore_merges }
     } else {
         Method::Unigram { scores: vocab.scores }
     };
@@ -145,14 +145,14 @@ fn marks_spaces(step: &Value) -> bool {
     step["type"] == "Metaspace" || (step["type"] == "Replace" && step["content"] == SPACE_MARK)
 }
 
-fn alphabet(file: &File) -> Alphabet {
+fn encoding(file: &File) -> PieceEncoding {
     let all = [&file.normalizer, &file.pre_tokenizer, &file.decoder].map(steps).concat();
     if all.iter().any(|step| step["type"] == "ByteLevel") {
-        Alphabet::ByteLevel
+        PieceEncoding::ByteLevel
     } else if all.iter().any(|step| marks_spaces(step) || step["pattern"]["String"] == SPACE_MARK) {
-        Alphabet::SentencePiece
+        PieceEncoding::SentencePiece
     } else {
-        Alphabet::Plain
+        PieceEncoding::Plain
     }
 }
 

@@ -5,7 +5,8 @@ use leptos::{ev, html};
 use railmask_web::inspector::Draw;
 use railmask_web::text::sentence;
 
-use super::widgets::{Button, Icon, all, group, live, paragraph};
+use super::icons::Icon;
+use super::widgets::{Button, all, group, live, paragraph};
 use crate::app::App;
 use crate::engine::Watch;
 use crate::host;

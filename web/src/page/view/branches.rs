@@ -5,7 +5,8 @@ use railmask_engine::wire::ClientMessage;
 use railmask_web::paths::{Branch, BranchId, Link, Origin};
 use railmask_web::text::visible;
 
-use super::widgets::{Button, Icon, all, group, heading, keyed, live, live_text, nothing, paragraph, region, span};
+use super::icons::Icon;
+use super::widgets::{Button, all, group, heading, keyed, live, live_text, nothing, paragraph, region, span};
 use crate::app::{App, Undo};
 use crate::runner;
 

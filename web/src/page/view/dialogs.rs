@@ -8,10 +8,11 @@ use railmask_engine::wire::{ClientMessage, RecentRequest};
 use railmask_web::address::View;
 use railmask_web::text::{counted, sentence};
 
+use super::icons::Icon;
 use super::vocabularies;
 use super::widgets::{
-    Button, Entry, Icon, all, copy_button, entry, field, group, heading, keyed, listing, live, nothing, paragraph,
-    span, subheading,
+    Button, Entry, all, copy_button, entry, field, group, heading, keyed, listing, live, nothing, paragraph, span,
+    subheading,
 };
 use crate::app::App;
 use crate::{host, lesson, opening, runner, runs};

@@ -6,8 +6,9 @@ use railmask_web::inspector::Slot;
 use railmask_web::text::grouped;
 
 use super::dialogs::Dialog;
+use super::icons::Icon;
 use super::vocabularies;
-use super::widgets::{Button, Icon, all, group, live, live_text, span};
+use super::widgets::{Button, all, group, live, live_text, span};
 use crate::app::App;
 use crate::runner::Runner;
 use crate::{files, host};

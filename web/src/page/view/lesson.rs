@@ -6,8 +6,9 @@ use leptos::task::spawn_local;
 use railmask_course::{LessonStep, ListedLesson, Part};
 use railmask_web::text::counted;
 
+use super::icons::Icon;
 use super::task;
-use super::widgets::{Button, Icon, all, group, heading, keyed, live, nothing, paragraph, prose, region, span, when};
+use super::widgets::{Button, all, group, heading, keyed, live, nothing, paragraph, prose, region, span, when};
 use crate::app::App;
 use crate::lesson::{self, Sitting};
 use crate::{host, opening};

@@ -12,6 +12,7 @@ mod diagnosis;
 mod dialogs;
 mod editor;
 mod header;
+mod icons;
 mod lesson;
 mod mask;
 mod path;
@@ -28,10 +29,11 @@ mod toolbar;
 mod vocabularies;
 mod widgets;
 
+use icons::Icon;
 use leptos::ev;
 use leptos::prelude::*;
 use wasm_bindgen::JsCast;
-use widgets::{Button, Icon, group, keyed, live, nothing, span, when};
+use widgets::{Button, group, keyed, live, nothing, span, when};
 
 use crate::app::{App, Notice};
 use crate::host;

@@ -4,10 +4,9 @@ use leptos::prelude::*;
 use railmask_engine::wire::{Message, Prompt, Request, Role};
 use railmask_web::text::counted;
 
+use super::icons::Icon;
 use super::sampling::flag;
-use super::widgets::{
-    Button, Entry, Icon, all, checkbox, entry, field, group, heading, keyed, nothing, paragraph, region,
-};
+use super::widgets::{Button, Entry, all, checkbox, entry, field, group, heading, keyed, nothing, paragraph, region};
 use crate::app::App;
 
 /// What decides which text boxes there are.

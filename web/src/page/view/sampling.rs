@@ -3,7 +3,8 @@
 use leptos::prelude::*;
 use railmask_engine::wire::Settings;
 
-use super::widgets::{Button, Icon, checkbox, field, group, heading, region};
+use super::icons::Icon;
+use super::widgets::{Button, checkbox, field, group, heading, region};
 use crate::app::App;
 use crate::host;
 

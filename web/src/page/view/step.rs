@@ -8,9 +8,10 @@ use railmask_web::inspector::{Inspection, WhyNot};
 use railmask_web::paths::{Branch, Origin, word_for};
 use railmask_web::text::{grouped, percent, quoted, sentence};
 
+use super::icons::Icon;
 use super::reasons::reason;
 use super::widgets::{
-    Button, Entry, Icon, all, chip, entry, group, keyed, live, live_text, nothing, paragraph, region, span, when,
+    Button, Entry, all, chip, entry, group, keyed, live, live_text, nothing, paragraph, region, span, when,
 };
 use super::{candidates, chips, tokens};
 use crate::app::App;

@@ -7,8 +7,9 @@ use railmask_web::export::case_file;
 use railmask_web::inspector::{Reason, RunTests};
 use railmask_web::paths::Branch;
 
+use super::icons::Icon;
 use super::reasons::reason;
-use super::widgets::{Button, Entry, Icon, all, entry, group, keyed, live, nothing, paragraph, span, switch};
+use super::widgets::{Button, Entry, all, entry, group, keyed, live, nothing, paragraph, span, switch};
 use crate::app::App;
 use crate::engine::Watch;
 use crate::host;

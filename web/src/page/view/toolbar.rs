@@ -5,9 +5,8 @@ use railmask_web::inspector::Extension;
 use railmask_web::paths::Origin;
 
 use super::dialogs::Dialog;
-use super::widgets::{
-    Button, Icon, all, file_button, group, icon, keyed, live, nothing, paragraph, region, span, switch,
-};
+use super::icons::{Icon, icon};
+use super::widgets::{Button, all, file_button, group, keyed, live, nothing, paragraph, region, span, switch};
 use crate::app::App;
 use crate::runner::{self, Runner};
 use crate::runs::{self, FirstStep, RunState};

@@ -5,7 +5,7 @@ pub(super) const SPACE_MARK: &str = "\u{2581}";
 
 /// A way of writing bytes as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Alphabet {
+pub(super) enum PieceEncoding {
     /// One printable character for each byte, as in GPT-2: `Ġ` is a space.
     ByteLevel,
     /// The text itself, with [`SPACE_MARK`] for a space.
@@ -16,8 +16,8 @@ pub(super) enum Alphabet {
     Escaped,
 }
 
-impl Alphabet {
-    /// Replaces the contents of `bytes` with what `piece` stands for. A piece that is not written in this alphabet
+impl PieceEncoding {
+    /// Replaces the contents of `bytes` with what `piece` stands for. A piece that is not written in this encoding
     /// stands for itself, and the answer is `false`.
     pub fn decode(self, piece: &[u8], bytes: &mut Vec<u8>) -> bool {
         bytes.clear();

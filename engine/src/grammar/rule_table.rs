@@ -6,7 +6,7 @@ use super::scanner::{Fault, Parsed, Warnings};
 use super::syntax::{Expr, Grammar, Rule, RuleId, Span};
 
 #[derive(Default)]
-pub(super) struct Rules {
+pub(super) struct RuleTable {
     ids: FxHashMap<String, RuleId>,
     slots: Vec<Slot>,
 }
@@ -17,7 +17,7 @@ struct Slot {
     rule: Option<Rule>,
 }
 
-impl Rules {
+impl RuleTable {
     pub fn id(&mut self, name: &str, span: Span) -> RuleId {
         self.ids.get(name).copied().unwrap_or_else(|| {
             let id = RuleId(self.slots.len());

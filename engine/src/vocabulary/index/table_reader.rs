@@ -12,7 +12,7 @@ const DEAD: u16 = u16::MAX - 1;
 /// The byte needs the decoder, or the table is full.
 const SLOW: u16 = u16::MAX - 2;
 
-pub(super) struct Runner<'a> {
+pub(super) struct TableReader<'a> {
     reader: Reader<'a>,
     start: BandState,
     /// For each state that has been met and each ASCII character, the row of the next state.
@@ -24,12 +24,12 @@ pub(super) struct Runner<'a> {
     wide: Vec<(u32, u32, u16)>,
 }
 
-impl<'a> Runner<'a> {
+impl<'a> TableReader<'a> {
     pub fn new(reader: Reader<'a>, start: BandState) -> Self {
         let (rows, states, wide) = (Vec::new(), Vec::new(), Vec::new());
-        let mut runner = Self { reader, start, rows, states, row_of: FxHashMap::default(), wide };
-        runner.row(start.state);
-        runner
+        let mut table_reader = Self { reader, start, rows, states, row_of: FxHashMap::default(), wide };
+        table_reader.row(start.state);
+        table_reader
     }
 
     pub fn encoding(&self) -> Encoding {

@@ -9,11 +9,11 @@ pub fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder).join(name)
 }
 
-/// The file, for a test. `None` comes with a notice that the test is skipped; under `CI=true` it fails instead.
+/// The file or folder, for a test. `None` comes with a notice that the test is skipped; under `CI=true` it fails.
 #[track_caller]
 pub fn find(name: &str) -> Option<PathBuf> {
     let path = path(name);
-    if path.is_file() {
+    if path.exists() {
         return Some(path);
     }
     let notice = format!("{} is missing; set RAILMASK_DATA", path.display());

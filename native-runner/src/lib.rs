@@ -13,6 +13,7 @@ mod doctor;
 pub mod hub;
 #[doc(hidden)]
 pub mod model;
+mod near_miss;
 mod openai;
 mod output;
 mod page;

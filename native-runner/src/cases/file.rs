@@ -1,11 +1,26 @@
 //! Reads a case file: one JSON object a line.
 
+use std::collections::BTreeMap;
+
 use railmask_engine::Source;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Case;
+use crate::near_miss::{distance, is_near};
+
+/// The fields of a case. `note` is never read; the playground writes it even into a case without texts.
+const FIELDS: [&str; 8] = ["id", "schema", "regex", "grammar", "accept", "reject", "exact", "note"];
+
+/// Other words for some of the fields.
+const SYNONYMS: [(&str, &[&str]); 5] = [
+    ("accept", &["accepted", "allow", "allowed", "good", "match", "matches", "pass", "positive", "valid"]),
+    ("reject", &["rejected", "bad", "deny", "fail", "invalid", "negative", "no_match"]),
+    ("schema", &["json_schema"]),
+    ("regex", &["pattern"]),
+    ("grammar", &["ebnf", "gbnf", "lark"]),
+];
 
 /// A case file that cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +45,11 @@ struct Fields<'a> {
 impl Case {
     /// Every case of a file, or its first fault. Blank lines are skipped, and a case may span several lines.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, CaseFileError> {
+        Self::parse_with_warnings(text, |_| {})
+    }
+
+    /// As [`Self::parse_all`], and tells of each note that looks like a misspelt field.
+    pub(crate) fn parse_with_warnings(text: &str, mut warn: impl FnMut(String)) -> Result<Vec<Self>, CaseFileError> {
         let mut cases = Vec::new();
         let (mut rest, mut line) = (text, 1);
         loop {
@@ -56,8 +76,12 @@ impl Case {
                     further => format!("{reason}, at line {}, column {}", line + further - 1, error.column()),
                 })
             })?;
-            cases.push(fields.into_case(line).map_err(fault)?);
             let (case, after) = start.split_at(stream.byte_offset());
+            let notes = notes(case);
+            cases.push(fields.into_case(line, &notes).map_err(|reason| fault(&reason))?);
+            for (name, meant) in notes.iter().filter_map(|name| Some((name, likely_meaning(name)?))) {
+                warn(format!("line {line}: {name:?} is read as a note; did you mean {meant:?}?"));
+            }
             line += case.matches('\n').count();
             rest = after;
         }
@@ -65,12 +89,21 @@ impl Case {
 }
 
 impl Fields<'_> {
-    fn into_case(self, line: usize) -> Result<Case, &'static str> {
+    fn into_case(self, line: usize, notes: &[String]) -> Result<Case, String> {
+        let misspelt = |among: &[&str]| {
+            let mut meanings = notes.iter().filter_map(|name| Some((name, likely_meaning(name)?)));
+            let (name, meant) = meanings.find(|(_, meant)| among.contains(meant))?;
+            Some(format!("{name:?} is not a field; did you mean {meant:?}?"))
+        };
         let source = match (self.schema, self.regex, self.grammar) {
             (Some(schema), None, None) => Source::Schema(schema.get().to_owned()),
             (None, Some(regex), None) => Source::Regex(regex),
             (None, None, Some(grammar)) => Source::Grammar(grammar),
-            _ => return Err(r#"a case needs exactly one of "schema", "regex" and "grammar""#),
+            _ => {
+                let hint = misspelt(&["schema", "regex", "grammar"]).map(|hint| format!(", and {hint}"));
+                return Err(r#"a case needs exactly one of "schema", "regex" and "grammar""#.to_owned()
+                    + &hint.unwrap_or_default());
+            }
         };
         let id = match self.id {
             Some(Value::String(id)) => id,
@@ -78,6 +111,26 @@ impl Fields<'_> {
             None => format!("line {line}"),
         };
         let (accept, reject) = (self.accept.unwrap_or_default(), self.reject.unwrap_or_default());
+        // Such a case would pass whatever its constraint allows, and its texts are likely in the unknown field.
+        if let Some(name) = notes.first().filter(|_| accept.is_empty() && reject.is_empty()) {
+            let hint = misspelt(&["accept", "reject"]).or_else(|| misspelt(&FIELDS)).unwrap_or_else(|| {
+                format!(r#"{name:?} is not a field; texts go in "accept" and "reject", and a remark in "note""#)
+            });
+            return Err(format!("the case has no texts, and {hint}"));
+        }
         Ok(Case { id, source, accept, reject, exact: self.exact.unwrap_or_default() })
     }
+}
+
+/// The names in a case that are none of its fields.
+fn notes(case: &str) -> Vec<String> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(case).unwrap_or_default();
+    members.into_keys().filter(|name| !FIELDS.contains(&name.as_str())).collect()
+}
+
+/// The field that a note of this name was probably meant to be.
+fn likely_meaning(name: &str) -> Option<&'static str> {
+    let misspelt = FIELDS.into_iter().find(|&field| field != "note" && is_near(name, field));
+    let is_synonym = |words: &[&str]| words.iter().any(|word| distance(name, word) == 0);
+    misspelt.or_else(|| SYNONYMS.into_iter().find(|(_, words)| is_synonym(words)).map(|(field, _)| field))
 }

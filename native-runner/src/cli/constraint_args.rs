@@ -14,7 +14,7 @@ use super::{Failure, input};
 /// Each file costs a compile, and a folder that links to itself has no end of them.
 const MAX_DOCUMENTS: usize = 1000;
 /// A large generated schema can earn the same warning a thousand times.
-const MAX_WARNINGS: usize = 20;
+pub(super) const MAX_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Constraint")]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::constraint_args::StyleArgs;
+use super::constraint_args::{MAX_WARNINGS, StyleArgs};
 use super::terminal::{print, printable};
 use super::vocabulary_args::VocabularyArgs;
 use super::{Failure, input};
@@ -32,8 +32,15 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let cases = Case::parse_all(&input::read_text(&args.cases)?)
-        .map_err(|error| Failure::Input(format!("{}: {error}", input::name(&args.cases))))?;
+    let (name, mut warnings) = (input::name(&args.cases), Vec::new());
+    let cases = Case::parse_with_warnings(&input::read_text(&args.cases)?, |warning| warnings.push(warning))
+        .map_err(|error| Failure::Input(format!("{name}: {error}")))?;
+    for warning in warnings.iter().take(MAX_WARNINGS) {
+        crate::log(format_args!("warning: {name}: {warning}"));
+    }
+    if warnings.len() > MAX_WARNINGS {
+        crate::log(format_args!("and {} more warnings", warnings.len() - MAX_WARNINGS));
+    }
     let vocabulary = args.vocabulary.load()?;
     // What is computed once for a vocabulary is no part of the first case's time.
     vocabulary.prepare();

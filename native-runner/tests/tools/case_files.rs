@@ -93,3 +93,32 @@ fn a_bad_file_is_refused_by_line_before_any_case_runs() {
     }
     test("\n", &[]).exits(2).says("no cases");
 }
+
+#[test]
+fn a_case_with_no_texts_and_an_unknown_field_is_refused() {
+    for (fields, cause) in [
+        (r#""acept": ["b"]"#, r#"line 2: the case has no texts, and "acept" is not a field; did you mean "accept"?"#),
+        (r#""about": "a", "accept": [], "rejects": ["a"]"#, r#""rejects" is not a field; did you mean "reject"?"#),
+        (r#""invalid": ["a"]"#, r#"did you mean "reject"?"#),
+        (r#""examples": ["b"]"#, r#""examples" is not a field; texts go in "accept" and "reject""#),
+    ] {
+        assert_eq!(
+            test(&format!("{{\"regex\": \"a\"}}\n{{\"regex\": \"a\", {fields}}}"), &[]).exits(2).says(cause).out,
+            ""
+        );
+    }
+    test(r#"{"shema": {}, "accept": ["1"]}"#, &[]).exits(2).says(r#""shema" is not a field; did you mean "schema"?"#);
+    // The playground exports this for a constraint that has no tests yet.
+    check(r#"{"regex": "a", "accept": [], "reject": [], "note": "run with --whitespace compact"}"#, &[], "pass");
+}
+
+#[test]
+fn beside_texts_a_near_miss_gets_a_warning_and_a_note_none() {
+    let case = |name: &str| json!({"regex": "a", "accept": ["a"], name: true}).to_string();
+    for (name, meant) in [("acept", "accept"), ("rejects", "reject"), ("Exact", "exact"), ("shema", "schema")] {
+        test(&case(name), &[]).exits(0).says(&format!("line 1: {name:?} is read as a note; did you mean {meant:?}?"));
+    }
+    for name in ["why", "notes", "project", "expect", "uid"] {
+        assert_eq!(test(&case(name), &[]).exits(0).err, "");
+    }
+}

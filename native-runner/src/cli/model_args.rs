@@ -124,6 +124,17 @@ impl ModelArgs {
         self.chat_template.as_deref().map(input::read_text).transpose()
     }
 
+    /// The flags here that change what a model writes by more than rounding does, each with its value if it is set.
+    pub fn output_settings(&self) -> [(&'static str, Option<String>); 4] {
+        let quantised = |used| CACHE_TYPES.iter().find(|&&(name, kind)| kind == used && name.contains('q'));
+        [
+            ("think", self.think.setting().map(|think| think.to_string())),
+            ("think_budget", self.think_budget.map(|tokens| tokens.to_string())),
+            ("cache_type_k", quantised(self.cache_type_k).map(|(name, _)| name.to_string())),
+            ("cache_type_v", quantised(self.cache_type_v).map(|(name, _)| name.to_string())),
+        ]
+    }
+
     /// Chooses the devices, and no more slots than there will be `outputs`.
     pub fn place(&self, path: &Path, outputs: usize) -> Result<Placement, Failure> {
         let load = LoadOptions {

@@ -54,13 +54,17 @@ pub fn read_header(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
+/// The files of a model: all its parts, if it is split.
+pub(crate) fn model_files(path: &Path) -> Vec<PathBuf> {
+    match path.to_str().map(super::plan::split) {
+        Some((model, Some(count))) => (1..=count).map(|part| super::plan::part(model, part, count).into()).collect(),
+        _ => vec![path.to_owned()],
+    }
+}
+
 /// The size of a model on disk, all its parts together.
 pub(crate) fn model_bytes(path: &Path) -> u64 {
-    let len = |path: &Path| path.metadata().map_or(0, |found| found.len());
-    match path.to_str().map(super::plan::split) {
-        Some((model, Some(count))) => (1..=count).map(|part| len(super::plan::part(model, part, count).as_ref())).sum(),
-        _ => len(path),
-    }
+    model_files(path).iter().map(|path| path.metadata().map_or(0, |found| found.len())).sum()
 }
 
 fn cut_short(path: &Path) -> io::Result<Option<String>> {

@@ -21,8 +21,8 @@ use indicatif::ProgressBar;
 use cache::RepoCache;
 use client::{Client, RemoteFile};
 pub use error::HubError;
-pub(crate) use local::model_bytes;
 pub use local::read_header;
+pub(crate) use local::{model_bytes, model_files};
 use name::{ModelName, RepoName};
 use plan::Plan;
 

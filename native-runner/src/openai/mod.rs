@@ -19,7 +19,7 @@ pub(crate) use pasted::Pasted;
 
 /// The most outputs of one request: `n`, times the prompts.
 const MAX_CHOICES: usize = 128;
-const MAX_TOP_LOGPROBS: usize = 20;
+pub(crate) const MAX_TOP_LOGPROBS: usize = 20;
 
 /// Which of the two routes a body is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,18 +95,18 @@ impl Body {
             None => false,
         };
         let (stream, steered_as_stop) = (fields.take("stream")?.unwrap_or(false), fields.take("steered_as_stop")?);
-        let shared = request(fields, Prompt::default(), defaults)?;
+        let shared = request(&mut fields, Prompt::default(), defaults)?;
         let requests = prompts.into_iter().map(|prompt| Request { prompt, ..shared.clone() }).collect();
         Ok(Self { requests, n, stream, include_usage, logprobs, echo, steered_as_stop })
     }
 }
 
 /// Reads the constraint, the style and the settings from the fields that are left once the prompt has been taken.
-pub(crate) fn request(mut fields: Fields, prompt: Prompt, defaults: &Request) -> Result<Request, BadField> {
+pub(crate) fn request(fields: &mut Fields, prompt: Prompt, defaults: &Request) -> Result<Request, BadField> {
     let mut request = Request { prompt, ..defaults.clone() };
-    constraint::read(&mut fields, &mut request)?;
-    settings(&mut fields, &mut request.settings)?;
-    constraint::refuse_the_rest(&fields)?;
+    constraint::read(fields, &mut request)?;
+    settings(fields, &mut request.settings)?;
+    constraint::refuse_the_rest(fields)?;
     Ok(request)
 }
 

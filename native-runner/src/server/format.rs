@@ -145,31 +145,35 @@ impl Format {
         if !self.logprobs || steps.is_empty() {
             return Value::Null;
         }
-        let steps: Vec<(&Token, &Odds)> =
-            steps.iter().filter_map(|step| Some((&step.token, step.odds.as_ref()?))).collect();
-        if self.route == Route::Chat {
-            let entry =
-                |token: &Token, logprob: f32| json!({"token": name(token), "logprob": logprob, "bytes": token.bytes.0});
-            let content = steps.iter().map(|(token, odds)| {
-                let mut value = entry(token, odds.logprob);
-                value["top_logprobs"] = odds.before.iter().map(|top| entry(&top.token, top.logprob)).collect();
-                value
-            });
-            return json!({"content": content.collect::<Value>(), "refusal": null});
-        }
-        let top = |(token, odds): &(&Token, &Odds)| {
-            let listed = odds.before.iter().map(|top| (name(&top.token), top.logprob.into()));
-            listed.chain([(name(token), odds.logprob.into())]).collect::<Map<_, _>>()
-        };
-        let offset = &mut self.offsets[choice];
-        let characters = |token: &Token| token.bytes.0.iter().filter(|&byte| byte & 0xC0 != 0x80).count();
-        json!({
-            "tokens": steps.iter().map(|(token, _)| name(token)).collect::<Value>(),
-            "token_logprobs": steps.iter().map(|(_, odds)| odds.logprob).collect::<Value>(),
-            "top_logprobs": steps.iter().map(top).collect::<Value>(),
-            "text_offset": steps.iter().map(|(token, _)| std::mem::replace(offset, *offset + characters(token))).collect::<Value>(),
-        })
+        logprobs(self.route, steps, &mut self.offsets[choice])
     }
+}
+
+/// The log probabilities of these steps, in the route's shape. `offset` counts the characters of the tokens so far.
+pub(crate) fn logprobs(route: Route, steps: &[Step], offset: &mut usize) -> Value {
+    let steps: Vec<(&Token, &Odds)> =
+        steps.iter().filter_map(|step| Some((&step.token, step.odds.as_ref()?))).collect();
+    if route == Route::Chat {
+        let entry =
+            |token: &Token, logprob: f32| json!({"token": name(token), "logprob": logprob, "bytes": token.bytes.0});
+        let content = steps.iter().map(|(token, odds)| {
+            let mut value = entry(token, odds.logprob);
+            value["top_logprobs"] = odds.before.iter().map(|top| entry(&top.token, top.logprob)).collect();
+            value
+        });
+        return json!({"content": content.collect::<Value>(), "refusal": null});
+    }
+    let top = |(token, odds): &(&Token, &Odds)| {
+        let listed = odds.before.iter().map(|top| (name(&top.token), top.logprob.into()));
+        listed.chain([(name(token), odds.logprob.into())]).collect::<Map<_, _>>()
+    };
+    let characters = |token: &Token| token.bytes.0.iter().filter(|&byte| byte & 0xC0 != 0x80).count();
+    json!({
+        "tokens": steps.iter().map(|(token, _)| name(token)).collect::<Value>(),
+        "token_logprobs": steps.iter().map(|(_, odds)| odds.logprob).collect::<Value>(),
+        "top_logprobs": steps.iter().map(top).collect::<Value>(),
+        "text_offset": steps.iter().map(|(token, _)| std::mem::replace(offset, *offset + characters(token))).collect::<Value>(),
+    })
 }
 
 /// A token's text; for part of a character, OpenAI's `bytes:\xe2\x80`.

@@ -30,6 +30,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::runner::Runner;
 use access::Access;
 use error::ApiError;
+pub(crate) use format::logprobs;
 use recent::Recent;
 
 /// How a server listens, and whom it lets in.

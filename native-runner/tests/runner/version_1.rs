@@ -193,6 +193,10 @@ fn a_batch_gives_the_results_that_it_gave_and_goes_on_from_them() {
     for then in json_lines(&then) {
         assert_eq!(covers(now.iter().find(|now| now["id"] == then["id"]).unwrap(), &then), Ok(()), "{now:?}");
     }
-    desk.run(command, &["results.jsonl"]).fails(0, &["4 of 5 are already"]);
-    assert_eq!(json_lines(desk.read("results.jsonl").strip_prefix(&then).unwrap()).len(), 1);
+    // The error is tried again, and so is the row that was known only by its line. Its old result is set aside.
+    desk.run(command, &["results.jsonl"]).fails(1, &["2 of 5 are already", "version 0.1 wrote 2", "1 failed"]);
+    let (now, then) = (json_lines(&desk.read("results.jsonl")), json_lines(&then));
+    assert_eq!(now.len(), 5);
+    assert_eq!([&now[0]["timings"], &now[1]["timings"]], [&then[3]["timings"], &then[1]["timings"]]);
+    assert_eq!(json_lines(&desk.read("results.jsonl.aside")), then[2..3]);
 }

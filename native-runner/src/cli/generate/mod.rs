@@ -31,13 +31,13 @@ const PATIENCE: Duration = Duration::from_millis(100);
 Examples:
   railmask generate --choice yes --choice no 'Is the sky blue?'
   railmask generate --schema poem.schema.json --seed 1 --trace poem.trace.json 'Write a poem about rain.'
-  railmask generate --schema score.schema.json --batch reviews.jsonl --out scores.jsonl")]
+  railmask generate --schema score.schema.json --batch reviews.csv --out scores.csv 'Rate this review: {text}'")]
 pub(super) struct Args {
     /// What to ask; `-` reads standard input
-    #[arg(required_unless_present_any = ["prompt_file", "batch"], conflicts_with_all = ["prompt_file", "batch"])]
+    #[arg(required_unless_present_any = ["prompt_file", "batch"], conflicts_with = "prompt_file")]
     prompt: Option<String>,
     /// Read the prompt from a file
-    #[arg(long, value_name = "FILE", conflicts_with = "batch")]
+    #[arg(long, value_name = "FILE")]
     prompt_file: Option<PathBuf>,
     /// A system message
     #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
@@ -54,12 +54,8 @@ pub(super) struct Args {
     /// Save the trace, which the playground opens
     #[arg(long, value_name = "FILE", conflicts_with_all = ["n", "batch"])]
     trace: Option<PathBuf>,
-    /// Run every line of a file, each {"id": …, "prompt": …} or {"id": …, "messages": […]}
-    #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "n")]
-    batch: Option<PathBuf>,
-    /// Where --batch writes a line for each id. The ids that it has already are skipped
-    #[arg(long, value_name = "FILE", requires = "batch", conflicts_with_all = ["prompt", "prompt_file"])]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    bulk: bulk::BulkArgs,
     #[command(flatten)]
     sampling: SamplingArgs,
     #[command(flatten)]
@@ -135,14 +131,15 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         settings: args.sampling.settings(),
         ..Request::default()
     };
-    if let Some((batch, out)) = args.batch.as_deref().zip(args.out.as_deref()) {
-        return bulk::run(&args, batch, out, &request);
-    }
     let text = match (args.prompt.as_deref(), &args.prompt_file) {
-        (_, Some(path)) => input::read_prompt(path, args.raw)?,
-        (Some("-") | None, None) => input::read_prompt(Path::new("-"), args.raw)?,
-        (Some(text), None) => text.to_owned(),
+        (_, Some(path)) => Some(input::read_prompt(path, args.raw)?),
+        (Some("-"), None) => Some(input::read_prompt(Path::new("-"), args.raw)?),
+        (text, None) => text.map(str::to_owned),
     };
+    if let Some(files) = args.bulk.files() {
+        return bulk::run(&args, files, text.as_deref(), request);
+    }
+    let text = text.unwrap_or_default();
     request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
     let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
     let runner = args.model.start(args.n as usize, RunnerOptions::default())?;

@@ -1,77 +1,197 @@
-//! `railmask generate --batch`: many prompts, one load of the model, one line of output for each id.
+//! `railmask generate --batch`: many rows, one load of the model, and one result for each row.
+//!
+//! `input` reads the rows and `output` the results so far. `resume` pairs them by their `provenance`, and each row
+//! that is left becomes a `task`.
 
-mod jobs;
+mod input;
+mod output;
 mod progress;
-mod results;
+mod provenance;
+mod record;
+mod resume;
+mod table;
+mod task;
+mod template;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use railmask_engine::TokenKind;
 use railmask_engine::wire::{Fault, Request};
-use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::transcript::Transcript;
 use super::{Args, leave};
+use crate::cli::Failure;
 use crate::cli::runtime::{Interrupts, runtime};
-use crate::cli::{Failure, input};
-use crate::openai::BadField;
-use crate::runner::{Course, Event, Runner, RunnerOptions};
-use jobs::request;
+use crate::runner::validate::refusal;
+use crate::runner::{Runner, RunnerOptions};
+use input::{Input, Row};
+use output::{Output, Saved, aside_path};
 use progress::Progress;
-use results::Results;
+use provenance::Job;
+use record::Record;
+use resume::{Destination, Resume};
+use task::{Defaults, Task};
 
-pub(super) fn run(args: &Args, batch: &Path, out: &Path, defaults: &Request) -> Result<(), Failure> {
-    let text = input::read_text(batch)?;
-    let mut jobs = jobs::parse(&text).map_err(|reason| Failure::Input(format!("{}: {reason}", input::name(batch))))?;
-    let total = jobs.len();
-    let (mut results, done) = Results::open(out)?;
-    jobs.retain(|job| !done.contains(&job.id));
-    if jobs.len() < total {
-        crate::log(format_args!("{} of {total} are already in {}", total - jobs.len(), out.display()));
+#[derive(clap::Args)]
+#[command(next_help_heading = "Bulk work")]
+pub(super) struct BulkArgs {
+    /// Run every row of a CSV, TSV or JSON Lines file. The prompt is then a template, with {column} for a row's cell
+    #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "n")]
+    batch: Option<PathBuf>,
+    /// Where --batch writes a result for each row: .csv, .tsv, or else JSON Lines. Rows that are done are skipped
+    #[arg(long, value_name = "FILE", requires = "batch", conflicts_with_all = ["n", "trace"])]
+    out: Option<PathBuf>,
+    /// What to do when --out has results of another model, constraint, prompt or settings
+    #[arg(long, value_name = "ACTION", default_value = "stop", requires = "batch")]
+    on_change: OnChange,
+}
+
+impl BulkArgs {
+    /// The input and the output, if this is a batch.
+    pub fn files(&self) -> Option<(&Path, &Path)> {
+        self.batch.as_deref().zip(self.out.as_deref())
     }
-    if jobs.is_empty() {
-        return Ok(());
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum OnChange {
+    /// Say what differs, and run nothing
+    Stop,
+    /// Set those results aside, and run their rows again
+    Redo,
+    /// Count those results as done
+    Keep,
+}
+
+pub(super) fn run(
+    args: &Args,
+    (batch, out): (&Path, &Path),
+    template: Option<&str>,
+    request: Request,
+) -> Result<(), Failure> {
+    let input = Input::read(batch, template)?;
+    for warning in &input.warnings {
+        crate::log(format_args!("warning: {}: {warning}", crate::cli::input::name(batch)));
     }
-    let runner = args.model.start(jobs.len(), RunnerOptions::default())?;
+    if out.is_file() && same_file::is_same_file(batch, out).unwrap_or(false) {
+        return Err(Failure::input("--out is the input file; name another"));
+    }
+    let defaults = Defaults { request, system: args.system.clone(), raw: args.raw };
+    let job = Job::new(&args.model, &defaults, template)?;
+    let (mut output, mut saved) = Output::open(out, &input, &job)?;
+    let resume = Resume { job: &job, rows: &input.rows, defaults: &defaults, on_change: args.bulk.on_change };
+    let destinations = resume.plan(&mut saved).map_err(|reason| another_job(out, &reason))?;
+    let mut is_done = vec![false; input.rows.len()];
+    for destination in &destinations {
+        if let Destination::Row(index) = destination {
+            is_done[*index] = true;
+        }
+    }
+    let waiting: Vec<(usize, &Row)> = input.rows.iter().enumerate().filter(|&(index, _)| !is_done[index]).collect();
+    let arrange = |output: &mut Output| {
+        let notes = notes(out, &job, &saved, &destinations, input.rows.len());
+        output.arrange(saved, &destinations).map(|()| notes.iter().for_each(|note| crate::log(format_args!("{note}"))))
+    };
+    if waiting.is_empty() {
+        return arrange(&mut output);
+    }
+    let runner = args.model.start(waiting.len(), RunnerOptions::default())?;
     let work = async {
-        // What is wrong with every line should be said once, and leave no results that a corrected run would skip.
-        runner.prepare(request(args, r#"{"prompt": "?"}"#, defaults).map_err(Fault::from)?).await?;
-        let mut progress = Progress::new(total, total - jobs.len());
-        let (mut interrupts, mut jobs, mut running) = (Interrupts::catch(), jobs.into_iter(), JoinSet::new());
+        // What is wrong with every row is said once, and before the output is touched.
+        let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), &defaults);
+        runner.prepare(trial.map_err(Fault::from)?.request).await?;
+        arrange(&mut output)?;
+        let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
+        let (mut interrupts, mut waiting, mut running) = (Interrupts::catch(), waiting.into_iter(), JoinSet::new());
         loop {
             // Twice the slots, so that the next prompt is tokenised by the time that one is free.
-            for job in jobs.by_ref().take((2 * runner.slots()).min(runner.capacity()) - running.len()) {
-                let named =
-                    |bad: BadField| Fault { message: format!("line {}: {}", job.number, bad.message), ..bad.into() };
-                let (request, runner) = (request(args, job.line, defaults).map_err(named), Arc::clone(&runner));
-                running.spawn(async move { (job.id, generate(&runner, request).await) });
+            for (index, row) in waiting.by_ref().take((2 * runner.slots()).min(runner.capacity()) - running.len()) {
+                let task = task(row, &defaults, &runner).map_err(|why| refusal(format!("line {}: {why}", row.line)));
+                let runner = Arc::clone(&runner);
+                running.spawn(async move { (index, async { task?.run(&runner).await }.await) });
             }
             let finished = tokio::select! {
                 biased;
                 () = interrupts.reach(1) => return Err(progress.interrupt()),
                 finished = running.join_next() => finished,
             };
-            let Some((id, outcome)) = finished.transpose().map_err(Failure::model)? else {
+            let Some((index, outcome)) = finished.transpose().map_err(Failure::model)? else {
+                output.rewrite()?;
                 return progress.finish(out);
             };
-            results.append(&id, &outcome)?;
-            progress.count(outcome.err());
+            progress.count(&outcome);
+            output.add(index, outcome)?;
         }
     };
     let runtime = runtime()?;
     leave(runtime.block_on(work))
 }
 
-async fn generate(runner: &Arc<Runner>, request: Result<Request, Fault>) -> Result<Value, Fault> {
-    let prepared = runner.prepare(request?).await?;
-    let mut generation = runner.submit(&prepared, Course::default(), runner.reserve()?).await?;
-    let mut transcript = Transcript::new(&prepared);
-    loop {
-        let event = generation.next().await;
-        transcript.add(&event);
-        if let Event::Done(done) = event {
-            return done.end.fault.clone().map_or_else(|| Ok(transcript.json(&done.end)), Err);
+fn task(row: &Row, defaults: &Defaults, runner: &Runner) -> Result<Task, String> {
+    let model = runner.model();
+    // A raw prompt may name special tokens, but a cell that is put into it must stay text.
+    let mut tokens = row.cells.iter().filter(|_| defaults.raw).flat_map(|cell| model.tokenizer.tokenize(cell));
+    if let Some(token) = tokens.find(|&token| model.vocabulary.kind(token) != Some(TokenKind::Ordinary)) {
+        return Err(format!(
+            "a cell has {:?}, which a --raw prompt would read as a special token",
+            model.spell(&[token])
+        ));
+    }
+    Task::read(row.body.as_ref()?, defaults).map_err(|bad| bad.message)
+}
+
+fn another_job(out: &Path, reason: &str) -> Failure {
+    Failure::Input(format!(
+        "{} is left as it is, because {reason}\n\
+         help: name another --out to have both jobs; or add `--on-change redo` to move those results to {} and run \
+         their rows again; or add `--on-change keep` to count them as done",
+        out.display(),
+        aside_path(out).display()
+    ))
+}
+
+/// What the user is told of the saved results.
+fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Destination], total: usize) -> Vec<String> {
+    let (mut done, mut returned, mut unverified, mut foreign, mut rowless, mut moved) = (0, 0, 0, 0, 0, 0);
+    for (Saved { provenance, is_aside, .. }, destination) in saved.iter().zip(destinations) {
+        match destination {
+            Destination::Row(_) => {
+                done += 1;
+                returned += usize::from(*is_aside);
+                unverified += provenance.iter().filter(|provenance| provenance.is_unverified).count();
+                foreign += provenance.iter().filter(|provenance| provenance.job != *job).count();
+            }
+            Destination::End => rowless += 1,
+            Destination::Aside => moved += usize::from(!is_aside),
         }
     }
+    let aside = aside_path(out);
+    let (out, aside) = (out.display(), aside.display());
+    let notes = [
+        (done, format!("{done} of {total} are already in {out}")),
+        (returned, format!("note: {returned} of them came back from {aside}")),
+        (foreign, format!("note: another job produced {foreign} of them")),
+        (
+            unverified,
+            format!(
+                "warning: version 0.1 wrote {unverified} of them, and did not record from what; they are taken by their \
+                 ids. If the prompts, the model or the settings were others, add `--on-change redo`"
+            ),
+        ),
+        (rowless, format!("note: {out} ends with results whose ids the input does not have: {rowless}")),
+        (moved, format!("note: results that answer no row of this job were moved to {aside}: {moved}")),
+    ];
+    notes.into_iter().filter(|&(count, _)| count > 0).map(|(_, note)| note).collect()
+}
+
+/// A file's extension in lower case; that of `a.csv.gz` is `csv`.
+fn extension(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension.to_owned()).unwrap_or_default()
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    railmask_encoding::into_text(bytes)
+        .map_err(|place| format!("it is not UTF-8: {place}\nhelp: save it as UTF-8; in Excel, as \"CSV UTF-8\""))
 }

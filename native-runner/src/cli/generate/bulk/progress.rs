@@ -5,6 +5,7 @@ use std::path::Path;
 use indicatif::ProgressBar;
 use railmask_engine::wire::Fault;
 
+use super::record::Record;
 use crate::cli::Failure;
 
 pub(super) struct Progress {
@@ -12,6 +13,8 @@ pub(super) struct Progress {
     total: usize,
     done: usize,
     failed: usize,
+    /// The results of this run that a bound or the token limit shortened.
+    shortened: usize,
     /// The first failure of the model or the device.
     model_failure: Option<String>,
 }
@@ -21,16 +24,22 @@ impl Progress {
         let bar = crate::progress_bar(total as u64, "[{wide_bar}] {pos}/{len}, {eta} left{msg}");
         bar.set_position(done as u64);
         bar.reset_eta();
-        Self { bar, total, done, failed: 0, model_failure: None }
+        Self { bar, total, done, failed: 0, shortened: 0, model_failure: None }
     }
 
-    pub fn count(&mut self, fault: Option<Fault>) {
+    pub fn count(&mut self, outcome: &Result<Record, Fault>) {
         self.done += 1;
         self.bar.inc(1);
-        if let Some(fault) = fault {
+        let is_shortened = |result: &Record| {
+            result.contains_key("steered")
+                || result.get("cut").is_some_and(|cut| cut != "[]")
+                || result.get("finish_reason").is_some_and(|reason| reason == "\"length\"")
+        };
+        self.shortened += usize::from(outcome.as_ref().is_ok_and(is_shortened));
+        if let Err(fault) = outcome {
             self.failed += 1;
             self.bar.set_message(format!(", {} failed", self.failed));
-            if let Failure::Model(message) = fault.into() {
+            if let Failure::Model(message) = fault.clone().into() {
                 self.model_failure.get_or_insert(message);
             }
         }
@@ -48,11 +57,16 @@ impl Progress {
 
     pub fn finish(&mut self, out: &Path) -> Result<(), Failure> {
         self.bar.finish();
-        if self.failed == 0 {
+        let (shortened, failed, out) = (self.shortened, self.failed, out.display());
+        if shortened > 0 {
+            crate::log(format_args!(
+                "warning: a limit shortened {shortened}: see \"cut\" and \"finish_reason\" in {out}"
+            ));
+        }
+        if failed == 0 {
             return Ok(());
         }
-        let (failed, out) = (self.failed, out.display());
-        crate::log(format_args!("{failed} failed: see \"error\" in {out}, and delete those lines to try them again"));
+        crate::log(format_args!("{failed} failed: see \"error\" in {out}; the same command tries them again"));
         Err(self.model_failure.take().map_or(Failure::No, Failure::Model))
     }
 }

@@ -78,6 +78,11 @@ impl<'a> Documents<'a> {
         &self.values[member as usize].key.as_ref().expect("only the members of objects are asked for their key").0
     }
 
+    /// The key of a value, if it is a member of an object.
+    pub fn member_key(&self, value: ValueId) -> Option<&str> {
+        self.values[value as usize].key.as_ref().map(|key| &*key.0)
+    }
+
     pub fn string(&self, value: ValueId) -> Option<&Rc<str>> {
         if let Content::String(string) = self.content(value) { Some(string) } else { None }
     }

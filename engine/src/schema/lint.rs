@@ -11,6 +11,7 @@ use super::keyword::{ASSERTIONS, Entry, FALSE, Keyword, Rule, SchemaId, TRUE, in
 use super::meaning::Algebra;
 use super::resolve::Draft;
 use super::schemas::Schemas;
+use super::sloppy::{self, Sloppy};
 use super::{Result, suggest};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
@@ -42,6 +43,7 @@ pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>) -> Vec<D
     for (schema, _) in &reachable {
         lint.spellings(lint.algebra.schemas.value(*schema));
     }
+    lint.sloppy_parts(&reachable);
     lint.patterns(&reachable);
     lint.required_names(&reachable);
     // These ask more than compiling does, so they can pass a limit that the schema itself keeps; then they find nothing.
@@ -90,7 +92,8 @@ impl<'a> Lint<'a> {
         let draft = self.algebra.schemas.draft(schema);
         for at in self.documents().members(schema).to_vec() {
             let name = self.documents().key(at).clone();
-            let lacks = |other| self.documents().get(schema, other).is_none();
+            let lacks =
+                |other| self.documents().get(schema, other).is_none_or(|at| Sloppy::of(self.documents(), at).is_some());
             let is_tuple = self
                 .documents()
                 .get(schema, "items")
@@ -111,10 +114,14 @@ impl<'a> Lint<'a> {
                     format!("{name:?} is not a keyword of {}, so it is not enforced", draft.name()),
                     format!("change \"$schema\" to {} or later", first.name()),
                 ),
-                _ if draft <= Draft::Seven && &*name != "$ref" && !lacks("$ref") => (
+                _ if self.algebra.schemas.sole_reference(schema).is_some_and(|reference| reference != at) => (
                     format!("in {}, {name:?} is ignored beside \"$ref\"", draft.name()),
                     "put both in an \"allOf\"".to_owned(),
                 ),
+                _ if let Some(sloppy) = Sloppy::of(self.documents(), at) => {
+                    let (message, help) = sloppy.warning(&name);
+                    (message, help.to_owned())
+                }
                 (_, "format") => {
                     match self.documents().string(at).filter(|format| !format::NAMES.contains(&&***format)) {
                         Some(format) => {
@@ -139,6 +146,29 @@ impl<'a> Lint<'a> {
                 _ => continue,
             };
             self.warn(at, message, help);
+        }
+    }
+
+    /// What is sloppy inside the value of a keyword.
+    fn sloppy_parts(&mut self, reachable: &Reachable) {
+        for (schema, keywords) in reachable {
+            let value = self.algebra.schemas.value(*schema);
+            if sloppy::is_empty_schema(self.documents(), value) {
+                self.warn(value, "a schema is an object, so this `[]` is read as `{}`", "write `{}`");
+            }
+            for &Keyword { at, ref rule } in keywords.iter() {
+                match (rule, self.documents().content(at)) {
+                    (Rule::DependentRequired(..), _) if sloppy::is_empty_list(self.documents(), at) => {
+                        self.warn(at, "this takes an array of names, so it is read as `[]`", "leave it out");
+                    }
+                    (Rule::Type { .. }, Content::Array(names))
+                        if let Some(&null) = names.iter().find(|&&name| self.documents().string(name).is_none()) =>
+                    {
+                        self.warn(null, "a type is a string, so this is read as \"null\"", "put it in quotes");
+                    }
+                    _ => {}
+                }
+            }
         }
     }
 

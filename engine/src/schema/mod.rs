@@ -2,7 +2,7 @@
 //!
 //! The passes, each in its own file:
 //!
-//! 1. `documents`, `resolve`, `meta`, `schemas`, `read`: from text to keywords, with references followed.
+//! 1. `documents`, `resolve`, `meta`, `schemas`, `read`, `sloppy`: from text to keywords, with references followed.
 //! 2. `rules`, `unevaluated`, `meaning`: from keywords to sets of scalars and formulas on containers.
 //! 3. `alternatives`, `facts`: from formulas to the few alternatives that are worth keeping apart.
 //! 4. `build`, `object`, `diagram`, `array`: from alternatives to shapes, whose children are new conjunctions for 2.
@@ -28,6 +28,7 @@ mod resolve;
 mod rules;
 pub(crate) mod scalars;
 pub(crate) mod schemas;
+mod sloppy;
 mod solve;
 pub(crate) mod strings;
 mod suggest;

@@ -6,6 +6,7 @@ use super::documents::Documents;
 use super::keyword::{Entry, Keyword, Rule, SchemaId, Sized, TRUE, TYPES, introduced};
 use super::resolve::Draft;
 use super::schemas::{Schemas, Scope};
+use super::sloppy::{self, Sloppy};
 use super::{suggest, uri};
 use crate::json::syntax::{Content, ValueId};
 use crate::lexeme::format;
@@ -52,15 +53,17 @@ impl<'a> Reading<'_, 'a> {
     /// A keyword beside the one being read, if this draft knows it.
     fn sibling(&self, name: &str) -> Option<ValueId> {
         let at = self.documents().get(self.value, name)?;
-        (introduced(name)? <= self.draft && !self.schemas.ignored.contains(&at)).then_some(at)
+        let counts = !self.schemas.ignored.contains(&at) && Sloppy::of(self.documents(), at).is_none();
+        (introduced(name)? <= self.draft && counts).then_some(at)
     }
 
     pub fn keywords(mut self) -> Result<Vec<Keyword>> {
-        let members = match (self.documents().content(self.value), self.documents().get(self.value, "$ref")) {
+        let members = match (self.documents().content(self.value), self.schemas.sole_reference(self.value)) {
             (Content::Bool(holds), _) if *holds || self.schemas.ignored.contains(&self.value) => return Ok(Vec::new()),
             (Content::Bool(_), _) => return Ok(vec![Keyword { at: self.value, rule: Rule::Nothing }]),
-            (Content::Object(_), Some(reference)) if self.draft <= Draft::Seven => vec![reference],
+            (Content::Object(_), Some(reference)) => vec![reference],
             (Content::Object(members), _) => members.clone(),
+            _ if sloppy::is_empty_schema(self.documents(), self.value) => return Ok(Vec::new()),
             (Content::String(name), _) if TYPES.contains(&&**name) => {
                 return Err(self.malformed(self.value, "a schema").help(format!("write {{\"type\": \"{name}\"}}")));
             }
@@ -79,6 +82,9 @@ impl<'a> Reading<'_, 'a> {
             if introduced(&name).is_none_or(|draft| draft > self.draft) || is_ignored {
                 continue;
             }
+            if Sloppy::of(self.documents(), at).is_some() {
+                continue;
+            }
             if matches!(&*name, "dependencies" | "dependentRequired" | "dependentSchemas") {
                 for at in self.object(at)? {
                     let rule = self.dependency(&name, at)?;
@@ -87,8 +93,18 @@ impl<'a> Reading<'_, 'a> {
             } else if let Some(rule) = self.rule(&name, at)? {
                 keywords.push(Keyword { at, rule });
             }
+            if &*name == "properties" {
+                keywords.extend(self.documents().members(at).iter().filter_map(|&at| self.required_property(at)));
+            }
         }
         Ok(keywords)
+    }
+
+    /// The demand that `"required": true` in the schema of a property makes of its object.
+    fn required_property(&self, property: ValueId) -> Option<Keyword> {
+        let at = self.documents().get(property, "required").filter(|&at| self.documents().is_true(at))?;
+        let counts = !self.schemas.ignored.contains(&at) && self.schemas.sole_reference(property).is_none();
+        counts.then(|| Keyword { at, rule: Rule::Required(vec![self.documents().key(property).clone()]) })
     }
 
     fn rule(&mut self, name: &str, at: ValueId) -> Result<Option<Rule>> {
@@ -161,7 +177,14 @@ impl<'a> Reading<'_, 'a> {
         let mut allowed = [false; 7];
         let names = if let Content::Array(names) = self.documents().content(at) { &names[..] } else { &[at] };
         for &name in names {
-            let written = self.string(name)?;
+            let written = match self.documents().content(name) {
+                Content::Null if name == at => {
+                    let help = "write \"null\" in quotes to allow only null, or remove the keyword to allow any type";
+                    return Err(self.malformed(name, "the name of a JSON type").help(help));
+                }
+                Content::Null => "null".into(),
+                _ => self.string(name)?,
+            };
             let Some(index) = TYPES.iter().position(|known| *known == &*written) else {
                 let others = [
                     ("str", 4),
@@ -202,8 +225,10 @@ impl<'a> Reading<'_, 'a> {
 
     fn dependency(&mut self, keyword: &str, at: ValueId) -> Result<Rule> {
         let is_list = matches!(self.documents().content(at), Content::Array(_));
-        if keyword == "dependentRequired" || (keyword == "dependencies" && is_list) {
-            return Ok(Rule::DependentRequired(self.documents().key(at).clone(), self.names(at)?));
+        let is_null = matches!(self.documents().content(at), Content::Null);
+        if keyword == "dependentRequired" || (keyword == "dependencies" && (is_list || is_null)) {
+            let names = if sloppy::is_empty_list(self.documents(), at) { Vec::new() } else { self.names(at)? };
+            return Ok(Rule::DependentRequired(self.documents().key(at).clone(), names));
         }
         Ok(Rule::DependentSchema(self.entry(at)))
     }

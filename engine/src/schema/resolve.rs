@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::documents::Documents;
+use super::sloppy::SCHEMA_MAPS;
 use super::{meta, uri};
 use crate::json::syntax::{Content, ValueId};
 use crate::{CompileError, CompileErrorKind};
@@ -106,8 +107,7 @@ impl<'a> Resolver<'a> {
             for &member in documents.members(value).iter().rev() {
                 match &**documents.key(member) {
                     "enum" | "const" | "default" | "examples" | "example" | "required" => {}
-                    "properties" | "patternProperties" | "definitions" | "$defs" | "dependencies"
-                    | "dependentSchemas" => {
+                    key if SCHEMA_MAPS.contains(&key) => {
                         pending.extend(documents.members(member).iter().rev().map(|&schema| (schema, resource)));
                     }
                     _ if matches!(documents.content(member), Content::Array(_) | Content::Object(_)) => {

@@ -10,6 +10,7 @@ use super::documents::Documents;
 use super::keyword::{FALSE, Keyword, Rule, SchemaId, TRUE, introduced};
 use super::read::Reading;
 use super::resolve::{Draft, Resolver};
+use super::sloppy::{self, Sloppy};
 use crate::json::syntax::{Content, ValueId};
 use crate::{CompileError, limits};
 
@@ -72,6 +73,12 @@ impl<'a> Schemas<'a> {
 
     pub fn draft(&self, value: ValueId) -> Draft {
         self.resolver.resource(self.resolver.resource_of(&self.documents, value)).draft
+    }
+
+    /// The `$ref` of the schema at `value`, if its draft ignores the keywords beside that.
+    pub(super) fn sole_reference(&self, value: ValueId) -> Option<ValueId> {
+        let reference = self.documents.get(value, "$ref")?;
+        (self.draft(value) <= Draft::Seven && Sloppy::of(&self.documents, reference).is_none()).then_some(reference)
     }
 
     /// The schema at `value`, entered from `scope`.
@@ -199,7 +206,10 @@ fn unwrapped(documents: &Documents<'_>, mut root: ValueId) -> ValueId {
             ["response_format", "json_schema", "function", "schema", "parameters", "input_schema", "inputSchema"];
         let mut inner =
             inner[..if is_named { inner.len() } else { 2 }].iter().filter_map(|key| documents.get(root, key));
-        match inner.find(|&inner| matches!(documents.content(inner), Content::Object(_))) {
+        let is_schema = |&inner: &ValueId| {
+            matches!(documents.content(inner), Content::Object(_)) || sloppy::is_empty_schema(documents, inner)
+        };
+        match inner.find(is_schema) {
             Some(inner) => root = inner,
             None => return root,
         }

@@ -13,7 +13,7 @@ fn underlined<'a>(source: &'a str, diagnostic: &Diagnostic) -> Vec<&'a str> {
 }
 
 #[track_caller]
-fn refused(schema: impl ToString, kind: CompileErrorKind, words: &str, places: &[&str]) {
+pub(crate) fn refused(schema: impl ToString, kind: CompileErrorKind, words: &str, places: &[&str]) {
     let source = schema.to_string();
     let error = compile(&source, &Style::default()).unwrap_err();
     assert_eq!((error.kind(), &underlined(&source, error.diagnostic())[..]), (kind, places), "{error}");
@@ -21,7 +21,7 @@ fn refused(schema: impl ToString, kind: CompileErrorKind, words: &str, places: &
 }
 
 #[track_caller]
-fn warns(schema: impl ToString, expected: &[(&str, &str)]) {
+pub(crate) fn warns(schema: impl ToString, expected: &[(&str, &str)]) {
     let source = schema.to_string();
     let warnings = compile(&source, &Style::default()).unwrap().warnings();
     assert_eq!(warnings.len(), expected.len(), "{warnings:#?}");

@@ -5,6 +5,7 @@ mod errors;
 mod references;
 mod scalars;
 mod sizes;
+mod sloppy;
 mod style;
 
 use std::sync::LazyLock;

@@ -193,7 +193,7 @@ macro_rules! two_valued {
 two_valued! {
     /// The order of an object's keys.
     KeyOrder {
-        /// Declared keys in their order, other keys after them.
+        /// No key before a required one that is declared ahead of it. An optional key that was skipped may still come.
         Declared = "declared",
         /// Any order.
         Any = "any"

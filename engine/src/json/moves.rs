@@ -160,7 +160,7 @@ impl Json<'_> {
         for index in state.threads.range() {
             let thread = store.json.threads[index];
             let (planned, is_binding) = self.planned_key(&store.json, state, string, &thread);
-            // A key that every ending has loses nothing by coming first, unless the keys have an order.
+            // A key that every ending has loses nothing by coming first.
             let only_planned = is_unwritten && planned.is_some() && (limit == 1 || is_binding);
             let texts = match (self.track(&store.json, string.is_key, &thread), planned) {
                 (Track::Names(names, _), Some(Member::Named(rank))) if only_planned => {
@@ -201,9 +201,9 @@ impl Json<'_> {
         let frame = arena.frames[thread.owner as usize];
         let shape = &self.program.objects[frame.shape as usize];
         let progress = frame.progress(shape, &arena.words, state.container.count);
-        match shape.missing(progress).next() {
-            Some(rank) if shape.order.is_empty() => (Some(Member::Named(rank)), true),
-            _ => (shape.next_member(&self.program.costs, progress), false),
+        match shape.due(progress).or_else(|| shape.missing(progress).next()) {
+            Some(rank) => (Some(Member::Named(rank)), true),
+            None => (shape.next_member(&self.program.costs, progress), false),
         }
     }
 

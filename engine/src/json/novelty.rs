@@ -68,13 +68,12 @@ impl Json<'_> {
             }
             Phase::Literal { .. } | Phase::Done => false,
         };
-        let in_key = matches!(state.phase, Phase::String(string) if string.is_key);
-        by_lexeme || self.has_endless_rest(arena, container, in_key)
+        by_lexeme || self.has_endless_rest(arena, container)
     }
 
     /// Whether, whatever the current member or item turns out to be, the innermost item that must be new can go on in
     /// infinitely many ways after it.
-    pub(super) fn has_endless_rest(self, arena: &Arena, container: &Container, in_key: bool) -> bool {
+    pub(super) fn has_endless_rest(self, arena: &Arena, container: &Container) -> bool {
         let is_endless = |&frame: &Frame| {
             if container.kind == Kind::Array {
                 let shape = &self.program.arrays[frame.shape as usize];
@@ -86,9 +85,8 @@ impl Json<'_> {
                 shape.regions[region].size.is_none()
                     && shape.capacity(&self.program.costs, progress, Member::Other(region as u32)) > 0
             };
-            // In a fixed order, the key being written could pass over the one that is counted on.
             let is_ahead = |rank: usize| shape.capacity(&self.program.costs, progress, Member::Named(rank as u32)) > 0;
-            let has_key = || (!in_key || shape.order.is_empty()) && bits::ones(&shape.endless).any(is_ahead);
+            let has_key = || bits::ones(&shape.endless).any(is_ahead);
             shape.is_plain(progress) && shape.max == u32::MAX && ((0..shape.regions.len()).any(has_others) || has_key())
         };
         let frames = &arena.frames[container.frames.range()];

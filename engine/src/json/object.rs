@@ -16,8 +16,11 @@ pub(crate) struct ObjectShape {
     pub names: Names,
     /// By rank.
     pub keys: Vec<Key>,
-    /// The ranks of the keys that must come first and in this order. Empty if the order is free.
+    /// The ranks of the required keys that have an order, in that order. No key may come before one of these that is
+    /// declared ahead of it. An order never rules out a set of keys, since the required ones can always come first.
     pub order: Vec<u32>,
+    /// The ranks of the optional keys that have a place in the order, by that place.
+    pub optional: Vec<u32>,
     /// All other keys, divided so that the same rules apply within each region.
     pub regions: Vec<Region>,
     /// The strings of the regions, each with its region's index.
@@ -49,8 +52,13 @@ pub(crate) struct Cases {
 pub(crate) struct Key {
     pub cases: Cases,
     pub declared: bool,
-    /// Its index in the order; the order's length for a key that is not in it.
+    /// Its index among the declared keys, or [`Key::LAST`].
     pub position: u32,
+}
+
+impl Key {
+    /// The position of a key that has no place in the order.
+    pub const LAST: u32 = u32::MAX;
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +84,7 @@ pub(crate) struct Progress<'a> {
     /// A bit for each named key that was seen, a bit for each case that the diagram asks about, and a word for each
     /// region that counts its keys. Each part starts a new word.
     pub words: &'a [u64],
-    /// The keys of the order before this index can no longer come.
+    /// How many keys of [`ObjectShape::order`] have come.
     pub position: u32,
     pub count: u32,
 }
@@ -124,8 +132,13 @@ impl ObjectShape {
     pub(super) fn position(&self, member: Member) -> u32 {
         match member {
             Member::Named(rank) => self.keys[rank as usize].position,
-            Member::Other(_) => self.order.len() as u32,
+            Member::Other(_) => Key::LAST,
         }
+    }
+
+    /// The rank of the required key that the order wants next. The keys that are declared after it have to wait.
+    pub(super) fn due(&self, progress: Progress<'_>) -> Option<u32> {
+        self.order.get(progress.position as usize).copied()
     }
 
     /// Whether this case of a member that the diagram asks about has occurred.
@@ -134,12 +147,11 @@ impl ObjectShape {
         first.is_some_and(|first| bits::get(&progress.words[self.required.len()..], first as usize + case))
     }
 
-    /// How many more times `member` could come, if there were no counts and no diagram.
+    /// How many more times `member` could come, if there were no order, no counts and no diagram.
     pub(super) fn capacity(&self, costs: &[Cost], progress: Progress<'_>, member: Member) -> u64 {
         match member {
             Member::Named(rank) => {
-                let unused = bits::get(&self.usable, rank as usize) && !bits::get(progress.words, rank as usize);
-                (unused && self.position(member) >= progress.position).into()
+                (bits::get(&self.usable, rank as usize) && !bits::get(progress.words, rank as usize)).into()
             }
             Member::Other(_) if self.closed || self.cases(member).cheapest(costs) == IMPOSSIBLE => 0,
             Member::Other(region) => match self.regions[region as usize].size {
@@ -153,8 +165,8 @@ impl ObjectShape {
         (0..self.keys.len() as u32).map(Member::Named).chain((0..self.regions.len() as u32).map(Member::Other))
     }
 
-    /// Notes in `words` that `member` has come with this case, and returns the new position.
-    pub fn record(&self, words: &mut [u64], member: Member, case: usize) -> u32 {
+    /// Notes in `words` that `member` has come with this case, and returns what becomes of [`Progress::position`].
+    pub fn record(&self, words: &mut [u64], position: u32, member: Member, case: usize) -> u32 {
         match member {
             Member::Named(rank) => bits::set(words, rank as usize),
             Member::Other(region) if self.regions[region as usize].size.is_some() => {
@@ -165,7 +177,7 @@ impl ObjectShape {
         if let Some(first) = self.cases(member).first_bit {
             bits::set(&mut words[self.required.len()..], first as usize + case);
         }
-        (self.position(member) + 1).min(self.order.len() as u32)
+        position + u32::from(self.order.get(position as usize).is_some_and(|&due| member == Member::Named(due)))
     }
 
     pub fn can_close(&self, progress: Progress<'_>) -> bool {
@@ -189,9 +201,12 @@ impl ObjectShape {
     /// the object can still be finished.
     pub fn options(&self, costs: &[Cost], progress: Progress<'_>, out: &mut [u64]) {
         let (keys, regions) = out.split_at_mut(self.required.len());
+        let due = self.due(progress);
+        let last = due.map_or(Key::LAST, |rank| self.keys[rank as usize].position);
+        let may_come = |member| self.position(member) <= last && self.capacity(costs, progress, member) > 0;
         if !self.is_plain(progress) {
-            let unaffected = self.order.is_empty() && self.counts_are_slack(progress);
-            for member in self.members().filter(|&member| self.capacity(costs, progress, member) > 0) {
+            let unaffected = self.counts_are_slack(progress);
+            for member in self.members().filter(|&member| may_come(member)) {
                 let cases = self.cases(member);
                 let feasible = |case| self.is_feasible_after(costs, progress, member, case);
                 if (unaffected && cases.first_bit.is_none()) || (0..cases.nodes.len()).any(feasible) {
@@ -203,26 +218,17 @@ impl ObjectShape {
             }
             return;
         }
-        for &rank in &self.order[progress.position as usize..] {
-            if bits::get(&self.usable, rank as usize) {
-                bits::set(keys, rank as usize);
-            }
-            if bits::get(&self.required, rank as usize) {
-                return;
-            }
+        if let Some(due) = due {
+            let ahead = self.optional.partition_point(|&rank| self.keys[rank as usize].position < last);
+            self.optional[..ahead].iter().chain([&due]).for_each(|&rank| bits::set(keys, rank as usize));
+        } else {
+            keys.fill(u64::MAX);
         }
-        if self.order.is_empty() {
-            keys.iter_mut()
-                .zip(self.usable.iter().zip(progress.words))
-                .for_each(|(key, (usable, seen))| *key = usable & !seen);
-        } else if self.order.len() < self.keys.len() {
-            let later = (0..self.keys.len()).filter(|&rank| self.keys[rank].position as usize == self.order.len());
-            later
-                .filter(|&rank| self.capacity(costs, progress, Member::Named(rank as u32)) > 0)
-                .for_each(|rank| bits::set(keys, rank));
-        }
+        keys.iter_mut()
+            .zip(self.usable.iter().zip(progress.words))
+            .for_each(|(key, (usable, seen))| *key &= usable & !seen);
         for region in 0..self.regions.len() {
-            if self.capacity(costs, progress, Member::Other(region as u32)) > 0 {
+            if may_come(Member::Other(region as u32)) {
                 bits::set(regions, region);
             }
         }
@@ -231,7 +237,7 @@ impl ObjectShape {
     /// Whether the object can be finished after `member` has come with this case.
     pub fn is_feasible_after(&self, costs: &[Cost], progress: Progress<'_>, member: Member, case: usize) -> bool {
         let mut words = SmallVec::<[u64; 8]>::from_slice(progress.words);
-        let position = self.record(&mut words, member, case);
+        let position = self.record(&mut words, progress.position, member, case);
         costs[self.cases(member).nodes[case] as usize] != IMPOSSIBLE
             && self.plan(costs, Progress { words: &words, position, count: progress.count + 1 }).is_some()
     }

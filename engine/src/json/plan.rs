@@ -60,7 +60,7 @@ impl Diagram {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub cost: Cost,
-    /// The one that has to come first, with its position.
+    /// The one that is declared first, with its position.
     first: Option<(u32, Member)>,
 }
 
@@ -91,13 +91,9 @@ struct Tally {
 }
 
 impl ObjectShape {
-    /// The member to write next on a cheapest way to the end, unless the object can end here.
+    /// The member to write next on a cheapest way to the end of an object that has its required keys, unless it can
+    /// end here.
     pub fn next_member(&self, costs: &[Cost], progress: Progress<'_>) -> Option<Member> {
-        if self.is_plain(progress) && progress.count >= self.min {
-            let ordered =
-                self.order[progress.position as usize..].iter().find(|&&rank| bits::get(&self.required, rank as usize));
-            return ordered.copied().or_else(|| self.missing(progress).next()).map(Member::Named);
-        }
         Some(self.plan(costs, progress)?.first?.1)
     }
 

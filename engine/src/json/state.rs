@@ -105,7 +105,7 @@ pub(super) struct Container {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Frame {
     pub shape: ShapeId,
-    /// An array's state in its band; an object's position in its order.
+    /// An array's state in its band; an object's [`Progress::position`].
     pub at: u32,
     /// Where an object's [`Progress::words`] start in [`Arena::words`].
     pub words: u32,

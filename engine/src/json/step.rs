@@ -184,7 +184,7 @@ impl<'a> Json<'a> {
             if costs[waiting as usize] != IMPOSSIBLE && (cases.len() == 1 || is_open()) {
                 let words = arena.words.len();
                 arena.words.extend_from_within(frame.words as usize..frame.words as usize + shape.progress_words());
-                let at = shape.record(&mut arena.words[words..], member, case);
+                let at = shape.record(&mut arena.words[words..], frame.at, member, case);
                 arena.frames.push(Frame { shape: frame.shape, at, words: words as u32, waiting });
             }
         }
@@ -271,7 +271,7 @@ impl<'a> Json<'a> {
             has_repeat: false,
             in_unique: unique || outer.in_unique,
             in_later_item: outer.in_later_item || (outer.unique && outer.count > 1),
-            has_endless_outside: outer.in_unique && self.has_endless_rest(arena, &outer, false),
+            has_endless_outside: outer.in_unique && self.has_endless_rest(arena, &outer),
         };
         arena.containers.push(outer);
         let expect = if kind == Kind::Object { Expect::KeyOrEnd } else { Expect::ItemOrEnd };

@@ -82,6 +82,7 @@ impl Builder<'_, '_> {
             names: Names::new(&named),
             keys: Vec::with_capacity(named.len()),
             order: Vec::new(),
+            optional: Vec::new(),
             regions: Vec::new(),
             bands: Vec::new(),
             required: vec![0; bits::words_for(named.len())],
@@ -114,7 +115,7 @@ impl Builder<'_, '_> {
             shape.keys.push(Key {
                 cases: self.nodes_of(Member::Named(rank as u32), cases, &mut asked),
                 declared: false,
-                position: 0,
+                position: Key::LAST,
             });
         }
         for (keys, cases) in others {
@@ -169,11 +170,10 @@ impl Builder<'_, '_> {
         for rank in declared.keys.iter().filter_map(rank) {
             let key = &mut shape.keys[rank];
             if !std::mem::replace(&mut key.declared, true) && is_ordered {
-                key.position = shape.order.len() as u32;
-                shape.order.push(rank as u32);
+                key.position = (shape.order.len() + shape.optional.len()) as u32;
+                if bits::get(&shape.required, rank) { &mut shape.order } else { &mut shape.optional }.push(rank as u32);
             }
         }
-        shape.keys.iter_mut().filter(|key| !key.declared).for_each(|key| key.position = shape.order.len() as u32);
         declared.spared.iter().filter_map(rank).for_each(|rank| shape.keys[rank].declared = true);
     }
 

@@ -23,7 +23,8 @@ fn a_prefix_or_a_comma_needs_an_unused_key() {
 fn counts_leave_room_for_the_required_keys() {
     check(json!({"type": "object", "required": ["z"], "maxProperties": 2})).stops([r#"{"a":1,"b"#, r#"{"z":1,"a":1,"#]);
     styled(json!({"type": "object", "properties": {"a": {}, "b": {}, "c": {}}, "minProperties": 2}))
-        .stops([r#"{"c"#, r#"{"a":1}"#]);
+        .accepts([r#"{"c":1,"a":1}"#])
+        .stops([r#"{"a":1}"#]);
 }
 
 #[test]

@@ -29,6 +29,16 @@ fn five_thousand_properties_and_a_thousand_branches() {
 }
 
 #[test]
+fn five_thousand_optional_properties_in_reverse() {
+    let mut keys: Vec<_> = (0..5_000).map(|index| format!("key{index}")).chain(["last".into()]).collect();
+    let properties: Map<String, Value> = keys.iter().map(|key| (key.clone(), json!({"type": "null"}))).collect();
+    keys.swap(2_500, 5_000);
+    keys[..2_500].reverse();
+    let members: Map<String, Value> = keys.into_iter().map(|key| (key, Value::Null)).collect();
+    styled(json!({"properties": properties, "required": ["last"]})).accepts([Value::Object(members).to_string()]);
+}
+
+#[test]
 fn a_thousand_levels_of_schema_and_of_output() {
     let nested = format!("{}true{}", r#"{"type": "array", "minItems": 1, "items": "#.repeat(1_000), "}".repeat(1_000));
     assert_eq!(check(nested).ending(""), format!("{}0{}", "[".repeat(1_000), "]".repeat(1_000)));

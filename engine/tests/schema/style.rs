@@ -26,10 +26,34 @@ fn whitespace_follows_its_option() {
 fn declared_keys_come_in_order_of_first_appearance() {
     let schema = json!({"allOf": [{"properties": {"z": {}, "m": {}}}], "required": ["r", "m"], "properties": {"a": {}, "z": {}}, "additionalProperties": true});
     styled(schema).accepts([r#"{"z":1,"m":1,"a":1,"r":1,"other":1}"#, r#"{"m":1,"r":1}"#]).stops([
-        r#"{"m":1,"z"#,
+        r#"{"r"#,
         r#"{"a"#,
-        r#"{"o"#,
+        r#"{"m":1,"o"#,
     ]);
+}
+
+#[test]
+fn a_skipped_optional_key_stays_allowed() {
+    let read = styled(json!({"properties": {"path": {}, "limit": {}, "offset": {}}, "required": ["path"]}));
+    read.accepts([r#"{"path":1,"offset":1,"limit":1}"#]).stops([r#"{"l"#, r#"{"path":1,"offset":1,"limit":1,"#]);
+    let mixed = styled(
+        json!({"properties": {"a": {}, "b": {}, "c": {}, "d": {}}, "required": ["d", "b"], "additionalProperties": true}),
+    );
+    mixed
+        .accepts([r#"{"b":1,"a":1,"d":1}"#, r#"{"b":1,"d":1,"x":1,"c":1,"a":1}"#])
+        .stops([r#"{"a":1,"c"#, r#"{"b":1,"a":1,"a"#]);
+    assert_eq!(mixed.ending(r#"{"b":1,"c":1"#), r#","d":0}"#);
+}
+
+#[test]
+fn a_skipped_key_can_still_meet_a_count_or_a_condition() {
+    let properties = json!({"a": {}, "b": {}, "c": {}});
+    let needs_a = styled(json!({"properties": properties, "dependentRequired": {"c": ["a"]}}));
+    assert_eq!(needs_a.stops([r#"{"c":1}"#]).ending(r#"{"c":1"#), r#","a":0}"#);
+    let two = styled(json!({"properties": properties, "required": ["b"], "minProperties": 2, "maxProperties": 2}));
+    two.accepts([r#"{"b":1,"a":1}"#]).stops([r#"{"c"#, r#"{"b":1}"#, r#"{"b":1,"c":1,"#]);
+    let flags = json!({"type": "object", "properties": {"a": {"const": 1}, "b": {"const": 1}}});
+    styled(json!({"items": flags, "uniqueItems": true})).stops([r#"[{"a":1,"b":1},{"b":1,"#]);
 }
 
 #[test]

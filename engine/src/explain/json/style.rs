@@ -107,8 +107,9 @@ impl Place<'_> {
         let last = last_scalar(shown);
         let is_key = shown.is_key(last) && (shown.nodes[last].end.is_some() || !shown.nodes[last].content.is_empty());
         let is_at_key = shown.in_key() || (shown.is_key(last) && shown.nodes[last].end > Some(self.store.text.len()));
+        let next_keys = if option == StyleOption::KeyOrder && is_at_key { self.next_keys() } else { Vec::new() };
         match option {
-            StyleOption::KeyOrder if !is_at_key => {
+            StyleOption::KeyOrder if next_keys.is_empty() => {
                 "this fits only an alternative whose keys come in another order".into()
             }
             StyleOption::ExtraKeys if !is_at_key => {
@@ -144,16 +145,11 @@ impl Place<'_> {
                 "keys and values that the schema lists are written without needless escapes".into()
             }
             StyleOption::KeyOrder => {
-                let keys = self.next_keys();
                 let key = if is_key { subject(shown, last) } else { "what is written".into() };
-                match &keys[..] {
-                    [] if is_key => format!("{key} is declared before one that is already written"),
-                    [] => "every key that is left is declared before one that is already written".into(),
-                    _ => format!(
-                        "keys come in the schema's order, in which the next is {}, not {key}",
-                        words::one_of(&keys)
-                    ),
-                }
+                format!(
+                    "keys come in the schema's order, in which the next is {}, not {key}",
+                    words::one_of(&next_keys)
+                )
             }
             _ if is_key => format!("{} is not among the declared ones", subject(shown, last)),
             _ => "only the declared keys may be written".into(),

@@ -39,9 +39,11 @@ fn an_object_is_drawn_member_by_member() {
         r#"2 - , "score": integer from 1 to 5 -> 4"#,
         r#"2 - , "tags": […] -> 3"#,
         "2 - } -> 5!",
-        r#"3 - , "score": integer from 1 to 5 -> 4"#,
+        r#"3 - , "score": integer from 1 to 5 -> 6"#,
         "3 - } -> 5!",
+        r#"4 - , "tags": […] -> 6"#,
         "4 - } -> 5!",
+        "6 - } -> 5!",
     ];
     draws(&constraint, "{", &moves);
 }

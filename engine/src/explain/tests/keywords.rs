@@ -375,16 +375,10 @@ fn a_style_option_is_named_when_the_schema_would_take_the_text() {
         "valid under the schema, but excluded by `--whitespace bounded`: between two JSON tokens stands nothing, one space, or a line break and up to 40 spaces or tabs",
     );
     rejects(
-        &schema(r#"{"properties": {"a": {}, "b": {}}}"#),
-        r#"{"b":1»,"a":2}"#,
+        &schema(r#"{"properties": {"a": {}, "b": {}, "c": {}, "d": {}}, "required": ["b", "c"]}"#),
+        r#"{"b":1,"»d":1,"c":1}"#,
         "--key-order declared",
-        r#"valid under the schema, but excluded by `--key-order declared`: the key "a" is declared before one that is already written"#,
-    );
-    rejects(
-        &schema(r#"{"properties": {"a": {}, "b": {}}}"#),
-        r#"{"b":1»,…"#,
-        "--key-order declared",
-        "valid under the schema, but excluded by `--key-order declared`: every key that is left is declared before one that is already written",
+        r#"valid under the schema, but excluded by `--key-order declared`: keys come in the schema's order, in which the next is "a" or "c", not the key "d""#,
     );
     rejects(
         &schema(r#"{"properties": {"a": {}, "b": {}}, "required": ["a"]}"#),

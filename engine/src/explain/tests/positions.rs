@@ -35,7 +35,7 @@ fn a_position_has_the_path_and_what_may_come_next() {
     stands(poem, &format!(r#"{start}", "day": "#), "/day", r#"a string like "0000-01-01""#);
     stands(poem, &format!(r#"{start}", "day": "2024-"#), "/day", "[01]");
     stands(poem, &format!(r#"{start}", "score": "#), "/score", "an integer from 1 to 15");
-    stands(poem, &format!(r#"{start}", "score": 1"#), "/score", "[0-5]; `}`; whitespace");
+    stands(poem, &format!(r#"{start}", "score": 1"#), "/score", "[0-5]; `,`; `}`; whitespace");
     stands(poem, &format!(r#"{start}"}}"#), "", "the end of the output");
     stands(&regex("a[0-9]*"), "a", "-", "[0-9]; the end of the output");
     stands(&choice(&["no", "none"]), "no", "-", r#""ne"; the end of the output"#);

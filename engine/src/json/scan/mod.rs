@@ -181,7 +181,7 @@ impl<'a> Scan<'_, '_, 'a> {
 
     /// Whether no value here can lead to a repeated item.
     fn is_carefree(&self, state: &State) -> bool {
-        !state.wary || self.json.has_endless_rest(&self.store.json, &state.container, true)
+        !state.wary || self.json.has_endless_rest(&self.store.json, &state.container)
     }
 
     /// Whether no digit can be the first byte after the whole document.

@@ -117,6 +117,23 @@ fn the_plain_spelling_ends_every_run_of_digits() {
 }
 
 #[test]
+fn plain_numbers_are_finite_as_doubles() {
+    let not_integer = json!({"$schema": "http://json-schema.org/draft-04/schema#", "not": {"type": "integer"}});
+    for schema in [json!(true), json!({"type": "number"}), not_integer] {
+        styled(&schema)
+            .accepts(["1e308", "-1.7976931348623157E+308", "0.001e311", "10000000000000000000e289", "0e999", "5e-324"])
+            .stops(["1e309", "1e999", "-2E+308", "1.797693134862316e308", "0.001e312", "99999999999999999999e289"]);
+        check(&schema).accepts(["1e999"]);
+    }
+    styled(json!({"type": "object"})).stops([r#"{"a":[1e400"#]);
+    styled(r#"{"minimum": 1e400}"#).accepts([format!("1{}", "0".repeat(400))]);
+    // Nothing that would be read as 0 can be written where 0 is excluded.
+    for schema in [json!({"exclusiveMinimum": 0}), json!({"not": {"const": 0}})] {
+        styled(schema).stops(["1e".into(), format!("0.{}", "0".repeat(20))]);
+    }
+}
+
+#[test]
 fn the_plain_spelling_has_no_needless_escapes_in_names() {
     let schema = json!({"enum": ["a/é", "\n\u{1}"]});
     styled(&schema).accepts([r#""a/é""#, r#""\n\u0001""#]).stops([r#""a\"#, r#""a/\"#, r#""\u"#]);

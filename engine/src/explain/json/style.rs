@@ -9,7 +9,7 @@ use crate::explain::words::{self, quoted};
 use crate::explain::{Cause, Rejection};
 use crate::json::JsonMachine;
 use crate::json::inspect::Token;
-use crate::lexeme::number::Numeral;
+use crate::lexeme::number::{Numeral, Part};
 use crate::limits::Stop;
 use crate::store::Store;
 use crate::{StyleOption, Whitespace, schema};
@@ -130,6 +130,9 @@ impl Place<'_> {
                     _ if !spelling.contains(['e', 'E']) => "an integer is written without a fraction",
                     _ if longest > Some(3) && self.state.numeral().is_some_and(|numeral| numeral.digits == 3) => {
                         "an exponent has at most 3 digits"
+                    }
+                    _ if self.state.numeral().is_some_and(|numeral| numeral.part == Part::Exponent) => {
+                        "a number has to be finite as a double, so at most 1.7976931348623157e308 in size"
                     }
                     _ => "a number whose value the schema tests is written without an exponent",
                 }

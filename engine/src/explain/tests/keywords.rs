@@ -417,6 +417,12 @@ fn a_style_option_is_named_when_the_schema_would_take_the_text() {
         "valid under the schema, but excluded by `--spelling plain`: an integer is written without a fraction",
     );
     rejects(
+        &schema("{}"),
+        "[1e99»9]",
+        "--spelling plain",
+        "valid under the schema, but excluded by `--spelling plain`: a number has to be finite as a double, so at most 1.7976931348623157e308 in size",
+    );
+    rejects(
         &schema(r#"{"maximum": 500}"#),
         "1»e2",
         "--spelling plain",

@@ -11,6 +11,7 @@ use crate::json::state::{Arena, Container, Frame, InString, Kind, Phase, State};
 use crate::lexeme::band::{Band, BandState};
 use crate::lexeme::decode::{Decoder, json_chars};
 use crate::lexeme::names::{NameCursor, Names};
+use crate::lexeme::number::{NumberLexeme, Numeral, Part};
 use crate::lexeme::seen::{Seen, SeenSets};
 use crate::store::Store;
 use crate::vocabulary::index::Reach;
@@ -65,7 +66,10 @@ impl Situation<'_> {
                 self.out.extend([u32::from_le_bytes([2, numeral.part as u8, 0, 0]), numeral.digits]);
                 self.out.push(threads().len() as u32);
                 self.out.extend(threads().iter().flat_map(|thread| [thread.owner, thread.track]));
-                if threads().iter().any(|thread| self.json.number(thread).is_tested()) {
+                // A token that holds a whole exponent is taken or not by the digits before it.
+                let reached = if self.reach.has_long_exponent { Numeral { part: Part::E, digits: 0 } } else { numeral };
+                let digits_matter = |number: &NumberLexeme| number.is_tested() || number.may_overflow(reached);
+                if threads().iter().any(|thread| digits_matter(self.json.number(thread))) {
                     let (text, mut padded) = (&self.store.text[state.start as usize..], [0; LONGEST_NUMBER]);
                     padded.get_mut(..text.len())?.copy_from_slice(text);
                     self.out.extend(padded.as_chunks().0.iter().map(|&chunk| u32::from_le_bytes(chunk)));

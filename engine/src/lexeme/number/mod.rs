@@ -24,6 +24,8 @@ pub(super) const PLAIN_DIGITS: u32 = 20;
 const EXPONENT_DIGITS: u32 = 3;
 const LARGEST_EXPONENT: i64 = 999;
 const UNLIMITED: u32 = u32::MAX;
+/// The largest double is these digits times ten to this power, as programs print it.
+const MAX_DOUBLE: (u64, i64) = (17_976_931_348_623_157, 292);
 
 /// Which spellings a lexeme takes. Draft 4 tells `1` from `1.0`; later drafts do not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +46,9 @@ pub(crate) struct NumberLexeme {
     sides: [Side; 2],
     has_zero: bool,
     needs_point: bool,
+    /// Whether an exponent may not take the value past the largest double. Where the set is tested, the plain spelling
+    /// has no exponent, and only as many digits as the set needs.
+    is_finite: bool,
     /// The most digits before the point, after it, and in the exponent.
     limits: [u32; 3],
     shortest: Vec<u8>,
@@ -97,6 +102,7 @@ impl NumberLexeme {
             sides,
             has_zero: set.contains(&Decimal::ZERO),
             needs_point: notation == Notation::Pointed,
+            is_finite: plain && set.is_all(),
             limits,
             shortest: Vec::new(),
         };
@@ -127,6 +133,17 @@ impl NumberLexeme {
         !self.set.is_all()
     }
 
+    /// Whether `numeral` is in an exponent whose digits are limited by those before it.
+    pub fn may_overflow(&self, numeral: Numeral) -> bool {
+        self.is_finite && numeral.part >= Part::E
+    }
+
+    /// Whether `text` is too large for a double. More digits cannot help, since they only add to a positive exponent.
+    fn overflows(&self, numeral: Numeral, text: &[u8]) -> bool {
+        self.may_overflow(numeral)
+            && Digits::read(text).size() > Decimal::new(Natural::Small(MAX_DOUBLE.0), MAX_DOUBLE.1)
+    }
+
     /// Whether the part that `numeral` is in has room for `more` digits.
     fn has_room(&self, numeral: Numeral, more: u32) -> bool {
         let limit = match numeral.part {
@@ -141,6 +158,7 @@ impl NumberLexeme {
     pub fn accepts(&self, numeral: Numeral, text: &[u8]) -> bool {
         numeral.is_whole()
             && (!self.needs_point || numeral.part > Part::Integer)
+            && !self.overflows(numeral, text)
             && (!self.is_tested() || self.set.contains(&Digits::read(text).value()))
     }
 
@@ -150,7 +168,7 @@ impl NumberLexeme {
             return false;
         }
         if !self.is_tested() {
-            return true;
+            return !self.overflows(numeral, text);
         }
         let digits = Digits::read(text);
         let side = &self.sides[usize::from(digits.negative)];
@@ -176,7 +194,7 @@ impl NumberLexeme {
         }
         let digits = Digits::read(text);
         if digits.significant == 0 || numeral.part >= Part::E {
-            return !self.is_tested() && digits.significant > 0;
+            return !self.is_tested() && digits.significant > 0 && (!self.is_finite || digits.exponent_negative);
         }
         let side = &self.sides[usize::from(digits.negative)];
         let (least, most) = self.scales(numeral, &digits);

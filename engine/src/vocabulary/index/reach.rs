@@ -14,11 +14,15 @@ pub(crate) struct Reach {
     pub whole: Names,
     /// What a token can add to an open string, from between two characters, and then close it.
     pub endings: Names,
+    /// Whether a token can go on with a number's digits and then write an exponent of three digits.
+    pub has_long_exponent: bool,
 }
 
 impl Reach {
     pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
         let (mut closes, mut commas, mut whole, mut endings) = (0, 0, Vec::new(), Vec::new());
+        let mut has_long_exponent = false;
+        let tokens = tokens.inspect(|token| has_long_exponent |= reaches_long_exponent(token));
         for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}' | b','))) {
             closes = closes.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
             commas = commas.max(token.iter().filter(|&&byte| byte == b',').count());
@@ -32,8 +36,14 @@ impl Reach {
             strings.dedup();
             Names::new(&strings)
         });
-        Self { closes, items: commas as u32 + 1, whole, endings }
+        Self { closes, items: commas as u32 + 1, whole, endings, has_long_exponent }
     }
+}
+
+fn reaches_long_exponent(token: &[u8]) -> bool {
+    let mantissa = token.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.')).count();
+    let [b'e' | b'E', exponent @ ..] = &token[mantissa..] else { return false };
+    exponent.strip_prefix(b"+").unwrap_or(exponent).iter().take_while(|byte| byte.is_ascii_digit()).count() >= 3
 }
 
 /// The characters before the quote that closes a string, if `bytes` get there.

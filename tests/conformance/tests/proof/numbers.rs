@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 use railmask_conformance::oracle;
-use railmask_engine::{Constraint, Guide, Source, Style};
+use railmask_engine::{Constraint, Guide, Source, Style, TokenKind, Vocabulary};
 
 /// A number of hundredths, written with no trailing zero.
 fn written(hundredths: i64) -> String {
@@ -75,5 +75,28 @@ fn a_digit_is_allowed_exactly_if_a_valid_number_starts_that_way() {
             assert!(members.contains(&((value * 100.0).round() as i64)), "{schema} finishes {prefix} as {value}");
         }
         texts.iter().for_each(|text| assert!(constraint.check(text.as_bytes()).is_ok(), "{schema} refuses {text}"));
+    }
+}
+
+#[test]
+fn a_free_number_is_allowed_exactly_if_it_is_finite_as_a_double() {
+    let mantissas =
+        ["1", "2", "9", "-1", "0", "10", "18", "17", "1.7", "1.8", "0.1", "0.2", "0.0", "12345678901234567890"];
+    let constraint = crate::schema("{}", &Style::default());
+    // Masks are shared between outputs, and how far a token reaches decides which may be.
+    for longer in [&["308", "309", "08", "99"][..], &["e308", "e+309", "0e307", ".5E308"]] {
+        let bytes = (0..=255).map(|byte| vec![byte]).chain(longer.iter().map(|token| token.as_bytes().to_vec()));
+        let tokens = bytes.map(|token| (token, TokenKind::Ordinary)).chain([(b"</s>".to_vec(), TokenKind::End)]);
+        let vocabulary = Vocabulary::new(tokens).unwrap();
+        for exponent in ["e289", "e290", "e307", "e308", "E+309", "e999", "e099", "e-999"] {
+            for text in mantissas.map(|mantissa| format!("{mantissa}{exponent}")) {
+                let mut guide = Guide::new(&constraint, &vocabulary).unwrap();
+                let is_allowed = text.bytes().all(|byte| {
+                    oracle::check_mask(&mut guide, &vocabulary, &text);
+                    guide.advance(byte.into()).is_ok()
+                });
+                assert_eq!(is_allowed, text.parse::<f64>().unwrap().is_finite(), "{text}");
+            }
+        }
     }
 }

@@ -70,7 +70,7 @@ fn a_row_is_known_by_its_request_and_not_by_its_spelling_or_its_other_data() {
 fn an_error_is_tried_again_until_a_result_takes_its_place() {
     let desk = desk(Nan::Never, [json!({"prompt": "x".repeat(300)}).to_string()].into_iter().chain(numbered(1)));
     for _ in 0..2 {
-        desk.run(BULK, &["-c", "256"]).fails(1, &["1 failed"]);
+        desk.run(BULK, &["-c", "256"]).fails(1, &["1 failed", "the first: the prompt has"]);
         assert_eq!(results(&desk)["\"line 1\""]["error"]["kind"], "context");
     }
     desk.run(BULK, &[]).fails(0, &["1 of 2"]);

@@ -38,7 +38,9 @@ fn prompts(name: &str, file: impl AsRef<[u8]>, template: &[&str]) -> Vec<String>
 fn every_way_to_save_a_table_gives_the_same_prompts() {
     let unicode_text =
         "\u{feff}n\ttext\r\n1\t\"é, \"\"b\"\"\nc\"\r\n2\t{n}\r\n".encode_utf16().flat_map(u16::to_le_bytes);
-    let files: [(&str, Vec<u8>); 6] = [
+    let files: [(&str, Vec<u8>); 8] = [
+        ("in.csv", "```csv\nN,Text\n1,\"é, \"\"b\"\"\nc\"\n2,{n}\n```\n".into()),
+        ("in.jsonl", "```json\n{\"n\": 1, \"text\": \"é, \\\"b\\\"\\nc\"}\n{\"n\": 2, \"text\": \"{n}\"}\n```".into()),
         ("in.csv", "n,text\n1,\"é, \"\"b\"\"\nc\"\n2,{n}".into()),
         ("IN.CSV", "\u{feff}n;text;;\r\n;;;\r\n1;\"é, \"\"b\"\"\r\nc\";;\r\n\r\n2;{n};;\r\n;;;\r\n".into()),
         ("in.csv", "sep=|\nReviews, spring\n\nn|text\n1|\"é, \"\"b\"\"\nc\"\n2|{n}\n".into()),
@@ -63,7 +65,7 @@ fn every_way_to_save_a_table_gives_the_same_prompts() {
 fn a_table_that_cannot_be_read_is_refused_with_the_cause() {
     let desk = desk(Nan::Never, []);
     for (file, cause) in [
-        (&b"id,Review\n1,a"[..], r#"{review}, and there is no such column; the nearest is "Review""#),
+        (&b"id,reviews\n1,a"[..], r#"{review}, and there is no such column; the nearest is "reviews""#),
         (b"1,a\n2,b", "line 1 was read as the header"),
         (b"review,review\na,b", "two columns called \"review\""),
         (b"id,review\n1,a, b", "line 2 has 3 cells"),

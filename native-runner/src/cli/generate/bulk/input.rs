@@ -111,12 +111,17 @@ impl Row {
     }
 }
 
-/// The lines that are not blank, with their numbers.
+/// The lines that say something, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.split(if text.contains('\n') { '\n' } else { '\r' });
     // Files that were joined with `cat` have byte-order marks in the middle.
     let lines = lines.map(|line| line.trim_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}'));
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !is_fence(line))
+}
+
+/// Whether a line opens or closes the Markdown fence that a file was pasted with.
+fn is_fence(line: &str) -> bool {
+    line.strip_prefix("```").is_some_and(|language| language.chars().all(char::is_alphanumeric))
 }
 
 fn parse(line: &str) -> Result<Record, String> {
@@ -182,11 +187,10 @@ fn from_table(text: &str, template: Option<&str>) -> Result<Input, String> {
     if table.delimiter == b'\t' && table.rows.iter().any(|row| !row.is_well_quoted) {
         table = read(false)?;
     }
+    table.rows.pop_if(|row| is_fence(&row.cells.concat()) && table.has_title);
     let columns = table.columns()?;
     let names: IndexSet<String> = columns.keys().cloned().collect();
-    let named =
-        |wanted: &str| names.get(wanted).or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(wanted)));
-    let parsed = match (template, named("prompt")) {
+    let parsed = match (template, template::find_column("prompt", &names)) {
         (Some(text), _) => Template::parse(text, &names),
         (None, Some(column)) => Ok(Template::column(column)),
         (None, None) => Err(format!(
@@ -209,7 +213,7 @@ fn from_table(text: &str, template: Option<&str>) -> Result<Input, String> {
     let settings = names.difference(&parsed.columns).filter(is_setting);
     let settings = settings.map(|name| format!("the column {name:?} is data; a table's settings are the flags"));
     let warnings = title.into_iter().chain(settings).collect();
-    let id_column = named("id");
+    let id_column = template::find_column("id", &names);
     let rows = table.rows.iter().map(|row| {
         let cells = columns.iter().filter_map(|(name, &at)| Some((name.clone(), record::quote(row.cells.get(at)?))));
         let carried: Record = cells.collect();

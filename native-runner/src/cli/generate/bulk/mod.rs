@@ -26,7 +26,7 @@ use crate::cli::runtime::{Interrupts, runtime};
 use crate::runner::validate::refusal;
 use crate::runner::{Runner, RunnerOptions};
 use input::{Input, Row};
-use output::{Output, Saved, aside_path};
+use output::{Output, aside_path};
 use progress::Progress;
 use provenance::Job;
 use record::Record;
@@ -90,7 +90,7 @@ pub(super) fn run(
     }
     let waiting: Vec<(usize, &Row)> = input.rows.iter().enumerate().filter(|&(index, _)| !is_done[index]).collect();
     let arrange = |output: &mut Output| {
-        let notes = notes(out, &job, &saved, &destinations, input.rows.len());
+        let notes = progress::notes(out, &job, &saved, &destinations, input.rows.len());
         output.arrange(saved, &destinations).map(|()| notes.iter().for_each(|note| crate::log(format_args!("{note}"))))
     };
     if waiting.is_empty() {
@@ -149,40 +149,6 @@ fn another_job(out: &Path, reason: &str) -> Failure {
         out.display(),
         aside_path(out).display()
     ))
-}
-
-/// What the user is told of the saved results.
-fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Destination], total: usize) -> Vec<String> {
-    let (mut done, mut returned, mut unverified, mut foreign, mut rowless, mut moved) = (0, 0, 0, 0, 0, 0);
-    for (Saved { provenance, is_aside, .. }, destination) in saved.iter().zip(destinations) {
-        match destination {
-            Destination::Row(_) => {
-                done += 1;
-                returned += usize::from(*is_aside);
-                unverified += provenance.iter().filter(|provenance| provenance.is_unverified).count();
-                foreign += provenance.iter().filter(|provenance| provenance.job != *job).count();
-            }
-            Destination::End => rowless += 1,
-            Destination::Aside => moved += usize::from(!is_aside),
-        }
-    }
-    let aside = aside_path(out);
-    let (out, aside) = (out.display(), aside.display());
-    let notes = [
-        (done, format!("{done} of {total} are already in {out}")),
-        (returned, format!("note: {returned} of them came back from {aside}")),
-        (foreign, format!("note: another job produced {foreign} of them")),
-        (
-            unverified,
-            format!(
-                "warning: version 0.1 wrote {unverified} of them, and did not record from what; they are taken by their \
-                 ids. If the prompts, the model or the settings were others, add `--on-change redo`"
-            ),
-        ),
-        (rowless, format!("note: {out} ends with results whose ids the input does not have: {rowless}")),
-        (moved, format!("note: results that answer no row of this job were moved to {aside}: {moved}")),
-    ];
-    notes.into_iter().filter(|&(count, _)| count > 0).map(|(_, note)| note).collect()
 }
 
 /// A file's extension in lower case; that of `a.csv.gz` is `csv`.

@@ -106,8 +106,10 @@ impl TableRow {
         let count = |same: fn(&str, &str) -> bool| {
             wanted.iter().filter(|wanted| self.names().any(|name| same(wanted, name))).count()
         };
-        let (exact, near) = (count(|a, b| a == b), count(near_miss::is_near));
-        (exact, near, Reverse(if near > 0 { self.line } else { 0 }), self.cells.len())
+        let (exact, near) = (count(|a, b| a.to_lowercase() == b.to_lowercase()), count(near_miss::is_near));
+        // A title may be the very name of a column, but it stands alone in its row.
+        let has_several = self.names().filter(|name| !name.is_empty()).count() > 1;
+        (exact, near, has_several, Reverse(if near > 0 { self.line } else { 0 }), self.cells.len())
     }
 }
 
@@ -173,6 +175,7 @@ mod tests {
             ("id\ttext\t\t\r1\t\"a\"\"b\"\t\t\r", 2, "a\"b"),
             ("sep=:\nid:text\n1:a,b", 3, "a,b"),
             ("Reviews, spring, 2024;\n;\nid;text\n1;\"a\r\nb\"\n\u{1a}", 4, "a\r\nb"),
+            ("Text,\nid,text\n1,a", 3, "a"),
             ("text\na, b; c", 2, "a, b; c"),
             ("id, text\n1, a", 2, "a"),
             ("id,text\n\u{feff}id,text\ntext,a", 3, "a"),

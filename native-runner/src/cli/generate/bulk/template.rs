@@ -41,10 +41,8 @@ impl Template {
         while let Some(next) = rest.chars().next() {
             let mut len = next.len_utf8();
             if let Some((name, after)) = braced(rest).filter(|&(name, _)| known.contains(name) || is_name(name)) {
-                if !known.contains(name) {
-                    return Err(unknown_column(name, known));
-                }
-                let column = columns.insert_full(name.to_owned()).0;
+                let column = find_column(name, known).ok_or_else(|| unknown_column(name, known))?;
+                let column = columns.insert_full(column.clone()).0;
                 parts.extend([Part::Text(std::mem::take(&mut literal)), Part::Cell(column)]);
                 rest = after;
                 continue;
@@ -77,6 +75,12 @@ impl Template {
         });
         texts.collect()
     }
+}
+
+/// The column of this name, or else the only one that has it in another case of letters.
+pub(super) fn find_column<'a>(name: &str, known: &'a IndexSet<String>) -> Option<&'a String> {
+    let mut alike = known.iter().filter(|column| column.to_lowercase() == name.to_lowercase());
+    known.get(name).or_else(|| alike.next().filter(|_| alike.next().is_none()))
 }
 
 /// Splits `{name} rest`, where the name has no brace in it.
@@ -120,7 +124,7 @@ mod tests {
     #[test]
     fn columns_are_filled_and_other_braces_are_text() {
         for (template, prompt) in [
-            ("é {text}{ text } {Name, first} {2024}", "é {TEXT}{TEXT} {NAME, FIRST} {2024}"),
+            ("é {Text}{ text } {Name, first} {2024}", "é {TEXT}{TEXT} {NAME, FIRST} {2024}"),
             (r#"{"a": {"b": "{text}"}} {"c": {}}"#, r#"{"a": {"b": "{TEXT}"}} {"c": {}}"#),
             (r#"{{"a": {{"b": {text}}}}}"#, r#"{"a": {"b": {TEXT}}}"#),
             ("{{text}} {{other}} {{{text}}}", "{text} {other} {{TEXT}}"),

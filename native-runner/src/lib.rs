@@ -10,8 +10,6 @@ mod cli;
 mod device;
 mod doctor;
 #[doc(hidden)]
-pub mod hub;
-#[doc(hidden)]
 pub mod model;
 mod near_miss;
 mod openai;
@@ -25,25 +23,13 @@ pub mod sampling;
 pub mod server;
 #[doc(hidden)]
 pub mod tiny_model;
-mod whole_file;
 
-use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use railmask_hub::progress::{log, progress_bar};
+use railmask_hub::{self as hub, whole_file};
 
 pub use cli::main;
-
-/// Writes a line to standard error. If nobody reads it any more, that is no reason to stop.
-fn log(line: std::fmt::Arguments<'_>) {
-    let _ = writeln!(std::io::stderr(), "{line}");
-}
-
-/// A bar on standard error, which is hidden unless that is a terminal.
-fn progress_bar(len: u64, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(len).with_style(style.progress_chars("=> "))
-}
 
 /// Locks a mutex. None here guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -12,7 +12,7 @@ const utf16 = (text) => Buffer.from(text, "utf16le");
 const SAVED = {
   marked: (text) => Buffer.from(`\ufeff${text}`),
   powershell: (text) => utf16(`\ufeff${text.replaceAll("\n", "\r\n")}\r\n`),
-  "big-endian": (text) => utf16(text).swap16(),
+  "big-endian": (text) => utf16(`\ufeff${text}`).swap16(),
   gzipped: (text) => gzipSync(text),
 };
 

@@ -44,10 +44,27 @@ pub fn sniff(name: &str, start: &[u8]) -> Content {
     }
 }
 
-/// The text of a file, with the line ends that the editor uses.
+/// The text of a file in UTF-8, or in UTF-16 with a byte-order mark, with the line ends that the editor uses.
+///
+/// The standard library does the decoding, since a library of encodings would not fit in the page.
 pub fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let text = railmask_encoding::into_text(railmask_encoding::transcode(bytes)?);
-    Ok(text.map_err(|place| format!("it is not UTF-8 text: {place}"))?.replace("\r\n", "\n"))
+    let bytes = match &bytes[..] {
+        [0xFF, 0xFE, ..] => from_utf16(&bytes, u16::from_le_bytes)?,
+        [0xFE, 0xFF, ..] => from_utf16(&bytes, u16::from_be_bytes)?,
+        _ => bytes,
+    };
+    // A zero byte is refused like an invalid one: it is the sign of UTF-32, or of UTF-16 without its mark.
+    let text = bytes.utf8_chunks().next().and_then(|chunk| chunk.valid().split('\0').next()).unwrap_or_default();
+    match bytes.get(text.len()) {
+        None => Ok(text.strip_prefix('\u{FEFF}').unwrap_or(text).replace("\r\n", "\n")),
+        Some(byte) => Err(format!("it is not UTF-8 text: line {} has the byte {byte:#04X}", text.split('\n').count())),
+    }
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, String> {
+    let (pairs, rest) = bytes.as_chunks();
+    let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok();
+    text.filter(|_| rest.is_empty()).map(String::into_bytes).ok_or_else(|| "it is damaged UTF-16".into())
 }
 
 #[cfg(test)]
@@ -56,8 +73,25 @@ mod tests {
 
     #[test]
     fn files_are_read_as_people_save_them() {
-        assert_eq!(decode(b"a\0\xe9\0\r\0\n\0".into()).as_deref(), Ok("aé\n"));
-        assert_eq!(decode(b"a\n\xe9".into()).unwrap_err(), "it is not UTF-8 text: line 2 has the byte 0xE9");
+        for bytes in
+            [&b"a\xc3\xa9\n"[..], b"\xef\xbb\xbfa\xc3\xa9\r\n", b"\xff\xfea\0\xe9\0\n\0", b"\xfe\xff\0a\0\xe9\0\n"]
+        {
+            assert_eq!(decode(bytes.into()).as_deref(), Ok("aé\n"));
+        }
+        assert_eq!(decode(Vec::new()).as_deref(), Ok(""));
+    }
+
+    #[test]
+    fn another_encoding_is_refused_and_not_guessed() {
+        for (bytes, reason) in [
+            (&b"a\n\xe9"[..], "it is not UTF-8 text: line 2 has the byte 0xE9"),
+            (b"a\0b\0", "it is not UTF-8 text: line 1 has the byte 0x00"),
+            (b"\xff\xfe\0\0a\0\0\0", "it is not UTF-8 text: line 1 has the byte 0x00"),
+            (b"\xff\xfea\0\n", "it is damaged UTF-16"),
+            (b"\xfe\xff\xd8\0\0a", "it is damaged UTF-16"),
+        ] {
+            assert_eq!(decode(bytes.into()).unwrap_err(), reason);
+        }
     }
 
     #[test]

@@ -36,7 +36,7 @@ fn main() {
     }
     let model = || {
         let name = std::env::var("MODEL").ok().filter(|name| !name.is_empty());
-        railmask::hub::resolve(name.as_deref().unwrap_or(railmask::hub::DEFAULT_MODEL)).unwrap()
+        railmask_hub::resolve(name.as_deref().unwrap_or(railmask_hub::DEFAULT_MODEL)).unwrap()
     };
     if wanted("decoding") {
         decoding(&model());

@@ -32,6 +32,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         crate::log(format_args!("note: {name} was matched {changes}"));
     }
     let Err(rejection) = verdict else { return print(&format!("ok: {name} matches")) };
+    if text.get(rejection.offset) == Some(&0) {
+        crate::log(format_args!("note: {name} may be UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8"));
+    }
     let output = Named { name, text: String::from_utf8_lossy(&text).into_owned() };
     // The answer is no, whether or not anyone reads why.
     let _ = print_drawn(&compiled.sources.rejection("no match", &output, &rejection));

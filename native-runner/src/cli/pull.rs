@@ -18,5 +18,5 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    terminal::print(&hub::pull(&args.model)?.display().to_string())
+    terminal::print(&hub::pull(&args.model, &hub::Settings::from_env())?.display().to_string())
 }

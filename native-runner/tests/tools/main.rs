@@ -6,7 +6,6 @@ mod convert;
 mod doctor;
 mod export_site;
 mod gpu;
-mod mock_hub;
 mod pull;
 mod support;
 mod user_files;

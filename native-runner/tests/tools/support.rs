@@ -34,7 +34,8 @@ impl Folder {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy().to_ascii_uppercase();
-            if text.starts_with("HF_") || text.contains("COLOR") || text.ends_with("_PROXY") {
+            let is_for_the_hub = ["HF_", "HUGGING", "TRANSFORMERS_"].iter().any(|start| text.starts_with(start));
+            if is_for_the_hub || text.contains("COLOR") || text.ends_with("_PROXY") {
                 command.env_remove(name);
             }
         }

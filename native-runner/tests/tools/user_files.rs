@@ -16,8 +16,6 @@ fn savings(text: &str) -> Vec<Vec<u8>> {
         marked.clone().into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        marked.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
         gzip.finish().unwrap(),
     ]
 }
@@ -45,7 +43,19 @@ fn another_encoding_is_named_and_not_guessed() {
     let check = |schema: &[u8]| Folder::new().pipe(schema, &["check", "--schema", "-"]).exits(2);
     check(b"{\n\"const\": \"caf\xE9\"}").says("not UTF-8: line 2 has the byte 0xE9");
     check(b"\xFF\xFE{\0}").says("damaged UTF-16");
+    check(b"\xFE\xFF\xD8\0\0{").says("damaged UTF-16");
+    check(b"\xEF\xBB\xBF\n\n\xE9").says("not UTF-8: line 3 has the byte 0xE9");
     check(b"\x1F\x8B\x08\0").says("gzip");
+}
+
+#[test]
+fn utf_32_and_unmarked_utf_16_do_not_pass_for_text_with_zeros() {
+    let folder = Folder::new();
+    for file in [&b"a\0b\0"[..], b"\0a\0b", b"\xFF\xFE\0\0a\0\0\0b\0\0\0", b"\0\0\xFE\xFF\0\0\0a\0\0\0b"] {
+        folder.pipe(file, &["generate", "-m", "tiny.gguf", "-"]).exits(2).says("not UTF-8").says("byte-order mark");
+        folder.pipe(file, &["check", "--regex", "ab", "-"]).exits(1).says("byte-order mark");
+    }
+    folder.pipe("a\0b", &["check", "--regex", r"a\x00b", "-"]).exits(0);
 }
 
 #[test]

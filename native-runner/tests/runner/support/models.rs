@@ -98,7 +98,7 @@ impl Gate {
 pub fn default_model() -> (PathBuf, MutexGuard<'static, ()>) {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    (railmask::hub::resolve(railmask::hub::DEFAULT_MODEL).unwrap(), turn)
+    (railmask_hub::resolve(railmask_hub::DEFAULT_MODEL).unwrap(), turn)
 }
 
 /// Mistral's vocabulary, as a GGUF file without weights. `None` skips the test, except in CI.

@@ -158,6 +158,9 @@ fn extension(path: &Path) -> String {
 }
 
 fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    railmask_encoding::into_text(bytes)
-        .map_err(|place| format!("it is not UTF-8: {place}\nhelp: save it as UTF-8; in Excel, as \"CSV UTF-8\""))
+    crate::cli::input::into_text(bytes).map_err(not_utf8)
+}
+
+fn not_utf8(place: String) -> String {
+    format!("it is not UTF-8: {place}\nhelp: save it as UTF-8; in Excel, as \"CSV UTF-8\"")
 }

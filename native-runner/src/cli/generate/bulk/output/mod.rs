@@ -18,6 +18,7 @@ use super::provenance::{self, Job, Provenance};
 use super::record::{self, Record};
 use super::resume::Destination;
 use crate::cli::Failure;
+use crate::cli::input::{into_utf8, transcode};
 use crate::whole_file;
 use file::LockedFile;
 use json_lines::JsonLines;
@@ -173,12 +174,14 @@ fn not_a_result(line: usize) -> String {
 }
 
 fn load(format: &mut dyn Format, bytes: Vec<u8>, is_aside: bool) -> Result<Vec<Saved>, String> {
-    let mut bytes = railmask_encoding::transcode(bytes)?;
+    let mut bytes = transcode(bytes)?;
     // A kill can come in the middle of a character.
     if let Some(error) = str::from_utf8(&bytes).err().filter(|error| error.error_len().is_none()) {
         bytes.truncate(error.valid_up_to());
     }
-    let saved = format.parse(&super::decode(bytes)?)?.into_iter().filter_map(|record| {
+    // A model's output may hold a zero byte, which an input file may not.
+    let text = into_utf8(bytes).map_err(super::not_utf8)?;
+    let saved = format.parse(&text)?.into_iter().filter_map(|record| {
         let provenance = provenance_text(&record).and_then(|text| Provenance::parse(&text));
         let is_error = provenance.is_none() && (record.contains_key(provenance::FIELD) || record.contains_key("error"));
         (!is_error).then_some(Saved { record, provenance, is_aside })

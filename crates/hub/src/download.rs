@@ -9,15 +9,23 @@ use indicatif::ProgressBar;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use super::cache::{RepoCache, create_parent};
-use super::client::{Client, RemoteFile};
-use super::{HubError, progress};
+use crate::cache::{RepoCache, create_parent};
+use crate::client::{Client, RemoteFile};
+use crate::progress::byte_progress;
 use crate::whole_file::incomplete;
+use crate::{HubError, Settings};
 
 /// How many connections in a row may fail without bringing a new byte.
-const MAX_FRUITLESS_TRIES: u32 = 3;
+const MAX_FAILURES: u32 = 3;
 
-pub(super) fn download(client: &Client, cache: &RepoCache, commit: &str, file: &RemoteFile) -> Result<(), HubError> {
+/// Puts `file` into the commit's snapshot, and fetches only the bytes that the cache lacks.
+pub(crate) fn download(
+    client: &Client,
+    cache: &RepoCache,
+    commit: &str,
+    file: &RemoteFile,
+    settings: &Settings,
+) -> Result<(), HubError> {
     let is_whole = |path: &Path| fs::metadata(path).is_ok_and(|found| found.len() == file.size);
     let _lock = cache.lock(&file.hash)?;
     if is_whole(&cache.snapshot(commit).join(&file.path)) {
@@ -29,7 +37,7 @@ pub(super) fn download(client: &Client, cache: &RepoCache, commit: &str, file: &
         let disk = HubError::disk(&path);
         create_parent(&path).map_err(&disk)?;
         let output = File::options().create(true).truncate(false).read(true).write(true).open(&path).map_err(&disk)?;
-        let bar = progress(format!("downloading {}", file.path), file.size);
+        let bar = byte_progress(format!("downloading {}", file.path), file.size, settings);
         let mut transfer = Transfer { client, commit, file, path: &path, output, bar };
         transfer.complete()?;
         if transfer.hash().map_err(&disk)? != file.hash {
@@ -44,6 +52,7 @@ pub(super) fn download(client: &Client, cache: &RepoCache, commit: &str, file: &
     cache.link(&file.hash, commit, &file.path)
 }
 
+/// A download into the `.incomplete` file at `path`.
 struct Transfer<'a> {
     client: &'a Client,
     commit: &'a str,
@@ -58,21 +67,21 @@ impl Transfer<'_> {
         Ok(self.output.metadata().map_err(HubError::disk(self.path))?.len())
     }
 
-    /// Reconnects for as long as that gets further.
+    /// Fetches the rest of the file, and reconnects for as long as connections bring new bytes.
     fn complete(&mut self) -> Result<(), HubError> {
-        let (mut furthest, mut fruitless) = (self.len()?, 0);
+        let (mut furthest, mut failures) = (self.len()?, 0);
         while self.len()? < self.file.size {
             let error = match self.receive() {
                 Ok(()) => break,
                 Err(error @ (HubError::Interrupted { .. } | HubError::Unreachable { .. })) => error,
                 Err(error) => return Err(error),
             };
-            fruitless = if self.len()? > furthest { 0 } else { fruitless + 1 };
+            failures = if self.len()? > furthest { 0 } else { failures + 1 };
             furthest = furthest.max(self.len()?);
-            if fruitless == MAX_FRUITLESS_TRIES {
+            if failures == MAX_FAILURES {
                 return Err(error);
             }
-            std::thread::sleep(Duration::from_millis(250) * fruitless * fruitless);
+            std::thread::sleep(Duration::from_millis(250) * failures * failures);
         }
         Ok(())
     }

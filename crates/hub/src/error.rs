@@ -12,15 +12,18 @@ pub enum HubError {
     BadName { name: String },
     #[error("{} is not a usable model: {reason}", path.display())]
     BadFile { path: PathBuf, reason: String },
-    #[error("{repo} is not in the cache, and HF_HUB_OFFLINE forbids downloading it")]
-    Offline { repo: String },
+    #[error("{repo} is not in the cache, and {variable} forbids downloading it")]
+    Offline { repo: String, variable: &'static str },
     #[error("cannot reach {endpoint}: {reason}\nhelp: check the network and HF_ENDPOINT, or name a local GGUF file")]
     Unreachable { endpoint: String, reason: String },
     #[error(
         "{repo} does not exist, or is private or gated (HTTP {status})\n\
-         help: check the name; for a gated model, accept its terms on its page and set HF_TOKEN"
+         help: check the name; for a gated model, accept its terms on its page and {}",
+        if *token_disabled { "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which withholds your token" } else { "set HF_TOKEN" }
     )]
-    Denied { repo: String, status: u16 },
+    Denied { repo: String, status: u16, token_disabled: bool },
+    #[error("the token in {place} has a character that no token has\nhelp: copy it again, or run `hf auth login`")]
+    BadToken { place: String },
     #[error("{endpoint} gave an unusable answer for {repo}: {reason}")]
     BadAnswer { endpoint: String, repo: String, reason: String },
     #[error("{repo} {reason}")]
@@ -43,7 +46,7 @@ impl HubError {
         matches!(self, Self::BadName { .. })
     }
 
-    pub(super) fn disk(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn disk(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Disk { path: path.to_owned(), source }
     }
 }

@@ -1,4 +1,4 @@
-//! `tokenizer.json` and its companions, as GGUF metadata.
+//! `tokenizer.json` and the settings beside it, as GGUF metadata.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::read_json;
-use crate::hub::gguf::{Metadata, TokenType};
+use crate::gguf::{Metadata, TokenType};
 
 /// llama.cpp does not read how a tokenizer splits words; it has a list, by name. These are the splits by one regex.
 const SPLITS: [(&str, &str); 2] = [
@@ -52,7 +52,7 @@ enum Merge {
 }
 
 impl Merge {
-    fn with(&self, separator: &str) -> String {
+    fn joined(&self, separator: &str) -> String {
         match self {
             Self::Joined(pair) => pair.replacen(' ', separator, 1),
             Self::Pair(left, right) => format!("{left}{separator}{right}"),
@@ -68,7 +68,8 @@ struct AddedToken {
     special: bool,
 }
 
-pub(super) fn describe(folder: &Path, config: &Config, metadata: &mut Metadata) -> Result<(), String> {
+/// Adds the tokens, the special tokens and the chat template that `folder` holds to `metadata`.
+pub(super) fn add_metadata(folder: &Path, config: &Config, metadata: &mut Metadata) -> Result<(), String> {
     let tokenizer: Tokenizer = read_json(folder, "tokenizer.json")?;
     let settings: Value = read_json(folder, "tokenizer_config.json")?;
     let generation: Value = read_json(folder, "generation_config.json")?;
@@ -81,8 +82,8 @@ pub(super) fn describe(folder: &Path, config: &Config, metadata: &mut Metadata) 
         metadata.set("tokenizer.ggml.model", "llama").set("tokenizer.ggml.add_space_prefix", adds_space);
         metadata.set("tokenizer.ggml.scores", tokenizer.scores(&tokens));
     } else {
-        metadata.set("tokenizer.ggml.model", "gpt2").set("tokenizer.ggml.pre", tokenizer.split_name()?);
-        metadata.set("tokenizer.ggml.merges", tokenizer.model.merges.iter().map(|m| m.with(" ")).collect::<Vec<_>>());
+        metadata.set("tokenizer.ggml.model", "gpt2").set("tokenizer.ggml.pre", tokenizer.pre_tokenizer_name()?);
+        metadata.set("tokenizer.ggml.merges", tokenizer.model.merges.iter().map(|m| m.joined(" ")).collect::<Vec<_>>());
     }
 
     let named = |role: &str| {
@@ -143,11 +144,12 @@ impl Tokenizer {
     /// SentencePiece joins the pair whose result scores highest, so an early merge is a high score.
     fn scores(&self, tokens: &[String]) -> Vec<f32> {
         let merges = &self.model.merges;
-        let ranks: HashMap<String, usize> = merges.iter().enumerate().rev().map(|(i, m)| (m.with(""), i)).collect();
+        let ranks: HashMap<String, usize> = merges.iter().enumerate().rev().map(|(i, m)| (m.joined(""), i)).collect();
         tokens.iter().map(|token| -(ranks.get(token).copied().unwrap_or(merges.len()) as f32)).collect()
     }
 
-    fn split_name(&self) -> Result<&'static str, String> {
+    /// llama.cpp's name for the way in which this tokenizer splits words.
+    fn pre_tokenizer_name(&self) -> Result<&'static str, String> {
         let is_bytes = |step: &Value, splits: bool| {
             step["type"] == "ByteLevel" && step["add_prefix_space"] != true && (step["use_regex"] != false) == splits
         };

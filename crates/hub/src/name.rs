@@ -1,17 +1,17 @@
-//! What the user typed after `-m`.
+//! Parses a model's name: a path, `owner/repo[:quant or file]`, or an address pasted from huggingface.co.
 
 use std::path::{Path, PathBuf};
 
-use super::HubError;
+use crate::HubError;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum ModelName {
+pub(crate) enum ModelName {
     Path(PathBuf),
     Repo(RepoName),
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct RepoName {
+pub(crate) struct RepoName {
     /// `owner/repo`.
     pub repo: String,
     /// A quant such as `Q4_K_M`, or a file of the repository.
@@ -36,11 +36,15 @@ impl ModelName {
         // `models/x.gguf` is a mistyped path, though `owner/x-GGUF` and `owner/x.gguf:Q4_0` are repositories.
         let is_file = selector.is_none() && repo.ends_with(".gguf");
         match repo.trim_end_matches('/').splitn(5, '/').collect::<Vec<_>>()[..] {
-            [owner, name] if is_word(owner) && is_word(name) && !is_file => found(format!("{owner}/{name}"), selector),
-            [owner, name, "tree", "main"] if pasted.is_some() && is_word(owner) && is_word(name) => {
+            [owner, name] if is_name_part(owner) && is_name_part(name) && !is_file => {
                 found(format!("{owner}/{name}"), selector)
             }
-            [owner, name, "blob" | "resolve", "main", file] if pasted.is_some() && is_word(owner) && is_word(name) => {
+            [owner, name, "tree", "main"] if pasted.is_some() && is_name_part(owner) && is_name_part(name) => {
+                found(format!("{owner}/{name}"), selector)
+            }
+            [owner, name, "blob" | "resolve", "main", file]
+                if pasted.is_some() && is_name_part(owner) && is_name_part(name) =>
+            {
                 found(format!("{owner}/{name}"), file.split('?').next())
             }
             _ if pasted.is_none() && (is_file || model.contains(['/', '\\'])) && !model.contains("://") => {
@@ -52,7 +56,7 @@ impl ModelName {
 }
 
 /// Whether this can be half of a repository's name. Such a word is safe in a URL and as a folder's name.
-fn is_word(word: &str) -> bool {
+fn is_name_part(word: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
     !word.is_empty() && word.chars().all(allowed) && !word.starts_with('.') && !word.contains("--")
 }

@@ -11,12 +11,13 @@ const Q8_0_BLOCK: usize = 32;
 
 /// The metadata of a file, already encoded.
 #[derive(Clone, Default)]
-pub(crate) struct Metadata {
+pub struct Metadata {
     count: u64,
     bytes: Vec<u8>,
 }
 
 impl Metadata {
+    /// Appends an entry. A key must be set only once.
     pub fn set<T: Value>(&mut self, key: &str, value: T) -> &mut Self {
         self.count += 1;
         key.encode(&mut self.bytes);
@@ -27,7 +28,7 @@ impl Metadata {
 }
 
 /// What metadata can hold.
-pub(crate) trait Value {
+pub trait Value {
     /// The format's number for this type.
     const TYPE: u32;
     fn encode(&self, out: &mut Vec<u8>);
@@ -78,7 +79,7 @@ impl<T: Value> Value for Vec<T> {
 
 /// A token's role, as `tokenizer.ggml.token_type` numbers it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum TokenType {
+pub enum TokenType {
     Normal = 1,
     Unknown = 2,
     Control = 3,
@@ -96,7 +97,7 @@ impl Value for TokenType {
 
 /// How a tensor's numbers are stored, as ggml numbers it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Storage {
+pub enum Storage {
     F32 = 0,
     F16 = 1,
     /// Blocks of 32 numbers: an `f16` scale, then 32 signed bytes.
@@ -139,7 +140,8 @@ impl Storage {
     }
 }
 
-pub(crate) struct Tensor {
+/// An entry in the table of tensors.
+pub struct Tensor {
     pub name: String,
     /// Outermost dimension first, as in PyTorch. The file has them the other way round.
     pub shape: Vec<usize>,
@@ -147,13 +149,14 @@ pub(crate) struct Tensor {
 }
 
 impl Tensor {
+    /// How many numbers the tensor holds.
     pub fn numbers(&self) -> usize {
         self.shape.iter().product()
     }
 }
 
 /// Writes a whole file. `numbers` is called with the index of each tensor in turn.
-pub(crate) fn write(
+pub fn write(
     out: &mut impl Write,
     metadata: &Metadata,
     tensors: &[Tensor],

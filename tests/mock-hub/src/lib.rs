@@ -1,22 +1,21 @@
 //! The part of the Hugging Face Hub that `pull` uses, on loopback, with faults on demand.
 
+pub mod llama;
+
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::json;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use crate::support::{BINARY, Folder, Run};
-
 /// Files in one page of a listing.
 const PAGE: usize = 3;
 
 #[derive(Default)]
 pub struct State {
-    /// The files of the one repository, `owner/repo`.
+    /// The files of the one repository, `owner/repo`, to which `owner/renamed` redirects.
     pub files: Vec<(String, Vec<u8>)>,
     pub revision: u8,
     pub token: Option<&'static str>,
@@ -28,6 +27,8 @@ pub struct State {
     pub corrupts: bool,
     /// Every connection is closed unanswered.
     pub down: bool,
+    /// Every request is redirected to this endpoint, as by a mirror.
+    pub moved_to: Option<String>,
     pub requests: Vec<Request>,
 }
 
@@ -69,15 +70,16 @@ impl MockHub {
         self.state().requests.iter().filter(|request| request.path.starts_with("/storage/")).map(|r| r.from).collect()
     }
 
-    pub fn command(&self, folder: &Folder, program: &str) -> Command {
-        let mut command = folder.command(program);
-        command.env_remove("HF_HUB_OFFLINE").env("HF_ENDPOINT", format!("http://127.0.0.1:{}/", self.port));
-        command
+    /// The value for `HF_ENDPOINT`.
+    pub fn endpoint(&self) -> String {
+        format!("http://127.0.0.1:{}/", self.port)
     }
+}
 
-    pub fn pull(&self, folder: &Folder, model: &str) -> Run {
-        Run::of(self.command(folder, BINARY).args(["pull", model]))
-    }
+/// 100,000 bytes that differ for each seed, to stand in for a model.
+pub fn contents(seed: u64) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..100_000).map(|_| random.u8(..)).collect()
 }
 
 fn read_request(stream: &TcpStream) -> Request {
@@ -113,6 +115,12 @@ impl State {
         let tree = format!("/api/models/owner/repo/tree/{commit}?recursive=true");
         if self.down {
             Vec::new()
+        } else if let Some(endpoint) = &self.moved_to {
+            response(307, &format!("location: {}{path}\r\n", endpoint.trim_end_matches('/')), b"")
+        } else if let Some(rest) = path.strip_prefix("/api/models/owner/renamed/") {
+            response(307, &format!("location: /api/models/owner/repo/{rest}\r\n"), b"")
+        } else if let Some(rest) = path.strip_prefix("/owner/renamed/") {
+            response(307, &format!("location: /owner/repo/{rest}\r\n"), b"")
         } else if let Some(name) = path.strip_prefix("/storage/") {
             self.download(name, request.from)
         } else if self.token.is_some() && self.token != request.token.as_deref() {

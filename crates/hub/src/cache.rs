@@ -5,41 +5,35 @@
 //!   blobs/HASH                 the contents of a file
 //!   snapshots/COMMIT/PATH      a link to its blob
 //!   refs/main                  the newest commit that was fetched
-//!   railmask/COMMIT/           ours: the repository's list of files, and a converted model
+//!   railmask/COMMIT/           not standard: the repository's list of files, and a converted model
 //! ```
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::HubError;
+use crate::plan::Listing;
+use crate::progress::log;
+use crate::{HubError, Settings};
 
-/// A variable's value, unless it is unset or empty.
-pub(super) fn variable(name: &str) -> Option<std::ffi::OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
-/// Where the Hugging Face tools keep their cache and the user's token.
-pub(super) fn home() -> Option<PathBuf> {
-    variable("HF_HOME").map(PathBuf::from).or_else(|| {
-        let cache = variable("XDG_CACHE_HOME").map(PathBuf::from);
-        Some(cache.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("huggingface"))
-    })
-}
-
-pub(super) struct RepoCache {
+pub(crate) struct RepoCache {
     folder: PathBuf,
     locks: PathBuf,
     model_name: String,
+    symlinks: bool,
 }
 
 impl RepoCache {
-    pub fn new(repo: &str) -> Result<Self, HubError> {
-        let root = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")));
-        let root = root.ok_or(HubError::NoCache)?;
+    pub fn new(repo: &str, settings: &Settings) -> Result<Self, HubError> {
+        let root = settings.cache.as_ref().ok_or(HubError::NoCache)?;
         let name = format!("models--{}", repo.replace('/', "--"));
         let model_name = repo.rsplit('/').next().unwrap_or(repo).to_owned();
-        Ok(Self { folder: root.join(&name), locks: root.join(".locks").join(name), model_name })
+        Ok(Self {
+            folder: root.join(&name),
+            locks: root.join(".locks").join(name),
+            model_name,
+            symlinks: settings.symlinks,
+        })
     }
 
     pub fn blob(&self, hash: &str) -> PathBuf {
@@ -50,11 +44,13 @@ impl RepoCache {
         self.folder.join("snapshots").join(commit)
     }
 
+    /// Where the GGUF file that is converted from this commit belongs.
     pub fn converted(&self, commit: &str) -> PathBuf {
-        self.ours(commit).join(format!("{}-Q8_0.gguf", self.model_name))
+        self.own_folder(commit).join(format!("{}-Q8_0.gguf", self.model_name))
     }
 
-    fn ours(&self, commit: &str) -> PathBuf {
+    /// The folder for what only Railmask keeps of a commit.
+    fn own_folder(&self, commit: &str) -> PathBuf {
         self.folder.join("railmask").join(commit)
     }
 
@@ -73,18 +69,20 @@ impl RepoCache {
         write_whole(&self.folder.join("refs/main"), |file| file.write_all(commit.as_bytes()))
     }
 
-    /// The repository's files, so that a name means the same one with and without a network. Of a commit that another
-    /// tool fetched, only the cached files are known.
-    pub fn listing(&self, commit: &str) -> Vec<String> {
-        match fs::read_to_string(self.ours(commit).join("files.txt")) {
-            Ok(saved) => saved.lines().map(str::to_owned).collect(),
-            Err(_) => files_under(&self.snapshot(commit)),
-        }
+    /// The repository's files, which are saved so that a name means the same one with and without a network. Of a
+    /// commit that another tool fetched, only the cached files are known.
+    pub fn listing(&self, commit: &str) -> Listing {
+        let read = |name: &str| fs::read_to_string(self.own_folder(commit).join(name)).ok();
+        read("files.json").and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_else(|| {
+            // Version 0.1 saved the paths alone.
+            let saved = read("files.txt").map(|text| text.lines().map(str::to_owned).collect());
+            saved.unwrap_or_else(|| files_under(&self.snapshot(commit))).into_iter().map(|path| (path, None)).collect()
+        })
     }
 
-    pub fn save_listing(&self, commit: &str, files: &[String]) -> Result<(), HubError> {
+    pub fn save_listing(&self, commit: &str, listing: &Listing) -> Result<(), HubError> {
         let _lock = self.lock("refs")?;
-        write_whole(&self.ours(commit).join("files.txt"), |file| file.write_all(files.join("\n").as_bytes()))
+        write_whole(&self.own_folder(commit).join("files.json"), |file| Ok(serde_json::to_writer(file, listing)?))
     }
 
     /// Keeps other processes from working on `subject` until the file is dropped. A process that dies lets go.
@@ -96,7 +94,7 @@ impl RepoCache {
             match file.try_lock() {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => {
-                    crate::log(format_args!("waiting for another download of {}", self.model_name));
+                    log(format_args!("waiting for another download of {}", self.model_name));
                     file.lock()?;
                 }
                 Err(TryLockError::Error(error)) => return Err(error),
@@ -114,11 +112,13 @@ impl RepoCache {
             if path.symlink_metadata().is_ok() {
                 fs::remove_file(&path)?;
             }
-            #[cfg(unix)]
-            {
-                let target = format!("{}blobs/{hash}", "../".repeat(2 + file.matches('/').count()));
-                if std::os::unix::fs::symlink(target, &path).is_ok() {
-                    return Ok(());
+            if self.symlinks {
+                #[cfg(unix)]
+                {
+                    let target = format!("{}blobs/{hash}", "../".repeat(2 + file.matches('/').count()));
+                    if std::os::unix::fs::symlink(target, &path).is_ok() {
+                        return Ok(());
+                    }
                 }
             }
             // Some file systems have no links at all.
@@ -128,6 +128,7 @@ impl RepoCache {
     }
 }
 
+/// The files at any depth, as paths relative to `folder` with `/` between their parts.
 fn files_under(folder: &Path) -> Vec<String> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -141,12 +142,12 @@ fn files_under(folder: &Path) -> Vec<String> {
     files
 }
 
-pub(super) fn create_parent(path: &Path) -> io::Result<()> {
+pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
 /// Writes `path` whole or not at all. The caller holds a lock that covers it.
-pub(super) fn write_whole(
+pub(crate) fn write_whole(
     path: &Path,
     contents: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
 ) -> Result<(), HubError> {

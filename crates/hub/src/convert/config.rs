@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::read_json;
-use crate::hub::gguf::Metadata;
+use crate::gguf::Metadata;
 
 #[derive(Deserialize)]
 pub(super) struct Config {
@@ -51,7 +51,7 @@ impl Rope {
 }
 
 /// A tensor that the configuration calls for.
-pub(super) struct Wanted {
+pub(super) struct ExpectedTensor {
     /// Its name in the safetensors.
     pub source: String,
     /// Its name in the GGUF.
@@ -105,7 +105,8 @@ impl Config {
         self.rope_theta.or(self.rope().and_then(|rope| rope.rope_theta)).unwrap_or(10_000.0)
     }
 
-    pub fn describe(&self, metadata: &mut Metadata) {
+    /// Adds the model's sizes and its rotary settings to `metadata`.
+    pub fn add_metadata(&self, metadata: &mut Metadata) {
         metadata
             .set("llama.vocab_size", self.vocab_size)
             .set("llama.context_length", self.max_position_embeddings)
@@ -139,8 +140,8 @@ impl Config {
         (0..self.head_size() / 2).map(factor).collect()
     }
 
-    pub fn tensors(&self) -> Vec<Wanted> {
-        let [vocab, hidden, wide, heads, kv_heads, head] = [
+    pub fn tensors(&self) -> Vec<ExpectedTensor> {
+        let [vocab, hidden, feed_forward, heads, kv_heads, head] = [
             self.vocab_size,
             self.hidden_size,
             self.intermediate_size,
@@ -154,7 +155,7 @@ impl Config {
             for (part, shape) in [("weight", shape), ("bias", &shape[..1])] {
                 let optional = part == "bias" || (name == "output" && self.tie_word_embeddings);
                 let (source, name) = (format!("{source}.{part}"), format!("{name}.{part}"));
-                tensors.push(Wanted { source, name, shape: shape.to_vec(), optional, rotary_heads });
+                tensors.push(ExpectedTensor { source, name, shape: shape.to_vec(), optional, rotary_heads });
             }
         };
         add("model.embed_tokens", "token_embd", &[vocab, hidden], None);
@@ -166,9 +167,9 @@ impl Config {
                 ("self_attn.v_proj", "attn_v", &[kv_heads * head, hidden], None),
                 ("self_attn.o_proj", "attn_output", &[hidden, heads * head], None),
                 ("post_attention_layernorm", "ffn_norm", &[hidden], None),
-                ("mlp.gate_proj", "ffn_gate", &[wide, hidden], None),
-                ("mlp.up_proj", "ffn_up", &[wide, hidden], None),
-                ("mlp.down_proj", "ffn_down", &[hidden, wide], None),
+                ("mlp.gate_proj", "ffn_gate", &[feed_forward, hidden], None),
+                ("mlp.up_proj", "ffn_up", &[feed_forward, hidden], None),
+                ("mlp.down_proj", "ffn_down", &[hidden, feed_forward], None),
             ] {
                 add(&format!("model.layers.{layer}.{source}"), &format!("blk.{layer}.{name}"), shape, rotary_heads);
             }

@@ -6,26 +6,29 @@ use std::path::{Path, PathBuf};
 
 use railmask_engine::Vocabulary;
 
-use super::HubError;
+use crate::HubError;
+use crate::gguf_name::{part_file, stem_and_part_count};
 
 const MAX_HEADER_BYTES: usize = 256 << 20;
 
-pub(super) fn check(path: PathBuf) -> Result<PathBuf, HubError> {
-    match fault(&path) {
+/// Gives `path` back if it looks like a whole GGUF file.
+pub(crate) fn check(path: PathBuf) -> Result<PathBuf, HubError> {
+    match diagnose(&path) {
         Ok(None) => Ok(path),
         Ok(Some(reason)) => Err(HubError::BadFile { path, reason }),
         Err(error) => Err(HubError::BadFile { path, reason: error.to_string() }),
     }
 }
 
-fn fault(path: &Path) -> io::Result<Option<String>> {
+/// Why the file cannot be a model, or `None` if it can.
+fn diagnose(path: &Path) -> io::Result<Option<String>> {
     if path.is_dir() {
         return Ok(Some("it is a folder\nhelp: name the GGUF file in it".into()));
     }
     let mut start = Vec::new();
     File::open(path)?.take(64).read_to_end(&mut start)?;
     let reason = match start.trim_ascii_start() {
-        _ if start.starts_with(b"GGUF") => return cut_short(path),
+        _ if start.starts_with(b"GGUF") => return diagnose_truncation(path),
         [] => "it is empty",
         text if text.starts_with(b"version https://git-lfs") => {
             "it is a Git LFS pointer, not the model itself\nhelp: run `git lfs pull`, or `railmask pull owner/repo`"
@@ -55,23 +58,24 @@ pub fn read_header(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// The files of a model: all its parts, if it is split.
-pub(crate) fn model_files(path: &Path) -> Vec<PathBuf> {
-    match path.to_str().map(super::plan::split) {
-        Some((model, Some(count))) => (1..=count).map(|part| super::plan::part(model, part, count).into()).collect(),
+pub fn model_files(path: &Path) -> Vec<PathBuf> {
+    match path.to_str().map(stem_and_part_count) {
+        Some((stem, Some(count))) => (1..=count).map(|part| part_file(stem, part, count).into()).collect(),
         _ => vec![path.to_owned()],
     }
 }
 
 /// The size of a model on disk, all its parts together.
-pub(crate) fn model_bytes(path: &Path) -> u64 {
+pub fn model_bytes(path: &Path) -> u64 {
     model_files(path).iter().map(|path| path.metadata().map_or(0, |found| found.len())).sum()
 }
 
-fn cut_short(path: &Path) -> io::Result<Option<String>> {
+/// Says how the file is cut short, or gives `None` if it is as long as its header demands.
+fn diagnose_truncation(path: &Path) -> io::Result<Option<String>> {
     let (header, mut file) = (read_header(path)?, BufReader::new(File::open(path)?));
     let len = file.get_ref().metadata()?.len();
     let needed = match Vocabulary::gguf_header_len(&header) {
-        Ok(_) => file_len(&mut file, header.len() as u64),
+        Ok(_) => min_file_len(&mut file, header.len() as u64),
         Err(error) if error.needs_bytes().is_some() => Err(io::ErrorKind::UnexpectedEof.into()),
         // Whatever else is odd about the header is for llama.cpp to judge.
         Err(_) => return Ok(None),
@@ -85,7 +89,7 @@ fn cut_short(path: &Path) -> io::Result<Option<String>> {
 }
 
 /// The least length that the file must have, by the table of tensors that starts at `table`.
-fn file_len(file: &mut BufReader<File>, table: u64) -> io::Result<u64> {
+fn min_file_len(file: &mut BufReader<File>, table: u64) -> io::Result<u64> {
     fn number<const BYTES: usize>(file: &mut impl Read) -> io::Result<u64> {
         let mut bytes = [0; 8];
         file.read_exact(&mut bytes[..BYTES]).map(|()| u64::from_le_bytes(bytes))

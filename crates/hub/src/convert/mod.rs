@@ -4,21 +4,22 @@
 //! does not understand: a wrongly converted model still loads, and writes nonsense.
 
 mod config;
-mod safetensors;
 mod tokenizer;
+mod weights;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::gguf::{self, Metadata, Storage, Tensor};
-use super::progress;
+use crate::Settings;
+use crate::gguf::{self, Metadata, Storage, Tensor};
+use crate::progress::byte_progress;
 use config::Config;
-use safetensors::Weights;
+use weights::Weights;
 
-/// A model whose settings have been read and accepted.
-pub(super) struct Conversion {
+/// A model whose configuration and tokenizer have been read and accepted.
+pub(crate) struct Conversion {
     config: Config,
     metadata: Metadata,
 }
@@ -31,13 +32,13 @@ impl Conversion {
         metadata.set("general.architecture", "llama").set("general.name", repo);
         // 7 is llama.cpp's "mostly Q8_0".
         metadata.set("general.file_type", 7u32).set("general.quantization_version", 2u32);
-        config.describe(&mut metadata);
-        tokenizer::describe(folder, &config, &mut metadata)?;
+        config.add_metadata(&mut metadata);
+        tokenizer::add_metadata(folder, &config, &mut metadata)?;
         Ok(Self { config, metadata })
     }
 
-    /// Weights that do not fit the configuration give an error of the kind `InvalidData`.
-    pub fn write(&self, files: &[PathBuf], out: &mut impl Write) -> io::Result<()> {
+    /// Writes the GGUF file. Weights that do not fit the configuration give an error of the kind `InvalidData`.
+    pub fn write(&self, files: &[PathBuf], out: &mut impl Write, settings: &Settings) -> io::Result<()> {
         let mut weights = Weights::open(files)?;
         let mut wanted = self.config.tensors();
         wanted.retain(|tensor| !tensor.optional || weights.shape(&tensor.source).is_some());
@@ -65,10 +66,10 @@ impl Conversion {
         if !rope_factors.is_empty() {
             tensors.push(tensor("rope_freqs.weight", vec![rope_factors.len()]));
         }
-        let bar = progress("converting to Q8_0".into(), weights.bytes());
+        let bar = byte_progress("converting to Q8_0".into(), weights.bytes(), settings);
         gguf::write(out, &self.metadata, &tensors, |index| {
             let Some(tensor) = wanted.get(index) else { return Ok(rope_factors.clone()) };
-            let numbers = weights.read(&tensor.source, |bytes| bar.inc(bytes))?;
+            let numbers = weights.read(&tensor.source, &bar)?;
             if numbers.iter().any(|number| !number.is_finite()) {
                 return Err(invalid(format!("the tensor {} holds NaN or infinity", tensor.source)));
             }

@@ -166,7 +166,7 @@ fn a_link_stays_a_link_a_private_file_private_and_a_pipe_gets_each_line_once() {
 
 #[test]
 fn other_fields_and_the_value_keep_their_digits_and_their_order() {
-    let data = r#""z":18446744073709551617,"a":{"y":1.50,"x":null},"step":false,"temperature_c":39"#;
+    let data = r#""z":18446744073709551617,"a":{"y":1.50,"x":null},"step":false,"options":["a"],"temperature_c":39"#;
     let desk = desk(Nan::Never, [format!(r#"{{"prompt":"a",{data},"text":"mine","value":1,"seed":1}}"#)]);
     let properties = r#""z": {"const": 18446744073709551617}, "a": {"const": "b"}"#;
     desk.write(
@@ -200,7 +200,7 @@ fn a_setting_on_a_line_is_honoured_or_fails_the_line() {
         (json!({"logprobs": 21}), "at most 20"),
         (json!({"temprature": 0}), "did you mean temperature?"),
         (json!({"maxTokens": 9}), "did you mean max_tokens?"),
-        (json!({"max_new_tokens": 9}), "max_new_tokens"),
+        (json!({"system_prompt": "a"}), "did you mean system?"),
         (json!({"guided_jsno": {}}), "guided_jsno is not supported"),
     ];
     let honoured = [

@@ -13,8 +13,10 @@ use crate::openai::{self, BadField, Fields, MAX_TOP_LOGPROBS, Route};
 use crate::runner::{Course, Event, Runner};
 
 /// The request fields whose misspellings are looked for. Those that are everyday words, such as `budget`, are left out.
-const SETTINGS: [&str; 28] = [
+const SETTINGS: [&str; 32] = [
+    "add_special_tokens",
     "chat_template_kwargs",
+    "enable_thinking",
     "extra_keys",
     "forced_tokens",
     "frequency_penalty",
@@ -24,12 +26,14 @@ const SETTINGS: [&str; 28] = [
     "logit_bias",
     "logprobs",
     "max_completion_tokens",
+    "max_new_tokens",
     "max_tokens",
     "min_p",
     "min_tokens",
     "n_predict",
     "presence_penalty",
     "reasoning_effort",
+    "repeat_last_n",
     "repeat_penalty",
     "repetition_penalty",
     "response_format",
@@ -45,15 +49,10 @@ const SETTINGS: [&str; 28] = [
 ];
 
 /// What other tools call a setting, and its name here.
-const SYNONYMS: [(&str, &str); 7] = [
-    ("enable_thinking", "think"),
-    ("max_new_tokens", "max_tokens"),
-    ("max_output_tokens", "max_tokens"),
-    ("num_predict", "max_tokens"),
-    ("stop_sequences", "stop"),
-    ("stop_strings", "stop"),
-    ("system_prompt", "system"),
-];
+const SYNONYMS: [(&str, &str); 3] = [("stop_sequences", "stop"), ("stop_strings", "stop"), ("system_prompt", "system")];
+
+/// Names that some servers have for a setting, and many data sets for a column. As a text or a list they are data.
+const COMMON_COLUMNS: [&str; 4] = ["documents", "options", "reasoning", "thinking"];
 
 /// The setting that a field of this name was meant to be. `temperature_c` is a name of its own, and no slip.
 pub(super) fn setting_like(name: &str) -> Option<&'static str> {
@@ -85,7 +84,9 @@ pub(super) struct Task {
 
 impl Task {
     pub fn read(row: &Record, defaults: &Defaults) -> Result<Self, BadField> {
+        let is_column = |name: &str, value: &str| COMMON_COLUMNS.contains(&name) && value.starts_with(['"', '[']);
         let mut body = row.clone();
+        body.retain(|name, value| !is_column(name, value));
         // As a conversation, a prompt can have tools and the template's variables too.
         if let Some(text) = row.get("prompt").filter(|text| text.starts_with('"') && !defaults.raw) {
             body.insert("messages".into(), format!(r#"[{{"role": "user", "content": {text}}}]"#));
@@ -107,11 +108,13 @@ impl Task {
         let steered_as_stop = fields.take("steered_as_stop")?.unwrap_or(false);
         let request = openai::request(&mut fields, prompt, &defaults.request)?;
 
-        let is_data = |(name, value): &(&String, &String)| *value == "null" || fields.text(name).is_some();
+        let is_data = |(name, value): &(&String, &String)| {
+            *value == "null" || is_column(name, value) || fields.text(name).is_some()
+        };
         let data_fields: Vec<String> = row.iter().filter(is_data).map(|(name, _)| name.clone()).collect();
         for name in data_fields.iter().filter(|&name| row[name] != "null") {
             match setting_like(name) {
-                Some(setting) if setting == name => return Err(fields.bad(name, "does not go with this prompt")),
+                Some(setting) if setting == name => return Err(fields.bad(name, "is not supported on this line")),
                 Some(setting) if !row.contains_key(setting) => {
                     let advice = format!("is not a setting; did you mean {setting}? If it is data, rename it");
                     return Err(fields.bad(name, advice));

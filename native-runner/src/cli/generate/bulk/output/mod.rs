@@ -25,7 +25,7 @@ use json_lines::JsonLines;
 use sheet::Sheet;
 
 /// The fields that a result may have, beside `id`, `value` and its provenance.
-const RESULT_FIELDS: [&str; 12] = [
+const RESULT_FIELDS: [&str; 13] = [
     "text",
     "tokens",
     "finish_reason",
@@ -33,6 +33,7 @@ const RESULT_FIELDS: [&str; 12] = [
     "steered",
     "cut",
     "cut_by",
+    "cut_in_call",
     "warnings",
     "reasoning",
     "tool_calls",

@@ -125,7 +125,9 @@ impl Constraint {
     /// pass of its own, which takes about as long as compiling.
     pub fn warnings(&self) -> Vec<Diagnostic> {
         match self.written() {
-            Some(Written { source: Source::Schema(text), documents, .. }) => schema::warnings(text, documents),
+            Some(Written { source: Source::Schema(text), style, documents }) => {
+                schema::warnings(text, documents, style)
+            }
             Some(Written { source: Source::Grammar(source), style, documents }) => {
                 grammar::warnings(grammar::Input { source, style, documents })
             }

@@ -204,8 +204,9 @@ two_valued! {
     /// Whether keys that the schema does not mention may appear.
     ExtraKeys {
         /// Only declared keys, if the object has at least one in `properties` and says nothing of others.
+        /// Keywords that an older draft ignores, such as those beside `$ref`, count too.
         Auto = "auto",
-        /// Whatever the schema allows.
+        /// Whatever the schema allows, as its draft reads it.
         Allow = "allow"
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn warnings(grammar: &Grammar, input: Input<'_>) -> Vec<Diagnostic> {
     spans.sort_by_key(|span| span.start);
     spans.dedup();
     let of = |span: Span| {
-        let mut warnings = schema::warnings(&input.source[span.clone()], input.documents);
+        let mut warnings = schema::warnings(&input.source[span.clone()], input.documents, input.style);
         warnings.iter_mut().for_each(|warning| shift_all(warning, input.source, span.start));
         warnings
     };

@@ -1,11 +1,13 @@
 //! A compiled schema: for each place that a value can stand, its alternatives by type.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::array::ArrayShape;
 use super::object::ObjectShape;
+use super::syntax::Address;
 use crate::bits::{self, ByteSet};
 use crate::lexeme::band::{Band, BandState};
 use crate::lexeme::names::Names;
@@ -35,6 +37,8 @@ pub(crate) struct Program {
     pub plain: bool,
     /// Whether, in each array of unique items, the same goes for every item.
     pub has_only_uniform_unique_arrays: bool,
+    /// For explanations: the schemas in which keywords count that their draft overlooks.
+    pub enforced: BTreeSet<Address>,
 }
 
 impl Program {

@@ -11,6 +11,10 @@ use crate::lexeme::number::Numeral;
 /// A value's index in its tree. A container comes before its children.
 pub(crate) type ValueId = u32;
 
+/// A value of one of several documents, whatever the order in which they were read: the document's URI, and the value's
+/// index in that document.
+pub(crate) type Address = (Option<String>, ValueId);
+
 #[derive(Clone, Debug)]
 pub(crate) enum Content {
     Null,

@@ -87,7 +87,7 @@ impl Algebra<'_> {
 
     /// Whether some key is required in every branch, and each lists other strings for it. [`Self::settle`] would find
     /// that too, but pair by pair.
-    fn are_discriminated(&mut self, context: &[FormulaId], branches: &[FormulaId]) -> Result<bool> {
+    pub(super) fn are_discriminated(&mut self, context: &[FormulaId], branches: &[FormulaId]) -> Result<bool> {
         let context = self.facts(context)?;
         let facts =
             branches.iter().map(|&branch| self.facts(&self.formulas.conjuncts(branch))).collect::<Result<Vec<_>>>()?;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::array::ArrayDraft;
 use super::formula::{Demand, FormulaId, Sense};
-use super::keyword::UNDECIDED;
+use super::keyword::{SchemaId, UNDECIDED};
 use super::meaning::{Algebra, ConjunctionId};
 use super::scalars::Scalars;
 use super::{Fault, Result};
@@ -49,6 +49,7 @@ impl<'s, 'a> Builder<'s, 'a> {
             arrays,
             plain,
             has_only_uniform_unique_arrays: false,
+            enforced: Default::default(),
         };
         Self {
             algebra,
@@ -66,6 +67,13 @@ impl<'s, 'a> Builder<'s, 'a> {
             self.conjunctions.push(conjunction);
             self.conjunctions.len() as NodeId - 1
         })
+    }
+
+    /// The node for the values that satisfy all of the schemas.
+    pub fn node_of(&mut self, schemas: &[SchemaId]) -> Result<NodeId> {
+        let demands = schemas.iter().map(|&schema| self.algebra.demand(schema)).collect::<Result<Vec<_>>>()?;
+        let conjunction = self.algebra.and_all(Algebra::FREE, demands)?;
+        Ok(self.node(conjunction))
     }
 
     /// Builds every node that can be reached from those asked for.

@@ -1,7 +1,5 @@
 //! Names the keywords that make a schema unsatisfiable, by leaving out all that it can while it stays so.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashSet;
 
 use super::keyword::{Keyword, Rule};
@@ -16,15 +14,10 @@ use crate::{CompileError, CompileErrorKind, Diagnostic, Style, limits};
 const SHOWN: usize = 6;
 
 /// `algebra` has found that nothing satisfies its root, perhaps because a container `is_overlong`.
-pub(super) fn explain(
-    text: &str,
-    supplied: &BTreeMap<String, String>,
-    mut algebra: Algebra<'_>,
-    is_overlong: bool,
-) -> CompileError {
+pub(super) fn explain(mut algebra: Algebra<'_>, is_overlong: bool) -> CompileError {
     let is_impossible = |program: Program| program.costs[Program::ROOT as usize] == IMPOSSIBLE;
     let (Ok(culprits) | Err(culprits)) =
-        culprits(&mut algebra.schemas, text, supplied, limits::SCHEMA_WORK, algebra.stop, is_impossible);
+        culprits(&mut algebra.schemas, limits::SCHEMA_WORK, algebra.stop, is_impossible);
     report(&algebra.schemas, &culprits, is_overlong)
 }
 
@@ -32,18 +25,16 @@ pub(super) fn explain(
 /// out, the error holds those that are still suspected.
 pub(crate) fn culprits(
     schemas: &mut Schemas<'_>,
-    text: &str,
-    supplied: &BTreeMap<String, String>,
     mut allowance: usize,
     stop: Stop<'_>,
     fault: impl Fn(Program) -> bool,
 ) -> Result<Vec<Keyword>, Vec<Keyword>> {
-    // Only the constraint's own text is sure to get the same ids each time.
+    *schemas = schemas.fresh();
     let all = schemas.reachable();
     let mut suspects: Vec<&Keyword> = all
         .iter()
         .flat_map(|schema| schema.1.iter())
-        .filter(|keyword| schemas.documents.uri(keyword.at).is_none())
+        .filter(|keyword| schemas.resolver.is_users(&schemas.documents, keyword.at))
         .collect();
     suspects.sort_by_key(|keyword| keyword.at);
     suspects.dedup_by_key(|keyword| keyword.at);
@@ -51,12 +42,12 @@ pub(crate) fn culprits(
     let mut ignored = FxHashSet::default();
     let mut pending = vec![&suspects[..]];
     while let Some(group) = pending.pop_if(|_| allowance > 0 && !stop.is_set()) {
-        let Ok(mut schemas) = Schemas::new(text, supplied) else { break };
+        let mut schemas = schemas.fresh();
         schemas.ignored = ignored.iter().copied().chain(group.iter().map(|keyword| keyword.at)).collect();
         let mut trial = Algebra::new(schemas, &Style::exact());
         trial.stop = stop;
         let is_still_faulty = trial.program().is_ok_and(&fault);
-        allowance = allowance.saturating_sub(trial.formulas.work + text.len() / 8);
+        allowance = allowance.saturating_sub(trial.formulas.work + 2 * trial.schemas.documents.len());
         if is_still_faulty {
             ignored = trial.schemas.ignored;
         } else if group.len() > 1 {

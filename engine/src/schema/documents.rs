@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::json::syntax::{self, Content, Value, ValueId};
+use crate::json::syntax::{self, Address, Content, Value, ValueId};
 use crate::limits;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
 /// Objects with more members than this get an index.
 const SCANNED_MEMBERS: usize = 12;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Documents<'a> {
     /// Each text, with its URI unless it is the constraint's own, and its first value.
     texts: Vec<(&'a str, Option<String>, ValueId)>,
@@ -117,6 +117,15 @@ impl<'a> Documents<'a> {
     /// The URI under which the document that holds `value` was supplied.
     pub fn uri(&self, value: ValueId) -> Option<&str> {
         self.document(value).1.as_deref()
+    }
+
+    pub fn address(&self, value: ValueId) -> Address {
+        (self.uri(value).map(str::to_owned), value - self.root(value))
+    }
+
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.values.len()
     }
 
     /// The value as it is written.

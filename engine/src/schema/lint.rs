@@ -16,7 +16,8 @@ use super::{Result, suggest};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
 use crate::lexeme::{ecma, format};
-use crate::{Diagnostic, KeyOrder, Style, bits};
+use crate::limits::Stop;
+use crate::{Diagnostic, ExtraKeys, KeyOrder, Style, bits};
 
 /// More warnings than this help nobody.
 const MOST_WARNINGS: usize = 50;
@@ -30,15 +31,25 @@ type Reachable = [(SchemaId, Rc<[Keyword]>)];
 
 struct Lint<'a> {
     algebra: Algebra<'a>,
+    /// Whether the style enforces what it can of the keywords that a draft overlooks.
+    tries_overlooked: bool,
     found: Vec<(ValueId, String, String)>,
 }
 
-pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>) -> Vec<Diagnostic> {
+pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>, style: &Style) -> Vec<Diagnostic> {
     let Ok(mut schemas) = Schemas::new(text, supplied) else { return Vec::new() };
-    let reachable = schemas.reachable();
+    let mut reachable = schemas.reachable();
+    let tries_overlooked = style.extra_keys == ExtraKeys::Auto;
+    if tries_overlooked
+        && schemas.has_overlooked
+        && let Ok(machine) = super::compile(text, supplied, style, Stop::never())
+    {
+        schemas.enforce(Some(&machine.view().program.enforced));
+        reachable = schemas.reachable();
+    }
     // An order takes no value away, and it makes each shape name all of its declared keys.
     let style = Style { key_order: KeyOrder::Declared, ..Style::exact() };
-    let mut lint = Lint { algebra: Algebra::new(schemas, &style), found: Vec::new() };
+    let mut lint = Lint { algebra: Algebra::new(schemas, &style), tries_overlooked, found: Vec::new() };
     lint.whole(&reachable);
     for (schema, _) in &reachable {
         lint.spellings(lint.algebra.schemas.value(*schema));
@@ -89,11 +100,15 @@ impl<'a> Lint<'a> {
 
     /// Keywords and formats that have no effect.
     fn spellings(&mut self, schema: ValueId) {
-        let draft = self.algebra.schemas.draft(schema);
+        let (draft, is_enforced) = (self.algebra.schemas.draft(schema), self.algebra.schemas.enforces(schema));
         for at in self.documents().members(schema).to_vec() {
             let name = self.documents().key(at).clone();
             let lacks =
                 |other| self.documents().get(schema, other).is_none_or(|at| Sloppy::of(self.documents(), at).is_some());
+            let restricts = |other| {
+                let at = self.documents().get(schema, other).filter(|_| !lacks(other));
+                at.is_some_and(|at| !self.documents().is_true(at) && !self.algebra.schemas.is_overlooked(schema, at))
+            };
             let is_tuple = self
                 .documents()
                 .get(schema, "items")
@@ -110,14 +125,9 @@ impl<'a> Lint<'a> {
                         .unwrap_or_else(|| "if it is a property, put it inside \"properties\"".to_owned());
                     (format!("{name:?} is not a keyword, so it is not enforced"), help)
                 }
-                (Some(first), _) if first > draft => (
-                    format!("{name:?} is not a keyword of {}, so it is not enforced", draft.name()),
-                    format!("change \"$schema\" to {} or later", first.name()),
-                ),
-                _ if self.algebra.schemas.sole_reference(schema).is_some_and(|reference| reference != at) => (
-                    format!("in {}, {name:?} is ignored beside \"$ref\"", draft.name()),
-                    "put both in an \"allOf\"".to_owned(),
-                ),
+                (Some(first), _) if !is_enforced && self.algebra.schemas.is_overlooked(schema, at) => {
+                    self.not_enforced(&name, first, draft)
+                }
                 _ if let Some(sloppy) = Sloppy::of(self.documents(), at) => {
                     let (message, help) = sloppy.warning(&name);
                     (message, help.to_owned())
@@ -138,6 +148,21 @@ impl<'a> Lint<'a> {
                         None => continue,
                     }
                 }
+                (_, "prefixItems") if is_enforced && !is_tuple && restricts("items") => (
+                    format!("in {}, \"items\" applies to the items of \"prefixItems\" too", draft.name()),
+                    "change \"$schema\" to draft 2020-12".to_owned(),
+                ),
+                (_, "minContains")
+                    if is_enforced
+                        && self.documents().text(at) == "0"
+                        && draft <= Draft::Seven
+                        && restricts("contains") =>
+                {
+                    (
+                        format!("in {}, \"contains\" needs a match whatever \"minContains\" says", draft.name()),
+                        "change \"$schema\" to draft 2019-09 or later".to_owned(),
+                    )
+                }
                 (_, "then" | "else") if lacks("if") => needs(&name, "\"if\""),
                 (_, "minContains" | "maxContains") if lacks("contains") => needs(&name, "\"contains\""),
                 (_, "additionalItems") if !is_tuple && !self.documents().is_true(at) => {
@@ -147,6 +172,19 @@ impl<'a> Lint<'a> {
             };
             self.warn(at, message, help);
         }
+    }
+
+    /// The message and the help for a keyword of the draft `first` that the schema's `draft` overlooks.
+    fn not_enforced(&self, name: &str, first: Draft, draft: Draft) -> (String, String) {
+        let (message, help) = if first > draft {
+            let message = format!("{name:?} is not a keyword of {}, so it is not enforced", draft.name());
+            (message, format!("change \"$schema\" to {} or later", first.name()))
+        } else {
+            (format!("in {}, {name:?} is ignored beside \"$ref\"", draft.name()), "put both in an \"allOf\"".to_owned())
+        };
+        let yielded = "such keywords are enforced where they can be, but those here leave no value, or are malformed or \
+            too large; change \"$schema\" to draft 2020-12 to see which";
+        (message, if self.tries_overlooked { yielded.to_owned() } else { help })
     }
 
     /// What is sloppy inside the value of a keyword.
@@ -225,11 +263,7 @@ impl<'a> Lint<'a> {
     fn impossible_parts(&mut self, reachable: &Reachable) -> Result<()> {
         let by_id: FxHashMap<SchemaId, &Rc<[Keyword]>> = reachable.iter().map(|schema| (schema.0, &schema.1)).collect();
         let mut builder = Builder::new(&mut self.algebra);
-        let mut node = |schemas: &[SchemaId]| -> Result<NodeId> {
-            let demands = schemas.iter().map(|&schema| builder.algebra.demand(schema)).collect::<Result<Vec<_>>>()?;
-            let conjunction = builder.algebra.and_all(Algebra::FREE, demands)?;
-            Ok(builder.node(conjunction))
-        };
+        let mut node = |schemas: &[SchemaId]| builder.node_of(schemas);
         let (mut branches, mut holders) = (Vec::new(), Vec::new());
         for (schema, keywords) in reachable {
             for keyword in keywords.iter() {

@@ -8,13 +8,15 @@
 //! 4. `build`, `object`, `diagram`, `array`: from alternatives to shapes, whose children are new conjunctions for 2.
 //! 5. `solve`, `unique`: the shortest text of each node, which proves it satisfiable.
 //!
-//! `conflict` explains a schema that nothing satisfies, and `lint` finds likely mistakes.
+//! `dialect` runs them again for the keywords that an older draft overlooks. `conflict` explains a schema that nothing
+//! satisfies, and `lint` finds likely mistakes.
 
 mod alternatives;
 mod array;
 mod build;
 pub(crate) mod conflict;
 mod diagram;
+mod dialect;
 pub(crate) mod documents;
 mod facts;
 pub(crate) mod formula;
@@ -40,15 +42,16 @@ use std::collections::BTreeMap;
 
 use build::Builder;
 use documents::Documents;
+use keyword::SchemaId;
 pub(crate) use lint::warnings;
 use meaning::Algebra;
 use schemas::Schemas;
 
-use crate::json::program::{IMPOSSIBLE, Program};
+use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::ValueId;
 use crate::json::{Gaps, JsonMachine};
 use crate::limits::{Stop, TooLarge};
-use crate::{CompileError, CompileErrorKind, Style};
+use crate::{CompileError, CompileErrorKind, ExtraKeys, Style};
 
 pub(crate) fn compile(
     text: &str,
@@ -59,11 +62,13 @@ pub(crate) fn compile(
     let gaps = Gaps::new(&style.whitespace)?;
     let mut algebra = Algebra::new(Schemas::new(text, documents)?, style);
     algebra.stop = stop;
-    let program = algebra
-        .program()
-        .map_err(|fault| fault.at(&algebra.schemas.documents, algebra.schemas.value(algebra.schemas.root)))?;
+    let root = algebra.schemas.value(algebra.schemas.root);
+    let mut program = algebra.program().map_err(|fault| fault.at(&algebra.schemas.documents, root))?;
     if program.costs[Program::ROOT as usize] == IMPOSSIBLE {
-        return Err(conflict::explain(text, documents, algebra, solve::has_overlong_container(&program)));
+        return Err(conflict::explain(algebra, solve::has_overlong_container(&program)));
+    }
+    if style.extra_keys == ExtraKeys::Auto && algebra.schemas.has_overlooked {
+        program = algebra.enforce_overlooked().map_err(|_| CompileError::stopped())?.unwrap_or(program);
     }
     Ok(JsonMachine::new(program, gaps))
 }
@@ -71,11 +76,16 @@ pub(crate) fn compile(
 impl Algebra<'_> {
     /// The program for the root schema.
     fn program(&mut self) -> Result<Program> {
-        let root = self.demand(self.schemas.root)?;
-        let root = self.and(Self::FREE, root)?;
+        Ok(self.program_with(&[])?.0)
+    }
+
+    /// The program for the root schema, with a node for each of the `others` too.
+    fn program_with(&mut self, others: &[SchemaId]) -> Result<(Program, Vec<NodeId>)> {
+        let root = self.schemas.root;
         let mut builder = Builder::new(self);
-        builder.node(root);
-        builder.finish()
+        builder.node_of(&[root])?;
+        let nodes = others.iter().map(|&other| builder.node_of(&[other])).collect::<Result<_>>()?;
+        Ok((builder.finish()?, nodes))
     }
 }
 

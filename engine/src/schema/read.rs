@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::dialect::Dialect;
 use super::documents::Documents;
 use super::keyword::{Entry, Keyword, Rule, SchemaId, Sized, TRUE, TYPES, introduced};
 use super::resolve::Draft;
@@ -16,10 +17,15 @@ use crate::{CompileError, CompileErrorKind, limits};
 type Result<T> = std::result::Result<T, CompileError>;
 
 pub(super) struct Reading<'s, 'a> {
-    pub schemas: &'s mut Schemas<'a>,
-    pub value: ValueId,
-    pub scope: Scope,
-    pub draft: Draft,
+    schemas: &'s mut Schemas<'a>,
+    value: ValueId,
+    scope: Scope,
+    draft: Draft,
+    /// The last draft whose keywords count: `draft`, unless those that it overlooks are enforced.
+    latest: Draft,
+    dialect: Dialect,
+    /// The dialect of the schemas inside the keyword that is being read.
+    inner: Dialect,
 }
 
 /// The exact value of a number in the source.
@@ -34,7 +40,13 @@ pub(super) fn decimal(documents: &Documents<'_>, value: ValueId) -> Result<Decim
     })
 }
 
-impl<'a> Reading<'_, 'a> {
+impl<'s, 'a> Reading<'s, 'a> {
+    pub fn new(schemas: &'s mut Schemas<'a>, value: ValueId, scope: Scope, dialect: Dialect) -> Self {
+        let draft = schemas.draft(value);
+        let latest = if dialect != Dialect::Declared && schemas.enforces(value) { Draft::Of2020 } else { draft };
+        Self { schemas, value, scope, draft, latest, dialect, inner: dialect }
+    }
+
     fn documents(&self) -> &Documents<'a> {
         &self.schemas.documents
     }
@@ -54,17 +66,16 @@ impl<'a> Reading<'_, 'a> {
     fn sibling(&self, name: &str) -> Option<ValueId> {
         let at = self.documents().get(self.value, name)?;
         let counts = !self.schemas.ignored.contains(&at) && Sloppy::of(self.documents(), at).is_none();
-        (introduced(name)? <= self.draft && counts).then_some(at)
+        (introduced(name)? <= self.latest && counts).then_some(at)
     }
 
     pub fn keywords(mut self) -> Result<Vec<Keyword>> {
-        let members = match (self.documents().content(self.value), self.schemas.sole_reference(self.value)) {
-            (Content::Bool(holds), _) if *holds || self.schemas.ignored.contains(&self.value) => return Ok(Vec::new()),
-            (Content::Bool(_), _) => return Ok(vec![Keyword { at: self.value, rule: Rule::Nothing }]),
-            (Content::Object(_), Some(reference)) => vec![reference],
-            (Content::Object(members), _) => members.clone(),
+        let members = match self.documents().content(self.value) {
+            Content::Bool(holds) if *holds || self.schemas.ignored.contains(&self.value) => return Ok(Vec::new()),
+            Content::Bool(_) => return Ok(vec![Keyword { at: self.value, rule: Rule::Nothing }]),
+            Content::Object(members) => members.clone(),
             _ if sloppy::is_empty_schema(self.documents(), self.value) => return Ok(Vec::new()),
-            (Content::String(name), _) if TYPES.contains(&&**name) => {
+            Content::String(name) if TYPES.contains(&&**name) => {
                 return Err(self.malformed(self.value, "a schema").help(format!("write {{\"type\": \"{name}\"}}")));
             }
             _ => {
@@ -73,18 +84,23 @@ impl<'a> Reading<'_, 'a> {
                     .help("a schema is an object, such as {\"type\": \"string\"}, or a boolean"));
             }
         };
+        if let Some(at) = self.widening_keyword() {
+            let readings = [Dialect::Latest, Dialect::Declared].map(|one| self.schemas.at(self.value, self.scope, one));
+            return Ok(vec![Keyword { at, rule: Rule::AllOf(readings.into()) }]);
+        }
         let mut keywords = Vec::with_capacity(members.len());
         for at in members {
             let name = self.documents().key(at).clone();
             // Ignored properties still name their keys, or `additionalProperties` would forbid more than it did.
             let is_ignored =
                 self.schemas.ignored.contains(&at) && !matches!(&*name, "properties" | "patternProperties");
-            if introduced(&name).is_none_or(|draft| draft > self.draft) || is_ignored {
+            let is_overlooked = self.schemas.is_overlooked(self.value, at);
+            self.schemas.has_overlooked |= is_overlooked;
+            let counts = introduced(&name).is_some() && !is_ignored && (!is_overlooked || self.latest > self.draft);
+            if !counts || Sloppy::of(self.documents(), at).is_some() {
                 continue;
             }
-            if Sloppy::of(self.documents(), at).is_some() {
-                continue;
-            }
+            self.inner = if is_overlooked { Dialect::Latest } else { self.dialect };
             if matches!(&*name, "dependencies" | "dependentRequired" | "dependentSchemas") {
                 for at in self.object(at)? {
                     let rule = self.dependency(&name, at)?;
@@ -100,10 +116,25 @@ impl<'a> Reading<'_, 'a> {
         Ok(keywords)
     }
 
+    /// Under both readings: a keyword by which one reading may allow what the other does not, because it negates a
+    /// schema, or leaves to a sibling what it would otherwise forbid. Every other keyword only narrows when its schemas do.
+    fn widening_keyword(&self) -> Option<ValueId> {
+        (self.dialect == Dialect::Both).then_some(())?;
+        let negating = ["not", "if"].into_iter().filter_map(|name| self.sibling(name));
+        let sharing = [("items", "prefixItems"), ("contains", "minContains"), ("contains", "maxContains")];
+        negating
+            .filter(|&at| self.schemas.diverges(at))
+            .chain(sharing.into_iter().filter_map(|(one, other)| self.sibling(one).and(self.sibling(other))))
+            .chain(["unevaluatedItems", "unevaluatedProperties"].into_iter().filter_map(|name| self.sibling(name)))
+            .next()
+    }
+
     /// The demand that `"required": true` in the schema of a property makes of its object.
     fn required_property(&self, property: ValueId) -> Option<Keyword> {
         let at = self.documents().get(property, "required").filter(|&at| self.documents().is_true(at))?;
-        let counts = !self.schemas.ignored.contains(&at) && self.schemas.sole_reference(property).is_none();
+        let is_enforced = || self.inner != Dialect::Declared && self.schemas.enforces(property);
+        let counts =
+            !self.schemas.ignored.contains(&at) && (!self.schemas.is_overlooked(property, at) || is_enforced());
         counts.then(|| Keyword { at, rule: Rule::Required(vec![self.documents().key(property).clone()]) })
     }
 
@@ -163,7 +194,7 @@ impl<'a> Reading<'_, 'a> {
                     schema: self.schema(at),
                     min: min?.unwrap_or(1),
                     max: max?,
-                    evaluates: self.draft >= Draft::Of2020,
+                    evaluates: self.latest >= Draft::Of2020,
                 }
             }
             "uniqueItems" if !is_boolean => return Err(self.malformed(at, "true or false")),
@@ -239,12 +270,12 @@ impl<'a> Reading<'_, 'a> {
 
     /// The length of the array under `name`, even while that keyword is ignored: it still says where the rest begins.
     fn tuple_length(&self, name: &str) -> Option<u32> {
-        let at = self.documents().get(self.value, name).filter(|_| introduced(name) <= Some(self.draft))?;
+        let at = self.documents().get(self.value, name).filter(|_| introduced(name) <= Some(self.latest))?;
         if let Content::Array(items) = self.documents().content(at) { Some(items.len() as u32) } else { None }
     }
 
     fn schema(&mut self, at: ValueId) -> SchemaId {
-        self.schemas.at(at, self.scope)
+        self.schemas.at(at, self.scope, self.inner)
     }
 
     fn schema_list(&mut self, at: ValueId) -> Result<Vec<SchemaId>> {

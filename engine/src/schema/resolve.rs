@@ -42,6 +42,7 @@ impl Draft {
 }
 
 /// A document, or a part of one that has its own `$id`.
+#[derive(Clone)]
 pub(super) struct Resource {
     uri: String,
     root: ValueId,
@@ -51,6 +52,7 @@ pub(super) struct Resource {
     pub dynamic_anchors: Vec<(Rc<str>, ValueId)>,
 }
 
+#[derive(Clone)]
 pub(super) struct Resolver<'a> {
     supplied: &'a BTreeMap<String, String>,
     resources: Vec<Resource>,
@@ -78,6 +80,11 @@ impl<'a> Resolver<'a> {
         }
         let mut ancestors = std::iter::successors(Some(value), |&value| documents.parent(value));
         ancestors.find_map(|value| self.by_root.get(&value).copied()).unwrap_or(0)
+    }
+
+    /// Whether `value` is in a text that the user has, and not in a built-in meta-schema.
+    pub fn is_users(&self, documents: &Documents<'_>, value: ValueId) -> bool {
+        documents.uri(value).is_none_or(|uri| self.supplied.contains_key(uri))
     }
 
     pub fn resource(&self, index: usize) -> &Resource {

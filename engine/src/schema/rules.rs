@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use super::Result;
+use super::dialect::Dialect;
 use super::formula::{ALWAYS, Atom, Demand, FormulaId, Note, Sense, constant};
 use super::keyword::{Entry, FALSE, Keyword, Rule, SchemaId, Sized, UNDECIDED};
 use super::meaning::{Algebra, Meaning};
@@ -86,6 +87,9 @@ impl Algebra<'_> {
             Rule::AllOf(_) => self.join(SetOp::And, &parts),
             Rule::AnyOf(_) => self.join(SetOp::Or, &parts),
             Rule::Not(_) => self.negation(&parts[0]),
+            Rule::OneOf(branches) if branches.iter().any(|&branch| self.schemas.dialect(branch) == Dialect::Both) => {
+                self.one_of_both(branches, &parts)
+            }
             Rule::OneOf(_) => {
                 self.spend(parts.iter().map(|part| part.scalars.size()).sum())?;
                 Ok(Meaning {

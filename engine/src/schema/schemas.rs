@@ -1,17 +1,18 @@
 //! The arena of schemas. A schema's keywords are read when something first asks for them, so a definition that
 //! nothing refers to costs nothing and cannot fail.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::dialect::Dialect;
 use super::documents::Documents;
-use super::keyword::{FALSE, Keyword, Rule, SchemaId, TRUE, introduced};
+use super::keyword::{FALSE, Keyword, Rule, SchemaId, TRUE, UNDECIDED, introduced};
 use super::read::Reading;
 use super::resolve::{Draft, Resolver};
 use super::sloppy::{self, Sloppy};
-use crate::json::syntax::{Content, ValueId};
+use crate::json::syntax::{Address, Content, ValueId};
 use crate::{CompileError, limits};
 
 /// The dynamic anchors that are in force, outermost first, as an index into [`Schemas::scopes`].
@@ -21,6 +22,7 @@ struct Schema {
     /// Where it is written.
     value: ValueId,
     scope: Scope,
+    dialect: Dialect,
     keywords: Option<Rc<[Keyword]>>,
     twin: Option<SchemaId>,
 }
@@ -31,9 +33,15 @@ pub(crate) struct Schemas<'a> {
     pub root: SchemaId,
     /// Keywords to pass over, while looking for those that conflict.
     pub(super) ignored: FxHashSet<ValueId>,
+    /// Whether a schema that was read has a keyword that its draft overlooks.
+    pub(super) has_overlooked: bool,
+    /// The schemas in which overlooked keywords count, outside [`Dialect::Declared`]. `None` stands for all.
+    enforced: Option<BTreeSet<Address>>,
+    /// The schemas that lead to one of those, so that their readings differ. `None` while they are being found.
+    divergent: Option<FxHashSet<ValueId>>,
     schemas: Vec<Schema>,
-    by_place: FxHashMap<(ValueId, Scope), SchemaId>,
-    by_text: FxHashMap<(&'a str, usize, Scope), SchemaId>,
+    by_place: FxHashMap<(ValueId, Scope, Dialect), SchemaId>,
+    by_text: FxHashMap<(&'a str, usize, Scope, Dialect), SchemaId>,
     scopes: Vec<Vec<(Rc<str>, ValueId)>>,
 }
 
@@ -43,23 +51,98 @@ impl<'a> Schemas<'a> {
         let document = documents.add(text, None)?;
         let root = unwrapped(&documents, document);
         resolver.index(&documents, root, "", Draft::Unstated)?;
+        Ok(Self::of(documents, resolver, root))
+    }
+
+    /// The same documents, with nothing read yet and nothing enforced that their drafts overlook.
+    pub(super) fn fresh(&self) -> Self {
+        Self::of(self.documents.clone(), self.resolver.clone(), self.value(self.root))
+    }
+
+    fn of(documents: Documents<'a>, resolver: Resolver<'a>, root: ValueId) -> Self {
         let (ignored, by_place, by_text) = Default::default();
         let mut schemas = Self {
             documents,
             resolver,
             root: TRUE,
             ignored,
+            has_overlooked: false,
+            enforced: Some(BTreeSet::new()),
+            divergent: None,
             schemas: Vec::new(),
             by_place,
             by_text,
             scopes: vec![Vec::new()],
         };
+        schemas.restart(root, Dialect::Declared);
+        schemas
+    }
+
+    /// Forgets every schema that was read.
+    fn restart(&mut self, root: ValueId, dialect: Dialect) {
+        (self.schemas, self.by_place, self.by_text) = Default::default();
         for rules in [vec![], vec![Rule::Nothing], vec![]] {
-            let id = schemas.made_of(root, rules);
-            schemas.schemas[id as usize].twin = Some(id);
+            self.made_of(root, rules);
         }
-        schemas.root = schemas.at(root, 0);
-        Ok(schemas)
+        self.root = self.at(root, 0, dialect);
+    }
+
+    /// Makes the root stand for what is valid both with and without the overlooked keywords of the schemas at these
+    /// addresses, or of all. Returns those of them that the root leads to. Earlier ids are void.
+    pub fn enforce(&mut self, addresses: Option<&BTreeSet<Address>>) -> Vec<SchemaId> {
+        if addresses.is_some_and(BTreeSet::is_empty) {
+            return Vec::new();
+        }
+        let root = self.value(self.root);
+        (self.enforced, self.divergent) = (addresses.cloned(), None);
+        self.restart(root, Dialect::Latest);
+        let mut parents = FxHashMap::<ValueId, Vec<ValueId>>::default();
+        for (id, keywords) in self.reachable() {
+            let children = keywords.iter().flat_map(|keyword| keyword.rule.subschemas());
+            for child in children.filter(|&child| child > UNDECIDED) {
+                parents.entry(self.value(child)).or_default().push(self.value(id));
+            }
+        }
+        let written = self.schemas[self.root as usize..].iter().map(|schema| (schema.value, schema.scope));
+        let holders: Vec<_> = written.filter(|holder| self.enforces(holder.0)).collect();
+        let (mut divergent, mut pending) =
+            (FxHashSet::default(), Vec::from_iter(holders.iter().map(|holder| holder.0)));
+        while let Some(value) = pending.pop() {
+            divergent.insert(value);
+            pending.extend(parents.remove(&value).unwrap_or_default());
+        }
+        self.divergent = Some(divergent);
+        self.restart(root, Dialect::Both);
+        holders.into_iter().map(|(value, scope)| self.at(value, scope, Dialect::Both)).collect()
+    }
+
+    /// Whether the draft of the schema that has this member overlooks it, though a later one takes it for an assertion.
+    pub(super) fn is_overlooked(&self, schema: ValueId, member: ValueId) -> bool {
+        let is_hidden = || self.sole_reference(schema).is_some_and(|reference| reference != member);
+        let draft = self.draft(schema);
+        draft < Draft::Of2020
+            && introduced(self.documents.key(member)).is_some_and(|first| first > draft || is_hidden())
+    }
+
+    /// Whether the schema at `value` has overlooked keywords that count, outside [`Dialect::Declared`].
+    pub(super) fn enforces(&self, value: ValueId) -> bool {
+        self.documents.members(value).iter().any(|&member| self.is_overlooked(value, member))
+            && self.enforced.as_ref().is_none_or(|enforced| enforced.contains(&self.documents.address(value)))
+    }
+
+    /// Whether the schema at `value` has readings that may differ.
+    pub(super) fn diverges(&self, value: ValueId) -> bool {
+        self.divergent.as_ref().is_none_or(|divergent| divergent.contains(&value))
+    }
+
+    pub(super) fn dialect(&self, schema: SchemaId) -> Dialect {
+        self.schemas[schema as usize].dialect
+    }
+
+    /// Another reading of a schema that is written somewhere.
+    pub(super) fn in_dialect(&mut self, schema: SchemaId, dialect: Dialect) -> SchemaId {
+        let Schema { value, scope, .. } = self.schemas[schema as usize];
+        self.at(value, scope, dialect)
     }
 
     pub fn len(&self) -> usize {
@@ -82,7 +165,8 @@ impl<'a> Schemas<'a> {
     }
 
     /// The schema at `value`, entered from `scope`.
-    pub(super) fn at(&mut self, value: ValueId, mut scope: Scope) -> SchemaId {
+    pub(super) fn at(&mut self, value: ValueId, mut scope: Scope, dialect: Dialect) -> SchemaId {
+        let dialect = if self.diverges(value) { dialect } else { Dialect::Declared };
         let anchors = &self.resolver.resource(self.resolver.resource_of(&self.documents, value)).dynamic_anchors;
         if !anchors.is_empty() {
             let outer = &self.scopes[scope as usize];
@@ -93,8 +177,8 @@ impl<'a> Schemas<'a> {
                 self.scopes.len() - 1
             }) as Scope;
         }
-        *self.by_place.entry((value, scope)).or_insert_with(|| {
-            self.schemas.push(Schema { value, scope, keywords: None, twin: None });
+        *self.by_place.entry((value, scope, dialect)).or_insert_with(|| {
+            self.schemas.push(Schema { value, scope, dialect, keywords: None, twin: None });
             self.schemas.len() as SchemaId - 1
         })
     }
@@ -108,13 +192,13 @@ impl<'a> Schemas<'a> {
     pub(super) fn made_of(&mut self, value: ValueId, rules: Vec<Rule>) -> SchemaId {
         let id = self.schemas.len() as SchemaId;
         let keywords = Some(rules.into_iter().map(|rule| Keyword { at: value, rule }).collect());
-        self.schemas.push(Schema { value, scope: 0, keywords, twin: Some(id) });
+        self.schemas.push(Schema { value, scope: 0, dialect: Dialect::Declared, keywords, twin: Some(id) });
         id
     }
 
     /// The schema that only the JSON value at `value` satisfies.
     pub fn constant(&mut self, value: ValueId) -> SchemaId {
-        let key = (self.documents.text(value), usize::MAX, 0);
+        let key = (self.documents.text(value), usize::MAX, 0, Dialect::Declared);
         if let Some(&known) = self.by_text.get(&key) {
             return known;
         }
@@ -125,12 +209,11 @@ impl<'a> Schemas<'a> {
 
     /// The keywords that assert something, in the order in which they are written.
     pub fn keywords(&mut self, id: SchemaId) -> Result<Rc<[Keyword]>, CompileError> {
-        let Schema { value, scope, ref keywords, .. } = self.schemas[id as usize];
+        let Schema { value, scope, dialect, ref keywords, .. } = self.schemas[id as usize];
         if let Some(keywords) = keywords {
             return Ok(keywords.clone());
         }
-        let draft = self.draft(value);
-        let keywords: Rc<[Keyword]> = Reading { schemas: self, value, scope, draft }.keywords()?.into();
+        let keywords: Rc<[Keyword]> = Reading::new(self, value, scope, dialect).keywords()?.into();
         self.schemas[id as usize].keywords = Some(keywords.clone());
         Ok(keywords)
     }
@@ -166,12 +249,12 @@ impl<'a> Schemas<'a> {
         let mut id = start;
         // A ring of references is left for the caller to report.
         for _ in 0..limits::APPLICATOR_NESTING {
-            let Schema { value, scope, twin, .. } = self.schemas[id as usize];
+            let Schema { value, scope, dialect, twin, .. } = self.schemas[id as usize];
             if let Some(twin) = twin {
                 id = twin;
                 break;
             }
-            let key = (self.documents.text(value), self.resolver.resource_of(&self.documents, value), scope);
+            let key = (self.documents.text(value), self.resolver.resource_of(&self.documents, value), scope, dialect);
             if let Some(&first) = self.by_text.get(&key) {
                 id = first;
                 break;

@@ -162,10 +162,6 @@ fn likely_mistakes_get_a_warning() {
         json!({"allOf": [{"properties": {"a": {}}, "additionalProperties": false}, {"properties": {"b": {}, "c": false}}]}),
         &[("can never occur", "/allOf/1/properties/b")],
     );
-    warns(
-        json!({"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer", "const": 1}),
-        &[("not a keyword of draft 4", "/const")],
-    );
     warns(json!({"name": "Ada"}), &[("example of the output", ""), ("not a keyword", "/name")]);
     warns(json!({"properties": {"a": {}, "b": {}}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}), &[]);
 }

@@ -1,6 +1,7 @@
 //! What each keyword, style option and fault means, as texts that a schema accepts and rejects.
 
 mod containers;
+mod drafts;
 mod errors;
 mod references;
 mod scalars;

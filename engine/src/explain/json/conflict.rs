@@ -42,7 +42,7 @@ impl Place<'_> {
 
     /// The exact machine refuses the last byte of `text`.
     pub(super) fn blame_conflict(&self, text: &[u8], offset: usize) -> Option<Rejection> {
-        let (written, gaps) = (self.constraint.written()?, Gaps::new(&Whitespace::Any).ok()?);
+        let gaps = Gaps::new(&Whitespace::Any).ok()?;
         let (last, before) = text.split_last()?;
         let still_refuses = |program| {
             let (machine, store) = (JsonMachine::new(program, gaps.clone()), &mut Store::default());
@@ -50,9 +50,8 @@ impl Place<'_> {
             json.read(store, &start, before).is_some_and(|state| json.read(store, &state, &[*last]).is_none())
         };
         with_algebra(self.constraint, |algebra| {
-            let (schemas, source) = (&mut algebra.schemas, written.source.text());
-            let culprits =
-                conflict::culprits(schemas, &source, &written.documents, WORK, Stop::never(), still_refuses).ok()?;
+            let schemas = &mut algebra.schemas;
+            let culprits = conflict::culprits(schemas, WORK, Stop::never(), still_refuses).ok()?;
             let shown = conflict::worth_showing(schemas, &culprits);
             let names = shown.iter().map(|keyword| sentence::named(schemas, schemas.keyword_name(keyword), keyword));
             let (names, found) = (words::distinct(names), words::found(text, before.len()));

@@ -25,6 +25,7 @@ use super::{Cause, Counter, Position, Rejection, words};
 use crate::constraint::Written;
 use crate::json::{JsonMachine, State};
 use crate::lexeme::number::Part;
+use crate::machine::Machine;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
 use crate::schema::meaning::Algebra;
 use crate::schema::schemas::Schemas;
@@ -51,7 +52,11 @@ pub(super) struct Place<'a> {
 fn with_algebra<T>(constraint: &Constraint, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
     let Written { source, documents, .. } = constraint.written()?;
     let text = source.text();
-    look(&mut Algebra::new(Schemas::new(&text, documents).ok()?, &Style::exact()))
+    let mut schemas = Schemas::new(&text, documents).ok()?;
+    if let Machine::Json(machine) = constraint.machine() {
+        schemas.enforce(Some(&machine.view().program.enforced));
+    }
+    look(&mut Algebra::new(schemas, &Style::exact()))
 }
 
 impl<'a> Place<'a> {
@@ -115,7 +120,19 @@ impl<'a> Place<'a> {
             Ok(rejection) => return rejection,
             Err(exact_offset) => text.len().min(exact_offset.max(offset) + 1),
         };
-        let found = with_algebra(self.constraint, |algebra| {
+        let found = self.blame_keyword(text, length, offset, ends);
+        let found = found.or_else(|| self.blame_exponent(text, offset));
+        let found = found.or_else(|| self.blame_repeat(&text[..length], offset));
+        found.or_else(|| self.blame_conflict(&text[..length], offset)).unwrap_or_else(|| {
+            let (found, expected) = (words::found(text, offset), words::one_of(&self.expected()));
+            let message = format!("after {found} no valid value could be finished; the schema expects {expected}");
+            self.plain_refusal(text, offset, message)
+        })
+    }
+
+    /// A keyword that can no longer hold after `length` bytes of `text`, or else after all of it.
+    fn blame_keyword(&self, text: &[u8], length: usize, offset: usize, ends: bool) -> Option<Rejection> {
+        with_algebra(self.constraint, |algebra| {
             let shown = Partial::through(text, length, ends);
             let cut = Partial::new(&text[..length], false);
             // A number is judged whole. A string is judged where it goes wrong, which may be for another reason.
@@ -126,13 +143,6 @@ impl<'a> Place<'a> {
                 let fault = judge.verdict(judge.algebra.schemas.root, ROOT).fault()?;
                 Some(Wording { judge, shown }.rejection(fault, offset))
             })
-        });
-        let found = found.or_else(|| self.blame_exponent(text, offset));
-        let found = found.or_else(|| self.blame_repeat(&text[..length], offset));
-        found.or_else(|| self.blame_conflict(&text[..length], offset)).unwrap_or_else(|| {
-            let (found, expected) = (words::found(text, offset), words::one_of(&self.expected()));
-            let message = format!("after {found} no valid value could be finished; the schema expects {expected}");
-            self.plain_refusal(text, offset, message)
         })
     }
 

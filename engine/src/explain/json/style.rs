@@ -92,8 +92,15 @@ impl Place<'_> {
             OPTIONS[bit.or(narrow.next_back().filter(|_| self.widened(ALL).is_some())).ok_or(offset)?]
         };
         let so_far = if ends.is_some_and(|ends| self.read_widened(ALL, text, ends).is_ok()) { "" } else { " so far" };
-        let detail = self.detail(option, &style.whitespace, shown);
-        let message = format!("valid under the schema{so_far}, but excluded by `{}`: {detail}", style.flag(option));
+        let verdict = format!("valid under the schema{so_far}, but excluded by `{}`", style.flag(option));
+        if option == StyleOption::ExtraKeys
+            && let Some(Rejection { path, message, .. }) =
+                self.blame_overlooked(shown.text, offset, ends == Some(true) && shown.text == text)
+        {
+            let message = format!("{verdict}: keywords that its draft ignores count too, and {message}");
+            return Ok(Rejection { offset, path, message, cause: Cause::Style { option } });
+        }
+        let message = format!("{verdict}: {}", self.detail(option, &style.whitespace, shown));
         let place = if option == StyleOption::Whitespace { &Partial::new(&text[..offset], false) } else { shown };
         let value = match (option, place.nodes[place.place()].kind) {
             (StyleOption::Spelling, _) => last_scalar(place),
@@ -101,6 +108,13 @@ impl Place<'_> {
             _ => place.place(),
         };
         Ok(Rejection { offset, path: Some(place.pointer(value)), message, cause: Cause::Style { option } })
+    }
+
+    /// The keyword that refuses `text[offset]`, where the schema as its draft reads it takes `text`.
+    fn blame_overlooked(&mut self, text: &[u8], offset: usize, ends: bool) -> Option<Rejection> {
+        (!self.machine.view().program.enforced.is_empty()).then_some(())?;
+        let found = self.blame_keyword(text, text.len().min(offset + 1), offset, ends);
+        found.or_else(|| self.blame_repeat(text, offset))
     }
 
     fn detail(&mut self, option: StyleOption, whitespace: &Whitespace, shown: &Partial<'_>) -> String {
@@ -111,6 +125,10 @@ impl Place<'_> {
         match option {
             StyleOption::KeyOrder if next_keys.is_empty() => {
                 "this fits only an alternative whose keys come in another order".into()
+            }
+            StyleOption::ExtraKeys if !is_at_key && !self.machine.view().program.enforced.is_empty() => {
+                "no ending has only declared keys and also satisfies the keywords that the schema's draft ignores"
+                    .into()
             }
             StyleOption::ExtraKeys if !is_at_key => {
                 "this fits only an alternative that does not declare every key of the object".into()

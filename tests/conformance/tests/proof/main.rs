@@ -4,6 +4,7 @@
 
 mod baseline;
 mod budget;
+mod drafts;
 mod explanations;
 mod generated;
 mod numbers;

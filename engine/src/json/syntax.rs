@@ -42,6 +42,20 @@ pub(crate) struct SyntaxError {
     pub too_large: bool,
 }
 
+impl SyntaxError {
+    pub fn new(span: Range<usize>, reason: impl Into<String>) -> Self {
+        Self { span, reason: reason.into(), too_large: false }
+    }
+
+    pub fn too_many(span: Range<usize>, limit: usize) -> Self {
+        Self { span, reason: format!("it has more than {limit} values"), too_large: true }
+    }
+
+    pub fn too_deep(span: Range<usize>, limit: usize) -> Self {
+        Self { span, reason: format!("it is nested more than {limit} deep"), too_large: true }
+    }
+}
+
 /// Appends the values of `text` to `values`, the whole first.
 pub(crate) fn parse(
     text: &str,
@@ -49,7 +63,7 @@ pub(crate) fn parse(
     most_values: usize,
     values: &mut Vec<Value>,
 ) -> Result<(), SyntaxError> {
-    let mut parser = Parser { text, at: if text.starts_with('\u{FEFF}') { 3 } else { 0 } };
+    let mut parser = Parser { text, at: 0 };
     let mut open: Vec<ValueId> = Vec::new();
     loop {
         let parent = open.last().copied();
@@ -70,11 +84,10 @@ pub(crate) fn parse(
             }
             let is_container = matches!(content, Content::Array(_) | Content::Object(_));
             values.push(Value { content, span: span.clone(), parent, key });
-            let too_large = |reason| Err(SyntaxError { span, reason, too_large: true });
             if values.len() > most_values {
-                return too_large(format!("it has more than {most_values} values"));
+                return Err(SyntaxError::too_many(span, most_values));
             } else if is_container && open.len() == nesting {
-                return too_large(format!("it is nested more than {nesting} deep"));
+                return Err(SyntaxError::too_deep(span, nesting));
             } else if is_container {
                 open.push(id);
                 continue;
@@ -96,10 +109,6 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    fn error(&self, span: Range<usize>, reason: impl Into<String>) -> SyntaxError {
-        SyntaxError { span, reason: reason.into(), too_large: false }
-    }
-
     /// The next byte that is neither whitespace nor in a comment.
     fn peek(&mut self) -> Result<Option<u8>, SyntaxError> {
         loop {
@@ -108,7 +117,7 @@ impl Parser<'_> {
                 [b'/', b'/', ..] => self.at += self.text[self.at..].find('\n').unwrap_or(self.text.len() - self.at),
                 [b'/', b'*', ..] => match self.text[self.at + 2..].find("*/") {
                     Some(end) => self.at += end + 4,
-                    None => return Err(self.error(self.at..self.at + 2, "this comment is not closed")),
+                    None => return Err(SyntaxError::new(self.at..self.at + 2, "this comment is not closed")),
                 },
                 ref rest => return Ok(rest.first().copied()),
             }
@@ -133,14 +142,12 @@ impl Parser<'_> {
             }
             "'" => "JSON has double quotes; if this is a Python dict, print it with `json.dumps`".to_owned(),
             "“" | "”" => "this is a typographic quote; JSON needs a straight `\"`".to_owned(),
-            _ if self.text[..self.at].trim().is_empty()
-                && (rest[found.len()..].starts_with(':') || rest.starts_with(['#', '-'])) =>
-            {
-                "this looks like YAML; convert it to JSON first".to_owned()
+            _ if self.text[..self.at].trim().is_empty() && rest[found.len()..].starts_with(':') => {
+                "if this is YAML, put a space after the colon".to_owned()
             }
             _ => format!("expected {expected}"),
         };
-        self.error(self.at..self.at + found.len(), reason)
+        SyntaxError::new(self.at..self.at + found.len(), reason)
     }
 
     fn key(&mut self) -> Result<(Rc<str>, Range<usize>), SyntaxError> {
@@ -166,7 +173,7 @@ impl Parser<'_> {
             [b'-', b'0'..=b'9', ..] | [b'0'..=b'9', ..] => {
                 let length = rest.iter().take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte)).count();
                 if !Numeral::default().after(&rest[..length]).is_some_and(Numeral::is_whole) {
-                    return Err(self.error(start..start + length, "this is not a JSON number"));
+                    return Err(SyntaxError::new(start..start + length, "this is not a JSON number"));
                 }
                 (Content::Number, length)
             }
@@ -195,20 +202,28 @@ impl Parser<'_> {
                     (decoder, char_start) = (Decoder::Idle, self.at);
                 }
                 None if decoder.in_hex_escape() => {
-                    return Err(self.error(
+                    return Err(SyntaxError::new(
                         char_start..self.at,
                         "`\\u` needs four hex digits, and a surrogate needs its other half",
                     ));
                 }
                 None if decoder.in_escape() => {
-                    return Err(self.error(char_start..self.at, "JSON has no such escape; write a backslash as `\\\\`"));
+                    return Err(SyntaxError::new(
+                        char_start..self.at,
+                        "JSON has no such escape; write a backslash as `\\\\`",
+                    ));
                 }
                 None if byte == b'"' => return Ok(content.into()),
                 None if byte == b'\n' || byte == b'\r' => break,
-                None => return Err(self.error(char_start..self.at, "a control character in a string must be escaped")),
+                None => {
+                    return Err(SyntaxError::new(
+                        char_start..self.at,
+                        "a control character in a string must be escaped",
+                    ));
+                }
             }
         }
-        Err(self.error(start..start + 1, "this string is not closed on its line"))
+        Err(SyntaxError::new(start..start + 1, "this string is not closed on its line"))
     }
 }
 

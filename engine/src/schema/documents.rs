@@ -1,21 +1,44 @@
-//! The JSON texts of a schema and of the documents that it refers to, as one arena of values.
+//! The texts of a schema and of the documents that it refers to, as one arena of values.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::json::syntax::{self, Address, Content, Value, ValueId};
+use super::layout::Layout;
+use super::yaml::{self, Spans};
+use crate::json::syntax::{self, Address, Content, SyntaxError, Value, ValueId};
 use crate::limits;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
 /// Objects with more members than this get an index.
 const SCANNED_MEMBERS: usize = 12;
 
+#[derive(Clone)]
+struct Document<'a> {
+    /// As the user wrote it.
+    source: &'a str,
+    /// What was parsed, which the spans of its values point into.
+    json: Cow<'a, str>,
+    origin: Origin,
+    /// `None` for the constraint's own.
+    uri: Option<String>,
+    root: ValueId,
+}
+
+/// Where in a document's source its values are.
+#[derive(Clone)]
+enum Origin {
+    /// The JSON starts at this offset.
+    Json(usize),
+    /// By value, counting from the root.
+    Yaml(Rc<[Spans]>),
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Documents<'a> {
-    /// Each text, with its URI unless it is the constraint's own, and its first value.
-    texts: Vec<(&'a str, Option<String>, ValueId)>,
+    documents: Vec<Document<'a>>,
     values: Vec<Value>,
     members: FxHashMap<ValueId, FxHashMap<Rc<str>, ValueId>>,
 }
@@ -24,16 +47,31 @@ impl<'a> Documents<'a> {
     /// Parses one more document and returns its root.
     pub fn add(&mut self, text: &'a str, uri: Option<String>) -> Result<ValueId, CompileError> {
         let root = self.values.len() as ValueId;
-        if let Err(error) = syntax::parse(text, limits::SCHEMA_NESTING, limits::SCHEMA_VALUES, &mut self.values) {
-            self.values.truncate(root as usize);
-            let (kind, message) = match error.too_large {
+        let refusal = |message, SyntaxError { span, reason, too_large }| {
+            let (kind, message) = match too_large {
                 true => (CompileErrorKind::TooLarge, "the schema is too large"),
-                false => (CompileErrorKind::Malformed, "the schema is not valid JSON"),
+                false => (CompileErrorKind::Malformed, message),
             };
-            let location = Location { document: uri, ..Location::new(text, error.span) };
-            return Err(CompileError::new(kind, Diagnostic::new(message).at(location, error.reason)));
+            let location = Location { document: uri.clone(), ..Location::new(text, span) };
+            CompileError::new(kind, Diagnostic::new(message).at(location, reason))
+        };
+        let layout = Layout::of(text).map_err(|error| refusal("it is not clear which text is the schema", error))?;
+        let (json, origin) = match layout {
+            Layout::Json(range) => (Cow::Borrowed(&text[range.clone()]), Origin::Json(range.start)),
+            Layout::Yaml(range) => {
+                let (json, spans) =
+                    yaml::to_json(text, range).map_err(|error| refusal("the schema is not valid YAML", error))?;
+                (json.into(), Origin::Yaml(spans.into()))
+            }
+        };
+        if let Err(error) = syntax::parse(&json, limits::SCHEMA_NESTING, limits::SCHEMA_VALUES, &mut self.values) {
+            self.values.truncate(root as usize);
+            // JSON that was made from YAML fails only if all documents together have too many values.
+            let span =
+                if let Origin::Json(start) = origin { start + error.span.start..start + error.span.end } else { 0..0 };
+            return Err(refusal("the schema is not valid JSON", SyntaxError { span, ..error }));
         }
-        self.texts.push((text, uri, root));
+        self.documents.push(Document { source: text, json, origin, uri, root });
         for object in root..self.values.len() as ValueId {
             if let Some((first, second)) = self.index_members(object) {
                 let message = format!("the key {:?} appears twice in one object", self.key(second));
@@ -105,18 +143,18 @@ impl<'a> Documents<'a> {
         }
     }
 
-    fn document(&self, value: ValueId) -> &(&'a str, Option<String>, ValueId) {
-        &self.texts[self.texts.partition_point(|text| text.2 <= value) - 1]
+    fn document(&self, value: ValueId) -> &Document<'a> {
+        &self.documents[self.documents.partition_point(|document| document.root <= value) - 1]
     }
 
     /// The root of the document that holds `value`.
     pub fn root(&self, value: ValueId) -> ValueId {
-        self.document(value).2
+        self.document(value).root
     }
 
     /// The URI under which the document that holds `value` was supplied.
     pub fn uri(&self, value: ValueId) -> Option<&str> {
-        self.document(value).1.as_deref()
+        self.document(value).uri.as_deref()
     }
 
     pub fn address(&self, value: ValueId) -> Address {
@@ -128,9 +166,43 @@ impl<'a> Documents<'a> {
         self.values.len()
     }
 
-    /// The value as it is written.
-    pub fn text(&self, value: ValueId) -> &'a str {
-        &self.document(value).0[self.values[value as usize].span.clone()]
+    pub fn is_yaml(&self, value: ValueId) -> bool {
+        matches!(self.document(value).origin, Origin::Yaml(_))
+    }
+
+    /// Whether the value is a null for which nothing is written. In YAML that is usually a slip: what was meant for the
+    /// value begins with `#`, or is not indented.
+    pub fn is_blank(&self, value: ValueId) -> bool {
+        matches!(self.content(value), Content::Null) && self.spans(value).0.is_empty()
+    }
+
+    /// The value as JSON: as it is written, unless that is in YAML.
+    pub fn text(&self, value: ValueId) -> &str {
+        &self.document(value).json[self.values[value as usize].span.clone()]
+    }
+
+    /// The value as JSON with no whitespace and no comments.
+    pub fn compact(&self, value: ValueId) -> String {
+        let (mut json, mut open) = (String::new(), vec![(std::slice::from_ref(&value).iter(), "")]);
+        while let Some((children, closer)) = open.last_mut() {
+            let Some(&child) = children.next() else {
+                json.push_str(closer);
+                open.pop();
+                continue;
+            };
+            json.extend((child != value && !json.ends_with(['[', '{'])).then_some(','));
+            if let Some((_, key)) = self.values[child as usize].key.as_ref().filter(|_| child != value) {
+                json.extend([&self.document(child).json[key.clone()], ":"]);
+            }
+            let text = self.text(child);
+            if let Content::Array(children) | Content::Object(children) = self.content(child) {
+                json.push_str(&text[..1]);
+                open.push((children.iter(), &text[text.len() - 1..]));
+            } else {
+                json.push_str(text);
+            }
+        }
+        json
     }
 
     pub fn pointer(&self, value: ValueId) -> String {
@@ -142,33 +214,54 @@ impl<'a> Documents<'a> {
         steps.collect::<Vec<_>>().into_iter().rev().collect()
     }
 
+    /// Where a value and its key are in the source.
+    fn spans(&self, value: ValueId) -> Spans {
+        let (Value { span, key, .. }, document) = (&self.values[value as usize], self.document(value));
+        match &document.origin {
+            Origin::Json(start) => {
+                let shifted = |span: &Range<usize>| start + span.start..start + span.end;
+                (shifted(span), key.as_ref().map(|key| shifted(&key.1)))
+            }
+            Origin::Yaml(spans) => spans[(value - document.root) as usize].clone(),
+        }
+    }
+
     fn locate(&self, value: ValueId, span: Range<usize>) -> Location {
-        let (text, uri, _) = self.document(value);
-        Location { document: uri.clone(), pointer: Some(self.pointer(value)), ..Location::new(text, span) }
+        let Document { source, uri, .. } = self.document(value);
+        Location { document: uri.clone(), pointer: Some(self.pointer(value)), ..Location::new(source, span) }
     }
 
     /// The place of a member's key, or of a value that has none.
     pub fn key_location(&self, value: ValueId) -> Location {
-        let Value { span, key, .. } = &self.values[value as usize];
-        self.locate(value, key.as_ref().map_or(span, |key| &key.1).clone())
+        let (span, key) = self.spans(value);
+        self.locate(value, key.unwrap_or(span))
     }
 
-    /// The place of a member with its value, or of the key alone if the value runs over several lines.
+    /// The place of a member with its value, or of the key alone if they run over several lines.
     pub fn member_location(&self, value: ValueId) -> Location {
-        match &self.values[value as usize] {
-            Value { span, key: Some(key), .. } if !self.text(value).contains('\n') => {
-                self.locate(value, key.1.start..span.end)
-            }
-            _ => self.key_location(value),
-        }
+        let (span, key) = self.spans(value);
+        let is_one_line = |span: &Range<usize>| {
+            self.document(value).source.get(span.clone()).is_some_and(|text| !text.contains('\n'))
+        };
+        let member = key.map(|key| key.start..span.end).filter(is_one_line);
+        member.map_or_else(|| self.key_location(value), |member| self.locate(value, member))
     }
 
-    /// The place of some bytes of a string's content, or of a key's.
+    /// The place of some bytes of a string's content, or of a key's. In YAML it is that of the whole string, unless the
+    /// content is written as it is.
     pub fn location_inside(&self, value: ValueId, in_key: bool, bytes: Range<usize>) -> Location {
-        let Value { span, key, .. } = &self.values[value as usize];
-        let quoted = key.as_ref().filter(|_| in_key).map_or(span, |key| &key.1);
-        let offset = |offset| quoted.start + syntax::source_offset(&self.document(value).0[quoted.clone()], offset);
-        self.locate(value, offset(bytes.start)..offset(bytes.end))
+        let (span, key) = self.spans(value);
+        let span = key.filter(|_| in_key).unwrap_or(span);
+        let written = self.document(value).source.get(span.clone()).unwrap_or_default();
+        let content = if in_key { Some(self.key(value)) } else { self.string(value) };
+        let inside = match content.and_then(|content| written.find(&**content)) {
+            _ if !self.is_yaml(value) => {
+                syntax::source_offset(written, bytes.start)..syntax::source_offset(written, bytes.end)
+            }
+            Some(start) => start + bytes.start..start + bytes.end,
+            None => 0..span.len(),
+        };
+        self.locate(value, span.start + inside.start..span.start + inside.end)
     }
 
     /// An error about a keyword's value.

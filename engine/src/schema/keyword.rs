@@ -142,6 +142,16 @@ pub(crate) const ASSERTIONS: [(&str, Draft); 43] = {
     ]
 };
 
+/// Keywords that are known to assert nothing, from the specifications and from OpenAPI.
+pub(super) const ANNOTATIONS: &str = "title description default examples example deprecated readOnly writeOnly $comment \
+    $schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $defs definitions contentEncoding contentMediaType \
+    contentSchema discriminator nullable xml externalDocs components";
+
+/// Whether `name` is an assertion of some draft, an annotation, or an extension.
+pub(super) fn is_keyword(name: &str) -> bool {
+    introduced(name).is_some() || name.starts_with("x-") || ANNOTATIONS.split(' ').any(|known| known == name)
+}
+
 /// The first draft in which `name` asserts something.
 pub(crate) fn introduced(name: &str) -> Option<Draft> {
     ASSERTIONS.iter().find(|known| known.0 == name).map(|known| known.1)

@@ -7,12 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::build::Builder;
 use super::documents::Documents;
-use super::keyword::{ASSERTIONS, Entry, FALSE, Keyword, Rule, SchemaId, TRUE, introduced};
+use super::keyword::{ANNOTATIONS, ASSERTIONS, Entry, FALSE, Keyword, Rule, SchemaId, TRUE, introduced, is_keyword};
 use super::meaning::Algebra;
 use super::resolve::Draft;
 use super::schemas::Schemas;
 use super::sloppy::{self, Sloppy};
-use super::{Result, suggest};
+use super::{Result, catalogue, suggest};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
 use crate::lexeme::{ecma, format};
@@ -21,11 +21,6 @@ use crate::{Diagnostic, ExtraKeys, KeyOrder, Style, bits};
 
 /// More warnings than this help nobody.
 const MOST_WARNINGS: usize = 50;
-
-/// Keywords that are known to assert nothing, from the specifications and from OpenAPI.
-const ANNOTATIONS: &str = "title description default examples example deprecated readOnly writeOnly $comment $schema $id id \
-    $anchor $dynamicAnchor $recursiveAnchor $vocabulary $defs definitions contentEncoding contentMediaType contentSchema \
-    discriminator nullable xml externalDocs components";
 
 type Reachable = [(SchemaId, Rc<[Keyword]>)];
 
@@ -91,16 +86,23 @@ impl<'a> Lint<'a> {
         }
         let is_unknown =
             |&member: &ValueId| !ANNOTATIONS.split(' ').any(|known| **self.documents().key(member) == *known);
-        if reachable.iter().all(|schema| schema.1.is_empty()) && self.documents().members(root).iter().any(is_unknown) {
-            let help =
-                "if this is an example of the output, describe it instead: {\"type\": \"object\", \"properties\": {…}}";
-            self.warn(root, "this schema has no keyword that asserts anything, so it allows every JSON value", help);
-        }
+        let help = match catalogue::definitions(self.documents(), root).first() {
+            _ if !reachable.iter().all(|schema| schema.1.is_empty()) => return,
+            Some(&first) => format!("refer to a definition: \"$ref\": \"#{}\"", self.documents().pointer(first)),
+            None if !self.documents().members(root).iter().any(is_unknown) => return,
+            None => {
+                "if this is an example of the output, describe it instead: {\"type\": \"object\", \"properties\": {…}}"
+                    .into()
+            }
+        };
+        self.warn(root, "this schema has no keyword that asserts anything, so it allows every JSON value", help);
     }
 
     /// Keywords and formats that have no effect.
     fn spellings(&mut self, schema: ValueId) {
         let (draft, is_enforced) = (self.algebra.schemas.draft(schema), self.algebra.schemas.enforces(schema));
+        let is_api =
+            self.documents().parent(schema).is_none() && catalogue::api_marker(self.documents(), schema).is_some();
         for at in self.documents().members(schema).to_vec() {
             let name = self.documents().key(at).clone();
             let lacks =
@@ -118,7 +120,7 @@ impl<'a> Lint<'a> {
                     "\"nullable\" works only beside \"type\", in a schema with no \"$schema\"".to_owned(),
                     "add {\"type\": \"null\"} as a branch of \"anyOf\"".to_owned(),
                 ),
-                (None, _) if name.starts_with("x-") || ANNOTATIONS.split(' ').any(|known| *known == *name) => continue,
+                (None, _) if is_keyword(&name) || is_api => continue,
                 (None, _) => {
                     let known = ASSERTIONS.iter().map(|known| known.0).chain(ANNOTATIONS.split(' '));
                     let help = suggestion(&name, known)

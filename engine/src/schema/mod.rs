@@ -2,7 +2,8 @@
 //!
 //! The passes, each in its own file:
 //!
-//! 1. `documents`, `resolve`, `meta`, `schemas`, `read`, `sloppy`: from text to keywords, with references followed.
+//! 1. `layout`, `yaml`, `documents`: from text to values. `resolve`, `catalogue`, `meta`, `schemas`, `read`, `sloppy`:
+//!    from values to keywords, with references followed.
 //! 2. `rules`, `unevaluated`, `meaning`: from keywords to sets of scalars and formulas on containers.
 //! 3. `alternatives`, `facts`: from formulas to the few alternatives that are worth keeping apart.
 //! 4. `build`, `object`, `diagram`, `array`: from alternatives to shapes, whose children are new conjunctions for 2.
@@ -14,6 +15,7 @@
 mod alternatives;
 mod array;
 mod build;
+mod catalogue;
 pub(crate) mod conflict;
 mod diagram;
 mod dialect;
@@ -21,6 +23,7 @@ pub(crate) mod documents;
 mod facts;
 pub(crate) mod formula;
 pub(crate) mod keyword;
+mod layout;
 mod lint;
 pub(crate) mod meaning;
 mod meta;
@@ -37,6 +40,7 @@ mod suggest;
 mod unevaluated;
 mod unique;
 mod uri;
+mod yaml;
 
 use std::collections::BTreeMap;
 
@@ -51,7 +55,7 @@ use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::ValueId;
 use crate::json::{Gaps, JsonMachine};
 use crate::limits::{Stop, TooLarge};
-use crate::{CompileError, CompileErrorKind, ExtraKeys, Style};
+use crate::{CompileError, CompileErrorKind, ExtraKeys, Source, Style};
 
 pub(crate) fn compile(
     text: &str,
@@ -71,6 +75,22 @@ pub(crate) fn compile(
         program = algebra.enforce_overlooked().map_err(|_| CompileError::stopped())?.unwrap_or(program);
     }
     Ok(JsonMachine::new(program, gaps))
+}
+
+impl Source {
+    /// A schema as compact JSON, whether it is written in JSON, in YAML or in a Markdown fence. `None` if it cannot be
+    /// read, and for the sources that are not schemas.
+    ///
+    /// ```
+    /// let source = railmask_engine::Source::Schema("type: integer\nenum: [1, 0x10]".into());
+    /// assert_eq!(source.to_json().unwrap(), r#"{"type":"integer","enum":[1,16]}"#);
+    /// ```
+    pub fn to_json(&self) -> Option<String> {
+        let Self::Schema(text) = self else { return None };
+        let mut documents = Documents::default();
+        let root = documents.add(text, None).ok()?;
+        Some(documents.compact(root))
+    }
 }
 
 impl Algebra<'_> {

@@ -8,13 +8,15 @@ use super::keyword::{Entry, Keyword, Rule, SchemaId, Sized, TRUE, TYPES, introdu
 use super::resolve::Draft;
 use super::schemas::{Schemas, Scope};
 use super::sloppy::{self, Sloppy};
-use super::{suggest, uri};
+use super::{catalogue, suggest, uri};
 use crate::json::syntax::{Content, ValueId};
 use crate::lexeme::format;
 use crate::lexeme::number::{Cut, Decimal, Digits};
 use crate::{CompileError, CompileErrorKind, limits};
 
 type Result<T> = std::result::Result<T, CompileError>;
+
+const BLANK_HELP: &str = "in YAML, quote a value that begins with `#`, and indent what belongs to a key";
 
 pub(super) struct Reading<'s, 'a> {
     schemas: &'s mut Schemas<'a>,
@@ -52,6 +54,10 @@ impl<'s, 'a> Reading<'s, 'a> {
     }
 
     fn malformed(&self, at: ValueId, expected: &str) -> CompileError {
+        if self.documents().is_blank(at) {
+            let message = format!("expected {expected}, but nothing is written");
+            return self.documents().error(CompileErrorKind::Malformed, at, message).help(BLANK_HELP);
+        }
         let found = match self.documents().content(at) {
             Content::Array(_) => "an array",
             Content::Object(_) => "an object",
@@ -75,6 +81,7 @@ impl<'s, 'a> Reading<'s, 'a> {
             Content::Bool(_) => return Ok(vec![Keyword { at: self.value, rule: Rule::Nothing }]),
             Content::Object(members) => members.clone(),
             _ if sloppy::is_empty_schema(self.documents(), self.value) => return Ok(Vec::new()),
+            _ if self.documents().is_blank(self.value) => return Err(self.malformed(self.value, "a schema")),
             Content::String(name) if TYPES.contains(&&**name) => {
                 return Err(self.malformed(self.value, "a schema").help(format!("write {{\"type\": \"{name}\"}}")));
             }
@@ -84,6 +91,9 @@ impl<'s, 'a> Reading<'s, 'a> {
                     .help("a schema is an object, such as {\"type\": \"string\"}, or a boolean"));
             }
         };
+        if self.documents().parent(self.value).is_none() {
+            catalogue::check_is_schema(self.documents(), self.value)?;
+        }
         if let Some(at) = self.widening_keyword() {
             let readings = [Dialect::Latest, Dialect::Declared].map(|one| self.schemas.at(self.value, self.scope, one));
             return Ok(vec![Keyword { at, rule: Rule::AllOf(readings.into()) }]);
@@ -143,8 +153,8 @@ impl<'s, 'a> Reading<'s, 'a> {
         let is_array = matches!(self.documents().content(at), Content::Array(_));
         Ok(Some(match name {
             "type" => self.types(at)?,
-            "enum" => Rule::Values(self.array(at, "an array of the allowed values")?),
-            "const" => Rule::Values(vec![at]),
+            "enum" => self.values(self.array(at, "an array of the allowed values")?)?,
+            "const" => self.values(vec![at])?,
             "minimum" => Rule::Minimum(Cut { value: self.number(at)?, above: self.flag("exclusiveMinimum") }),
             "maximum" => Rule::Maximum(Cut { value: self.number(at)?, above: !self.flag("exclusiveMaximum") }),
             "exclusiveMinimum" if !is_boolean => Rule::Minimum(Cut::above(self.number(at)?)),
@@ -204,11 +214,21 @@ impl<'s, 'a> Reading<'s, 'a> {
         }))
     }
 
+    fn values(&self, values: Vec<ValueId>) -> Result<Rule> {
+        match values.iter().find(|&&value| self.documents().is_blank(value)) {
+            Some(&blank) => Err(self.malformed(blank, "a value")),
+            None => Ok(Rule::Values(values)),
+        }
+    }
+
     fn types(&self, at: ValueId) -> Result<Rule> {
         let mut allowed = [false; 7];
         let names = if let Content::Array(names) = self.documents().content(at) { &names[..] } else { &[at] };
         for &name in names {
             let written = match self.documents().content(name) {
+                Content::Null if self.documents().is_blank(name) => {
+                    return Err(self.malformed(name, "the name of a JSON type"));
+                }
                 Content::Null if name == at => {
                     let help = "write \"null\" in quotes to allow only null, or remove the keyword to allow any type";
                     return Err(self.malformed(name, "the name of a JSON type").help(help));

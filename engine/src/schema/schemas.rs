@@ -2,9 +2,10 @@
 //! nothing refers to costs nothing and cannot fail.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::dialect::Dialect;
 use super::documents::Documents;
@@ -17,6 +18,9 @@ use crate::{CompileError, limits};
 
 /// The dynamic anchors that are in force, outermost first, as an index into [`Schemas::scopes`].
 pub(super) type Scope = u32;
+
+/// The hash of a schema's text, and what else its meaning depends on: its resource, scope and dialect.
+type TextKey = (u64, usize, Scope, Dialect);
 
 struct Schema {
     /// Where it is written.
@@ -41,7 +45,7 @@ pub(crate) struct Schemas<'a> {
     divergent: Option<FxHashSet<ValueId>>,
     schemas: Vec<Schema>,
     by_place: FxHashMap<(ValueId, Scope, Dialect), SchemaId>,
-    by_text: FxHashMap<(&'a str, usize, Scope, Dialect), SchemaId>,
+    by_text: FxHashMap<TextKey, SchemaId>,
     scopes: Vec<Vec<(Rc<str>, ValueId)>>,
 }
 
@@ -198,13 +202,19 @@ impl<'a> Schemas<'a> {
 
     /// The schema that only the JSON value at `value` satisfies.
     pub fn constant(&mut self, value: ValueId) -> SchemaId {
-        let key = (self.documents.text(value), usize::MAX, 0, Dialect::Declared);
-        if let Some(&known) = self.by_text.get(&key) {
+        let key = (FxBuildHasher.hash_one(self.documents.text(value)), usize::MAX, 0, Dialect::Declared);
+        if let Some(known) = self.with_text_of(value, key) {
             return known;
         }
         let id = self.made_of(value, vec![Rule::Values(vec![value])]);
         self.by_text.insert(key, id);
         id
+    }
+
+    /// The schema that is known under `key`, if it has the same text as `value`.
+    fn with_text_of(&self, value: ValueId, key: TextKey) -> Option<SchemaId> {
+        let is_same = |known: &SchemaId| self.documents.text(self.value(*known)) == self.documents.text(value);
+        self.by_text.get(&key).copied().filter(is_same)
     }
 
     /// The keywords that assert something, in the order in which they are written.
@@ -254,8 +264,9 @@ impl<'a> Schemas<'a> {
                 id = twin;
                 break;
             }
-            let key = (self.documents.text(value), self.resolver.resource_of(&self.documents, value), scope, dialect);
-            if let Some(&first) = self.by_text.get(&key) {
+            let hash = FxBuildHasher.hash_one(self.documents.text(value));
+            let key = (hash, self.resolver.resource_of(&self.documents, value), scope, dialect);
+            if let Some(first) = self.with_text_of(value, key) {
                 id = first;
                 break;
             }

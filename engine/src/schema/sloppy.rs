@@ -31,7 +31,7 @@ impl Sloppy {
     pub fn of(documents: &Documents<'_>, at: ValueId) -> Option<Self> {
         Some(match (&**documents.key(at), documents.content(at)) {
             ("const" | "type", _) => return None,
-            (_, Content::Null) => Self::Null,
+            (_, Content::Null) if !documents.is_blank(at) => Self::Null,
             ("required", Content::Bool(false)) => Self::NotRequired,
             ("required", Content::Bool(true)) if is_property(documents, documents.parent(at)?) => {
                 Self::RequiredProperty

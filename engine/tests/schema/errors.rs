@@ -48,7 +48,7 @@ fn an_error_has_a_pointer_a_line_a_column_and_a_way_out() {
 fn text_that_is_not_json_is_named_for_what_it_is() {
     refused("{'type': 'string'}", Malformed, "Python dict", &["'"]);
     refused(r#"{"uniqueItems": True}"#, Malformed, "is Python", &["True"]);
-    refused("type: string", Malformed, "YAML", &["type"]);
+    refused("type:string", Malformed, "YAML", &["type"]);
     refused(r#"{"pattern": "\d"}"#, Malformed, "backslash", &[r"\d"]);
     refused(r#"{"type": "string", "type": "null"}"#, Malformed, "twice", &[r#""type""#; 2]);
     for list in ["[]", "[[]]", "[1]", r#"[{"type": "function"}]"#] {

@@ -8,6 +8,7 @@ mod scalars;
 mod sizes;
 mod sloppy;
 mod style;
+mod yaml;
 
 use std::sync::LazyLock;
 

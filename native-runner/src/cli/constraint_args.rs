@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use annotate_snippets::Level;
 use railmask_engine::{Constraint, ExtraKeys, KeyOrder, Source, Spelling, Style, Whitespace};
 
-use super::references::referenced_file;
+use super::references::SchemaFile;
 use super::render::{Named, Sources};
 use super::terminal::log_drawn;
 use super::{Failure, input};
@@ -20,7 +20,8 @@ pub(super) const MAX_WARNINGS: usize = 20;
 #[command(next_help_heading = "Constraint")]
 #[group(id = "constraint", multiple = false)]
 struct SourceArgs {
-    /// A JSON Schema; `-` reads standard input. A relative `$ref` names a file beside it
+    /// A JSON Schema, in JSON or YAML; `-` reads standard input. FILE#/POINTER picks a part of it, such as one schema of
+    /// an OpenAPI document. A relative `$ref` names a file beside it
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
     /// Any JSON object
@@ -94,17 +95,19 @@ impl Compiled {
 impl ConstraintArgs {
     /// Compiles the constraint, if one was given. Errors and warnings go to standard error, with the source underlined.
     pub(super) fn compile(&self) -> Result<Option<Compiled>, Failure> {
-        let Some((name, source)) = self.source.read()? else { return Ok(None) };
+        let file = self.source.schema.as_deref().map(SchemaFile::read).transpose()?;
+        let Some((name, source)) = self.source.read(file.as_ref())? else { return Ok(None) };
         let style = self.style.style();
         let mut sources = Sources { main: Named { name, text: source.text().into_owned() }, ..Sources::default() };
+        sources.documents.extend(file.as_ref().and_then(SchemaFile::document));
         let constraint = loop {
             let error = match Constraint::compile_with_documents(&source, &style, &texts(&sources)) {
                 Ok(constraint) => break constraint,
                 Err(error) => error,
             };
             let mut diagnostic = error.diagnostic().clone();
-            if let (Some(uri), Some(schema)) = (error.missing_document(), &self.source.schema) {
-                match referenced_file(schema, &sources.main.text, uri) {
+            if let (Some(uri), Some(file)) = (error.missing_document(), &file) {
+                match file.referenced(uri) {
                     Some(_) if sources.documents.contains_key(uri) => {}
                     Some(_) if sources.documents.len() == MAX_DOCUMENTS => {
                         diagnostic.help = Some(format!("at most {MAX_DOCUMENTS} files are read; bundle them into one"));
@@ -140,15 +143,10 @@ impl ConstraintArgs {
 }
 
 impl SourceArgs {
-    /// The source, and what messages call it.
-    fn read(&self) -> Result<Option<(String, Source)>, Failure> {
-        Ok(Some(if let Some(path) = &self.schema {
-            if !path.exists() && path.to_string_lossy().trim_start().starts_with('{') {
-                return Err(Failure::input(
-                    "--schema takes a file, not the schema itself\nhelp: pipe it to `--schema -`",
-                ));
-            }
-            (input::name(path), Source::Schema(input::read_text(path)?))
+    /// The source, and what messages call it. `schema` is the file that `--schema` names.
+    fn read(&self, schema: Option<&SchemaFile>) -> Result<Option<(String, Source)>, Failure> {
+        Ok(Some(if let Some(file) = schema {
+            file.source()
         } else if let Some(path) = &self.grammar {
             (input::name(path), Source::Grammar(input::read_text(path)?))
         } else if let Some(regex) = &self.regex {

@@ -105,6 +105,21 @@ fn references_name_files_beside_the_schema() {
 }
 
 #[test]
+fn a_fragment_picks_one_schema_of_an_openapi_document() {
+    let folder = Folder::new();
+    let api = "openapi: 3.1.0\ncomponents:\n  schemas:\n    Order:\n      items: {$ref: '#/components/schemas/Id'}\n    Id:\n      $ref: id.yml\n";
+    folder.write("shop/api 100%.yaml", api).write("shop/id.yml", "type: integer\nmaximum: 9\n");
+    let check = |fragment: &str, text: &str| {
+        folder.pipe(text, &["check", "--schema", &format!("shop/api 100%.yaml{fragment}"), "-"])
+    };
+    check("#/components/schemas/Order", "[9]").exits(0);
+    check("#/components/schemas/Order", "[10]").exits(1).prints("id.yml:2:1");
+    check("", "[9]").exits(2).says("It has Order, Id");
+    check("#Order", "[9]").exits(2).says("#/components/schemas/Order");
+    folder.pipe("$defs:\n  a: {const: 1}", &["check", "--schema=-#/$defs/a"]).exits(0);
+}
+
+#[test]
 fn colour_is_for_terminals_and_users_text_never_drives_one() {
     let folder = Folder::new();
     folder.write("any.json", r#"{"additionalProperties": {"type": "null"}}"#);

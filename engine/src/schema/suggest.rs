@@ -1,5 +1,10 @@
 //! "Did you mean…?"
 
+/// A comparison takes the square of a name's length, so [`closest`] looks at this much of each name.
+const MAX_COMPARED_CHARS: usize = 80;
+/// The names that [`closest`] compares, so that an error comes quickly.
+const MAX_CANDIDATES: usize = 20_000;
+
 /// The candidate whose name is a near miss of `word`. Case, hyphens and underscores do not count.
 pub(super) fn nearest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
     let plain = |word: &str| word.replace(['-', '_'], "").to_lowercase();
@@ -12,4 +17,20 @@ pub(super) fn nearest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&
         (distance <= allowed).then_some((distance, candidate))
     });
     close.min_by_key(|candidate| candidate.0).map(|candidate| candidate.1)
+}
+
+/// The candidate whose name is most like `word`, however unlike that is.
+pub(super) fn closest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
+    let plain = |word: &str| word.chars().take(MAX_COMPARED_CHARS).collect::<String>().to_lowercase();
+    let word = plain(word);
+    let unlikeness = |name: &str| {
+        let name = plain(name);
+        // By the share of characters that differ, or a short name would be near to everything.
+        1_000 * strsim::osa_distance(&word, &name) / word.chars().count().max(name.chars().count()).max(1)
+    };
+    candidates
+        .into_iter()
+        .take(MAX_CANDIDATES)
+        .min_by_key(|candidate| unlikeness(candidate.0))
+        .map(|candidate| candidate.1)
 }

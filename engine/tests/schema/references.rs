@@ -74,3 +74,31 @@ fn comments_trailing_commas_and_wrappers_change_nothing() {
         check(text).accepts([r#"{"a":1}"#]).rejects([r#"{"a":2}"#, "{}", "1"]);
     }
 }
+
+#[test]
+fn an_unresolved_reference_names_its_target_and_the_nearest_that_exists() {
+    let definitions = json!({
+        "Address": {"properties": {"street": {}}, "$defs": {"Postcode": {}}},
+        "Buyer": {"$anchor": "customer"},
+        "Item": {"$id": "https://example.org/item.json"},
+    });
+    let documents = BTreeMap::from([("parts.json".to_owned(), json!({"definitions": {"Name": {}}}).to_string())]);
+    for (written, meant) in [
+        ("#/$defs/Adress", "#/$defs/Address"),
+        ("#/defs/address/properties/stret", "#/$defs/Address/properties/street"),
+        ("#/definitions/Buyer", "#/$defs/Buyer"),
+        ("#/$defs/ShippingAddress", "#/$defs/Address"),
+        ("#/$defs/Postcode", "#/$defs/Address/$defs/Postcode"),
+        ("#custmer", "#customer"),
+        ("#Address", "#/$defs/Address"),
+        ("Address", "#/$defs/Address"),
+        ("https://example.org/items.json", "https://example.org/item.json"),
+        ("parts.json#/$defs/Names", "parts.json#/definitions/Name"),
+        ("part.json", "parts.json"),
+    ] {
+        let source = Source::Schema(json!({"$ref": written, "$defs": definitions}).to_string());
+        let error = Constraint::compile_with_documents(&source, &Style::default(), &documents).unwrap_err();
+        assert!(error.diagnostic().message.contains(&format!("{written:?}")), "{error}");
+        assert!(error.to_string().contains(&format!("did you mean {meant:?}?")), "{error}");
+    }
+}

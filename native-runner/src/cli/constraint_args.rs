@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use annotate_snippets::Level;
 use railmask_engine::{Constraint, ExtraKeys, KeyOrder, Source, Spelling, Style, Whitespace};
 
-use super::references::SchemaFile;
+use super::references::{SchemaFile, no_such_file};
 use super::render::{Named, Sources};
 use super::terminal::log_drawn;
 use super::{Failure, input};
@@ -117,7 +117,7 @@ impl ConstraintArgs {
                         sources.documents.insert(uri.to_owned(), document);
                         continue;
                     }
-                    Some(path) => diagnostic.help = Some(format!("there is no file {}", path.display())),
+                    Some(path) => diagnostic.help = Some(no_such_file(&path)),
                     None => {}
                 }
             }

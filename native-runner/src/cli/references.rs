@@ -11,6 +11,9 @@ use super::{Failure, input};
 /// The characters of a file's name that mean something else in a URI.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b':');
 
+/// The edits by which the name of a file, its extension aside, may differ from one that is suggested for it.
+const MAX_TYPOS: usize = 2;
+
 /// What `--schema FILE` or `--schema FILE#FRAGMENT` names.
 pub(super) struct SchemaFile {
     path: PathBuf,
@@ -75,4 +78,18 @@ impl SchemaFile {
         };
         Some(self.path.parent()?.join(&*percent_decode_str(&relative).decode_utf8().ok()?))
     }
+}
+
+/// Says that a referenced file is missing, and names the one in its folder that it may be a slip for.
+pub(super) fn no_such_file(path: &Path) -> String {
+    let wanted = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let names = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let stem = |name: &str| name.rsplit_once('.').map_or(name, |parts| parts.0).to_owned();
+    let near = names.filter_map(|name| {
+        let distance = strsim::osa_distance(&stem(&wanted), &stem(&name.to_str()?.to_lowercase()));
+        (distance <= MAX_TYPOS && path.with_file_name(&name).is_file()).then_some((distance, name))
+    });
+    let meant = near.min().map(|(_, name)| format!("; did you mean {}?", path.with_file_name(name).display()));
+    format!("there is no file {}{}", path.display(), meant.unwrap_or_default())
 }

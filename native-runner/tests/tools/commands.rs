@@ -101,6 +101,7 @@ fn references_name_files_beside_the_schema() {
         .pipe(r#"{"$ref": "absent.json"}"#, &["check", "--schema", "-"])
         .exits(2)
         .says("there is no file absent.json");
+    folder.pipe(r#"{"$ref": "comon.yaml"}"#, &["check", "--schema", "-"]).exits(2).says("did you mean common.json?");
     folder.pipe(r#"{"$ref": "https://schemas.invalid/common.json"}"#, &["check", "--schema", "-"]).exits(2);
 }
 

@@ -1,5 +1,7 @@
 //! Finds what a reference names. Nothing is fetched: other documents come from the caller.
 
+mod unresolved;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -198,7 +200,7 @@ impl<'a> Resolver<'a> {
         let resource = if address.is_empty() {
             here
         } else if let Some(&target) = self.old_ids.get(address).filter(|_| !self.supplied.contains_key(address)) {
-            return follow(documents, target, &fragment).ok_or_else(|| dangling(documents, reference));
+            return follow(documents, target, &fragment).ok_or_else(|| self.dangling(documents, reference, target));
         } else {
             self.load(documents, reference, here, address)?
         };
@@ -211,7 +213,7 @@ impl<'a> Resolver<'a> {
         } else {
             anchors.get(&*fragment).or_else(|| self.old_ids.get(&*written)).copied()
         };
-        found.ok_or_else(|| dangling(documents, reference))
+        found.ok_or_else(|| self.dangling(documents, reference, *root))
     }
 
     fn load(
@@ -230,11 +232,7 @@ impl<'a> Resolver<'a> {
         let supplied = self.supplied.get_key_value(&uri).or_else(|| self.supplied.get_key_value(&beside));
         let supplied = supplied.map(|(name, text)| (name, (self.resources[here].draft, text.as_str())));
         let Some((name, (draft, text))) = supplied.or_else(|| Some((&uri, meta::find(&uri)?))) else {
-            let message = format!("this reference leads to the document {uri:?}, which was not supplied");
-            let error = documents.error(CompileErrorKind::Malformed, reference, message);
-            return Err(error
-                .help("nothing is fetched from the network; copy the schema into \"$defs\" and refer to it there")
-                .for_want_of(beside));
+            return Err(self.unsupplied(documents, reference, here, &uri).for_want_of(beside));
         };
         let index = self.by_uri.get(name).copied().unwrap_or(self.resources.len());
         if index == self.resources.len() {
@@ -253,15 +251,4 @@ fn follow(documents: &Documents<'_>, from: ValueId, pointer: &str) -> Option<Val
         _ if step.contains('~') => documents.get(value, &step.replace("~1", "/").replace("~0", "~")),
         _ => documents.get(value, step),
     })
-}
-
-fn dangling(documents: &Documents<'_>, reference: ValueId) -> CompileError {
-    let error = documents.error(CompileErrorKind::Malformed, reference, "this reference leads nowhere");
-    let wanted = documents.string(reference).and_then(|written| written.rsplit(['/', '#']).next()).unwrap_or_default();
-    let folders = ["$defs", "definitions"].into_iter().filter_map(|key| documents.get(documents.root(reference), key));
-    let defined = folders.flat_map(|folder| documents.members(folder));
-    match super::suggest::nearest(wanted, defined.map(|&member| (&**documents.key(member), member))) {
-        Some(member) => error.help(format!("did you mean \"#{}\"?", documents.pointer(member))),
-        None => error.help("a reference is `#` and a JSON pointer from the schema's root, such as \"#/$defs/Name\""),
-    }
 }

@@ -23,6 +23,8 @@ struct Fence<'a> {
     indent: usize,
     language: &'a str,
     content: Range<usize>,
+    /// Whether the content begins with `{`. Then the fence may close straight after the `}`.
+    is_json: bool,
     is_closed: bool,
 }
 
@@ -106,14 +108,15 @@ fn fences<'a>(text: &'a str, range: &Range<usize>) -> Vec<Fence<'a>> {
             // A pasted line can have the JSON straight after the language.
             let content = after(if rest.trim_start().starts_with('{') { rest } else { "" })..range.end;
             let language = info[..info.len() - rest.len()].trim_start();
-            fences.push(Fence { marker: start + indent..after(info), indent, language, content, is_closed: false });
+            let (marker, is_json) = (start + indent..after(info), text[content.clone()].trim_start().starts_with('{'));
+            fences.push(Fence { marker, indent, language, content, is_json, is_closed: false });
         }
         let Some(fence) = fences.last_mut().filter(|fence| fence.content.start < end) else { continue };
         let (marker, content) = (&text[fence.marker.clone()], &text[fence.content.start..end]);
         if line.trim_end().ends_with(marker) {
             let inside = content.trim_end_matches(&marker[..1]);
             let is_alone = indent <= fence.indent && line.trim().trim_matches(['`', '~']).is_empty();
-            if is_alone || (inside.trim_end().ends_with('}') && inside.trim_start().starts_with('{')) {
+            if is_alone || (fence.is_json && inside.trim_end().ends_with('}')) {
                 (fence.content.end, fence.is_closed) = (fence.content.start + inside.len(), true);
             }
         }

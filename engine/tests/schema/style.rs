@@ -126,6 +126,8 @@ fn plain_numbers_are_finite_as_doubles() {
         check(&schema).accepts(["1e999"]);
     }
     styled(json!({"type": "object"})).stops([r#"{"a":[1e400"#]);
+    let written_out = |first: char| format!("{first}{}", "0".repeat(308));
+    styled(r#"{"minimum": 1e308}"#).accepts([written_out('1')]).rejects([written_out('2')]);
     styled(r#"{"minimum": 1e400}"#).accepts([format!("1{}", "0".repeat(400))]);
     // Nothing that would be read as 0 can be written where 0 is excluded.
     for schema in [json!({"exclusiveMinimum": 0}), json!({"not": {"const": 0}})] {

@@ -125,3 +125,19 @@ fn an_openapi_document_is_refused_until_one_of_its_schemas_is_picked() {
     assert!(compile("$ref: api.yaml").unwrap_err().to_string().contains("It has Order, Item"));
     warns("$defs:\n  a: {type: string}", &[("allows every JSON value", "")]);
 }
+
+#[test]
+fn a_damaged_text_is_read_or_refused_with_a_place_in_it() {
+    let whole = format!(
+        "A note:\n```yaml\n{YAML}x-r: &r 1\nx-a: &é !!map {{'p': \"\\n\", ? q: [*r]}}\n<<: *é\npattern: >-\n  (é\n```"
+    );
+    let places = whole.char_indices().map(|(at, char)| (&whole[..at], &whole[at + char.len_utf8()..]));
+    for (before, after) in places {
+        for middle in ["", "é", "\n", ":", "&r ", "\"", "```", "\t", "#"] {
+            let text = [before, middle, after].concat();
+            if let Err(error) = compile(&text, &Style::default()) {
+                assert!(text.get(error.diagnostic().labels[0].location.span.clone()).is_some(), "{text}");
+            }
+        }
+    }
+}

@@ -17,6 +17,7 @@ pub(crate) use numeral::{DIGITS, Digits, Numeral, Part};
 use set::Stretch;
 pub(crate) use set::{Cut, NumberSet};
 
+use super::dfa::SetOp;
 use crate::memo::{Identity, Memo};
 
 /// The digits that the plain spelling allows before and after the point, unless the set needs more.
@@ -24,8 +25,11 @@ pub(super) const PLAIN_DIGITS: u32 = 20;
 const EXPONENT_DIGITS: u32 = 3;
 const LARGEST_EXPONENT: i64 = 999;
 const UNLIMITED: u32 = u32::MAX;
-/// The largest double is these digits times ten to this power, as programs print it.
-const MAX_DOUBLE: (u64, i64) = (17_976_931_348_623_157, 292);
+
+/// The largest double, as programs print it.
+fn max_double() -> Decimal {
+    Decimal::new(Natural::Small(17_976_931_348_623_157), 292)
+}
 
 /// Which spellings a lexeme takes. Draft 4 tells `1` from `1.0`; later drafts do not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,15 +82,24 @@ impl NumberLexeme {
         let mut limits = [UNLIMITED, UNLIMITED, if set.is_all() && !plain { UNLIMITED } else { EXPONENT_DIGITS }];
         if plain {
             limits = [PLAIN_DIGITS, PLAIN_DIGITS, if set.is_all() { EXPONENT_DIGITS } else { 0 }];
-            let mut only_integers = true;
+            let (mut only_integers, mut needs_infinite) = (true, false);
             for Stretch { lo, hi, options } in sides.iter().flat_map(|side| &side.stretches) {
                 for option in options {
                     let mut members = option.members(lo, hi.as_ref(), None);
                     let first = members.next()?;
                     limits[0] = limits[0].max(first.magnitude().max(0) as u32);
                     limits[1] = limits[1].max((-first.exponent()).max(0) as u32);
+                    needs_infinite |= first > max_double();
                     let on_whole_steps = option.of.as_ref().is_some_and(|step| step.exponent() >= 0);
                     only_integers &= on_whole_steps || (first.exponent() >= 0 && members.next().is_none());
+                }
+            }
+            // With as many digits as the largest double has, a larger number could be written too.
+            if i64::from(limits[0]) == max_double().magnitude() && !needs_infinite {
+                let finite = set.combine(SetOp::And, &NumberSet::before(Cut::above(max_double()))).ok()?;
+                let finite = finite.combine(SetOp::And, &NumberSet::after(Cut::below(max_double().negated()))).ok()?;
+                if finite != *set {
+                    return Self::new(&finite, notation, plain);
                 }
             }
             if only_integers && notation == Notation::Either {
@@ -140,8 +153,7 @@ impl NumberLexeme {
 
     /// Whether `text` is too large for a double. More digits cannot help, since they only add to a positive exponent.
     fn overflows(&self, numeral: Numeral, text: &[u8]) -> bool {
-        self.may_overflow(numeral)
-            && Digits::read(text).size() > Decimal::new(Natural::Small(MAX_DOUBLE.0), MAX_DOUBLE.1)
+        self.may_overflow(numeral) && Digits::read(text).size() > max_double()
     }
 
     /// Whether the part that `numeral` is in has room for `more` digits.

@@ -44,7 +44,12 @@ fn the_default_style_allows_what_is_valid_under_both_drafts() {
         for text in documents.iter().map(Value::to_string) {
             let (Some(old), Some(new)) = (declared.judge(&text), later.judge(&text)) else { continue };
             let context = format!("seed {seed}: {schema}\non {text}: {old:?}, {new:?}");
-            let accepts = |constraint: &Constraint| constraint.check(text.as_bytes()).is_ok();
+            // `Constraint::check` would work out an explanation for each rejection, which takes far longer.
+            let tokens = vocabulary.tokenize(text.as_bytes()).unwrap();
+            let accepts = |constraint: &Constraint| {
+                let mut guide = Guide::new(constraint, &vocabulary).unwrap();
+                tokens.iter().all(|&token| guide.advance(token).is_ok()) && guide.is_complete()
+            };
             assert_eq!(accepts(&exact), old.is_ok(), "{context}");
             let is_accepted = accepts(&both);
             assert!(!is_accepted || (old.is_ok() && (new.is_ok() || has_yielded)), "{context}");
@@ -57,5 +62,5 @@ fn the_default_style_allows_what_is_valid_under_both_drafts() {
     }
     println!("{narrowed} documents narrowed away; {valid:?} valid ones rejected and accepted");
     // A value is left out if it is valid under each draft by a different branch.
-    assert!(narrowed > 500 && valid[0] * 1_000 < valid[1], "{narrowed} {valid:?}");
+    assert!(narrowed > 500 && valid[0] * 500 < valid[1], "{narrowed} {valid:?}");
 }

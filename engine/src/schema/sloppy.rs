@@ -1,8 +1,8 @@
 //! Keywords that the standard calls malformed, but that have only one reading.
 //!
-//! Go writes `null` for a field that is not set, PHP writes `[]` for an empty map, Lua writes `{}` for an empty list, and
-//! tools that are described by hand keep draft 3's boolean `required`. `read` takes the one reading, and `lint` warns
-//! of it. What could mean two things is still refused: `"type": null` may be no type or the type `"null"`.
+//! Go writes `null` for a field that is not set, PHP writes `[]` for an empty map, Lua writes `{}` for an empty list,
+//! and tools that are described by hand keep draft 3's boolean `required`. `read` takes the one reading, and `lint`
+//! warns of it. What could mean two things is refused: `"type": null` may be no type or the type `"null"`.
 
 use super::documents::Documents;
 use crate::json::syntax::{Content, ValueId};

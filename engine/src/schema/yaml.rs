@@ -59,7 +59,7 @@ struct Tree {
     merged: usize,
 }
 
-/// The JSON for the YAML in `range` of `source`, and the spans in `source` of its values, a container before its children.
+/// The JSON for the YAML in `range` of `source`, and the spans of its values, each container before its children.
 pub(super) fn to_json(source: &str, range: Range<usize>) -> Result<(String, Vec<Spans>)> {
     let text = &source[range.clone()];
     // The parser would take it for the end of the text.

@@ -35,6 +35,7 @@
 mod bits;
 mod compose;
 mod constraint;
+mod describe;
 mod diagnostic;
 mod explain;
 mod grammar;
@@ -53,8 +54,9 @@ mod vocabulary;
 pub mod wire;
 
 pub use constraint::{Constraint, Source};
+pub use describe::Description;
 pub use diagnostic::{CompileError, CompileErrorKind, Diagnostic, Label, Location};
-pub use explain::{Cause, Counter, Graph, GraphEdge, GraphNode, Position, Rejection};
+pub use explain::{Cause, Counter, Cut, Graph, GraphEdge, GraphNode, Position, Rejection};
 pub use guide::{Guide, GuideError, Pick};
 pub use style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};
 pub use vocabulary::{TextDecoder, TokenId, TokenKind, Vocabulary, VocabularyError, VocabularyErrorKind};

@@ -169,6 +169,13 @@ impl Machine {
         }
     }
 
+    /// Up to `limit` of the bytes that can follow `state`, which the store is at.
+    pub fn viable_bytes(&self, store: &mut Store, state: &State, limit: usize) -> Vec<u8> {
+        let candidates = self.next_bytes(store, state);
+        let is_viable = |byte: &u8| store.try_out(|store| self.read(store, state, &[*byte]).is_ok());
+        candidates.iter().filter(is_viable).take(limit).collect()
+    }
+
     /// Allows the tokens that go on from `place` and stay viable to their end, and adds to `leaving` where those that
     /// run past the machine's end do so, after at least one byte, unless they are allowed already. Leaves the
     /// store as it was.

@@ -118,6 +118,8 @@ functions! {
     Guide::random_walk => fn(&mut Guide, u64) -> Guided<Vec<TokenId>>;
     Guide::why_not => fn(&Guide, TokenId) -> Option<Rejection>;
     Guide::why_not_text => fn(&Guide, &[u8]) -> Option<Rejection>;
+    Guide::cut_by => fn(&mut Guide, TokenId) -> Option<Cut>;
+    Guide::ends_at_bound => fn(&mut Guide) -> bool;
     Guide::position => fn(&Guide) -> Position;
     Guide::graph => fn(&Guide) -> Graph;
 
@@ -138,6 +140,7 @@ functions! {
 }
 
 fields! {
+    Cut { pointer: String, keyword: String }
     Pick { token: TokenId, steered: bool, closes_thought: bool }
     Location { document: Option<String>, span: Range<usize>, line: usize, column: usize, pointer: Option<String> }
     Label { location: Location, note: String }

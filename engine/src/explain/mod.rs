@@ -3,6 +3,7 @@
 //! A machine knows exactly which byte offends and what may come next, but not which piece of the source says so. That
 //! is found here, by holding the text against the source again, slowly. Nothing in this folder runs for a mask.
 
+mod cut;
 mod grammar;
 mod json;
 mod picture;
@@ -13,6 +14,8 @@ mod tests;
 mod text;
 mod words;
 
+pub(crate) use cut::ActivePart;
+pub use cut::Cut;
 pub(crate) use json::WiderMachines;
 pub use report::{Cause, Counter, Graph, GraphEdge, GraphNode, Position, Rejection};
 

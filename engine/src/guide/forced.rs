@@ -12,8 +12,9 @@ const CONTEXT_TOKENS: usize = 4;
 
 impl Guide {
     /// Tokens that have to come next, cut as the model's tokenizer would cut them. They stop short of any place that a
-    /// longer allowed token could span, so the model never sees a split that it would not have made. They fit the
-    /// budget. Does not advance.
+    /// longer allowed token could span, so the model never sees a split that it would not have made, and of any place
+    /// where a bound may be what leaves one way on, so that a [cut](Guide::cut_by) can be seen. They fit the budget.
+    /// Does not advance.
     pub fn forced_tokens(&mut self) -> Vec<TokenId> {
         if self.has_ended() {
             return Vec::new();
@@ -39,11 +40,12 @@ impl Guide {
     /// Reads the bytes that have no alternative. Also gives the special token after them, if that has none either.
     fn read_forced_bytes(&mut self) -> (State, Option<TokenId>) {
         let mut state = self.state;
-        for _ in 0..MOST_BYTES {
+        for count in 0..MOST_BYTES {
             if self.machine.accepts(&self.store, &state) {
                 break;
             }
             match (&self.viable_bytes(&state, 2)[..], &self.machine.whole_tokens(&mut self.store, &state)[..]) {
+                (&[byte], []) if self.bound_may_force(&state, byte, count == 0) => break,
                 (&[byte], []) => state = self.machine.read(&mut self.store, &state, &[byte]).unwrap_or(state),
                 ([], &[special]) => return (state, Some(special)),
                 _ => break,

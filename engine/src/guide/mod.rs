@@ -1,6 +1,7 @@
 //! One output under a constraint: its masks, its tokens, and its way to an ending.
 
 mod budget;
+mod cut;
 mod forced;
 mod think;
 mod walk;
@@ -248,9 +249,7 @@ impl Guide {
 
     /// Up to `limit` of the bytes that can follow `state`, which the store is at.
     fn viable_bytes(&mut self, state: &State, limit: usize) -> Vec<u8> {
-        let candidates = self.machine.next_bytes(&self.store, state);
-        let is_viable = |byte: &u8| self.store.try_out(|store| self.machine.read(store, state, &[*byte]).is_ok());
-        candidates.iter().filter(is_viable).take(limit).collect()
+        self.machine.viable_bytes(&mut self.store, state, limit)
     }
 }
 

@@ -9,6 +9,7 @@
 //! Nothing here knows about keywords: [`crate::schema`] has already reduced them to a [`Program`].
 
 pub(crate) mod array;
+mod bounds;
 pub(crate) mod canonical;
 mod finish;
 mod gaps;

@@ -1,6 +1,8 @@
 //! What each keyword, style option and fault means, as texts that a schema accepts and rejects.
 
 mod containers;
+mod cuts;
+mod descriptions;
 mod drafts;
 mod errors;
 mod references;

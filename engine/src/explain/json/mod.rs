@@ -7,6 +7,7 @@
 //! 3. A keyword that can no longer hold (`verdict`, `sentence`).
 //! 4. The few keywords that together still refuse the byte when all others are left out (`conflict`).
 
+pub(super) mod bound;
 mod conflict;
 mod graph;
 mod next;

@@ -1,0 +1,98 @@
+//! A constraint in a few words, for a model's prompt.
+//!
+//! A mask only takes tokens away: it never tells the model what a field means, or that it may be null. A schema's own text
+//! would, but small models follow it poorly and it is long. So a schema becomes a list of its fields. The wording was
+//! chosen by measuring; `docs/prompts.md` has the figures and the command that repeats them.
+
+mod outline;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Source;
+use outline::{Detail, Outline};
+
+/// From the fullest outline to the shortest that is still of use.
+const DETAILS: [Detail; 5] = [
+    Detail { depth: 16, values: usize::MAX },
+    Detail { depth: 16, values: 12 },
+    Detail { depth: 3, values: 12 },
+    Detail { depth: 2, values: 12 },
+    Detail { depth: 1, values: 12 },
+];
+
+/// What to tell a model about its constraint. See [`Source::describe`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    text: String,
+    is_shortened: bool,
+    /// The keys, descriptions and values of the schema that the text gives.
+    quoted: Vec<String>,
+    /// The letters and digits of the schema's source; empty for other constraints.
+    schema: String,
+}
+
+impl Source {
+    /// Says what an answer must be like, in at most `max_bytes`. For a schema that is a list of its fields with their
+    /// descriptions and allowed values, from which long lists of values, then the deepest fields, are left out until it
+    /// fits. `None` if nothing fits, or if the schema cannot be read. `documents` are those that its `$ref`s name.
+    ///
+    /// ```
+    /// use railmask_engine::Source;
+    ///
+    /// let schema = r#"{"properties": {"score": {"enum": [1, 2, 3], "description": "Stars given"}}, "required": ["score"]}"#;
+    /// let description = Source::Schema(schema.into()).describe(&Default::default(), 4096).unwrap();
+    /// assert!(description.text().ends_with("\n- score (one of 1, 2, 3): Stars given"));
+    /// ```
+    pub fn describe(&self, documents: &BTreeMap<String, String>, max_bytes: usize) -> Option<Description> {
+        let text = match self {
+            Self::Schema(schema) => return describe_schema(schema, documents, max_bytes),
+            Self::JsonObject => "Answer with a JSON object.".to_owned(),
+            Self::Regex(regex) => format!("Answer with text that matches this regular expression:\n{regex}"),
+            Self::Grammar(grammar) => format!("Answer with text that matches this grammar:\n{grammar}"),
+            Self::Choice(options) => format!("Answer with exactly one of these:\n{}", options.join("\n")),
+        };
+        let description = Description { text, is_shortened: false, quoted: Vec::new(), schema: String::new() };
+        (description.text.len() <= max_bytes).then_some(description)
+    }
+}
+
+fn describe_schema(schema: &str, documents: &BTreeMap<String, String>, max_bytes: usize) -> Option<Description> {
+    let mut schemas = outline::read(schema, documents)?;
+    let outline = DETAILS.into_iter().find_map(|detail| Outline::of(&mut schemas, detail, max_bytes))?;
+    let Outline { text, is_shortened, quoted } = outline;
+    Some(Description { text, is_shortened, quoted, schema: letters_and_digits(schema) })
+}
+
+impl Description {
+    /// The words for the model.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether parts of the schema were left out to make it fit.
+    pub fn is_shortened(&self) -> bool {
+        self.is_shortened
+    }
+
+    /// Whether `prompt` says all this already: in these words, or by holding the schema. Libraries that put a schema into
+    /// a prompt lay it out anew, reorder it and drop keywords, so any text counts that has `properties` and each key,
+    /// description and value.
+    pub fn is_in(&self, prompt: &str) -> bool {
+        if prompt.contains(&self.text) {
+            return true;
+        }
+        if self.schema.is_empty() {
+            return false;
+        }
+        // Characters outside ASCII may be written as escapes, so only the words around them are looked for.
+        let words = self.quoted.iter().flat_map(|text| text.split(|char: char| !char.is_ascii_alphanumeric()));
+        let has_schema = ["\"properties\"", "'properties'", "properties:"].iter().any(|key| prompt.contains(key));
+        (has_schema && !self.quoted.is_empty() && BTreeSet::from_iter(words).iter().all(|word| prompt.contains(word)))
+            || letters_and_digits(prompt).contains(&self.schema)
+    }
+}
+
+fn letters_and_digits(text: &str) -> String {
+    text.chars().filter(|char| char.is_alphanumeric()).collect()
+}

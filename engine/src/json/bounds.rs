@@ -1,0 +1,63 @@
+//! A quick test of whether a bound, such as `maxLength` or `minimum`, could be what rules a byte out.
+//!
+//! The machine keeps lengths, counts and ranges, but not the keywords that set them. These tests may say yes where no
+//! bound is to blame, and spare the slow search for the keyword wherever they say no.
+
+use super::Json;
+use super::state::{Expect, Kind, Phase, State};
+use crate::lexeme::decode::Decoder;
+use crate::lexeme::dfa::UNBOUNDED;
+use crate::store::Store;
+
+impl Json<'_> {
+    /// Whether a bound could be why `byte` is refused.
+    pub fn bound_may_refuse(self, store: &Store, state: &State, byte: u8) -> bool {
+        let innermost = || self.tallies(store, state).next();
+        match state.phase {
+            Phase::String(string) => innermost().is_some_and(|length| {
+                let closes = byte == b'"' && string.decoder == Decoder::Idle;
+                length.units == "characters" && if closes { length.count < length.min } else { length.max != UNBOUNDED }
+            }),
+            Phase::Number(_) => true,
+            Phase::Gap { expect, .. } => match expect {
+                _ if byte.is_ascii_whitespace() => false,
+                Expect::Value | Expect::Item | Expect::ItemOrEnd if byte == b'-' || byte.is_ascii_digit() => true,
+                Expect::CommaOrEnd | Expect::ItemOrEnd | Expect::KeyOrEnd => self.count_is_bound(store, state),
+                _ => false,
+            },
+            Phase::Literal { .. } | Phase::Done => false,
+        }
+    }
+
+    /// Whether a bound could be why nothing but `byte` may come next.
+    pub fn bound_may_force(self, store: &Store, state: &State, byte: u8) -> bool {
+        let other = match (state.phase, byte) {
+            (Phase::String(_), b'"') => b'a',
+            (Phase::String(_), _) => return false,
+            _ => byte,
+        };
+        self.bound_may_refuse(store, state, other)
+    }
+
+    /// Whether the string that is being written has as many characters as it can have.
+    pub fn string_is_full(self, store: &Store, state: &State) -> bool {
+        let length = self.tallies(store, state).next().filter(|tally| tally.units == "characters");
+        length.is_some_and(|length| length.count >= length.max)
+    }
+
+    /// Whether, for some shape of the innermost container, its count demands or forbids one more member or item.
+    fn count_is_bound(self, store: &Store, state: &State) -> bool {
+        let container = state.container;
+        store.json.frames[container.frames.range()].iter().any(|frame| {
+            let (min, max) = match container.kind {
+                Kind::Array => self.program.arrays[frame.shape as usize].band.lengths(),
+                Kind::Object => {
+                    let shape = &self.program.objects[frame.shape as usize];
+                    (shape.min, shape.max)
+                }
+                Kind::Document => (0, UNBOUNDED),
+            };
+            container.count < min || container.count >= max
+        })
+    }
+}

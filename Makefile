@@ -4,7 +4,7 @@
 #   make run MODEL=owner/repo:Q4_K_M   another model; ARGS="--port 8080" goes to `railmask serve`
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
-.PHONY: run build bench bench-masks bench-serving bench-limits fuzz page dist test lint test-rust test-clients test-browser test-gpu
+.PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu
 .NOTPARALLEL:
 
 export GPU MODEL
@@ -34,9 +34,9 @@ test-gpu:
 	@bash scripts/test-gpu.sh
 
 bench:
-	@bash scripts/bench.sh masks serving limits
+	@bash scripts/bench.sh masks serving limits prompts
 
-bench-masks bench-serving bench-limits:
+bench-masks bench-serving bench-limits bench-prompts:
 	@bash scripts/bench.sh $(@:bench-%=%)
 
 fuzz:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the benchmarks and the peers, and runs the parts that are named: masks, serving, limits. It wants a quiet machine.
+# Builds the benchmarks and the peers, and runs the parts that are named: masks, serving, limits, prompts. It wants a quiet machine.
 #
 # EVERY=n runs only every nth MaskBench case, and PEERS names the peers.
 # shellcheck source=scripts/tools.sh
@@ -30,6 +30,12 @@ serving() {
 
 limits() {
     cargo bench --locked -p railmask-engine --bench limits
+}
+
+prompts() {
+    need python3 python3 python python
+    cargo build --locked --release -p railmask
+    python3 -B tests/bench/prompts.py target/release/railmask -m "${MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct}"
 }
 
 need_native_tools

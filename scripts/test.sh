@@ -28,8 +28,8 @@ lint() {
     need_npm_packages tests/clients
     npm run --silent --prefix tests/clients lint
     need_python_packages tests/clients/requirements.txt
-    "$PYTHON" -m ruff check --quiet tests/clients
-    "$PYTHON" -m ruff format --check --quiet tests/clients
+    "$PYTHON" -m ruff check --quiet tests
+    "$PYTHON" -m ruff format --check --quiet tests
 }
 
 build_runner() {

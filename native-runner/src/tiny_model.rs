@@ -83,6 +83,8 @@ pub struct TinyModel {
     pub context: Option<u32>,
     /// The bytes whose tokens it says are not to be sampled.
     pub suppressed: &'static [u8],
+    /// Its sampling defaults, by their keys after `general.sampling.`.
+    pub sampling: &'static [(&'static str, f32)],
 }
 
 impl TinyModel {
@@ -90,6 +92,14 @@ impl TinyModel {
     pub fn write(&self, path: &Path) -> io::Result<()> {
         let mut metadata = Metadata::default();
         self.describe_sizes(&mut metadata);
+        for &(key, value) in self.sampling {
+            match key {
+                "top_k" | "penalty_last_n" | "mirostat" => {
+                    metadata.set(&format!("general.sampling.{key}"), value as i32)
+                }
+                _ => metadata.set(&format!("general.sampling.{key}"), value),
+            };
+        }
         let tokens = self.describe_vocabulary(&mut metadata);
         let tensors = self.tensors(tokens);
         let mut state = 0x9E37_79B9_7F4A_7C15_u64;

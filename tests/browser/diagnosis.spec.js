@@ -16,11 +16,29 @@ test.describe("with the default model", () => {
 
   test("the model was fighting the schema, and one click adds it to the prompt", async ({ playground }) => {
     await playground.write(SCORE);
+    await playground.set({ "Show the model the constraint": false });
     await playground.run("What do you think of the sea?");
     await playground.click("Add it to the prompt", finding(playground, "fighting the schema"));
     await playground.run();
-    expect((await playground.trace()).header.prompt).toContain('"maximum"');
+    expect((await playground.trace()).header.prompt).toContain("at most 5");
     await expect(finding(playground, "fighting")).toHaveCount(0);
+  });
+
+  test("a schema is described to the model by default, and the page shows what was added", async ({ playground }) => {
+    const added = playground.page.getByRole("group", { name: "Added to the prompt of this path" });
+    await playground.write(object({ sure: { type: "boolean", description: "Whether <b>it</b> is so" } }));
+    await playground.run("Is the sea wet?");
+    await expect(added).toContainText("- sure (boolean): Whether <b>it</b> is so");
+    expect((await playground.trace()).header.prompt).toContain(await added.textContent());
+    await playground.set({ "Show the model the constraint": false });
+    await playground.run();
+    await expect(added).toHaveCount(0);
+  });
+
+  test("a number was changed to fit its range", async ({ playground }) => {
+    const body = { prompt: '{"n": 250}\n'.repeat(4), json_schema: object({ n: { type: "integer", maximum: 100 } }) };
+    await playground.replay(body, '{"n": 25}');
+    await expect(await follow(playground, "A number was changed")).toContainText("maximum");
   });
 
   test("a string was cut at maxLength", async ({ playground }) => {
@@ -42,11 +60,11 @@ test.describe("with the default model", () => {
     await expect(await follow(playground, "Whitespace hit its cap")).toContainText("--whitespace bounded");
   });
 
-  test("key order made the model skip a field it wanted", async ({ playground }) => {
-    const schema = { type: "object", properties: { age: { type: "integer" }, name: { type: "string" } } };
+  test("key order held back a field that the model wanted", async ({ playground }) => {
+    const schema = object({ age: { type: "integer" }, name: { type: "string" } });
     const people = '{"name": "Ann", "age": 31}\n{"name": "Bob", "age": 45}\n{"name": "Eve", "age": 27}\n';
-    await playground.replay({ prompt: people, json_schema: schema }, '{"name": "Joe"}');
-    const reason = await follow(playground, "Key order made");
+    await playground.replay({ prompt: people, json_schema: schema }, '{"age": 20, "name": "Joe"}');
+    const reason = await follow(playground, "Key order held");
     await playground.click("Allow any key order", reason);
     await expect(playground.before.locator(".row").first()).not.toHaveClass(/masked/);
   });

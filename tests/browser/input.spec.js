@@ -57,14 +57,20 @@ test("a schema, a grammar and a trace open however they were saved", async ({ pl
   }
 });
 
-test("a schema in its wrapper opens, and what is no schema is told why", async ({ playground }) => {
+test("a schema opens from its wrapper, YAML or a fence, and what is no schema is told why", async ({ playground }) => {
   const wrapped = { type: "json_schema", json_schema: { name: "rating", schema: SCORE } };
   expect(await verdictOn(playground, "wrapped.json", JSON.stringify(wrapped))).toBeUndefined();
   await playground.click("Manual");
   await playground.output.fill('{"score": 7}');
   await expect(playground.path.locator(".failure")).toContainText("maximum");
+  for (const [name, source] of [
+    ["score.yaml", "properties:\n  score:\n    maximum: 6\n"],
+    ["fenced.json", '```json\n{"properties": {"score": {"maximum": 4}}}\n```'],
+  ]) {
+    expect(await verdictOn(playground, name, source)).toBeUndefined();
+    await expect(playground.path.locator(".failure")).toContainText(`at most ${source.match(/\d/)}`);
+  }
   for (const [name, source, cause] of [
-    ["yaml.json", "type: object\nproperties:\n  a:\n    type: string\n", /YAML/],
     ["python.json", "{'type': 'object', 'additionalProperties': False}", /Python|quote/],
     ["twice.json", '{"type": "string", "type": "number"}', /twice|repeat/],
   ]) {

@@ -104,7 +104,7 @@ test("picking another candidate forks the path, and both branches stay", async (
 test("the same prompt and seed run unconstrained beside the path", async ({ playground, runner }) => {
   await playground.connect(runner.url);
   await playground.write(SCORE);
-  await playground.set({ Seed: "", "Max tokens": 12, "Show the model the constraint": true });
+  await playground.set({ Seed: "", "Max tokens": 12 });
   await playground.run("Rate the sea.");
   const { header } = await playground.trace();
   await playground.click("Compare unconstrained");

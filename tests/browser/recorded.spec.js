@@ -88,6 +88,20 @@ test("a dropped trace opens and saves unchanged, and a damaged one loses no work
   await expect(playground.prompt).toHaveValue("My own prompt.");
 });
 
+test("a recording that today's default style would mask opens under the style that it was made with", async ({
+  playground,
+  files,
+}) => {
+  await playground.open(files.url);
+  const trace = JSON.parse(gallery("rating.trace.json"));
+  trace.header.request.constraint = { regex: "\\d+" };
+  trace.steps = [{ token: { id: 1000, bytes: "٢" }, kind: "free" }];
+  await playground.drop("old.trace.json", JSON.stringify(trace));
+  await expect.poll(async () => (await playground.trace()).header.request.style.spelling).toBe("any");
+  expect((await playground.trace()).steps).toEqual(trace.steps);
+  await expect(playground.path.locator("[data-fails], .remark")).toHaveCount(0);
+});
+
 test("an API reply opens from its link, and from the list of recent requests", async ({ playground, runner, page }) => {
   const response = await runner.chat(chatBody("Rate the rain.", SCORE));
   const reply = await response.json();

@@ -87,11 +87,12 @@ for (const [kind, source, settings] of [
   [
     "JSON Schema",
     object({ "it's": { type: "string", maxLength: 6 }, sure: { const: true } }),
-    { Whitespace: "spaced", "Show the model the constraint": true },
+    { Whitespace: "spaced" },
   ],
+  ["JSON Schema", object({ a: { type: "string", maxLength: 6 } }), { "Show the model the constraint": false }],
   ["Regex", "-?[a-z '\\\\$]{12}", { "Raw, with no chat template": true, "Max tokens": 30 }],
 ]) {
-  test(`curl, Python and the command line write what the page wrote, under a ${kind}`, async ({
+  test(`curl, Python and the command line write what the page wrote, under a ${kind} with ${Object.keys(settings)}`, async ({
     playground,
     ownRunner,
     tinyModel,

@@ -59,7 +59,7 @@ impl Fix {
 
     pub fn apply(self, request: &mut Request) {
         match self {
-            Self::SchemaInPrompt => request.settings.schema_in_prompt = true,
+            Self::SchemaInPrompt => request.settings.schema_in_prompt = Some(true),
             Self::Widen(option) => request.style = request.style.widened(option),
             Self::BoundWhitespace => request.style.whitespace = Whitespace::Bounded,
             Self::MaxTokens(tokens) => request.settings.max_tokens = Some(tokens),
@@ -132,6 +132,12 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
     let widen = reason.option.map(Fix::Widen);
     let closing = moment.probe.token.bytes.0.get(reason.offset.saturating_sub(moment.offset)) == Some(&b'}');
     Some(match (reason.option, reason.keyword.as_deref()) {
+        // The same option enforces the keywords that an older draft ignores, which have nothing to do with keys.
+        (Some(StyleOption::ExtraKeys), _) if reason.message.contains("draft ignores") => (
+            "A keyword that the schema's draft ignores masked what the model wanted",
+            "It is enforced because its author will have meant it. Remove it if it was not meant.",
+            widen,
+        ),
         (Some(StyleOption::Whitespace), _) if branch.trace.header.request.style.whitespace == Whitespace::Bounded => (
             "Whitespace hit its cap",
             "The cap is what keeps a model from padding for ever. A model pads when what it wants to say is masked: look \
@@ -144,8 +150,8 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
             Some(Fix::BoundWhitespace),
         ),
         (Some(StyleOption::KeyOrder), _) => (
-            "Key order made the model skip a field it wanted",
-            "Keys come in the schema's order, and one that is passed cannot be written later. Reorder “properties”, or \
+            "Key order held back a field that the model wanted",
+            "Required keys come in the schema's order, so the model had to write another first. Reorder “properties”, or \
              free the order.",
             widen,
         ),
@@ -156,7 +162,7 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
         ),
         (_, Some("maxLength")) => (
             "A string was cut at maxLength",
-            "The model does not know the limit, so the string stops in the middle. Ask for less in the prompt, or raise \
+            "The model cannot count characters, so the string stops in the middle. Ask for less in the prompt, or raise \
              maxLength.",
             None,
         ),
@@ -164,6 +170,21 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
             "A string was stretched to minLength",
             "The model had finished and had to go on, so what follows may be filler. Ask for more in the prompt, or \
              lower minLength.",
+            None,
+        ),
+        (_, Some("maximum" | "exclusiveMaximum" | "minimum" | "exclusiveMinimum")) => (
+            "A number was changed to fit its range",
+            "The number in the output is not the one that the model meant. Widen the range, or let the field be null.",
+            None,
+        ),
+        (_, Some("maxItems" | "maxProperties")) => (
+            "A list or an object was cut at its greatest size",
+            "The model had more to write, and that is lost. Ask for fewer in the prompt, or raise the bound.",
+            None,
+        ),
+        (_, Some("minItems" | "minProperties")) => (
+            "A list or an object was stretched to its least size",
+            "The model had finished and had to go on, so what follows may be invented. Lower the bound.",
             None,
         ),
         (_, Some("required")) if closing => (
@@ -221,7 +242,7 @@ fn out_of_tokens(branch: &Branch) -> Option<Finding> {
 
 fn fighting(branch: &Branch) -> Option<Finding> {
     let header = &branch.trace.header;
-    let source = header.request.constraint.as_ref().filter(|_| !header.request.settings.schema_in_prompt)?;
+    let source = header.request.constraint.as_ref().filter(|_| !header.request.shows_constraint())?;
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let shown = |text: &str| squeezed(&header.prompt).contains(&squeezed(text));
     let in_prompt = match source {

@@ -1,6 +1,13 @@
-//! Lays JSON text out anew, without parsing it.
+//! Lays JSON text out anew, without rounding its numbers.
 
-/// A schema as strict JSON on one line: no whitespace, comments or trailing commas. It works on the text, because
+use railmask_engine::Source;
+
+/// A schema as strict JSON on one line, also where it is written in YAML or in a Markdown fence.
+pub fn schema_json(schema: &Source) -> String {
+    schema.to_json().unwrap_or_else(|| compact_json(&schema.text()))
+}
+
+/// Strict JSON on one line: no whitespace, comments or trailing commas. It works on the text, because
 /// parsing would round numbers that the engine reads exactly.
 pub fn compact_json(source: &str) -> String {
     let mut compact = String::new();

@@ -98,15 +98,15 @@ impl Branch {
         removed.filter(|&(_, removed)| removed > 0.0).reduce(|a, b| if b.1 > a.1 { b } else { a }).map(|(at, _)| at)
     }
 
-    /// Whether this branch's probabilities hold for a run with this header too. Sampling settings do not matter: the
-    /// probabilities are the model's own.
+    /// Whether this branch's probabilities hold for a run with this header too, provided that the runner makes the same
+    /// prompt of it. Sampling settings do not matter: the probabilities are the model's own.
     pub fn shares_odds_with(&self, other: &Header) -> bool {
         let (ours, theirs) = (&self.trace.header.request, &other.request);
         self.origin != Origin::Manual
             && self.trace.header.model.name == other.model.name
             && (&ours.prompt, &ours.constraint, &ours.style) == (&theirs.prompt, &theirs.constraint, &theirs.style)
             && (&ours.documents, ours.settings.think) == (&theirs.documents, theirs.settings.think)
-            && ours.settings.schema_in_prompt == theirs.settings.schema_in_prompt
+            && (theirs.settings.schema_in_prompt.is_none() || ours.shows_constraint() == theirs.shows_constraint())
     }
 
     /// The start of a run that goes on from the steps before `at`.
@@ -114,7 +114,17 @@ impl Branch {
         let keep = self.shares_odds_with(&header);
         let shared = self.trace.steps[..at.min(self.tip())].iter();
         let steps = shared.map(|step| if keep { step.clone() } else { by_hand(step.token.clone()) }).collect();
-        Trace { steps, ..Trace::new(header) }
+        let prompt = if keep { self.trace.header.prompt.clone() } else { String::new() };
+        Trace { steps, ..Trace::new(Header { prompt, ..header }) }
+    }
+
+    /// Takes the header with which the runner has accepted this branch's run. If the steps so far were measured after
+    /// another prompt, their probabilities no longer hold.
+    pub fn begin(&mut self, header: Header) {
+        if header.prompt != self.trace.header.prompt {
+            self.trace.steps.iter_mut().for_each(|step| *step = by_hand(step.token.clone()));
+        }
+        self.trace.header = header;
     }
 
     /// The same prompt and seed without the constraint.
@@ -124,9 +134,9 @@ impl Branch {
         let header = &self.trace.header;
         let mut request = Request { constraint: None, documents: Default::default(), ..header.request.clone() };
         // The runner wrote the schema or the tools into this prompt, and would not do so again.
-        if request.settings.schema_in_prompt || header.composition.calls.is_some() {
+        if header.request.shows_constraint() || header.composition.calls.is_some() {
             request.prompt = Prompt::Raw(header.prompt.clone());
-            request.settings.schema_in_prompt = false;
+            request.settings.schema_in_prompt = None;
         }
         request.settings.max_tokens.get_or_insert(LIMIT);
         request
@@ -135,7 +145,7 @@ impl Branch {
 
 /// A step that no model had a say in.
 pub fn by_hand(token: Token) -> Step {
-    Step { token, kind: StepKind::Free, chosen: true, odds: None }
+    Step { token, kind: StepKind::Free, chosen: true, odds: None, cut: None }
 }
 
 /// The word for what the constraint had to do with a step.
@@ -243,10 +253,21 @@ pub(crate) mod tests {
     fn a_fork_keeps_probabilities_only_where_they_still_hold() {
         let branch = recorded(&[("a", 0.5), ("b", 0.9), ("c", 0.9)]);
         let mut header = Header::default();
-        header.request.settings.temperature = 0.0;
+        header.request.settings.temperature = Some(0.0);
         assert_eq!(branch.fork(2, header.clone()).steps, branch.trace.steps[..2]);
         header.request.prompt = Prompt::Raw("another".into());
         assert_eq!(branch.fork(2, header).steps, [by_hand(token("a")), by_hand(token("b"))]);
+    }
+
+    #[test]
+    fn a_fork_loses_its_probabilities_if_the_runner_makes_another_prompt() {
+        let mut parent = recorded(&[("a", 0.5)]);
+        parent.trace.header.prompt = "then".into();
+        for (prompt, expected) in [("then", parent.trace.steps.clone()), ("now", vec![by_hand(token("a"))])] {
+            let mut fork = Branch { trace: parent.fork(1, Header::default()), ..parent.clone() };
+            fork.begin(Header { prompt: prompt.into(), ..Header::default() });
+            assert_eq!(fork.trace.steps, expected);
+        }
     }
 
     #[test]

@@ -77,7 +77,11 @@ impl Setup {
     }
 
     /// Takes over a request from elsewhere.
-    pub fn adopt(&mut self, request: Request) {
+    pub fn adopt(&mut self, mut request: Request) {
+        // A trace says whether its prompt described the constraint. Where that was the default, it stays the default, so
+        // that it follows a change to another kind of constraint or prompt.
+        let recorded = request.settings.schema_in_prompt.take();
+        request.settings.schema_in_prompt = recorded.filter(|&shown| shown != request.shows_constraint());
         self.switch(Kind::of(request.constraint.as_ref()));
         self.request = request;
     }
@@ -86,6 +90,7 @@ impl Setup {
 /// Lays out a schema that came on one line, as it does from an API client, so that its keywords can be pointed at.
 pub fn spread_out(request: &mut Request) {
     if let Some(Source::Schema(schema)) = &mut request.constraint
+        && schema.trim_start().starts_with('{')
         && !schema.trim().contains('\n')
     {
         *schema = pretty_json(schema);

@@ -16,7 +16,7 @@ mod trace;
 
 pub use composition::{Calls, Composition, Thinking};
 pub use message::{ClientMessage, Output, RunId, ServerMessage};
-pub use request::{Chat, Message, Prompt, Request, Role, Settings, Tool, ToolCall, ToolChoice};
+pub use request::{Chat, Message, Prompt, Request, Role, Sampling, Settings, Tool, ToolCall, ToolChoice};
 pub use route::{
     HEALTH_PATH, Health, LINK_PREFIX, PROTOCOL, RECENT_PATH, RecentRequest, Status, VOCABULARY_PATH, WEBSOCKET_PATH,
     key_protocol,

@@ -28,6 +28,15 @@ pub struct Request {
     pub settings: Settings,
 }
 
+impl Request {
+    /// Whether the prompt is to describe the constraint, as far as that can be told without reading the messages.
+    pub fn shows_constraint(&self) -> bool {
+        let by_default =
+            matches!((&self.prompt, &self.constraint), (Prompt::Chat(_), Some(Source::Schema(_) | Source::Choice(_))));
+        self.settings.schema_in_prompt.unwrap_or(by_default)
+    }
+}
+
 /// What the model reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -160,28 +169,34 @@ pub enum ToolChoice {
     Named(String),
 }
 
-/// How tokens are chosen. The sampling defaults are llama.cpp's.
+/// How tokens are chosen. What is left out is the [model's default](Sampling); a trace holds what was used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// The most tokens to generate, the end token not counted. `None` is what is left of the context.
     pub max_tokens: Option<u32>,
     /// 0 is greedy.
-    pub temperature: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub temperature: Option<f32>,
     /// Keep this many of the likeliest tokens. 0 keeps all.
-    pub top_k: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub top_k: Option<u32>,
     /// Keep the likeliest tokens until they hold this much probability.
-    pub top_p: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub top_p: Option<f32>,
     /// Drop tokens that are less than this fraction as likely as the likeliest.
-    pub min_p: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_p: Option<f32>,
     /// `None` lets the runner draw one; a trace holds the one that was used.
     pub seed: Option<u64>,
     /// Close a constrained output, valid, within `max_tokens`. Without this it is cut there.
     pub budget: bool,
     /// Write the tokens that the constraint forces without sampling them.
     pub forced_tokens: bool,
-    /// Show the model the constraint in the prompt.
-    pub schema_in_prompt: bool,
+    /// Whether to describe the constraint in the prompt. `None` does in a chat with a schema or a choice, unless the
+    /// messages hold the schema already.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schema_in_prompt: Option<bool>,
     /// Whether a reasoning model thinks first. `None` follows the runner's flag, then the chat template.
     #[serde(skip_serializing_if = "is_default")]
     pub think: Option<bool>,
@@ -191,7 +206,7 @@ pub struct Settings {
     /// Hold back the end for this many tokens, as far as the constraint allows.
     #[serde(skip_serializing_if = "is_default")]
     pub min_tokens: u32,
-    /// Texts that end an unconstrained output. They are left out of it.
+    /// Texts that end free text, and are left out of it. They never cut a constrained answer or a tool call.
     #[serde(skip_serializing_if = "is_default")]
     pub stop: Vec<String>,
     /// More tokens that end generation.
@@ -209,20 +224,23 @@ pub struct Settings {
     /// Divides the positive logit, and multiplies the negative one, of a token that is already in the output.
     #[serde(skip_serializing_if = "is_default")]
     pub repeat_penalty: Option<f32>,
+    /// The three penalties count only this many of the latest tokens. `None` counts the whole output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat_last_n: Option<u32>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             max_tokens: None,
-            temperature: 0.8,
-            top_k: 40,
-            top_p: 0.95,
-            min_p: 0.05,
+            temperature: None,
+            top_k: None,
+            top_p: None,
+            min_p: None,
             seed: None,
             budget: true,
             forced_tokens: true,
-            schema_in_prompt: false,
+            schema_in_prompt: None,
             think: None,
             think_budget: None,
             min_tokens: 0,
@@ -232,6 +250,50 @@ impl Default for Settings {
             presence_penalty: 0.0,
             frequency_penalty: 0.0,
             repeat_penalty: None,
+            repeat_last_n: None,
         }
+    }
+}
+
+impl Settings {
+    /// The sampling that these settings ask for, with `defaults` where they do not say.
+    pub fn sampling(&self, defaults: &Sampling) -> Sampling {
+        Sampling {
+            temperature: self.temperature.unwrap_or(defaults.temperature),
+            top_k: self.top_k.unwrap_or(defaults.top_k),
+            top_p: self.top_p.unwrap_or(defaults.top_p),
+            min_p: self.min_p.unwrap_or(defaults.min_p),
+            repeat_penalty: self.repeat_penalty.or(defaults.repeat_penalty),
+            repeat_last_n: self.repeat_last_n.or(defaults.repeat_last_n),
+        }
+    }
+
+    /// Writes `defaults` into the settings that do not say.
+    pub fn fill(&mut self, defaults: &Sampling) {
+        let Sampling { temperature, top_k, top_p, min_p, repeat_penalty, repeat_last_n } = self.sampling(defaults);
+        (self.temperature, self.top_k, self.top_p, self.min_p) =
+            (Some(temperature), Some(top_k), Some(top_p), Some(min_p));
+        (self.repeat_penalty, self.repeat_last_n) = (repeat_penalty, repeat_last_n);
+    }
+}
+
+/// The [`Settings`] for which a model's file can give defaults. Where it gives none, they are llama.cpp's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs, reason = "each field is the setting of that name")]
+pub struct Sampling {
+    pub temperature: f32,
+    pub top_k: u32,
+    pub top_p: f32,
+    pub min_p: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat_penalty: Option<f32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat_last_n: Option<u32>,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self { temperature: 0.8, top_k: 40, top_p: 0.95, min_p: 0.05, repeat_penalty: None, repeat_last_n: None }
     }
 }

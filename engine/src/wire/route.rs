@@ -34,7 +34,7 @@ pub fn key_protocol(key: &str) -> String {
 }
 
 /// The state of a runner.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Health {
     /// Whether it takes requests.
     pub status: Status,

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Composition, Request, VERSION, is_default};
-use crate::{Diagnostic, Rejection, TokenId};
+use super::{Composition, Request, Sampling, VERSION, is_default};
+use crate::{Cut, Diagnostic, Rejection, TokenId};
 
 /// One generation: what the websocket streams as a header, steps and an end, and what a saved file holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,24 +55,30 @@ impl Trace {
 pub struct Header {
     /// Who computed the probabilities.
     pub model: ModelInfo,
-    /// What was asked, with the seed that was used.
+    /// What was asked, with the seed and the defaults that were used.
     pub request: Request,
     /// What the runner put around the request's constraint.
     #[serde(default, skip_serializing_if = "is_default")]
     pub composition: Composition,
     /// The prompt as the model saw it, special tokens by name.
     pub prompt: String,
-    /// Its length in tokens.
+    /// The description of the constraint that the runner put into that prompt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub added_to_prompt: Option<String>,
+    /// The prompt's length in tokens.
     pub prompt_tokens: u32,
     /// The most tokens that the output may have: `max_tokens`, or what is left of the context if that is less.
     pub token_limit: u32,
     /// The tokens were given, and the probabilities recomputed afterwards.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replayed: bool,
+    /// What is probably a mistake in the request, its constraint or its tools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
 }
 
 /// A loaded model and where it runs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelInfo {
     /// Its repository, or its file's name.
@@ -98,6 +104,9 @@ pub struct ModelInfo {
     pub vocabulary_hash: String,
     /// The tokens that end generation.
     pub end_tokens: Vec<TokenId>,
+    /// How it is sampled where a request does not say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sampling: Sampling,
 }
 
 /// One token of the output, and how it came to be there.
@@ -113,6 +122,9 @@ pub struct Step {
     /// What the model thought. `None` in a run without tracing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub odds: Option<Odds>,
+    /// The bound that masked the model's first choice, if one did. It is there without tracing too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut: Option<Cut>,
 }
 
 /// What the constraint had to do with a step. Where several apply, the last listed is given.

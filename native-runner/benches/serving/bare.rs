@@ -9,7 +9,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::sampling::LlamaSampler;
 use railmask::model::llama::{backend, default_threads};
-use railmask_engine::wire::Settings;
+use railmask_engine::wire::Sampling;
 
 pub fn load(path: &Path) -> LlamaModel {
     LlamaModel::load_from_file(backend(), path, &LlamaModelParams::default()).unwrap()
@@ -17,7 +17,7 @@ pub fn load(path: &Path) -> LlamaModel {
 
 /// llama.cpp's chain, at the default settings that it and the runner share.
 pub fn sampler() -> LlamaSampler {
-    let Settings { top_k, top_p, min_p, temperature, .. } = Settings::default();
+    let Sampling { top_k, top_p, min_p, temperature, .. } = Sampling::default();
     LlamaSampler::chain_simple([
         LlamaSampler::top_k(top_k as i32),
         LlamaSampler::top_p(top_p, 0),

@@ -3,15 +3,16 @@
 mod jinja;
 mod messages;
 mod quote;
+mod system;
 
+use railmask_engine::TokenId;
 use railmask_engine::wire::{Calls, Chat, Fault, FaultKind, Message, Role, Thinking, Tool, ToolChoice};
-use railmask_engine::{Source, TokenId};
 use serde_json::{Value, json};
 
 use crate::model::Model;
 use jinja::Jinja;
-pub(crate) use messages::describe_constraint;
 use quote::Markers;
+use system::{DefaultPrompt, SystemRole};
 
 /// A word that no template has of its own.
 const PROBE: &str = "railmask_probe";
@@ -32,8 +33,7 @@ pub(crate) struct Template {
     think_markers: Option<(&'static str, &'static str)>,
     /// Whether it shows tools, and asks for calls in the form of [`Calls`].
     knows_calls: bool,
-    /// Whether it shows a system message. Some refuse one, and some drop it without a word.
-    knows_system: bool,
+    system_role: SystemRole,
     /// Whether it shows content only as a list of parts, as some that are made for images do.
     needs_parts: bool,
 }
@@ -59,44 +59,44 @@ impl Template {
         let jinja = Jinja::new(source).map_err(|error| broken(&error))?;
         // What a template can do shows only in what it renders.
         let probe = |messages: &[(Role, &str)], in_parts: bool, tools: Value| {
-            let value = |&(role, text): &(Role, &str)| messages::message_value(&Message::new(role, text), in_parts);
-            let messages: Value = messages.iter().map(value).collect();
-            let variables = json!({"messages": messages, "tools": tools, "bos_token": "", "eos_token": ""});
-            jinja.render(&variables).unwrap_or_default()
+            render_probe(&jinja, json!({"tools": tools, "bos_token": "", "eos_token": ""}), messages, in_parts)
         };
         let shows_question = |in_parts| probe(&[(Role::User, PROBE)], in_parts, Value::Null).contains(PROBE);
         let needs_parts = !shows_question(false) && shows_question(true);
         let tool = Tool { name: PROBE.into(), description: None, parameters: r#"{"properties": {}}"#.into() };
         let with_tool = probe(&[(Role::User, "?")], needs_parts, json!([messages::tool_value(&tool)]));
-        let with_system = probe(&[(Role::System, PROBE), (Role::User, "?")], needs_parts, Value::Null);
         Ok(Self {
             markers: Markers::new(model, source).map_err(|error| broken(&error))?,
             think_markers: THINK_MARKERS
                 .into_iter()
                 .find(|(open, close)| source.contains(open) || source.contains(close)),
             knows_calls: [PROBE, Calls::OPEN, "\"arguments\""].iter().all(|part| with_tool.contains(part)),
-            knows_system: with_system.contains(PROBE),
+            system_role: SystemRole::probe(|messages| probe(messages, needs_parts, Value::Null)),
             needs_parts,
             jinja,
         })
     }
 
-    /// Renders `chat`, showing the model the constraint `shown`. `think` overrides the template's default.
+    /// Renders `chat`, with `description` at the end of its system message. `think` overrides the template's default.
     pub fn render(
         &self,
         model: &Model,
         chat: &Chat,
-        shown: Option<&Source>,
+        description: Option<&str>,
         think: Option<bool>,
     ) -> Result<Rendered, Fault> {
         let refused = |message: String| Fault::new(FaultKind::Request, message);
-        let mut variables = self.variables(chat, shown, think);
-        let fence = quote::free_fence(&variables.to_string())
+        let tools = if chat.tool_choice == ToolChoice::None { &[] } else { chat.tools.as_slice() };
+        let mut variables = self.variables(chat, tools, think);
+        let listed = (!self.knows_calls && !tools.is_empty()).then(|| messages::describe_tools(tools));
+        let added = system::paragraphs(listed.as_deref().into_iter().chain(description));
+        let fence = quote::free_fence(&json!([variables, chat.messages, added]).to_string())
             .ok_or_else(|| refused("the messages hold every noncharacter from U+FDD0 to U+FDEF; remove them".into()))?;
         self.markers.quote(&mut variables, fence);
         for (name, token) in [("bos_token", model.bos), ("eos_token", model.eos)] {
             variables[name] = model.spell(token.as_slice()).into();
         }
+        variables["messages"] = self.messages(chat, &added, &variables, fence);
         let mut prompt = self
             .jinja
             .render(&variables)
@@ -114,24 +114,42 @@ impl Template {
         Ok(Rendered { tokens: model.with_bos(quote::tokenize(model, &prompt, fence)), thinking })
     }
 
-    fn variables(&self, chat: &Chat, shown: Option<&Source>, think: Option<bool>) -> Value {
+    /// The conversation as this template can show it, with `added` in its system message and its markers fenced.
+    fn messages(&self, chat: &Chat, added: &str, variables: &Value, fence: char) -> Value {
         let mut messages = chat.messages.clone();
-        let tools = if chat.tool_choice == ToolChoice::None { &[] } else { chat.tools.as_slice() };
         if let Some((open, close)) = self.think_markers {
             messages.iter_mut().for_each(|message| messages::lift_reasoning(message, open, close));
         }
-        if let Some(source) = shown {
-            messages::append_to_last_question(&mut messages, &describe_constraint(source));
-        }
+        system::join(&mut messages, self.system_role);
         if !self.knows_calls {
-            messages::spell_out_tools(&mut messages, tools);
+            messages::spell_out_calls(&mut messages);
         }
-        if !self.knows_system {
-            messages::fold_system_message(&mut messages);
+        // A system message that the user did not write must not displace the template's own.
+        let mut default = DefaultPrompt::None;
+        if !added.is_empty() {
+            if messages.first().is_none_or(|first| first.role != Role::System) {
+                default =
+                    DefaultPrompt::probe(|probe| render_probe(&self.jinja, variables.clone(), probe, self.needs_parts));
+            }
+            system::append(&mut messages, added);
         }
-        let mut variables = Value::Object(chat.template_kwargs.clone());
-        variables["messages"] =
+        if self.system_role == SystemRole::Nowhere || matches!(default, DefaultPrompt::Opaque) {
+            system::fold_into_user(&mut messages);
+        }
+        let mut values: Value =
             messages.iter().map(|message| messages::message_value(message, self.needs_parts)).collect();
+        self.markers.quote(&mut values, fence);
+        // The template's own words come last, since the markers among them are meant as markers.
+        let first_text = values.pointer_mut(if self.needs_parts { "/0/content/0/text" } else { "/0/content" });
+        if let (DefaultPrompt::Text(default), Some(Value::String(text))) = (default, first_text) {
+            *text = system::paragraphs([default.as_str(), text]);
+        }
+        values
+    }
+
+    /// All that the template is given but the messages and the special tokens.
+    fn variables(&self, chat: &Chat, tools: &[Tool], think: Option<bool>) -> Value {
+        let mut variables = Value::Object(chat.template_kwargs.clone());
         let shown_tools = self.knows_calls && !tools.is_empty();
         variables["tools"] = if shown_tools { tools.iter().map(messages::tool_value).collect() } else { Value::Null };
         variables["add_generation_prompt"] = true.into();
@@ -141,4 +159,11 @@ impl Template {
         }
         variables
     }
+}
+
+/// The prompt for a short conversation, or nothing if the template refuses it.
+fn render_probe(jinja: &Jinja, mut variables: Value, messages: &[(Role, &str)], in_parts: bool) -> String {
+    let value = |&(role, text): &(Role, &str)| messages::message_value(&Message::new(role, text), in_parts);
+    variables["messages"] = messages.iter().map(value).collect();
+    jinja.render(&variables).unwrap_or_default()
 }

@@ -5,6 +5,7 @@
 mod check;
 mod completions;
 mod constraint_args;
+mod description_args;
 mod doctor;
 mod explain;
 mod export_site;

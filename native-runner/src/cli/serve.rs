@@ -7,6 +7,7 @@ use railmask_engine::wire::{Request, Settings};
 
 use super::Failure;
 use super::constraint_args::StyleArgs;
+use super::description_args::DescriptionArgs;
 use super::model_args::ModelArgs;
 use super::runtime::{Interrupts, runtime};
 use crate::runner::RunnerOptions;
@@ -54,9 +55,8 @@ pub(super) struct Args {
     /// Report `stop`, not `length`, for a valid output that the budget closed
     #[arg(long)]
     steered_as_stop: bool,
-    /// Show the model each request's constraint in its prompt
-    #[arg(long)]
-    schema_in_prompt: bool,
+    #[command(flatten)]
+    description: DescriptionArgs,
     /// llama-server needs these two for what is always on here.
     #[arg(long, hide = true)]
     jinja: bool,
@@ -69,7 +69,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let settings = Settings { schema_in_prompt: args.schema_in_prompt, ..Settings::default() };
+    let settings = Settings { schema_in_prompt: args.description.setting(), ..Settings::default() };
     let options = ServerOptions {
         host: args.host,
         port: args.port,

@@ -2,6 +2,7 @@
 
 use railmask_engine::wire::Request;
 use railmask_engine::{Source, Style, Whitespace};
+use serde_json::Value;
 
 use super::{BadField, Fields};
 
@@ -21,29 +22,6 @@ const TOP_LEVEL: [(&str, Reader); 8] = [
 
 const STRUCTURED_OUTPUTS: [(&str, Reader); 5] =
     [("json", schema), ("regex", regex), ("choice", choice), ("grammar", grammar), ("json_object", json_object)];
-
-/// A field with one of these in its name is taken for a constraint.
-const SUSPECT_WORDS: [&str; 8] =
-    ["guided", "grammar", "schema", "regex", "structur", "constrain", "response_f", "responsef"];
-
-/// Other fields that limit or shape the output, so that ignoring them would give something else than was asked for.
-const UNSUPPORTED: [&str; 15] = [
-    "allowed_token_ids",
-    "audio",
-    "bad_words",
-    "chat_template",
-    "choice",
-    "choices",
-    "continue_final_message",
-    "extra_body",
-    "format",
-    "function_call",
-    "functions",
-    "logits_processors",
-    "suffix",
-    "tool_choice",
-    "tools",
-];
 
 /// Sets the request's constraint and style, where the fields give them.
 pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), BadField> {
@@ -78,11 +56,12 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
     fields.update("spelling", &mut request.style.spelling)?;
 
     // Some clients send `json_object` beside the real schema. A schema of an object says the same and more.
-    let of_object = |source: &Source| match source {
-        Source::Schema(text) => Fields::parse(text).is_ok_and(|mut schema| schema.text("type") == Some("\"object\"")),
-        _ => false,
+    let of_object = |source: &Source| {
+        source
+            .to_json()
+            .is_some_and(|text| Fields::parse(&text).is_ok_and(|schema| schema.peek("type") == Some("\"object\"")))
     };
-    if found.iter().any(|(_, source)| of_object(source)) {
+    if found.len() > 1 && found.iter().any(|(_, source)| of_object(source)) {
         found.retain(|(_, source)| *source != Source::JsonObject);
     }
     found.dedup_by(|(_, a), (_, b)| a == b);
@@ -96,25 +75,14 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
     Ok(())
 }
 
-/// Refuses a field that nothing has taken, if it looks like a constraint.
-pub(super) fn refuse_the_rest(fields: &Fields) -> Result<(), BadField> {
-    let suspect = |name: &&str| {
-        let name = name.to_ascii_lowercase();
-        UNSUPPORTED.contains(&name.as_str()) || SUSPECT_WORDS.iter().any(|word| name.contains(word))
-    };
-    let advice = "is not supported here, and ignoring it could give an output that you did not ask for; \
-                  for a constraint use response_format, structured_outputs, grammar or, with messages, tools";
-    fields.rest().find(suspect).map_or(Ok(()), |name| Err(fields.bad(name, advice)))
-}
-
 fn response_format(format: &mut Fields) -> Result<Option<Source>, BadField> {
     let source = match format.require::<String>("type")?.as_str() {
         "text" => None,
         "json_object" => Some(schema(format, "schema")?.unwrap_or(Source::JsonObject)),
         "json_schema" => {
             let source = match format.object("json_schema")? {
-                Some(mut wrapper) => schema(&mut wrapper, "schema")?,
-                None => schema(format, "schema")?,
+                Some(mut wrapper) => described_schema(&mut wrapper)?,
+                None => described_schema(format)?,
             };
             Some(source.ok_or_else(|| format.bad("json_schema.schema", "is missing"))?)
         }
@@ -126,6 +94,18 @@ fn response_format(format: &mut Fields) -> Result<Option<Source>, BadField> {
         Some(name) => Err(format.bad(name, "does not go with this type")),
         None => Ok(source),
     }
+}
+
+/// The `schema` of a response format. The format's `description` is for the model, which is shown that of the schema, so
+/// it moves there.
+fn described_schema(format: &mut Fields) -> Result<Option<Source>, BadField> {
+    let (source, outer) = (schema(format, "schema")?, format.take::<String>("description")?);
+    let (Some(Source::Schema(text)), Some(outer)) = (&source, outer) else { return Ok(source) };
+    let Ok(schema) = Fields::parse(text) else { return Ok(source) };
+    let inner = schema.peek("description").and_then(|inner| serde_json::from_str::<String>(inner).ok());
+    let joined =
+        inner.filter(|inner| *inner != outer).map_or_else(|| outer.clone(), |inner| format!("{outer}\n{inner}"));
+    Ok(Some(Source::Schema(schema.with_member(text, "description", &Value::from(joined).to_string()))))
 }
 
 fn whitespace_pattern(fields: &mut Fields, name: &str, style: &mut Style) -> Result<(), BadField> {

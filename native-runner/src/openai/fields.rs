@@ -48,6 +48,22 @@ impl<'a> Fields<'a> {
         self.members.remove(name).map(RawValue::get).filter(|&text| text != "null")
     }
 
+    /// The same, without taking it.
+    pub fn peek(&self, name: &str) -> Option<&'a str> {
+        self.members.get(name).map(|value| value.get()).filter(|&text| text != "null")
+    }
+
+    /// `object`, the text that these fields were parsed from, with the JSON `value` for the member `name`. All else stays
+    /// as it is written, and a new member comes last, so that lines and columns in it keep their meaning.
+    pub fn with_member(&self, object: &str, name: &str, value: &str) -> String {
+        if let Some(old) = self.members.get(name).map(|old| old.get()) {
+            let start = old.as_ptr().addr() - object.as_ptr().addr();
+            return [&object[..start], value, &object[start + old.len()..]].concat();
+        }
+        let open = object.trim_end().strip_suffix('}').unwrap_or(object).trim_end();
+        format!("{open}{}\"{name}\": {value}}}", if open.ends_with('{') { "" } else { ", " })
+    }
+
     pub fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, BadField> {
         self.text(name).map(|text| self.read(name, text)).transpose()
     }

@@ -79,14 +79,14 @@ fn call(mut fields: Fields) -> Result<ToolCall, BadField> {
 
 fn tool(fields: Fields) -> Result<Tool, BadField> {
     let mut function = function(fields)?;
-    let text = function.text("parameters").unwrap_or(NO_PARAMETERS);
-    let mut schema = function.nested("parameters", text)?;
-    let inside = text[1..text.len() - 1].trim_end();
+    // PHP writes an empty map as `[]`.
+    let text = function.text("parameters").filter(|&text| text != "[]").unwrap_or(NO_PARAMETERS);
+    let schema = function.nested("parameters", text)?;
     // Arguments are an object, whether or not the schema says so.
-    let parameters = match schema.text("type") {
+    let parameters = match schema.peek("type") {
         Some(_) => text.to_owned(),
-        None if inside.is_empty() => NO_PARAMETERS.to_owned(),
-        None => format!("{{{inside}, \"type\": \"object\"}}"),
+        None if text[1..].trim_start() == "}" => NO_PARAMETERS.to_owned(),
+        None => schema.with_member(text, "type", "\"object\""),
     };
     let (name, description) = (function.require("name")?, function.take("description")?);
     match function.rest().find(|name| name.contains("schema")) {

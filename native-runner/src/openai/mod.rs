@@ -1,12 +1,12 @@
 //! OpenAI's request bodies, with the fields that llama-server and vLLM add, read into a [`Request`].
 //!
-//! Clients send many fields that mean nothing here, and those are ignored. One that could be a constraint is not:
-//! it is enforced or refused.
+//! Clients send many fields that mean nothing here. One that could change the result is honoured or refused.
 
 mod constraint;
 mod fields;
 mod messages;
 mod pasted;
+mod unsupported;
 
 use railmask_engine::TokenId;
 use railmask_engine::wire::{Prompt, Request, Settings};
@@ -40,6 +40,8 @@ pub(crate) struct Body {
     pub logprobs: Option<usize>,
     pub echo: bool,
     pub steered_as_stop: Option<bool>,
+    /// About its fields that are not known.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -73,8 +75,15 @@ impl Body {
                 (prompts, fields.take("logprobs")?, fields.take("echo")?.unwrap_or(false))
             }
         };
+        // llama-server's way of asking for the same.
+        let n_probs = fields.take("n_probs")?.filter(|&top: &usize| top > 0);
+        let name = match route {
+            _ if n_probs > logprobs => "n_probs",
+            Route::Chat => "top_logprobs",
+            Route::Completion => "logprobs",
+        };
+        let logprobs = logprobs.max(n_probs);
         if logprobs.is_some_and(|top| top > MAX_TOP_LOGPROBS) {
-            let name = if route == Route::Chat { "top_logprobs" } else { "logprobs" };
             return Err(fields.bad(name, format!("may be at most {MAX_TOP_LOGPROBS}")));
         }
         if echo && logprobs.is_some() {
@@ -95,9 +104,22 @@ impl Body {
             None => false,
         };
         let (stream, steered_as_stop) = (fields.take("stream")?.unwrap_or(false), fields.take("steered_as_stop")?);
+        // vLLM adds BOS to a raw prompt and leaves that of a chat to the template, as is done here, unless told otherwise.
+        if fields.take("add_special_tokens")?.is_some_and(|adds: bool| adds != (route == Route::Completion)) {
+            return Err(fields.bad("add_special_tokens", "is not supported; a prompt of token ids is taken as it is"));
+        }
         let shared = request(&mut fields, Prompt::default(), defaults)?;
         let requests = prompts.into_iter().map(|prompt| Request { prompt, ..shared.clone() }).collect();
-        Ok(Self { requests, n, stream, include_usage, logprobs, echo, steered_as_stop })
+        Ok(Self {
+            requests,
+            n,
+            stream,
+            include_usage,
+            logprobs,
+            echo,
+            steered_as_stop,
+            warnings: unsupported::warnings(&fields),
+        })
     }
 }
 
@@ -106,7 +128,7 @@ pub(crate) fn request(fields: &mut Fields, prompt: Prompt, defaults: &Request) -
     let mut request = Request { prompt, ..defaults.clone() };
     constraint::read(fields, &mut request)?;
     settings(fields, &mut request.settings)?;
-    constraint::refuse_the_rest(fields)?;
+    unsupported::refuse(fields)?;
     Ok(request)
 }
 
@@ -120,13 +142,18 @@ enum Stop {
 fn settings(fields: &mut Fields, settings: &mut Settings) -> Result<(), BadField> {
     // llama-server and vLLM write "none" as -1.
     let unsigned = |number: i64| u64::try_from(number).ok().map(|number| number.min(u32::MAX.into()) as u32);
-    for name in ["n_predict", "max_tokens", "max_completion_tokens"] {
+    for name in
+        ["n_predict", "num_predict", "max_new_tokens", "max_output_tokens", "max_tokens", "max_completion_tokens"]
+    {
         if let Some(most) = fields.take(name)? {
             settings.max_tokens = unsigned(most);
         }
     }
     if let Some(top_k) = fields.take("top_k")? {
-        settings.top_k = unsigned(top_k).unwrap_or(0);
+        settings.top_k = Some(unsigned(top_k).unwrap_or(0));
+    }
+    if let Some(window) = fields.take("repeat_last_n")? {
+        settings.repeat_last_n = Some(unsigned(window).unwrap_or(u32::MAX));
     }
     if let Some(seed) = fields.take::<i128>("seed")? {
         settings.seed = (seed != -1).then_some(seed as u64);
@@ -149,8 +176,13 @@ fn settings(fields: &mut Fields, settings: &mut Settings) -> Result<(), BadField
     if let Some(effort) = fields.take::<String>("reasoning_effort")? {
         settings.think = Some(effort != "none");
     }
+    fields.update("enable_thinking", &mut settings.think)?;
     fields.update("think", &mut settings.think)?;
-    fields.update("think_budget", &mut settings.think_budget)?;
+    for name in ["thinking_budget_tokens", "thinking_token_budget", "think_budget"] {
+        if let Some(budget) = fields.take(name)? {
+            settings.think_budget = unsigned(budget);
+        }
+    }
     match fields.take("stop")? {
         Some(Stop::One(stop)) => settings.stop = vec![stop],
         Some(Stop::Many(stops)) => settings.stop = stops,

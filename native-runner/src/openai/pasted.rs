@@ -18,6 +18,8 @@ impl Pasted {
         let reply = first_choice(output).unwrap_or_else(|| Message::new(Role::Assistant, output));
         // The other server had no budget, and its tokens may have been longer than this model's.
         request.settings.budget = false;
+        // Nor did it describe the constraint to its model, unless the request says so.
+        request.settings.schema_in_prompt.get_or_insert(false);
         request.settings.max_tokens = None;
         request.settings.think_budget = None;
         if reply.reasoning.is_some() {

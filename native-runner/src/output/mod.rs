@@ -1,8 +1,10 @@
 //! From an output's bytes to what a client is shown: text, and that text in its parts.
 
+mod cuts;
 mod split;
 mod text;
 
+pub(crate) use cuts::Cuts;
 pub(crate) use split::{Piece, Reply, Splitter};
 pub(crate) use text::TextStream;
 

@@ -106,6 +106,15 @@ impl Splitter {
         pieces
     }
 
+    /// If the output so far ends in free text: how many of its last bytes may yet turn out to be a marker.
+    pub fn undecided_in_free_text(&self) -> Option<usize> {
+        match self.state {
+            State::Start => Some(self.held.len()),
+            State::Text => Some(partial_match(&self.held, Calls::OPEN)),
+            _ => None,
+        }
+    }
+
     /// The pieces that were held back.
     pub fn finish(&mut self) -> Vec<Piece> {
         if let Some(pieces) = self.ambiguous.take().and_then(|answer| self.split_by_checking(&answer)) {

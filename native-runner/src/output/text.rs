@@ -2,29 +2,55 @@
 
 use railmask_engine::TextDecoder;
 
+use super::Splitter;
+
 pub(crate) struct TextStream {
     decoder: TextDecoder,
     stops: Vec<String>,
+    /// Where there are tool calls: what tells them from the free text, to which alone the stop strings apply.
+    splitter: Option<Splitter>,
     /// Text that may be the start of a stop string.
     held: String,
     stopped: bool,
 }
 
 impl TextStream {
-    pub fn new(stops: &[String]) -> Self {
-        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), held: String::new(), stopped: false }
+    pub fn new(stops: &[String], splitter: Option<Splitter>) -> Self {
+        let splitter = splitter.filter(|_| !stops.is_empty());
+        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), splitter, held: String::new(), stopped: false }
     }
 
     /// The text that can be shown now that `bytes` have come.
     pub fn push(&mut self, bytes: &[u8]) -> String {
-        self.held += &self.decoder.push(bytes);
-        if let Some(stop) = self.stops.iter().filter_map(|stop| self.held.find(stop)).min() {
+        let text = self.decoder.push(bytes);
+        if self.splitter.is_none() {
+            self.held += &text;
+            return self.release(0);
+        }
+        let mut shown = String::new();
+        for char in text.split_inclusive(|_| true) {
+            let Some(splitter) = self.splitter.as_mut().filter(|_| !self.stopped) else { break };
+            splitter.push(char);
+            self.held += char;
+            shown += &match splitter.undecided_in_free_text() {
+                Some(undecided) => self.release(undecided),
+                None => self.finish(),
+            };
+        }
+        shown
+    }
+
+    /// What is held and cannot be part of a stop string, or all before the first one. The last `undecided` bytes may yet
+    /// turn out to be a marker, and are not searched.
+    fn release(&mut self, undecided: usize) -> String {
+        let text = &self.held[..self.held.len().saturating_sub(undecided)];
+        if let Some(stop) = self.stops.iter().filter_map(|stop| text.find(stop)).min() {
             self.stopped = true;
             self.held.truncate(stop);
             return self.finish();
         }
-        let unsure = self.stops.iter().map(|stop| super::partial_match(&self.held, stop)).max().unwrap_or(0);
-        let held = self.held.split_off(self.held.len() - unsure);
+        let unsure = self.stops.iter().map(|stop| super::partial_match(text, stop)).max().unwrap_or(0);
+        let held = self.held.split_off(text.len() - unsure);
         std::mem::replace(&mut self.held, held)
     }
 
@@ -40,21 +66,46 @@ impl TextStream {
 
 #[cfg(test)]
 mod tests {
-    use super::TextStream;
+    use railmask_engine::wire::{Calls, Thinking, Tool};
+
+    use super::*;
+
+    /// The text is shown up to `expected`, and has stopped or not, however its bytes are split.
+    #[track_caller]
+    fn check(stream: impl Fn() -> TextStream, text: &str, expected: &str, stops: bool) {
+        for size in 1..=text.len() {
+            let (mut stream, mut shown) = (stream(), String::new());
+            for bytes in text.as_bytes().chunks(size) {
+                if !stream.has_stopped() {
+                    shown += &stream.push(bytes);
+                }
+            }
+            assert_eq!((shown + &stream.finish(), stream.has_stopped()), (expected.to_owned(), stops));
+        }
+    }
 
     #[test]
     fn text_ends_before_the_first_stop_string_however_it_is_cut() {
-        let cases = [("aé!éé!b", "aé!", true), ("aéENDéé", "aé", true), ("aEN", "aEN", false)];
-        for (text, expected, stops) in cases {
-            for size in 1..=text.len() {
-                let (mut stream, mut shown) = (TextStream::new(&["END".into(), "éé".into()]), String::new());
-                for bytes in text.as_bytes().chunks(size) {
-                    if !stream.has_stopped() {
-                        shown += &stream.push(bytes);
-                    }
-                }
-                assert_eq!((shown + &stream.finish(), stream.has_stopped()), (expected.to_owned(), stops));
-            }
-        }
+        let stream = || TextStream::new(&["END".into(), "éé".into()], None);
+        check(stream, "aé!éé!b", "aé!", true);
+        check(stream, "aéENDéé", "aé", true);
+        check(stream, "aEN", "aEN", false);
+    }
+
+    #[test]
+    fn beside_tools_a_stop_string_ends_free_text_and_nothing_else() {
+        let tools = vec![Tool { name: "f".into(), description: None, parameters: "{}".into() }];
+        let calls = Calls { tools, required: false, parallel: true };
+        let stream = || {
+            let thinking = Thinking { open: Some("<think>".into()), close: "</think>".into() };
+            let stops = ["<END>", "\n", "call"].map(String::from);
+            TextStream::new(&stops, Some(Splitter::new(Some(thinking), Some(&calls), None)))
+        };
+        let call = Calls::write("f", r#"{"a": "<END>"}"#);
+        let whole = format!("<think>\n<END></think>\n\nSo.{call}\n{call}\nDone.");
+        check(stream, &whole, &whole, false);
+        check(stream, &format!("{whole}<END> more"), &whole, true);
+        check(stream, "<END> more", "", true);
+        check(stream, "a <tool_calls", "a <tool_", true);
     }
 }

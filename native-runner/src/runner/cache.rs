@@ -1,7 +1,7 @@
 //! Compiled constraints, kept for the next request. The least recently used goes first.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use railmask_engine::wire::Composition;
 use railmask_engine::{Constraint, Guide, Source, Style, TokenId};
@@ -38,6 +38,8 @@ pub(super) struct Compiled {
     pub guide: Guide,
     /// The constraint on the answer alone.
     pub answer: Option<Constraint>,
+    /// What is probably a mistake in that constraint, or in a tool's parameters.
+    pub warnings: Arc<[String]>,
 }
 
 struct Entry {

@@ -9,6 +9,7 @@ mod generation;
 mod metrics;
 mod pace;
 mod prepare;
+mod prompt;
 mod scheduler;
 mod sequence;
 mod slots;

@@ -8,9 +8,13 @@ use railmask_engine::wire::{Calls, Composition, Fault, FaultKind, Header, Prompt
 use railmask_engine::{CompileError, Constraint, Guide, GuideError, Source, TokenId, TokenKind};
 
 use super::cache::{Compiled, Key};
+use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
-use crate::chat::{self, Rendered};
-use crate::output::Splitter;
+use crate::chat::Rendered;
+use crate::output::{Splitter, TextStream};
+
+/// The most warnings about the constraint and the tools of one request.
+const MAX_WARNINGS: usize = 20;
 
 /// A request that has been accepted. Any number of outputs can start from it.
 pub struct Prepared {
@@ -18,12 +22,17 @@ pub struct Prepared {
     pub request: Arc<Request>,
     /// The prompt's tokens.
     pub prompt: Vec<TokenId>,
+    /// The description of the constraint that is among them.
+    description: Option<String>,
     /// The most tokens of an output.
     pub limit: usize,
     /// The think block to look for in an output. It is part of `composition` only where something is enforced.
     pub(crate) thinking: Option<Thinking>,
     pub(crate) composition: Composition,
     pub(crate) answer: Option<Constraint>,
+    constraint_warnings: Arc<[String]>,
+    /// What is probably a mistake in the request, its constraint and its tools aside.
+    pub(crate) request_warnings: Vec<String>,
     /// At the start of the output, with its budgets set.
     guide: Option<Mutex<Guide>>,
 }
@@ -36,10 +45,28 @@ impl Prepared {
             request: Request::clone(&self.request),
             composition: self.composition.clone(),
             prompt: runner.model.spell(&self.prompt),
+            added_to_prompt: self.description.clone(),
             prompt_tokens: self.prompt.len() as u32,
             token_limit: self.limit as u32,
             replayed: false,
+            warnings: self.warnings().cloned().collect(),
         }
+    }
+
+    /// What is probably a mistake in the request, its constraint or its tools.
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.constraint_warnings.iter().chain(&self.request_warnings)
+    }
+
+    /// Turns the bytes of an output of this request into text, up to a stop string.
+    pub(super) fn text_stream(&self) -> TextStream {
+        let stops = if self.has_free_text() { self.request.settings.stop.as_slice() } else { &[] };
+        TextStream::new(stops, self.composition.calls.is_some().then(|| self.splitter()))
+    }
+
+    /// Whether a reply can have text that is neither a constrained answer nor a call.
+    pub(super) fn has_free_text(&self) -> bool {
+        self.answer.is_none() && self.composition.calls.as_ref().is_none_or(|calls| !calls.required)
     }
 
     /// Whether the request has a constraint or tools.
@@ -76,20 +103,40 @@ impl Runner {
         self.fill_defaults(&mut request);
         let request = Arc::new(request);
         let (runner, shared) = (Arc::clone(self), Arc::clone(&request));
-        let (Rendered { tokens: prompt, thinking }, limit) = blocking(move || runner.render(&shared)).await?;
+        let FittedPrompt { rendered: Rendered { tokens: prompt, thinking }, description, limit, warning } =
+            blocking(move || runner.prompt(&shared)).await?;
 
         let calls = calls(&request);
         let constrained = request.constraint.is_some() || calls.is_some();
         let enforced = thinking.clone().filter(|_| constrained || request.settings.think_budget.is_some());
         let composition = Composition { thinking: enforced, calls };
-        let (mut guide, mut answer) = (None, None);
+        let (mut guide, mut answer, mut constraint_warnings) = (None, None, Arc::default());
         if constrained || composition.thinking.is_some() {
             let compiled = self.compiled(self.key(&request, &composition)).await?;
             let (shared, budget) = (Arc::clone(&request), constrained && request.settings.budget);
             guide = Some(blocking(move || with_budgets(compiled.guide, &shared, budget.then_some(limit))).await?);
-            answer = compiled.answer;
+            (answer, constraint_warnings) = (compiled.answer, compiled.warnings);
         }
-        Ok(Arc::new(Prepared { request, prompt, limit, thinking, composition, answer, guide: guide.map(Mutex::new) }))
+        let mut request = Arc::unwrap_or_clone(request);
+        request.settings.schema_in_prompt.get_or_insert(description.is_some());
+        let mut prepared = Prepared {
+            request: Arc::new(request),
+            prompt,
+            description,
+            limit,
+            thinking,
+            composition,
+            answer,
+            constraint_warnings,
+            request_warnings: Vec::from_iter(warning),
+            guide: guide.map(Mutex::new),
+        };
+        if !prepared.has_free_text() && !prepared.request.settings.stop.is_empty() {
+            let warning =
+                "stop has no effect here: it ends free text, and never cuts a constrained answer or a tool call";
+            prepared.request_warnings.push(warning.into());
+        }
+        Ok(Arc::new(prepared))
     }
 
     fn fill_defaults(&self, request: &mut Request) {
@@ -100,6 +147,7 @@ impl Runner {
             }
             _ => None,
         };
+        settings.fill(&self.model.info.sampling);
         settings.think = settings.think.or(in_kwargs).or(self.think);
         settings.think_budget = settings.think_budget.or(self.think_budget);
         if settings.think_budget == Some(0) {
@@ -107,37 +155,6 @@ impl Runner {
         }
         // A seed of 32 bits survives JavaScript.
         settings.seed.get_or_insert_with(|| fastrand::u32(..).into());
-    }
-
-    /// The prompt, and the most tokens that can follow it.
-    fn render(&self, request: &Request) -> Result<(Rendered, usize), Fault> {
-        let (model, settings) = (&self.model, &request.settings);
-        let shown = request.constraint.as_ref().filter(|_| settings.schema_in_prompt);
-        let plain = |tokens| Rendered { tokens, thinking: None };
-        let mut rendered = match &request.prompt {
-            Prompt::Chat(chat) => {
-                self.template.as_ref().map_err(Fault::clone)?.render(model, chat, shown, settings.think)?
-            }
-            Prompt::Raw(text) => {
-                let preface = shown.map(|source| chat::describe_constraint(source) + "\n\n").unwrap_or_default();
-                plain(model.with_bos(model.tokenizer.tokenize(&(preface + text))))
-            }
-            Prompt::Tokens(tokens) => plain(tokens.clone()),
-        };
-        if rendered.tokens.is_empty() {
-            let bos =
-                model.bos.ok_or_else(|| validate::refusal("the prompt is empty, and the model has no BOS token"))?;
-            rendered.tokens.push(bos);
-        }
-        let (tokens, context) = (rendered.tokens.len(), model.info.context as usize);
-        if tokens >= context {
-            let message = format!(
-                "the prompt has {tokens} tokens, and the context holds {context}, output included\n\
-                 help: shorten the prompt, or start with a larger -c"
-            );
-            return Err(Fault::new(FaultKind::Context, message));
-        }
-        Ok((rendered, settings.max_tokens.map_or(usize::MAX, |most| most as usize).min(context - tokens)))
     }
 
     fn key(&self, request: &Request, composition: &Composition) -> Key {
@@ -179,17 +196,28 @@ impl Runner {
         let compile = |source: &Source, documents: &_| Constraint::compile_until(source, &key.style, documents, stop);
         let answer = key.source.as_ref().map(|source| compile(source, &key.documents));
         let answer = answer.transpose().map_err(|error| compile_fault("the constraint", &error))?;
+        let mut warnings = Vec::new();
+        let mut lint = |what: &str, constraint: &Constraint| {
+            if warnings.len() < MAX_WARNINGS && !stop.load(Ordering::Relaxed) {
+                let found = constraint.warnings().into_iter().take(MAX_WARNINGS - warnings.len());
+                warnings.extend(found.map(|warning| format!("in {what}: {warning}")));
+            }
+        };
+        answer.iter().for_each(|answer| lint("the constraint", answer));
         let mut what = "the tools".to_owned();
         let whole = key.composition.around_with(answer.clone(), |tool| {
+            let parameters = format!("the parameters of the tool {:?}", tool.name);
             compile(&Source::Schema(tool.parameters.clone()), &BTreeMap::new())
-                .inspect_err(|_| what = format!("the parameters of the tool {:?}", tool.name))
+                .inspect(|constraint| lint(&parameters, constraint))
+                .inspect_err(|_| what = parameters)
         });
         let whole = whole.map_err(|error| Fault { diagnostic: None, ..compile_fault(&what, &error) })?;
         let end_tokens = [self.model.vocabulary.end_tokens(), &key.stop_tokens].concat();
         let vocabulary = self.model.vocabulary.clone().with_end_tokens(&end_tokens);
         let vocabulary = vocabulary.map_err(|error| validate::refusal(error.to_string()))?;
         let guide = Guide::new(&whole.unwrap_or_else(Constraint::text), &vocabulary);
-        Ok(Compiled { guide: guide.map_err(|error| Fault::new(FaultKind::Constraint, error.to_string()))?, answer })
+        let guide = guide.map_err(|error| Fault::new(FaultKind::Constraint, error.to_string()))?;
+        Ok(Compiled { guide, answer, warnings: warnings.into() })
     }
 }
 

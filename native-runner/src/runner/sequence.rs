@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use railmask_engine::wire::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
-use railmask_engine::{Guide, TokenId, TokenKind, Vocabulary};
+use railmask_engine::{Cut, Guide, TokenId, TokenKind, Vocabulary};
 
 use super::generation::{Client, Course, Done, Given, Taken, Then};
 use super::{Metrics, Prepared, Runner, validate};
@@ -66,7 +66,6 @@ impl Sequence {
             let message = format!("the prefix has {} tokens, and the limit is {}", course.prefix.len(), prepared.limit);
             return Err(Fault::new(FaultKind::Budget, message));
         }
-        let stops = if prepared.is_constrained() { &[] } else { settings.stop.as_slice() };
         let mut sequence = Self {
             vocabulary: vocabulary.clone(),
             metrics: Arc::clone(&runner.metrics),
@@ -82,7 +81,7 @@ impl Sequence {
             sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(course.choice.into()))
                 .banning(&runner.model.suppressed),
             meter: course.candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
-            text: TextStream::new(stops),
+            text: prepared.text_stream(),
             unsent: None,
             steered: course.steered,
             ending: None,
@@ -181,6 +180,7 @@ impl Sequence {
             None => self.sample(logits)?,
         };
         let mut step = self.describe(token, origin);
+        step.cut = self.cut(logits, token);
         if self.meter.is_some() {
             self.fill_mask();
         }
@@ -222,6 +222,15 @@ impl Sequence {
         })?;
         self.mask_time += start.elapsed().saturating_sub(sampling);
         Ok((pick.token, Origin::Sampled { steered: pick.steered || pick.closes_thought }))
+    }
+
+    /// The bound that masks the model's first choice, at a step that takes `token`.
+    fn cut(&mut self, logits: &[f32], token: TokenId) -> Option<Cut> {
+        let (guide, start) = (self.guide.as_mut()?, Instant::now());
+        let wanted = self.sampler.first_choice(logits).filter(|&wanted| wanted != token);
+        let cut = wanted.and_then(|wanted| guide.cut_by(wanted));
+        self.mask_time += start.elapsed();
+        cut
     }
 
     fn fill_mask(&mut self) {
@@ -268,14 +277,15 @@ impl Sequence {
         let mut room = self.prepared.limit - written;
         let must_end = self.guide.as_mut().is_some_and(Guide::must_end);
         let no_more = self.given.is_empty() && self.then == Then::End;
-        let shows_end = self.end_step || !self.given.is_empty();
-        if must_end && (room == 0 || no_more || !shows_end) {
+        // Where a bound may have ended the output, only the model's logits tell whether it had more to write.
+        let at_bound = must_end && self.guide.as_mut().is_some_and(Guide::ends_at_bound);
+        let shows_end = self.end_step || !self.given.is_empty() || at_bound;
+        if must_end && ((room == 0 && !at_bound) || no_more || !shows_end) {
             self.finish_whole();
-        } else if room == 0 {
+        } else if room == 0 && !must_end {
             // Free text around tool calls is complete at any point, but it is no less cut for that.
             let closed = self.prepared.request.settings.budget && self.guide.as_ref().is_some_and(Guide::is_complete);
-            let required = self.prepared.composition.calls.as_ref().is_some_and(|calls| calls.required);
-            self.steered |= closed && (self.prepared.answer.is_some() || required);
+            self.steered |= closed && !self.prepared.has_free_text();
             self.ending = Some((FinishReason::Length, None));
         } else if no_more && self.guide.as_ref().is_none_or(Guide::is_complete) {
             self.finish_whole();
@@ -322,7 +332,7 @@ impl Sequence {
             self.expected.clear();
         }
         let chosen = matches!(origin, Origin::Given(Given::Chosen(_)));
-        Step { token: sampling::describe(&self.vocabulary, token), kind, chosen, odds: None }
+        Step { token: sampling::describe(&self.vocabulary, token), kind, chosen, odds: None, cut: None }
     }
 
     /// Makes the first planned token part of the output.

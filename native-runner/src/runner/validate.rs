@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Chat, Fault, FaultKind, Prompt, Request, Settings, ToolChoice};
+use railmask_engine::wire::{Chat, Fault, FaultKind, Prompt, Request, Sampling, Settings, ToolChoice};
 
 const MAX_STOP_STRINGS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
@@ -24,7 +24,7 @@ pub(super) fn request(request: &Request, vocabulary: usize) -> Result<(), Fault>
         Prompt::Chat(conversation) => chat(conversation),
         Prompt::Raw(_) => Ok(()),
         Prompt::Tokens(ids) => {
-            require(!request.settings.schema_in_prompt || request.constraint.is_none(), || {
+            require(!request.shows_constraint() || request.constraint.is_none(), || {
                 "schema_in_prompt needs a prompt of text, not tokens".into()
             })?;
             tokens("the prompt", ids.iter().copied(), vocabulary)
@@ -39,19 +39,28 @@ pub(crate) fn tokens(place: &str, tokens: impl IntoIterator<Item = TokenId>, voc
     }
 }
 
-fn settings(settings: &Settings, vocabulary: usize) -> Result<(), Fault> {
+fn in_range((name, value, least, most): (&str, f32, f32, f32)) -> Result<(), Fault> {
+    require((least..=most).contains(&value), || format!("{name} must be from {least} to {most}, not {value}"))
+}
+
+pub(crate) fn sampling(sampling: &Sampling) -> Result<(), Fault> {
     let ranges = [
-        ("temperature", settings.temperature, 0.0, 100.0),
-        ("top_p", settings.top_p, 0.0, 1.0),
-        ("min_p", settings.min_p, 0.0, 1.0),
+        ("temperature", sampling.temperature, 0.0, 100.0),
+        ("top_p", sampling.top_p, 0.0, 1.0),
+        ("min_p", sampling.min_p, 0.0, 1.0),
+        ("repeat_penalty", sampling.repeat_penalty.unwrap_or(1.0), 0.01, 100.0),
+    ];
+    ranges.into_iter().try_for_each(in_range)
+}
+
+fn settings(settings: &Settings, vocabulary: usize) -> Result<(), Fault> {
+    sampling(&settings.sampling(&Sampling::default()))?;
+    let ranges = [
         ("presence_penalty", settings.presence_penalty, -100.0, 100.0),
         ("frequency_penalty", settings.frequency_penalty, -100.0, 100.0),
-        ("repeat_penalty", settings.repeat_penalty.unwrap_or(1.0), 0.01, 100.0),
     ];
     let biases = settings.logit_bias.iter().map(|&(_, bias)| ("a logit_bias", bias, -1e9, 1e9));
-    for (name, value, least, most) in ranges.into_iter().chain(biases) {
-        require((least..=most).contains(&value), || format!("{name} must be from {least} to {most}, not {value}"))?;
-    }
+    ranges.into_iter().chain(biases).try_for_each(in_range)?;
     require(settings.max_tokens != Some(0), || "max_tokens must be at least 1".into())?;
     require(settings.stop.len() <= MAX_STOP_STRINGS, || format!("stop may have at most {MAX_STOP_STRINGS} strings"))?;
     let usable = settings.stop.iter().all(|stop| (1..=MAX_STOP_BYTES).contains(&stop.len()));

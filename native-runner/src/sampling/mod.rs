@@ -11,10 +11,11 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::Settings;
+use railmask_engine::wire::{Sampling, Settings};
 
 pub(crate) use odds::{OddsMeter, describe};
 use scan::Scored;
@@ -56,8 +57,10 @@ pub(crate) fn allows(mask: &[u32], token: TokenId) -> bool {
 /// Draws the tokens of one output.
 pub struct Sampler {
     settings: Settings,
+    sampling: Sampling,
     seed: u64,
-    /// How often each token has been taken; kept only if there is a penalty.
+    /// The tokens that the penalties count, and how often each is among them. Kept only if there is a penalty.
+    penalised: VecDeque<TokenId>,
     counts: HashMap<TokenId, u32>,
     adjusted: Vec<f32>,
     candidates: Vec<Scored>,
@@ -66,7 +69,9 @@ pub struct Sampler {
 impl Sampler {
     /// A sampler for settings that are in range.
     pub fn new(settings: &Settings, seed: u64) -> Self {
-        Self { settings: settings.clone(), seed, counts: HashMap::new(), adjusted: Vec::new(), candidates: Vec::new() }
+        let (penalised, counts, adjusted, candidates) = Default::default();
+        let sampling = settings.sampling(&Sampling::default());
+        Self { settings: settings.clone(), sampling, seed, penalised, counts, adjusted, candidates }
     }
 
     /// The same sampler, which takes these tokens only where the mask leaves it no other.
@@ -79,14 +84,30 @@ impl Sampler {
     pub fn record(&mut self, token: TokenId) {
         let Settings { presence_penalty, frequency_penalty, repeat_penalty, .. } = self.settings;
         if presence_penalty != 0.0 || frequency_penalty != 0.0 || repeat_penalty.is_some_and(|by| by != 1.0) {
+            self.penalised.push_back(token);
             *self.counts.entry(token).or_default() += 1;
         }
+        if self.sampling.repeat_last_n.is_some_and(|window| self.penalised.len() > window as usize)
+            && let Some(oldest) = self.penalised.pop_front()
+            && let Entry::Occupied(mut count) = self.counts.entry(oldest)
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+
+    /// The token that is likeliest after bias and penalties, whether or not a mask allows it. `None` for bad logits.
+    pub fn first_choice(&mut self, logits: &[f32]) -> Option<TokenId> {
+        let logits = if self.adjust(logits) { &self.adjusted } else { logits };
+        scan::likeliest(logits)
     }
 
     /// The token for step `step`. It is in `mask`, whatever `logits` hold.
     pub fn sample(&mut self, logits: &[f32], mask: &[u32], step: usize) -> Result<TokenId, BadLogits> {
         let logits = if self.adjust(logits) { &self.adjusted } else { logits };
-        let Settings { temperature, top_k, top_p, min_p, .. } = self.settings;
+        let Sampling { temperature, top_k, top_p, min_p, .. } = self.sampling;
         let candidates = &mut self.candidates;
         let greedy = temperature == 0.0;
         scan::top(logits, mask, if greedy { 1 } else { top_k.max(1) as usize }, f32::NEG_INFINITY, candidates)?;

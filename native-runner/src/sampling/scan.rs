@@ -1,6 +1,6 @@
-//! The two passes over a whole row of logits: finding the largest, and summing exponentials.
+//! The passes over a whole row of logits: finding the largest, and summing exponentials.
 //!
-//! Both go 32 logits at a time, one word of the mask, in loops without branches that the compiler turns into vector
+//! They go 32 logits at a time, one word of the mask, in loops without branches that the compiler turns into vector
 //! instructions on every platform. It does not for every way of writing them: run the benchmark after any change.
 
 use std::array::from_fn;
@@ -69,6 +69,21 @@ pub(super) fn top(
         keep(best, k);
     }
     Ok(())
+}
+
+/// The first token with the largest logit, if any is above minus infinity.
+pub(super) fn likeliest(logits: &[f32]) -> Option<TokenId> {
+    let (mut best, mut floor) = (None, f32::NEG_INFINITY);
+    for (start, block) in (0..).step_by(32).zip(logits.chunks(32)) {
+        if block.iter().fold(false, |any, &logit| any | (logit > floor)) {
+            for (token, &logit) in (start..).zip(block) {
+                if logit > floor {
+                    (best, floor) = (Some(token), logit);
+                }
+            }
+        }
+    }
+    best
 }
 
 /// What four logits are held against, for each four bits of a mask: the floor if allowed, else the largest finite

@@ -16,7 +16,7 @@ fn random_row(seed: u64) -> (Vec<f32>, Vec<u32>) {
 }
 
 /// The distribution that llama.cpp's own chain leaves of the allowed tokens.
-fn reference(logits: &[f32], mask: &[u32], settings: &Settings) -> Vec<f64> {
+fn reference(logits: &[f32], mask: &[u32], settings: &Sampling) -> Vec<f64> {
     let allowed = (0..TOKENS).filter(|&token| allows(mask, token as u32));
     let data = allowed.map(|token| LlamaTokenData::new(LlamaToken(token as i32), logits[token], 0.0));
     let mut array = LlamaTokenDataArray::from_iter(data, false);
@@ -39,12 +39,14 @@ fn draws_follow_the_distribution_of_llama_cpps_chain() {
     let filters =
         [(40, 0.95, 0.05, 0.8), (0, 1.0, 0.0, 1.0), (0, 0.7, 0.0, 2.0), (0, 0.9, 0.2, 1.5), (3, 1.0, 0.0, 5.0)];
     for (seed, (top_k, top_p, min_p, temperature)) in (0..).zip(filters) {
-        let settings = Settings { top_k, top_p, min_p, temperature, ..Settings::default() };
+        let (sampling, mut settings) =
+            (Sampling { top_k, top_p, min_p, temperature, ..Sampling::default() }, Settings::default());
+        settings.fill(&sampling);
         let (logits, mask) = random_row(seed);
         let mut sampler = Sampler::new(&settings, seed);
         let mut counts = vec![0.0; TOKENS];
         (0..DRAWS).for_each(|step| counts[sampler.sample(&logits, &mask, step).unwrap() as usize] += 1.0);
-        for (token, share) in reference(&logits, &mask, &settings).into_iter().enumerate() {
+        for (token, share) in reference(&logits, &mask, &sampling).into_iter().enumerate() {
             let expected = share * DRAWS as f64;
             let allowed_error = if share == 0.0 { 0.0 } else { 4.0 * expected.sqrt() + 2.0 };
             assert!((counts[token] - expected).abs() <= allowed_error, "{settings:?}: token {token}");
@@ -54,7 +56,7 @@ fn draws_follow_the_distribution_of_llama_cpps_chain() {
 
 #[test]
 fn greedy_takes_the_first_of_equal_tokens_that_is_allowed() {
-    let mut sampler = Sampler::new(&Settings { temperature: 0.0, ..Settings::default() }, 0);
+    let mut sampler = Sampler::new(&Settings { temperature: Some(0.0), ..Settings::default() }, 0);
     let mut mask = everything(TOKENS);
     mask[0] = 0b1100;
     assert_eq!(sampler.sample(&[1.0; TOKENS], &mask, 0), Ok(2));
@@ -74,7 +76,10 @@ fn bad_logits_are_an_error_and_never_a_masked_token() {
         for (temperature, top_k) in [(0.0, 40), (0.8, 40), (0.8, 0)] {
             let mut logits = [0.0; TOKENS];
             logits[token] = logit;
-            let mut sampler = Sampler::new(&Settings { temperature, top_k, ..Settings::default() }, 0);
+            let mut sampler = Sampler::new(
+                &Settings { temperature: Some(temperature), top_k: Some(top_k), ..Settings::default() },
+                0,
+            );
             assert_eq!(sampler.sample(&logits, &mask, 0), Err(fault));
         }
     }
@@ -82,7 +87,7 @@ fn bad_logits_are_an_error_and_never_a_masked_token() {
 
 #[test]
 fn bias_and_penalties_move_the_choice() {
-    let greedy = Settings { temperature: 0.0, ..Settings::default() };
+    let greedy = Settings { temperature: Some(0.0), ..Settings::default() };
     let choice = |settings: Settings| {
         let mut sampler = Sampler::new(&settings, 0);
         sampler.record(0);

@@ -7,7 +7,7 @@ use railmask_engine::wire::{FinishReason, Step};
 
 use super::error::ApiError;
 use super::recent::Record;
-use crate::output::{Piece, Splitter};
+use crate::output::{Cuts, Piece, Splitter};
 use crate::runner::{Done, Event, Generation};
 
 pub(super) struct Choice {
@@ -16,11 +16,12 @@ pub(super) struct Choice {
     /// Its record, and the link to it.
     link: Option<(Arc<Record>, String)>,
     calls: usize,
+    cuts: Cuts,
 }
 
 impl Choice {
     pub fn new(generation: Generation, splitter: Splitter, link: Option<(Arc<Record>, String)>) -> Self {
-        Self { generation: Some(generation), splitter, link, calls: 0 }
+        Self { generation: Some(generation), splitter, link, calls: 0, cuts: Cuts::default() }
     }
 
     fn replay_url(&self) -> Option<String> {
@@ -48,6 +49,7 @@ pub(super) struct Update {
 pub(super) struct Finish {
     pub reason: &'static str,
     pub steered: bool,
+    pub cuts: Cuts,
     pub replay_url: Option<String>,
 }
 
@@ -102,6 +104,7 @@ impl Choices {
         match event {
             Event::Step(taken) => {
                 choice.link.iter().for_each(|(record, _)| record.add(&taken));
+                choice.cuts.add(&taken.step, choice.calls);
                 self.usage.completion += usize::from(!taken.ends);
                 update.step = (!taken.ends).then_some(taken.step);
             }
@@ -122,7 +125,8 @@ impl Choices {
                     (true, 0) => "stop",
                     (true, _) => "tool_calls",
                 };
-                update.finish = Some(Finish { reason, steered: end.steered, replay_url: choice.replay_url() });
+                let cuts = std::mem::take(&mut choice.cuts);
+                update.finish = Some(Finish { reason, steered: end.steered, cuts, replay_url: choice.replay_url() });
             }
         }
         Ok(update)

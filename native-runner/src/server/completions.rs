@@ -64,12 +64,17 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
             _ => runner.model().spell(&prepared.prompt),
         });
     }
+    let mut warnings = body.warnings;
+    for warning in requests.iter().flat_map(|prepared| prepared.warnings()) {
+        warnings.extend((!warnings.contains(warning)).then(|| warning.clone()));
+    }
     let format = Format {
         route,
         id: random_id().unwrap_or_else(|| format!("{:032x}", fastrand::u128(..))),
         created,
         model: runner.model().info.name.clone(),
         replay_url: choices.replay_url(),
+        warnings,
         logprobs: body.logprobs.is_some(),
         include_usage: body.include_usage,
         offsets: vec![0; count],

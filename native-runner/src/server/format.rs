@@ -15,6 +15,8 @@ pub(super) struct Format {
     pub created: u64,
     pub model: String,
     pub replay_url: Option<String>,
+    /// They go out once: with the whole reply, or with its first chunk.
+    pub warnings: Vec<String>,
     pub logprobs: bool,
     pub include_usage: bool,
     /// For each choice, the characters of the tokens so far.
@@ -52,7 +54,7 @@ impl Format {
             self.choice(index, key, value, &steps, finish)
         });
         let choices = choices.collect();
-        self.with_link(with_usage(self.envelope(false, choices), usage))
+        self.opening(with_usage(self.envelope(false, choices), usage))
     }
 
     /// The chunk that opens a choice. `text` is the echo of a prompt.
@@ -61,7 +63,7 @@ impl Format {
             Route::Chat => self.choice(index, "delta", json!({"role": "assistant", "content": ""}), &[], None),
             Route::Completion => self.choice(index, "text", text.into(), &[], None),
         };
-        self.with_link(self.envelope(true, vec![choice]))
+        self.opening(self.envelope(true, vec![choice]))
     }
 
     /// `None` if the update shows nothing.
@@ -87,7 +89,11 @@ impl Format {
         with_usage(self.envelope(true, Vec::new()), usage)
     }
 
-    fn with_link(&self, mut value: Value) -> Value {
+    /// Adds what a client gets before any text: the link, and the warnings.
+    fn opening(&mut self, mut value: Value) -> Value {
+        if !self.warnings.is_empty() {
+            value["warnings"] = std::mem::take(&mut self.warnings).into();
+        }
         if let Some(url) = &self.replay_url {
             value["replay_url"] = url.as_str().into();
         }
@@ -98,8 +104,9 @@ impl Format {
         let reason = finish.as_ref().map(|finish| finish.reason);
         let mut choice =
             json!({"index": index, key: value, "logprobs": self.logprobs(index, steps), "finish_reason": reason});
-        if let Some(Finish { steered, replay_url, .. }) = finish {
+        if let Some(Finish { steered, cuts, replay_url, .. }) = finish {
             choice["steered"] = steered.into();
+            cuts.write_into(&mut choice);
             replay_url.into_iter().for_each(|url| choice["replay_url"] = url.into());
         }
         choice

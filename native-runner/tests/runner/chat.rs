@@ -113,20 +113,6 @@ fn tools_go_through_a_template_that_knows_them_and_are_spelt_out_for_one_that_do
 }
 
 #[test]
-fn the_schema_is_in_the_prompt_only_on_request() {
-    for shown in [true, false] {
-        let more =
-            json!({"constraint": {"schema": "{\n  \"type\": \"boolean\"\n}"}, "settings": {"schema_in_prompt": shown}});
-        let (prompt, _) =
-            prompt_of(tiny(Template::ChatMl, false), with(chat(json!([{"role": "user", "content": "Hi"}])), more));
-        assert_eq!(
-            prompt.contains("Hi\n\nAnswer with JSON that matches this JSON Schema:\n{\"type\": \"boolean\"}<|im_end|>"),
-            shown
-        );
-    }
-}
-
-#[test]
 fn thinking_follows_the_template_and_can_be_switched_off() {
     let ending = |template, think: Value| {
         let request = with(chat(json!([{"role": "user", "content": "Hi"}])), json!({"settings": {"think": think}}));

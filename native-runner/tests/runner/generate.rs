@@ -39,7 +39,7 @@ fn a_saved_trace_holds_the_prompt_and_every_step() {
     let trace = trace(&desk, "--system Terse --prompt-file prompt.txt --choice yes --choice no");
     assert_eq!(
         trace.header.prompt,
-        "<|im_start|>system\nTerse<|im_end|>\n<|im_start|>user\nFrom a file<|im_end|>\n<|im_start|>assistant\n"
+        "<|im_start|>system\nTerse\n\nAnswer with exactly one of these:\nyes\nno<|im_end|>\n<|im_start|>user\nFrom a file<|im_end|>\n<|im_start|>assistant\n"
     );
     assert!(trace.steps.iter().all(|step| step.odds.is_some()) && trace.steps.last().unwrap().token.special);
     assert_eq!((trace.header.model.name.as_str(), trace.end.unwrap().reason), ("tiny", FinishReason::Stop));

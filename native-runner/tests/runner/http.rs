@@ -23,7 +23,7 @@ fn a_reply_has_openais_shape() {
     assert!(reply["id"].as_str().unwrap().starts_with("chatcmpl-") && reply["created"].as_u64().unwrap() > 1 << 30);
     assert_eq!((&reply["object"], &reply["model"]), (&json!("chat.completion"), &json!("scripted")));
     let message = json!({"role": "assistant", "content": "Hi", "refusal": null});
-    let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": "stop", "steered": false, "replay_url": link});
+    let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": "stop", "steered": false, "cut": [], "cut_by": [], "replay_url": link});
     assert_eq!(reply["choices"], json!([choice]));
     assert_eq!(reply["usage"]["prompt_tokens"], "Be brief.a\nb".len() + 5);
 }

@@ -4,10 +4,13 @@ mod access;
 mod batching;
 mod bulk;
 mod chat;
+mod cuts;
 mod faults;
 mod four_failures;
 mod generate;
 mod http;
+mod prompts;
+mod request_fields;
 mod soak;
 mod support;
 #[cfg(unix)]

@@ -153,7 +153,8 @@ fn routes_answer_as_they_did() {
 #[test]
 fn the_websocket_answers_as_it_did() {
     let ((_server, _log, client), script) = (desk().serve("-m tiny.gguf"), recorded("websocket.txt"));
-    let link = client.post(CHAT, &ask(json!({"guided_choice": ["a"]}))).ok()["replay_url"].take();
+    let link =
+        client.post(CHAT, &ask(json!({"guided_choice": ["a"], "schema_in_prompt": false}))).ok()["replay_url"].take();
     let (_, id) = link.as_str().unwrap().split_once("/#request=").unwrap();
     let mut socket = None;
     for (message, then) in exchanges(&script) {

@@ -3,7 +3,7 @@
 use railmask_engine::{Source, Style};
 
 use super::{json, json_array, json_object, quoted, style_options};
-use crate::json::compact_json;
+use crate::json::schema_json;
 use crate::setup::Setup;
 
 /// One case on one line, if there is a constraint.
@@ -16,7 +16,7 @@ pub fn case_file(Setup { request, tests, .. }: &Setup) -> Option<String> {
         Source::Choice(options) => {
             ("regex", json(&options.iter().map(|option| literal(option)).collect::<Vec<_>>().join("|")))
         }
-        schema => ("schema", compact_json(&schema.text())),
+        schema => ("schema", schema_json(schema)),
     });
     for (name, accept) in [("accept", true), ("reject", false)] {
         fields.push((name, json_array(tests.iter().filter(|test| test.accept == accept).map(|test| json(&test.text)))));

@@ -25,12 +25,11 @@ pub(super) fn generate(request: &Request) -> String {
     for (name, value) in changed_settings(&request.settings) {
         let flag = name.replace('_', "-");
         match name {
-            "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty" | "think_budget" => {
-                lines.push(format!("--{flag} {value}"))
-            }
+            "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty"
+            | "repeat_last_n" | "think_budget" => lines.push(format!("--{flag} {value}")),
             "think" => lines.push(format!("--think {}", if value == "true" { "on" } else { "off" })),
-            "schema_in_prompt" => lines.push(format!("--{flag}")),
-            "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),
+            "schema_in_prompt" if value == "true" => lines.push(format!("--{flag}")),
+            "schema_in_prompt" | "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),
             "stop" => lines.extend(request.settings.stop.iter().map(|text| option("--stop", text))),
             _ => left_out.push(name),
         }

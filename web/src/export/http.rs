@@ -4,7 +4,7 @@ use railmask_engine::Source;
 use railmask_engine::wire::{Chat, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
 
 use super::{Server, changed_settings, json, json_array, json_object, quoted, style_options};
-use crate::json::{compact_json, pretty_json, string_len};
+use crate::json::{compact_json, pretty_json, schema_json, string_len};
 
 /// The fields that OpenAI's client knows. It takes all others as `extra_body`.
 const STANDARD: [&str; 15] = [
@@ -91,9 +91,9 @@ fn body(request: &Request) -> Fields {
         Source::Regex(regex) => structured("regex", json(regex)),
         Source::Grammar(grammar) => structured("grammar", json(grammar)),
         Source::Choice(options) => structured("choice", json(options)),
-        schema if !is_chat(request) => structured("json", compact_json(&schema.text())),
+        schema if !is_chat(request) => structured("json", schema_json(schema)),
         schema => {
-            let named = json_object(&[("name", json("answer")), ("schema", compact_json(&schema.text()))]);
+            let named = json_object(&[("name", json("answer")), ("schema", schema_json(schema))]);
             ("response_format", json_object(&[("type", json("json_schema")), ("json_schema", named)]))
         }
     }));
@@ -148,6 +148,13 @@ fn function(fields: &[(&str, String)]) -> [(&'static str, String); 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_schema_in_yaml_is_sent_as_json() {
+        let request =
+            Request { constraint: Some(Source::Schema("type: integer\nmaximum: 5".into())), ..Request::default() };
+        assert!(json_object(&body(&request)).contains(r#""schema":{"type":"integer","maximum":5}"#));
+    }
 
     #[test]
     fn python_gets_its_own_constants_and_escapes() {

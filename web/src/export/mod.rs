@@ -78,6 +78,7 @@ fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
             ("presence_penalty", json(&settings.presence_penalty)),
             ("frequency_penalty", json(&settings.frequency_penalty)),
             ("repeat_penalty", json(&settings.repeat_penalty)),
+            ("repeat_last_n", json(&settings.repeat_last_n)),
         ]
     };
     let defaults = fields(&Settings::default());

@@ -7,6 +7,7 @@ mod attempt;
 mod compare;
 mod questions;
 mod quiz;
+mod recorded_style;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ use railmask_engine::{
     Cause, CompileError, Constraint, Guide, Location, Rejection, Source, Style, StyleOption, TokenId, TokenKind,
     Vocabulary,
 };
+pub use recorded_style::RecordedStyle;
 use serde::{Deserialize, Serialize};
 
 /// All that goes into a compiled constraint.

@@ -6,11 +6,13 @@ use leptos::task::spawn_local;
 use railmask_course::{Example, Test};
 use railmask_engine::wire::{ClientMessage, Trace};
 use railmask_web::address::{Target, View};
-use railmask_web::paths::Branch;
+use railmask_web::inspector::{RecordedStyle, Rules, Scene};
+use railmask_web::paths::{Branch, Origin};
 use railmask_web::permalink::Shared;
 use railmask_web::setup::{Kind, Setup};
 
 use crate::app::App;
+use crate::engine::Watch;
 use crate::runner::Runner;
 use crate::{host, lesson, runs, site};
 
@@ -66,6 +68,7 @@ pub fn open_trace(app: App, announcement: &str, trace: Trace, tests: Option<Vec<
 /// Opens links from now on.
 pub fn listen(app: App) {
     window_event_listener(ev::hashchange, move |_| spawn_local(start(app)));
+    keep_recordings_whole(app);
     // The link on an API reply has to wait for the runner, and perhaps for its key.
     Effect::new(move || {
         let Some(id) = app.linked_request.get() else { return };
@@ -77,6 +80,30 @@ pub fn listen(app: App) {
             _ => return,
         }
         app.linked_request.set(None);
+    });
+}
+
+/// Gives the selected path the style that it was recorded under, wherever it came from. See [`RecordedStyle`].
+fn keep_recordings_whole(app: App) {
+    let question = move || {
+        app.branch(|branch| {
+            let is_recording = branch.origin != Origin::Manual && app.run_state(branch.id).is_none();
+            is_recording.then(|| {
+                RecordedStyle(Scene { rules: Rules::of(&branch.trace.header), output: branch.output(usize::MAX) })
+            })
+        })
+    };
+    let recorded = Watch::new(app.vocabulary_hash, question);
+    Effect::new(move || {
+        let answer = recorded.with(|asked, style| style.clone().filter(|_| question().as_ref() == Some(asked)));
+        let Some(style) = answer.flatten() else { return };
+        let (id, old) = app.branch(|branch| (branch.id, Rules::of(&branch.trace.header)));
+        if app.request(|request| Rules::new(request, old.composition.clone()) == old) {
+            app.edit(|request| request.style = style.clone());
+        }
+        if let Some(branch) = app.paths.write().get_mut(id) {
+            branch.trace.header.request.style = style;
+        }
     });
 }
 

@@ -152,9 +152,6 @@ fn set_state(app: App, run: BranchId, state: Option<RunState>) {
 
 /// Takes in what the runner says about a run.
 pub fn receive(app: App, message: ServerMessage) {
-    let change = |run, change: &mut dyn FnMut(&mut Trace)| {
-        app.paths.write().get_mut(run).map(|branch| change(&mut branch.trace))
-    };
     match message {
         ServerMessage::Hello { .. } => {}
         ServerMessage::Started { run, mut header } => {
@@ -162,13 +159,19 @@ pub fn receive(app: App, message: ServerMessage) {
             if header.replayed {
                 spread_out(&mut header.request);
             }
-            change(run, &mut |trace| trace.header = (*header).clone());
+            if let Some(branch) = app.paths.write().get_mut(run) {
+                branch.begin((*header).clone());
+            }
             if header.replayed {
                 app.replace_setup("Opened the request.", |setup| setup.adopt(header.request));
                 app.select(run, None);
             }
         }
-        ServerMessage::Step { run, step, .. } => drop(change(run, &mut |trace| trace.steps.push(step.clone()))),
+        ServerMessage::Step { run, step, .. } => {
+            if let Some(branch) = app.paths.write().get_mut(run) {
+                branch.trace.steps.push(step);
+            }
+        }
         ServerMessage::Paused { run, .. } => set_state(app, run, Some(RunState::Paused)),
         ServerMessage::Finished { run, end } => finish(app, run, Some(end)),
         ServerMessage::Error { fault, .. } => app.fail(sentence(&fault.message)),

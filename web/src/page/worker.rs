@@ -4,7 +4,7 @@ use railmask_engine::{TokenId, Vocabulary};
 use railmask_web::files::decode;
 use railmask_web::inspector::{
     Attempt, Check, Compare, Compile, Draw, Explain, Extend, Inspect, Inspector, LOAD_VOCABULARY, Mask, Predict,
-    Question, RunTests, Search, Slot, WhyMasked, WhyNot,
+    Question, RecordedStyle, RunTests, Search, Slot, WhyMasked, WhyNot,
 };
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
@@ -60,6 +60,7 @@ fn respond(inspector: &mut Inspector, message: &js_sys::Array) -> JsValue {
         Check::NAME => answer::<Check>(inspector, body),
         Compile::NAME => answer::<Compile>(inspector, body),
         Draw::NAME => answer::<Draw>(inspector, body),
+        RecordedStyle::NAME => answer::<RecordedStyle>(inspector, body),
         Explain::NAME => answer::<Explain>(inspector, body),
         Extend::NAME => answer::<Extend>(inspector, body),
         Inspect::NAME => answer::<Inspect>(inspector, body),

@@ -13,6 +13,7 @@ use std::time::Duration;
 use railmask_engine::wire::{Prompt, Request, Settings, Trace};
 
 use super::constraint_args::ConstraintArgs;
+use super::description_args::DescriptionArgs;
 use super::model_args::ModelArgs;
 use super::runtime::{Interrupts, runtime};
 use super::{Failure, input};
@@ -73,27 +74,29 @@ struct SamplingArgs {
     /// The same seed gives the same output [default: random]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// 0 is greedy
-    #[arg(long, alias = "temp", value_name = "T", default_value_t = Settings::default().temperature)]
-    temperature: f32,
-    /// Keep this many of the likeliest tokens; 0 keeps all
-    #[arg(long, value_name = "K", default_value_t = Settings::default().top_k)]
-    top_k: u32,
-    /// Keep the likeliest tokens until they hold this much probability
-    #[arg(long, value_name = "P", default_value_t = Settings::default().top_p)]
-    top_p: f32,
-    /// Drop tokens that are less than this fraction as likely as the likeliest
-    #[arg(long, value_name = "P", default_value_t = Settings::default().min_p)]
-    min_p: f32,
-    /// Make tokens that the output already has less likely; 1 is no penalty
+    /// 0 is greedy [default: the model's, or 0.8]
+    #[arg(long, alias = "temp", value_name = "T")]
+    temperature: Option<f32>,
+    /// Keep this many of the likeliest tokens; 0 keeps all [default: the model's, or 40]
+    #[arg(long, value_name = "K")]
+    top_k: Option<u32>,
+    /// Keep the likeliest tokens until they hold this much probability [default: the model's, or 0.95]
+    #[arg(long, value_name = "P")]
+    top_p: Option<f32>,
+    /// Drop tokens that are less than this fraction as likely as the likeliest [default: the model's, or 0.05]
+    #[arg(long, value_name = "P")]
+    min_p: Option<f32>,
+    /// Make tokens that the output already has less likely; 1 is no penalty [default: the model's, or 1]
     #[arg(long, value_name = "R")]
     repeat_penalty: Option<f32>,
+    /// Count only this many of the latest tokens for the penalty [default: the model's, or the whole output]
+    #[arg(long, value_name = "N")]
+    repeat_last_n: Option<u32>,
     /// End an unconstrained output before this text; repeat it for more
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     stop: Vec<String>,
-    /// Show the model the constraint in the prompt
-    #[arg(long)]
-    schema_in_prompt: bool,
+    #[command(flatten)]
+    description: DescriptionArgs,
     /// Cut the output at the token limit, rather than close it in time
     #[arg(long)]
     no_budget: bool,
@@ -112,8 +115,9 @@ impl SamplingArgs {
             top_p: self.top_p,
             min_p: self.min_p,
             repeat_penalty: self.repeat_penalty,
+            repeat_last_n: self.repeat_last_n,
             stop: self.stop.clone(),
-            schema_in_prompt: self.schema_in_prompt,
+            schema_in_prompt: self.description.setting(),
             budget: !self.no_budget,
             forced_tokens: !self.no_forced_tokens,
             ..Settings::default()
@@ -158,6 +162,8 @@ async fn generate(
     mut trace_file: Option<TraceFile>,
 ) -> Result<(), Failure> {
     let prepared = runner.prepare(request).await?;
+    // Those about the constraint have been shown, with their source, when it was read.
+    prepared.request_warnings.iter().for_each(|warning| crate::log(format_args!("warning: {warning}")));
     let mut interrupts = Interrupts::catch();
     let mut choices = 0..args.n;
     // Outputs are printed in order, while later ones are decoded in the same batches.

@@ -47,6 +47,7 @@ impl Screen {
         if self.answering || end.fault.is_none() {
             print_part("\n")?;
         }
+        transcript.cuts.sentences().for_each(|sentence| crate::log(format_args!("warning: {sentence}")));
         if end.reason == FinishReason::Length {
             let what = if end.steered { "closed, valid, to fit" } else { "cut at" };
             crate::log(format_args!("note: the output was {what} the token limit"));

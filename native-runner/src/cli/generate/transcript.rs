@@ -4,18 +4,21 @@ use railmask_engine::TokenId;
 use railmask_engine::wire::End;
 use serde_json::{Value, json};
 
-use crate::output::{Piece, Reply, Splitter};
+use crate::output::{Cuts, Piece, Reply, Splitter};
 use crate::runner::{Event, Prepared};
 
 pub(super) struct Transcript {
     splitter: Splitter,
     reply: Reply,
     tokens: Vec<TokenId>,
+    pub cuts: Cuts,
+    warnings: Vec<String>,
 }
 
 impl Transcript {
     pub fn new(prepared: &Prepared) -> Self {
-        Self { splitter: prepared.splitter(), reply: Reply::default(), tokens: Vec::new() }
+        let (reply, tokens, cuts) = Default::default();
+        Self { splitter: prepared.splitter(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
     }
 
     /// The pieces that the event adds.
@@ -28,6 +31,9 @@ impl Transcript {
             Event::Done(_) => self.splitter.finish(),
         };
         pieces.iter().for_each(|piece| self.reply.add(piece));
+        if let Event::Step(taken) = event {
+            self.cuts.add(&taken.step, self.reply.calls.len());
+        }
         pieces
     }
 
@@ -37,6 +43,12 @@ impl Transcript {
             json!({"text": content, "tokens": self.tokens, "finish_reason": end.reason, "timings": end.timings});
         if end.steered {
             line["steered"] = true.into();
+        }
+        if !self.cuts.is_empty() {
+            self.cuts.write_into(&mut line);
+        }
+        if !self.warnings.is_empty() {
+            line["warnings"] = self.warnings.as_slice().into();
         }
         if !reasoning.is_empty() {
             line["reasoning"] = reasoning.as_str().into();

@@ -4,6 +4,7 @@ mod decoder;
 mod ffi;
 mod memory;
 mod norms;
+mod sampling;
 mod tokenizer;
 
 use std::num::NonZeroU32;
@@ -148,6 +149,7 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
         layers: weights.n_layer() + 1,
         llama_cpp: version(),
         context,
+        sampling: sampling::defaults(&weights),
         ..ModelInfo::default()
     };
     let model = describe(weights, info).map_err(refused)?;

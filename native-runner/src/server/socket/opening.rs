@@ -64,7 +64,6 @@ impl Opening {
     }
 
     pub fn pasted(app: &App, body: &str, output: &str) -> Result<Self, Fault> {
-        // The other server did not put the schema in the prompt because this one would.
         let defaults = Request { style: app.options.defaults.style.clone(), ..Request::default() };
         Ok(Self::replaying(Subject::Pasted(Box::new(Pasted::parse(body, output, &defaults)?)), Vec::new()))
     }

@@ -5,8 +5,9 @@ use railmask_engine::wire::{Message, Prompt, Request, Role};
 use railmask_web::text::counted;
 
 use super::icons::Icon;
-use super::sampling::flag;
-use super::widgets::{Button, Entry, all, checkbox, entry, field, group, heading, keyed, nothing, paragraph, region};
+use super::widgets::{
+    Button, Entry, all, checkbox, entry, field, group, heading, keyed, listing, nothing, paragraph, region,
+};
 use crate::app::App;
 
 /// What decides which text boxes there are.
@@ -31,8 +32,20 @@ pub fn view(app: App) -> AnyView {
     let raw = Signal::derive(move || !matches!(shape(), Shape::Chat { .. }));
     let title =
         group("title", [heading("Prompt"), checkbox("Raw, with no chat template", raw, move |raw| set_raw(app, raw))]);
-    let shown = flag(app, "Show the model the constraint", |settings| &mut settings.schema_in_prompt);
-    region("pane prompt", "Prompt", [title, keyed(shape, move |shape| messages(app, shape)), shown])
+    let shows = Signal::derive(move || app.request(Request::shows_constraint));
+    let switch = checkbox("Show the model the constraint", shows, move |on| {
+        app.edit(|request| request.settings.schema_in_prompt = Some(on))
+    });
+    region("pane prompt", "Prompt", [title, keyed(shape, move |shape| messages(app, shape)), switch, added(app)])
+}
+
+/// What the runner added to the prompt of the selected path.
+fn added(app: App) -> AnyView {
+    const NAME: &str = "Added to the prompt of this path";
+    let added = move || app.branch(|branch| branch.trace.header.added_to_prompt.clone());
+    keyed(added, |added| {
+        added.map_or_else(nothing, |text| group("added", [paragraph("faint", NAME), listing(NAME, text.into_any())]))
+    })
 }
 
 fn set_raw(app: App, raw: bool) {

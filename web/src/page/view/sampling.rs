@@ -1,7 +1,7 @@
 //! The sampling settings.
 
 use leptos::prelude::*;
-use railmask_engine::wire::Settings;
+use railmask_engine::wire::{Sampling, Settings};
 
 use super::icons::Icon;
 use super::widgets::{Button, checkbox, field, group, heading, region};
@@ -11,22 +11,46 @@ use crate::host;
 pub fn view(app: App) -> AnyView {
     let dice = Button::icon(Icon::Dice, "Another seed")
         .does(move || app.edit(|request| request.settings.seed = Some(host::random_seed().into())));
-    let seed = number(app, "Seed", "random", |s| shown(s.seed), |s, text| optional(text).map(|value| s.seed = value));
+    let seed = number(
+        app,
+        "Seed",
+        |_| "random".into(),
+        |s| shown(s.seed),
+        |s, text| optional(text).map(|value| s.seed = value),
+    );
     let fields = [
         number(
             app,
             "Temperature",
-            "",
-            |s| s.temperature.to_string(),
+            |model| model.temperature.to_string(),
+            |s| shown(s.temperature),
             |s, text| amount(text, f32::MAX).map(|value| s.temperature = value),
         ),
-        number(app, "Top-k", "", |s| s.top_k.to_string(), |s, text| text.parse().ok().map(|value| s.top_k = value)),
-        number(app, "Top-p", "", |s| s.top_p.to_string(), |s, text| amount(text, 1.0).map(|value| s.top_p = value)),
-        number(app, "Min-p", "", |s| s.min_p.to_string(), |s, text| amount(text, 1.0).map(|value| s.min_p = value)),
+        number(
+            app,
+            "Top-k",
+            |model| model.top_k.to_string(),
+            |s| shown(s.top_k),
+            |s, text| optional(text).map(|value| s.top_k = value),
+        ),
+        number(
+            app,
+            "Top-p",
+            |model| model.top_p.to_string(),
+            |s| shown(s.top_p),
+            |s, text| amount(text, 1.0).map(|value| s.top_p = value),
+        ),
+        number(
+            app,
+            "Min-p",
+            |model| model.min_p.to_string(),
+            |s| shown(s.min_p),
+            |s, text| amount(text, 1.0).map(|value| s.min_p = value),
+        ),
         number(
             app,
             "Max tokens",
-            "no limit",
+            |_| "no limit".into(),
             |s| shown(s.max_tokens),
             |s, text| optional(text).map(|value| s.max_tokens = value),
         ),
@@ -44,13 +68,13 @@ pub fn view(app: App) -> AnyView {
 }
 
 /// A setting that is on or off.
-pub fn flag(app: App, name: &'static str, field: fn(&mut Settings) -> &mut bool) -> AnyView {
+fn flag(app: App, name: &'static str, field: fn(&mut Settings) -> &mut bool) -> AnyView {
     let checked = Signal::derive(move || app.request(|request| *field(&mut request.settings.clone())));
     checkbox(name, checked, move |on| app.edit(|request| *field(&mut request.settings) = on))
 }
 
-fn amount(text: &str, most: f32) -> Option<f32> {
-    text.parse().ok().filter(|value| (0.0..=most).contains(value))
+fn amount(text: &str, most: f32) -> Option<Option<f32>> {
+    optional(text).filter(|value| value.is_none_or(|value| (0.0..=most).contains(&value)))
 }
 
 fn optional<T: std::str::FromStr>(text: &str) -> Option<Option<T>> {
@@ -61,11 +85,11 @@ fn shown(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// A setting. What is not a value of it is marked, and put right when the box is left.
+/// A setting. An empty box shows its `hint`, given the defaults of the runner's model. What is not a value of it is marked, and put right when the box is left.
 fn number(
     app: App,
     name: &'static str,
-    hint: &'static str,
+    hint: fn(&Sampling) -> String,
     get: fn(&Settings) -> String,
     set: fn(&mut Settings, &str) -> Option<()>,
 ) -> AnyView {
@@ -80,6 +104,7 @@ fn number(
         wrong.try_set(false);
     };
     let value = move || typing.get().unwrap_or_else(|| app.request(|request| get(&request.settings)));
+    let hint = move || hint(&app.runner.read().model().map(|model| model.sampling).unwrap_or_default());
     let invalid = move || wrong.get().then_some("true");
     field(name, view! { <input inputmode="decimal" placeholder=hint prop:value=value aria-invalid=invalid on:input=input on:blur=leave /> }.into_any())
 }

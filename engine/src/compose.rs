@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use rustc_hash::FxHashMap;
 
 use crate::grammar::syntax::TokenSet;
-use crate::grammar::{Definition, GrammarMachine, Leaf, Rules, SymbolId};
+use crate::grammar::{Definition, GrammarMachine, Leaf, Rules, SymbolId, Transition};
 use crate::lexeme::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
 use crate::lexeme::text::TextLexeme;
 use crate::limits::{self, TooLarge};
@@ -31,7 +31,7 @@ impl Constraint {
     /// has none.
     pub fn special_token(name: &str) -> Self {
         let set = Arc::new(TokenSet::Named(name.into()));
-        Builder::build(|builder| builder.leaf(Leaf::Token { set, negated: false }))
+        Builder::build(|builder| builder.leaf(Leaf::Token { set, negated: false, transition: Transition::WHOLE }))
     }
 
     /// This text, or the special token of this name if the vocabulary has one.
@@ -150,6 +150,7 @@ impl Builder {
                 definitions: builder.definitions,
                 start,
                 places: Vec::new(),
+                adjacency: None,
             })),
             None,
         )

@@ -8,12 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::explain::WiderMachines;
+use crate::explain::{WiderConstraints, WiderMachines};
 use crate::lexeme::text::TextLexeme;
 use crate::limits::Stop;
 use crate::machine::Machine;
 use crate::memo::Identity;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Style, Vocabulary, grammar, limits, schema};
+use crate::{
+    CompileError, CompileErrorKind, Diagnostic, Location, Spelling, Style, Vocabulary, grammar, limits, schema,
+};
 
 /// A constraint as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,7 +26,8 @@ pub enum Source {
     Schema(String),
     /// Any JSON object.
     JsonObject,
-    /// A regex that the whole output must match, in the syntax of the `regex` crate, with lookaround.
+    /// A regex that the whole output must match, in the syntax of the `regex` crate, with lookaround. In the plain
+    /// [`Spelling`], `\d` is ASCII.
     Regex(String),
     /// A grammar in GBNF or Lark; the dialect is detected.
     Grammar(String),
@@ -64,6 +67,7 @@ struct Compiled {
     /// The machine as it was narrowed for the last vocabulary.
     bound: Mutex<Option<(Identity, Arc<Machine>)>>,
     wider: WiderMachines,
+    wider_constraints: WiderConstraints,
 }
 
 /// All that a constraint was compiled from. Warnings and explanations go back to it, so masks carry no provenance.
@@ -104,7 +108,7 @@ impl Constraint {
         let stop = Stop(stop);
         let machine = match source {
             Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, stop).map(Machine::Json),
-            Source::Regex(regex) => compile_regex(regex, stop).map(Machine::text),
+            Source::Regex(regex) => compile_regex(regex, style.spelling, stop).map(Machine::text),
             Source::Choice(options) => compile_choice(options).map(Machine::text),
             Source::Grammar(source) => {
                 grammar::compile(grammar::Input { source, style, documents }, stop).map(Machine::Grammar)
@@ -118,7 +122,8 @@ impl Constraint {
     }
 
     pub(crate) fn new(machine: Machine, written: Option<Written>) -> Self {
-        Self(Arc::new(Compiled { machine, written, bound: Mutex::new(None), wider: WiderMachines::default() }))
+        let (wider, wider_constraints) = Default::default();
+        Self(Arc::new(Compiled { machine, written, bound: Mutex::new(None), wider, wider_constraints }))
     }
 
     /// What is probably a mistake, though it compiles: a misspelt keyword, a branch that can never be taken. This is a
@@ -147,6 +152,10 @@ impl Constraint {
         &self.0.wider
     }
 
+    pub(crate) fn wider_constraints(&self) -> &WiderConstraints {
+        &self.0.wider_constraints
+    }
+
     /// The machine for one vocabulary, or why that vocabulary cannot write the constraint.
     pub(crate) fn bind(&self, vocabulary: &Vocabulary) -> Result<Arc<Machine>, String> {
         let identity = vocabulary.index().alphabet().identity();
@@ -166,7 +175,7 @@ impl fmt::Debug for Constraint {
     }
 }
 
-fn compile_regex(regex: &str, stop: Stop<'_>) -> Result<TextLexeme, CompileError> {
+fn compile_regex(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<TextLexeme, CompileError> {
     // `/…/i` can be read as JavaScript's literal, or as a regex for slashes. `/a/` could well be a path, so only flags
     // or anchors inside the slashes make it ambiguous enough to stop for.
     if let Some((body, flags)) = regex.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'))
@@ -185,7 +194,11 @@ fn compile_regex(regex: &str, stop: Stop<'_>) -> Result<TextLexeme, CompileError
             format!("write `{prefix}{body}`; or, if the text is to begin with a slash, write `[/]` for the first");
         return Err(CompileError::new(CompileErrorKind::Malformed, diagnostic.help(help)));
     }
-    TextLexeme::from_regex_until(regex, stop)
+    TextLexeme::from_regex_until(regex, spelling, stop).or_else(|error| match error.kind() {
+        // Style yields where it would leave nothing.
+        CompileErrorKind::Unsatisfiable => TextLexeme::from_regex_until(regex, Spelling::Any, stop),
+        _ => Err(error),
+    })
 }
 
 fn compile_choice(options: &[String]) -> Result<TextLexeme, CompileError> {

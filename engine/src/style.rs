@@ -1,14 +1,15 @@
-//! Style: how much of a schema's exact language generation may use.
+//! Style: how much of a constraint's exact language generation may use.
 //!
-//! A schema says which values are valid; style says how they may be written. It never admits an invalid value, and it
-//! yields where it would leave nothing to write. Regexes and grammars have no style.
+//! A constraint says which texts are valid; style says how they may be written. It never admits an invalid text, and it
+//! yields where it would leave nothing to write. Of the options, `spelling` applies to regexes too, and `spelling` and
+//! `whitespace` to Lark grammars.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// The four style options. [`Style::default`] suits generation; [`Style::exact`] admits every valid JSON text.
+/// The four style options. [`Style::default`] suits generation; [`Style::exact`] admits every valid text.
 ///
 /// ```
 /// use railmask_engine::{KeyOrder, Style};
@@ -20,13 +21,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Style {
-    /// What may stand between two JSON tokens.
+    /// What may stand between two JSON tokens, and how much of a grammar's ignored text between two terminals.
     pub whitespace: Whitespace,
     /// The order of an object's keys.
     pub key_order: KeyOrder,
     /// Whether keys that the schema does not mention may appear.
     pub extra_keys: ExtraKeys,
-    /// How numbers, keys and enum values are spelt.
+    /// How numbers, keys and enum values are spelt, and how regexes and terminals are read.
     pub spelling: Spelling,
 }
 
@@ -88,6 +89,8 @@ pub struct UnknownStyleValue {
 }
 
 /// What may stand between two JSON tokens. Nothing may stand around the whole document.
+///
+/// Under Lark's `%ignore` it bounds the ignored text between two terminals, as `docs/grammars.md` lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
@@ -212,11 +215,12 @@ two_valued! {
 }
 
 two_valued! {
-    /// How numbers, keys and enum values are spelt.
+    /// How numbers, keys and enum values are spelt, and how regexes and terminals are read.
     Spelling {
-        /// Bounded digits, integers without fraction or exponent, no needless escapes.
+        /// Bounded digits, integers without fraction or exponent, no needless escapes. In a regex `\d` is ASCII. In Lark,
+        /// terminals that would run together are kept apart, and a lazy repeat stops at the first chance.
         Plain = "plain",
-        /// Every spelling that JSON has.
+        /// Every spelling that JSON has, and every text that a regex or a grammar derives.
         Any = "any"
     }
 }

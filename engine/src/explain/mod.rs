@@ -9,6 +9,7 @@ mod json;
 mod picture;
 mod regex;
 mod report;
+mod style;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -18,6 +19,7 @@ pub(crate) use cut::ActivePart;
 pub use cut::Cut;
 pub(crate) use json::WiderMachines;
 pub use report::{Cause, Counter, Graph, GraphEdge, GraphNode, Position, Rejection};
+pub(crate) use style::WiderConstraints;
 
 use crate::machine::{FOREIGN_STATE, Machine, State};
 use crate::store::Store;
@@ -38,7 +40,7 @@ impl<'a> Standing<'a> {
     /// Why the machine refuses `text[offset]`, or the end if `offset` is the length. The standing is at `offset`.
     /// `ends` says that nothing more is to come after `text`.
     fn refusal(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
-        match (self.machine, self.state) {
+        let rejection = match (self.machine, self.state) {
             (Machine::Text(lexeme, _), State::Text(state)) => {
                 text::refusal(self.constraint, lexeme.band(), state, text, offset)
             }
@@ -49,6 +51,10 @@ impl<'a> Standing<'a> {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).refusal(text, offset, ends)
             }
             _ => unreachable!("{FOREIGN_STATE}"),
+        };
+        match rejection.cause {
+            Cause::Source { .. } => style::blame(self.constraint, text, offset, ends).unwrap_or(rejection),
+            _ => rejection,
         }
     }
 
@@ -134,6 +140,12 @@ impl<'a> Standing<'a> {
         self.store.try_out(|store| self.machine.step_whole(store, &self.state, token).is_some())
     }
 
+    /// Whether a set of tokens that may come next has `token`, leaving aside whether the text would stay valid UTF-8.
+    fn lists_whole(&mut self, token: TokenId) -> bool {
+        let (Machine::Grammar(machine), State::Grammar(state)) = (self.machine, self.state) else { return false };
+        self.store.try_out(|store| machine.lists_whole(store, &state, token))
+    }
+
     fn why_not_token(&mut self, vocabulary: &Vocabulary, token: TokenId) -> Option<Rejection> {
         let bytes = vocabulary.bytes(token).unwrap_or_default();
         let name = || words::quoted(&String::from_utf8_lossy(bytes));
@@ -145,8 +157,11 @@ impl<'a> Standing<'a> {
             }
             Some(TokenKind::Ordinary | TokenKind::Special) if self.takes_whole(token) => return None,
             Some(TokenKind::Ordinary) => {
-                let start = self.store.text.len();
-                let rejection = self.why_not(bytes);
+                let (start, is_listed) = (self.store.text.len(), self.lists_whole(token));
+                let mut rejection = self.why_not(bytes);
+                if let Some(rejection) = rejection.as_mut().filter(|_| is_listed) {
+                    rejection.message = "this token would leave the output with a broken UTF-8 character".into();
+                }
                 if rejection.is_some() || Index::is_usable(vocabulary.index().alphabet(), bytes) {
                     return rejection;
                 }

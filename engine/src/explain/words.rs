@@ -15,7 +15,7 @@ const SHOWN_CHARS: usize = 40;
 /// The entries of a list, and the ranges of a class, that a sentence shows.
 pub(super) const SHOWN_ENTRIES: usize = 8;
 /// Classes with too many ranges to list, the wider first.
-const NAMED_CLASSES: [&str; 7] = [r"\w", r"\p{L}", r"\p{Lu}", r"\p{Ll}", r"\p{N}", r"\d", r"\s"];
+const NAMED_CLASSES: [&str; 7] = [r"\w", r"\p{L}", r"\p{Lu}", r"\p{Ll}", r"\p{N}", r"\p{Nd}", r"\s"];
 pub(super) const ANY_CHARACTER: &str = "any character";
 pub(super) const THE_END: &str = "the end of the output";
 

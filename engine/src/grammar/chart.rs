@@ -9,6 +9,9 @@
 //! - an item at the end of its rule is replaced by its own context, so right recursion builds no chain. That is what
 //!   Leo's optimisation does for the classic algorithm.
 //!
+//! Under `%ignore` a terminal goes on in a context with a single [`Table::AFTER`] item, which wraps the real context and
+//! hides those of its terminals that would run together with this one.
+//!
 //! A context does not depend on the text, so the chart is a cache that rollback leaves alone.
 
 use std::cmp::Reverse;
@@ -19,6 +22,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::adjacency::{Adjacency, ClassId};
 use super::table::{Dot, DotId, IMPOSSIBLE, SymbolId, Table};
 use crate::TokenId;
 use crate::bits::ByteSet;
@@ -87,6 +91,7 @@ impl Chart {
             IMPOSSIBLE => NOWHERE,
             _ => chart.add(table, &[Item { dot: Table::START, then: end, count: 0 }]),
         };
+        let start = chart.restricted(table, start, table.adjacency.as_ref().map(|adjacency| adjacency.at_start));
         chart.expand(table, start);
         (chart, start)
     }
@@ -133,7 +138,19 @@ impl Chart {
         if let Some(&known) = self.unions.get(&(a, b)) {
             return known;
         }
-        let union = self.intern(table, &mut [self.items(a), self.items(b)].concat());
+        let mut items = [self.items(a), self.items(b)].concat();
+        if table.adjacency.is_some() {
+            // One wrapper for each class, or ambiguity would pile them up.
+            items.sort_unstable_by_key(|item| (item.dot, item.count));
+            items.dedup_by(|next, kept| {
+                let is_same = (next.dot, kept.dot, next.count) == (Table::AFTER, Table::AFTER, kept.count);
+                if is_same {
+                    kept.then = self.union(table, kept.then, next.then);
+                }
+                is_same
+            });
+        }
+        let union = self.intern(table, &mut items);
         self.unions.insert((a, b), union);
         union
     }
@@ -146,9 +163,48 @@ impl Chart {
         }
     }
 
+    /// `context` right after a terminal of this class.
+    fn restricted(&mut self, table: &Table, context: ContextId, class: Option<ClassId>) -> ContextId {
+        match class {
+            Some(count) if context != NOWHERE => {
+                self.intern(table, &mut vec![Item { dot: Table::AFTER, then: context, count }])
+            }
+            _ => context,
+        }
+    }
+
+    /// The context that one after a terminal wraps, if it wraps one.
+    pub fn without_restrictions(&self, context: ContextId) -> ContextId {
+        if let [Item { dot: Table::AFTER, then, .. }] = *self.items(context) { then } else { context }
+    }
+
+    /// The terminals that the wrappers among the items of `context` let through.
+    fn admitted(&mut self, table: &Table, adjacency: &Adjacency, context: ContextId) -> Vec<Start> {
+        let wrappers: Vec<Item> = self.items(context).iter().copied().filter(|item| item.dot == Table::AFTER).collect();
+        let mut starts = Vec::new();
+        for Item { then, count: class, .. } in wrappers {
+            self.expand(table, then);
+            starts.extend(self.starts[self.starts_of(then)].iter().filter(|it| adjacency.admits(class, it.terminal)));
+        }
+        starts.sort_by_key(|start: &Start| start.terminal);
+        starts.dedup_by(|next, kept| {
+            if next.terminal == kept.terminal {
+                kept.then = self.union(table, kept.then, next.then);
+            }
+            next.terminal == kept.terminal
+        });
+        starts
+    }
+
     fn predict(&mut self, table: &Table, context: ContextId) {
+        let adjacency = table.adjacency.as_deref();
+        let admitted = adjacency.map(|adjacency| self.admitted(table, adjacency, context)).unwrap_or_default();
         let mut waiting = self.complete(table, context);
         let (start, mut first, mut items) = (self.starts.len() as u32, ByteSet::EMPTY, Vec::new());
+        for start in admitted {
+            first = first.union(table.symbol(start.terminal).first);
+            self.starts.push(start);
+        }
         // By rank, so that all that waits for a symbol is known when its turn comes.
         while let Some(&Reverse((rank, _))) = waiting.peek() {
             let id = table.ranked[rank as usize];
@@ -161,6 +217,7 @@ impl Chart {
             take_before(&mut waiting, rank + 1, |_, item| self.flatten(table, item, &mut items));
             let then = self.intern(table, &mut items);
             if let Some(terminal) = &symbol.terminal {
+                let then = self.restricted(table, then, adjacency.and_then(|adjacency| adjacency.class_of(id)));
                 self.starts.push(Start { terminal: id, then });
                 first = first.union(terminal.first);
             }
@@ -174,7 +231,7 @@ impl Chart {
     fn complete(&self, table: &Table, context: ContextId) -> Waiting {
         let (mut waiting, mut seen, mut pending) = (Waiting::new(), FxHashSet::default(), vec![context]);
         while let Some(context) = pending.pop() {
-            for &item in self.items(context) {
+            for &item in self.items(context).iter().filter(|item| item.dot != Table::AFTER) {
                 wait(table, item, &mut waiting);
                 if table.rest(item.dot, item.count) == 0 && item.then != NOWHERE && seen.insert(item.then) {
                     pending.push(item.then);

@@ -3,7 +3,7 @@
 use super::chart::{ContextId, NOWHERE};
 use super::recogniser::Recogniser;
 use super::state::State;
-use super::table::{Dot, DotId, SymbolId, sequence};
+use super::table::{Dot, DotId, SymbolId, Table, sequence};
 use super::terminal::{Matcher, length};
 use crate::machine::Piece;
 use crate::store::Store;
@@ -37,8 +37,13 @@ impl Recogniser {
     fn finish_context(&self, store: &mut Store, state: &State, mut context: ContextId, pieces: &mut Vec<Piece>) {
         // The symbols still to be written, last first, each with how many times.
         let mut pending = Vec::new();
+        // The class of the terminal that was written last, unless anything may touch that.
+        let mut class = None;
         while context != NOWHERE && store.grammar.chart(state).cost(context) > 0 {
             let Some(item) = store.grammar.chart(state).best(context) else { return };
+            if item.dot == Table::AFTER {
+                class = Some(item.count);
+            }
             self.push_rest(item.dot, item.count, &mut pending);
             while let Some((id, times)) = pending.pop() {
                 let symbol = self.table.symbol(id);
@@ -47,7 +52,11 @@ impl Recogniser {
                 }
                 pending.push((id, times - 1));
                 match symbol.terminal.as_ref().map(|terminal| &terminal.matcher) {
-                    None => self.push_rest(symbol.shortest, 0, &mut pending),
+                    None => {
+                        let admitted = class.and_then(|class| self.table.shortest_after(class, id));
+                        self.push_rest(admitted.unwrap_or(symbol.shortest), 0, &mut pending);
+                        continue;
+                    }
                     Some(Matcher::Tokens(tokens)) => pieces.push(Piece::Token(tokens.few[0])),
                     Some(Matcher::Machine(machine)) => store.try_out(|store| {
                         let start = machine.start(store);
@@ -55,6 +64,7 @@ impl Recogniser {
                     }),
                     Some(Matcher::Unknown) => {}
                 }
+                class = self.table.adjacency.as_ref().and_then(|adjacency| adjacency.class_of(id));
             }
             context = item.then;
         }

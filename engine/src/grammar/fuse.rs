@@ -27,11 +27,13 @@ const BROAD_LETTERS: u32 = 16;
 /// Steps for the automaton of one lexeme, and for all of a grammar. Past them, parts stay rules.
 const WORK: usize = 400_000;
 const TOTAL_WORK: usize = 40 * WORK;
+/// The depth of a terminal that has to be one lexeme.
+const MAX_TERMINAL_DEPTH: usize = 300;
 
 /// What a node would come to as a lexeme.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Measure {
-    /// Whether it is recursive, or holds a token, a schema or ignored text.
+    /// Whether it is recursive, or holds a token, a schema, an automaton or ignored text.
     is_irregular: bool,
     size: u32,
     depth: u32,
@@ -113,7 +115,7 @@ pub(super) fn measure_one(tree: &Tree<'_>, node: NodeId, measures: &[Measure]) -
                 ..sum
             }
         }
-        Node::Opaque(_) | Node::Spaced(_) => Measure::IRREGULAR,
+        Node::Automaton(_) | Node::Opaque(_) | Node::Spaced(_) => Measure::IRREGULAR,
     }
 }
 
@@ -134,6 +136,24 @@ impl Fuser {
     /// The lexeme for a node that [is possible](Measure::is_possible), or `None` if it matches nothing. A literal or
     /// a class fails only once `stop` is set.
     pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, stop: Stop<'_>) -> Fused {
+        self.build(tree, node, if tree.parts(node).is_empty() { limits::PATTERN_WORK } else { WORK }, stop)
+    }
+
+    /// The lexeme for a whole Lark terminal, whether or not that is worthwhile. `node` is its body.
+    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, stop: Stop<'_>) -> Fused {
+        if let Node::Automaton(language) = tree.nodes[node] {
+            return Ok(language.clone().map(TextLexeme::of));
+        }
+        TooLarge::check(measure.size as usize, limits::PARTS, "parts")?;
+        TooLarge::check(measure.depth as usize, MAX_TERMINAL_DEPTH, "levels of nesting")?;
+        self.lexeme(tree, node, stop).or_else(|_| {
+            // Only a few terminals of a grammar get the full share of a regex.
+            self.spent += TOTAL_WORK / 8;
+            self.build(tree, node, limits::PATTERN_WORK, stop)
+        })
+    }
+
+    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, stop: Stop<'_>) -> Fused {
         // Equal lexemes are one in the whole process, and so are their cached masks.
         static LEXEMES: LazyLock<Memo<Vec<u32>, (Fused, usize)>> = LazyLock::new(|| Memo::new(32 << 20));
         stop.check()?;
@@ -141,11 +161,10 @@ impl Fuser {
         if !is_leaf {
             TooLarge::check(self.spent, TOTAL_WORK, "steps")?;
         }
-        let (pattern, mut key) = (pattern(tree, node), vec![is_leaf.into()]);
+        let (pattern, mut key) = (pattern(tree, node), vec![work as u32]);
         write_key(&pattern, &mut key);
         let key_words = key.len();
         let (lexeme, work) = LEXEMES.get_or_try(key, || {
-            let work = if is_leaf { limits::PATTERN_WORK } else { WORK };
             let lexeme = pattern.compile_within(work, stop).and_then(TextLexeme::new);
             // That a lexeme is too large is kept too, but not that it was cut short.
             stop.check()?;
@@ -164,7 +183,7 @@ fn pattern(tree: &Tree<'_>, node: NodeId) -> Pattern {
         Node::Literal(text) => Pattern::literal(text),
         Node::Class(class) => Pattern::Class(class.clone()),
         Node::Sequence(_) | Node::Rule(_) => Pattern::sequence(parts()),
-        Node::Choice(_) | Node::Opaque(_) | Node::Spaced(_) => Pattern::Choice(parts()),
+        Node::Choice(_) | Node::Automaton(_) | Node::Opaque(_) | Node::Spaced(_) => Pattern::Choice(parts()),
         Node::Repeat { min, max, .. } => Pattern::sequence(parts()).repeat(*min, *max),
     }
 }

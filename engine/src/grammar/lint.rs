@@ -61,13 +61,13 @@ fn reach(grammar: &Grammar, mut pending: Vec<RuleId>, passes: impl Fn(RuleId) ->
 }
 
 /// Facts that each hold once enough others do. Solving finds the least set that holds.
-struct Conditions {
+pub(super) struct Conditions {
     missing: Vec<usize>,
-    dependants: Vec<Vec<usize>>,
+    pub dependants: Vec<Vec<usize>>,
 }
 
 impl Conditions {
-    fn new(missing: Vec<usize>) -> Self {
+    pub fn new(missing: Vec<usize>) -> Self {
         Self { dependants: vec![Vec::new(); missing.len()], missing }
     }
 
@@ -77,7 +77,7 @@ impl Conditions {
         self.missing.len() - 1
     }
 
-    fn solve(mut self) -> Vec<bool> {
+    pub fn solve(mut self) -> Vec<bool> {
         let mut pending: Vec<_> = (0..self.missing.len()).filter(|&fact| self.missing[fact] == 0).collect();
         while let Some(fact) = pending.pop() {
             for &dependant in &self.dependants[fact] {
@@ -102,7 +102,7 @@ pub(super) fn can_end(grammar: &Grammar) -> Vec<bool> {
                 continue;
             }
             ExprKind::Sequence(parts) => parts.len(),
-            ExprKind::Choice(_) => 1,
+            ExprKind::Choice(_) | ExprKind::FirstMatch { .. } => 1,
             ExprKind::Repeat { min, .. } => usize::from(*min > 0),
             ExprKind::Regular(hir) => usize::from(!matches_something(hir)),
             ExprKind::Token { .. } | ExprKind::Json(_) => 0,

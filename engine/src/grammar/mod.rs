@@ -4,11 +4,13 @@
 //!
 //! 1. `tree` folds `%ignore` in and turns direct recursion into repeats.
 //! 2. `fuse` and `lower` make lexemes of the regular parts, and numbered symbols of the rest. Compositions start here.
+//!    Under `%ignore`, `spacing` bounds the ignored text and finds the terminals that would run together.
 //! 3. `terminal` narrows the leaves to a vocabulary; `table` drops what cannot match and measures what is left.
 //! 4. `recogniser` reads bytes into a `state`, with Earley's items in `chart`; `scan` gives masks, `finish` endings.
 //!
 //! `outline` ties a state to the source again, for explanations.
 
+mod adjacency;
 mod chart;
 mod digraph;
 pub(crate) mod embedded;
@@ -23,6 +25,7 @@ mod recogniser;
 mod rule_table;
 mod scan;
 mod scanner;
+mod spacing;
 mod state;
 pub(crate) mod syntax;
 mod table;
@@ -30,23 +33,26 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod utf8;
 
 pub(crate) use self::lower::Input;
 use self::lower::{Purpose, lower};
 pub(crate) use self::recogniser::{GrammarMachine, Rules};
 use self::scanner::Scanner;
+pub(crate) use self::spacing::BOUNDED_GAP_RULE;
 pub(crate) use self::state::{Arena, ArenaMark, State};
-use self::syntax::Grammar;
+use self::syntax::{ExprKind, Grammar};
 pub(crate) use self::table::{Definition, SymbolId};
 pub(crate) use self::terminal::Leaf;
+pub(crate) use self::utf8::Transition;
 use crate::limits::Stop;
-use crate::{CompileError, CompileErrorKind, Diagnostic, limits};
+use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling, limits};
 
 /// The most bytes in a grammar, counting a template once for each use.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 
 pub(crate) fn compile(input: Input<'_>, stop: Stop<'_>) -> Result<GrammarMachine, CompileError> {
-    let grammar = parse(input.source)?;
+    let grammar = parse(input.source, input.style.spelling)?;
     let machine = GrammarMachine::new(lower(&grammar, input, Purpose::Masks, stop)?);
     if machine.is_satisfiable() {
         return Ok(machine);
@@ -58,12 +64,35 @@ pub(crate) fn compile(input: Input<'_>, stop: Stop<'_>) -> Result<GrammarMachine
 
 /// The warnings about a grammar that compiles, and about the schemas in it.
 pub(crate) fn warnings(input: Input<'_>) -> Vec<Diagnostic> {
-    let Ok(grammar) = parse(input.source) else { return Vec::new() };
+    let Ok(grammar) = parse(input.source, input.style.spelling) else { return Vec::new() };
     [grammar.warnings(input.source), embedded::warnings(&grammar, input)].concat()
 }
 
+/// What a grammar uses that a style can narrow.
+#[derive(Default)]
+pub(crate) struct Features {
+    /// GBNF has nothing of the kind.
+    pub is_lark: bool,
+    pub has_ignored: bool,
+    pub has_lazy_repeats: bool,
+    pub has_schemas: bool,
+}
+
+impl Features {
+    pub fn of(source: &str, spelling: Spelling) -> Self {
+        let Ok(grammar) = parse(source, spelling) else { return Self::default() };
+        let exprs = || grammar.rules.iter().map(|rule| &rule.body).chain(&grammar.ignored).flat_map(|body| body.walk());
+        Self {
+            is_lark: grammar.rule(grammar.start).name == lark::START,
+            has_ignored: !grammar.ignored.is_empty(),
+            has_lazy_repeats: exprs().any(|expr| matches!(expr.kind, ExprKind::FirstMatch { .. })),
+            has_schemas: exprs().any(|expr| matches!(expr.kind, ExprKind::Json(_))),
+        }
+    }
+}
+
 /// Parses a grammar in either dialect, and checks that it is well formed and that some text matches it.
-fn parse(source: &str) -> Result<Grammar, CompileError> {
+fn parse(source: &str, spelling: Spelling) -> Result<Grammar, CompileError> {
     let mut scanner = Scanner::new(source);
     if source.len() > MAX_SOURCE_BYTES {
         let message = format!("the grammar is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
@@ -71,8 +100,18 @@ fn parse(source: &str) -> Result<Grammar, CompileError> {
     }
     scanner.eat("\u{FEFF}");
     scanner.skip_blank_lines();
-    let grammar = if is_gbnf(scanner.clone())? { gbnf::parse(scanner)? } else { lark::parse(scanner)? };
-    lint::check(&grammar, source)?;
+    if is_gbnf(scanner.clone())? {
+        let grammar = gbnf::parse(scanner)?;
+        lint::check(&grammar, source)?;
+        return Ok(grammar);
+    }
+    let mut grammar = lark::parse(scanner, spelling)?;
+    match (lint::check(&grammar, source), spelling) {
+        // Style yields where it would leave nothing.
+        (Err(_), Spelling::Plain) => return parse(source, Spelling::Any),
+        (Ok(()), Spelling::Plain) => lark::enforce_lazy_repeats(&mut grammar, source)?,
+        (checked, Spelling::Any) => checked?,
+    }
     Ok(grammar)
 }
 

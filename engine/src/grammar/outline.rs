@@ -44,7 +44,7 @@ pub(crate) struct Reading<'a> {
     pub is_fresh: bool,
     /// Where it starts in the text.
     pub since: usize,
-    /// The state right after it.
+    /// The state after it and any ignored text.
     pub after: State,
 }
 
@@ -75,7 +75,9 @@ impl Recogniser {
     /// The same grammar with no terminals fused, so that each can be pointed at. `input` is what it was compiled from.
     pub fn outline(&self, input: Input<'_>) -> Option<&GrammarMachine> {
         let build = || {
-            lower(&parse(input.source).ok()?, input, Purpose::Explanations, Stop::never()).ok().map(GrammarMachine::new)
+            lower(&parse(input.source, input.style.spelling).ok()?, input, Purpose::Explanations, Stop::never())
+                .ok()
+                .map(GrammarMachine::new)
         };
         self.outline.get_or_init(build).as_ref()
     }
@@ -85,7 +87,9 @@ impl Recogniser {
         let mut readings = Vec::new();
         self.each_thread(store, state, |store, thread| {
             let Definition::Terminal(leaf) = &self.rules().definitions[thread.terminal as usize] else { return };
-            store.grammar.charts[state.chart as usize].expand(&self.table, thread.then);
+            let chart = &mut store.grammar.charts[state.chart as usize];
+            let then = chart.without_restrictions(thread.then);
+            chart.expand(&self.table, then);
             let token = match &self.terminal(thread.terminal).matcher {
                 Matcher::Tokens(tokens) => tokens.only(),
                 _ => None,
@@ -97,7 +101,7 @@ impl Recogniser {
                 token,
                 is_fresh: matches!(thread.progress, Progress::Fresh),
                 since: thread.since as usize,
-                after: State { threads: store::Span::default(), ready: thread.then, ..*state },
+                after: State { threads: store::Span::default(), ready: then, ..*state },
             });
         });
         readings.sort_by_key(|reading| (reading.is_fresh, reading.place.map(|place| place.span.start)));

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+use super::adjacency::Adjacency;
 use super::chart::{Chart, ContextId, NOWHERE, Start};
 use super::outline::Place;
 use super::state::{Arena, Progress, State, Thread};
@@ -27,6 +28,8 @@ pub(crate) struct Rules {
     pub start: SymbolId,
     /// By symbol. Empty for a composition.
     pub places: Vec<Place>,
+    /// `None` if any terminal may touch any other.
+    pub adjacency: Option<Arc<Adjacency>>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +64,7 @@ impl Rules {
             Definition::Choice(alternatives) => Ok(Definition::Choice(alternatives.clone())),
             &Definition::Repeat { item, min, max } => Ok(Definition::Repeat { item, min, max }),
         });
-        Ok(Table::new(definitions.collect::<Result<_, E>>()?, self.start))
+        Ok(Table::new(definitions.collect::<Result<_, E>>()?, self.start, self.adjacency.clone()))
     }
 
     /// For each symbol, whether anything can come after it.
@@ -120,6 +123,9 @@ impl GrammarMachine {
     ) -> Result<Option<Self>, String> {
         let followed = self.rules.followed();
         let table = self.rules.table(|id, leaf| leaf.bind(vocabulary, is_final && !followed[id as usize], lack))?;
+        if table.lacks_separator() {
+            return Err("it has no tokens for the ignored text that keeps two terminals apart".into());
+        }
         Ok(Some(Self::with_table(self.rules.clone(), table)).filter(|bound| bound.is_satisfiable()))
     }
 }
@@ -334,6 +340,13 @@ impl Recogniser {
         self.each_token_set(store, state, &mut |tokens| found.extend(&tokens.few));
         found.sort_unstable();
         found.dedup();
+        found
+    }
+
+    /// Whether a set of tokens that may come next names `token`, even if that would break a character.
+    pub fn lists_whole(&self, store: &mut Store, state: &State, token: TokenId) -> bool {
+        let mut found = false;
+        self.each_token_set(store, state, &mut |tokens| found |= tokens.lists(token));
         found
     }
 

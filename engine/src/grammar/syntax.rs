@@ -8,12 +8,13 @@
 //! - Terminals and ignored expressions are regular: they hold no token and no schema, refer only to terminals, and are
 //!   not recursive.
 //! - A [`Hir`] matches only valid UTF-8 and holds no assertion. It stands for the texts that it matches whole, so its
-//!   groups and the greed of its repeats mean nothing.
+//!   groups and the greed of its repeats mean nothing. Where greed matters, [`ExprKind::FirstMatch`] has the result.
 
 use std::ops::{Range, RangeInclusive};
 
 use regex_syntax::hir::Hir;
 
+use crate::lexeme::dfa::Language;
 use crate::{Diagnostic, TokenId};
 
 /// How deep expressions may nest.
@@ -70,6 +71,11 @@ pub(crate) enum ExprKind {
     Rule(RuleId),
     /// A literal, a character class or a regex.
     Regular(Hir),
+    /// A terminal with a lazy repeat: those texts of `item` of which a backtracking matcher would take the whole.
+    FirstMatch {
+        item: Box<Expr>,
+        language: Language,
+    },
     /// One token that is in the set or, if `negated`, one that is not.
     Token {
         set: TokenSet,
@@ -106,8 +112,16 @@ impl Expr {
     pub fn children(&self) -> &[Expr] {
         match &self.kind {
             ExprKind::Sequence(parts) | ExprKind::Choice(parts) => parts,
-            ExprKind::Repeat { item, .. } => std::slice::from_ref(item),
+            ExprKind::Repeat { item, .. } | ExprKind::FirstMatch { item, .. } => std::slice::from_ref(item),
             ExprKind::Rule(_) | ExprKind::Regular(_) | ExprKind::Token { .. } | ExprKind::Json(_) => &[],
+        }
+    }
+
+    pub(super) fn children_mut(&mut self) -> &mut [Expr] {
+        match &mut self.kind {
+            ExprKind::Sequence(parts) | ExprKind::Choice(parts) => parts,
+            ExprKind::Repeat { item, .. } | ExprKind::FirstMatch { item, .. } => std::slice::from_mut(item),
+            ExprKind::Rule(_) | ExprKind::Regular(_) | ExprKind::Token { .. } | ExprKind::Json(_) => &mut [],
         }
     }
 

@@ -5,7 +5,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::adjacency::Adjacency;
 use super::digraph::{components, spread};
 use super::terminal::Terminal;
 use crate::bits::ByteSet;
@@ -47,6 +49,8 @@ pub(super) enum Dot {
     End,
     /// The end of the whole text.
     Accept,
+    /// Right after a terminal that not every other may touch. The item's count is its class in [`Adjacency`].
+    After,
 }
 
 #[derive(Debug, Default)]
@@ -79,21 +83,24 @@ pub(super) struct Table {
     /// The symbols by rank.
     pub ranked: Vec<SymbolId>,
     pub start: SymbolId,
+    pub adjacency: Option<Arc<Adjacency>>,
 }
 
 impl Table {
     pub const ACCEPT: DotId = 0;
+    pub const AFTER: DotId = 1;
     /// The place before the start symbol.
-    pub const START: DotId = 1;
+    pub const START: DotId = 2;
 
-    pub fn new(definitions: Vec<Definition<Terminal>>, start: SymbolId) -> Self {
+    pub fn new(definitions: Vec<Definition<Terminal>>, start: SymbolId, adjacency: Option<Arc<Adjacency>>) -> Self {
         let costs = shortest(&definitions);
         let mut table = Self {
             symbols: Vec::with_capacity(definitions.len()),
-            dots: vec![Dot::Accept],
-            rests: vec![0],
+            dots: vec![Dot::Accept, Dot::After],
+            rests: vec![0, 0],
             ranked: Vec::new(),
             start,
+            adjacency,
         };
         table.add_sequence(&[start], &costs);
         for (definition, &(cost, best)) in definitions.into_iter().zip(&costs) {
@@ -158,7 +165,7 @@ impl Table {
         match self.dots[dot as usize] {
             Dot::Loop { max, .. } => max <= 1 && count >= max,
             Dot::End => true,
-            Dot::Before(_) | Dot::Accept => false,
+            Dot::Before(_) | Dot::Accept | Dot::After => false,
         }
     }
 
@@ -178,7 +185,7 @@ impl Table {
                 // Past the least count an endless repeat need not count, and its items then repeat too.
                 Dot::Loop { item, min, max: UNBOUNDED } => return found(item, dot, (count + 1).min(min)),
                 Dot::Loop { item, max, .. } if count < max => return found(item, dot, count + 1),
-                Dot::Loop { .. } | Dot::End | Dot::Accept => return,
+                Dot::Loop { .. } | Dot::End | Dot::Accept | Dot::After => return,
             }
         }
     }

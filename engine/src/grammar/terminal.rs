@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::syntax::TokenSet;
 use super::table::Definition;
+use super::utf8::{self, Transition};
 use crate::bits::ByteSet;
 use crate::lexeme::text::TextLexeme;
 use crate::machine::{Machine, Piece};
@@ -24,9 +25,11 @@ pub(crate) enum Leaf {
     Opening(Machine),
     /// The inside of a think block, up to and including the closing marker that is named.
     Thought(Machine, Arc<str>),
+    /// One token that is in the set or, if `negated`, is not, and whose bytes make this transition.
     Token {
         set: Arc<TokenSet>,
         negated: bool,
+        transition: Transition,
     },
     /// The special token of this name, if the vocabulary has one.
     Marker(Arc<str>),
@@ -56,6 +59,7 @@ pub(super) struct Tokens {
     ids: Vec<RangeInclusive<TokenId>>,
     /// Whether the set is the ordinary tokens that are not in `ids`.
     negated: bool,
+    transition: Transition,
     /// The first few members: all, if there are fewer than [`FEW_TOKENS`].
     pub few: Vec<TokenId>,
     mask: OnceLock<Vec<u32>>,
@@ -75,6 +79,7 @@ impl Leaf {
             | Self::Opening(machine)
             | Self::Thought(machine, _) => Terminal::of(machine.clone()),
             Self::Part(part) => Terminal::of(part.machine().clone()),
+            Self::Token { transition, .. } if *transition != Transition::WHOLE => NOTHING,
             Self::Token { negated: true, .. } => text(TextLexeme::from_regex("(?s).+").ok()),
             Self::Token { set, .. } => match &**set {
                 TokenSet::Named(name) => text(TextLexeme::from_choice([name.as_str()]).ok().flatten()),
@@ -98,10 +103,14 @@ impl Leaf {
             | Self::Opening(machine)
             | Self::Thought(machine, _) => machine,
             Self::Part(part) => part.machine(),
-            Self::Token { set, negated } => return bind_tokens(vocabulary, set, *negated, is_final, lack),
+            Self::Token { set, negated, transition } => {
+                // Most sets have no tokens for most parts of a character, and that is no lack.
+                let lack = if *transition == Transition::WHOLE { lack } else { &mut None };
+                return bind_tokens(vocabulary, set, *negated, *transition, is_final, lack);
+            }
             Self::Marker(name) => {
                 let ids = vocabulary.special_token(name).map(|token| token..=token).into_iter().collect();
-                return bind_tokens(vocabulary, &TokenSet::Ids(ids), false, false, &mut None);
+                return bind_tokens(vocabulary, &TokenSet::Ids(ids), false, Transition::WHOLE, false, &mut None);
             }
         };
         let bound = match machine {
@@ -116,6 +125,7 @@ fn bind_tokens(
     vocabulary: &Vocabulary,
     set: &TokenSet,
     negated: bool,
+    transition: Transition,
     is_final: bool,
     lack: &mut Option<String>,
 ) -> Result<Definition<Terminal>, String> {
@@ -135,15 +145,25 @@ fn bind_tokens(
         return Err(format!("it has no token with the id {}", range.start()));
     }
     let names_end = !negated && vocabulary.end_tokens().iter().any(|end| ids.iter().any(|ids| ids.contains(end)));
-    let mut tokens = Tokens { vocabulary: vocabulary.clone(), ids, negated, few: Vec::new(), mask: OnceLock::new() };
+    let mut tokens =
+        Tokens { vocabulary: vocabulary.clone(), ids, negated, transition, few: Vec::new(), mask: OnceLock::new() };
     tokens.few = tokens.members().take(FEW_TOKENS).collect();
     // An end token is no part of the output. As the last thing in a grammar, it only says that the output may end.
-    let may_be_empty = names_end && is_final;
+    let may_be_empty = names_end && is_final && transition == Transition::WHOLE;
     if tokens.few.is_empty() && may_be_empty {
         return Ok(Definition::Choice(vec![Vec::new()]));
     }
     if tokens.few.is_empty() {
-        let what = if names_end { "ends generation before the constraint ends" } else { "is never generated" };
+        let is_part = |ids: &RangeInclusive<TokenId>| {
+            vocabulary.bytes(*ids.start()).is_some_and(|it| str::from_utf8(it).is_err())
+        };
+        let what = if names_end {
+            "ends generation before the constraint ends"
+        } else if tokens.ids.iter().any(is_part) {
+            "is only a part of a character, and no token beside it in the grammar is the rest"
+        } else {
+            "is never generated"
+        };
         lack.get_or_insert(format!("a token that is needed {what}"));
         return Ok(NOTHING);
     }
@@ -189,7 +209,12 @@ pub(super) fn length(pieces: &[Piece]) -> u64 {
 
 impl Tokens {
     pub fn contains(&self, token: TokenId) -> bool {
-        self.ids.iter().any(|ids| ids.contains(&token)) != self.negated && self.is_usable(token)
+        self.lists(token) && self.is_usable(token)
+    }
+
+    /// Whether the set, as it was written, has this id.
+    pub fn lists(&self, token: TokenId) -> bool {
+        self.ids.iter().any(|ids| ids.contains(&token)) != self.negated
     }
 
     /// The bytes of the only member.
@@ -199,14 +224,24 @@ impl Tokens {
 
     fn is_usable(&self, token: TokenId) -> bool {
         match (self.vocabulary.kind(token), self.vocabulary.bytes(token)) {
-            (Some(TokenKind::Ordinary), Some(bytes)) => Index::is_usable(self.vocabulary.index().alphabet(), bytes),
-            (kind, _) => kind == Some(TokenKind::Special) && !self.negated,
+            (Some(TokenKind::Ordinary), Some(bytes)) => {
+                Index::is_usable(self.vocabulary.index().alphabet(), bytes) && self.transition.is_made_by(bytes)
+            }
+            (kind, _) => kind == Some(TokenKind::Special) && !self.negated && self.transition == Transition::WHOLE,
         }
     }
 
     fn members(&self) -> impl Iterator<Item = TokenId> {
         let last = self.vocabulary.len() as TokenId - 1;
-        let candidates = if self.negated { vec![0..=last] } else { self.ids.clone() };
+        let candidates = match self.negated {
+            _ if self.transition != Transition::WHOLE => utf8::fragments(&self.vocabulary, self.transition)
+                .into_iter()
+                .filter(|&it| self.lists(it))
+                .map(|it| it..=it)
+                .collect(),
+            true => vec![0..=last],
+            false => self.ids.clone(),
+        };
         let candidates = candidates.into_iter().flat_map(move |ids| *ids.start()..=last.min(*ids.end()));
         candidates.filter(|&token| if self.negated { self.contains(token) } else { self.is_usable(token) })
     }

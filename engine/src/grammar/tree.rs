@@ -5,12 +5,15 @@
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind};
 
 use super::syntax::{Expr, ExprKind, Grammar, RuleId, Span};
-use crate::lexeme::dfa::UNBOUNDED;
+use crate::lexeme::dfa::{Language, UNBOUNDED};
 
 pub(super) type NodeId = usize;
 
 /// Longer literals are cut up, so that any one of them makes a small automaton.
 const LITERAL_BYTES: usize = 1024;
+/// Under `%ignore`, a choice of more fixed texts than this is made into terminals of up to so many texts each. Work on
+/// pairs of terminals then stays small for a list of thousands of names.
+const MAX_SEPARATE_TEXTS: usize = 128;
 
 #[derive(Debug)]
 pub(super) enum Node<'a> {
@@ -24,6 +27,8 @@ pub(super) enum Node<'a> {
         max: u32,
     },
     Rule(RuleId),
+    /// A terminal that is an automaton already.
+    Automaton(&'a Language),
     /// A token or a schema.
     Opaque(&'a Expr),
     /// A terminal of a grammar with `%ignore`: any run of ignored text, then this.
@@ -47,6 +52,11 @@ pub(super) struct Tree<'a> {
     pub bodies: Vec<NodeId>,
     /// Any run of ignored text.
     pub ignored: Option<NodeId>,
+    /// What each `%ignore` names.
+    pub ignored_terminals: Vec<NodeId>,
+    /// The start rule.
+    pub start: NodeId,
+    /// The start rule, and then any run of ignored text.
     pub root: NodeId,
     /// The origin of the nodes being added.
     here: Origin,
@@ -75,12 +85,20 @@ type Parted = (Option<NodeId>, Option<NodeId>);
 impl<'a> Tree<'a> {
     pub fn new(grammar: &'a Grammar) -> Self {
         let here = Origin { span: 0..0, rule: None, is_atom: false };
-        let mut tree =
-            Self { nodes: Vec::new(), origins: Vec::new(), bodies: Vec::new(), ignored: None, root: 0, here };
+        let mut tree = Self {
+            nodes: Vec::new(),
+            origins: Vec::new(),
+            bodies: Vec::new(),
+            ignored: None,
+            ignored_terminals: Vec::new(),
+            start: 0,
+            root: 0,
+            here,
+        };
         if let Some(first) = grammar.ignored.first() {
-            let options = grammar.ignored.iter().map(|expr| tree.expr(expr, grammar, false)).collect();
+            tree.ignored_terminals = grammar.ignored.iter().map(|expr| tree.expr(expr, grammar, false)).collect();
             tree.here = Origin { span: first.span.clone(), rule: None, is_atom: true };
-            tree.ignored = tree.choice(options).map(|item| tree.star(item));
+            tree.ignored = tree.choice(tree.ignored_terminals.clone()).map(|item| tree.star(item));
         }
         for (id, rule) in grammar.rules.iter().enumerate() {
             tree.here.rule = Some(RuleId(id));
@@ -100,6 +118,7 @@ impl<'a> Tree<'a> {
         if tree.ignored.is_some() && grammar.rule(grammar.start).is_terminal {
             start = tree.add(Node::Spaced(start));
         }
+        tree.start = start;
         tree.root = tree.sequence([start].into_iter().chain(tree.ignored).collect());
         tree
     }
@@ -130,19 +149,27 @@ impl<'a> Tree<'a> {
             Node::Sequence(parts) | Node::Choice(parts) => parts,
             Node::Repeat { item, .. } | Node::Spaced(item) => std::slice::from_ref(item),
             Node::Rule(id) => std::slice::from_ref(&self.bodies[id.0]),
-            Node::Literal(_) | Node::Class(_) | Node::Opaque(_) => &[],
+            Node::Literal(_) | Node::Class(_) | Node::Automaton(_) | Node::Opaque(_) => &[],
         }
+    }
+
+    /// The body of the rule that `node` names, or else `node`. Only one step is taken, since names can form a cycle.
+    pub fn resolve(&self, node: NodeId) -> NodeId {
+        if let Node::Rule(id) = self.nodes[node] { self.bodies[id.0] } else { node }
     }
 
     fn expr(&mut self, expr: &'a Expr, grammar: &Grammar, is_spaced: bool) -> NodeId {
         let mut parts = Vec::with_capacity(expr.children().len());
-        for child in expr.children() {
+        for child in expr.children().iter().filter(|_| !matches!(expr.kind, ExprKind::FirstMatch { .. })) {
             parts.push(self.expr(child, grammar, is_spaced));
         }
         (self.here.span, self.here.is_atom) = (expr.span.clone(), false);
         let leaf = match &expr.kind {
             ExprKind::Sequence(_) => return self.add(Node::Sequence(parts)),
-            ExprKind::Choice(_) => return self.add(Node::Choice(parts)),
+            ExprKind::Choice(_) => {
+                let options = self.with_texts_grouped(parts);
+                return self.add(Node::Choice(options));
+            }
             &ExprKind::Repeat { min, max, .. } => {
                 return self.add(Node::Repeat { item: parts[0], min, max: max.unwrap_or(UNBOUNDED) });
             }
@@ -153,6 +180,10 @@ impl<'a> Tree<'a> {
                 self.here.span = schema.clone();
                 self.add(Node::Opaque(expr))
             }
+            ExprKind::FirstMatch { language, .. } => {
+                self.here.is_atom = true;
+                self.add(Node::Automaton(language))
+            }
             ExprKind::Regular(hir) => {
                 self.here.is_atom = true;
                 self.hir(hir)
@@ -160,6 +191,33 @@ impl<'a> Tree<'a> {
         };
         self.here.is_atom = false;
         if is_spaced { self.add(Node::Spaced(leaf)) } else { leaf }
+    }
+
+    /// See [`MAX_SEPARATE_TEXTS`].
+    fn with_texts_grouped(&mut self, options: Vec<NodeId>) -> Vec<NodeId> {
+        let is_flat = |&node: &NodeId| matches!(self.nodes[node], Node::Literal(_) | Node::Class(_));
+        let (mut texts, mut others) = (Vec::new(), Vec::new());
+        for &option in &options {
+            match self.nodes[option] {
+                Node::Spaced(text) if is_flat(&text) => texts.push(text),
+                Node::Spaced(text) if matches!(&self.nodes[text], Node::Sequence(parts) if parts.iter().all(is_flat)) =>
+                {
+                    texts.push(text);
+                }
+                _ => others.push(option),
+            }
+        }
+        if texts.len() <= MAX_SEPARATE_TEXTS {
+            return options;
+        }
+        // A terminal that can begin with a digit does not count as a word, so such texts are kept to themselves.
+        let is_numeric = |&text: &NodeId| matches!(self.nodes[text], Node::Literal(text) if text.starts_with(|it: char| it.is_ascii_digit()));
+        let (numeric, words): (Vec<_>, Vec<_>) = texts.into_iter().partition(is_numeric);
+        for group in numeric.chunks(MAX_SEPARATE_TEXTS).chain(words.chunks(MAX_SEPARATE_TEXTS)) {
+            let group = self.add(Node::Choice(group.to_vec()));
+            others.push(self.add(Node::Spaced(group)));
+        }
+        others
     }
 
     fn hir(&mut self, hir: &'a Hir) -> NodeId {

@@ -200,6 +200,14 @@ impl Dfa {
     }
 }
 
+/// Cuts the code points from the first of `ranges` to the last into consecutive ranges that none of them divides.
+pub(crate) fn intervals(ranges: impl IntoIterator<Item = (u32, u32)>) -> Vec<(u32, u32)> {
+    let mut cuts: Vec<u32> = ranges.into_iter().flat_map(|(lo, hi)| [lo, hi + 1]).collect();
+    cuts.sort_unstable();
+    cuts.dedup();
+    cuts.windows(2).map(|pair| (pair[0], pair[1] - 1)).collect()
+}
+
 /// An automaton under construction, dead states included.
 #[derive(Default)]
 struct Draft {

@@ -13,6 +13,7 @@ pub(crate) mod format;
 pub(crate) mod names;
 pub(crate) mod number;
 pub(crate) mod pattern;
+pub(crate) mod perl_classes;
 pub(crate) mod reader;
 mod regex;
 pub(crate) mod seen;

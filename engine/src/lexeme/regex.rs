@@ -9,14 +9,15 @@ use regex_syntax::ast::{self, Ast, ErrorKind};
 use regex_syntax::hir::translate::Translator;
 
 use super::pattern::Pattern;
+use super::perl_classes::{self, Reading};
 use super::weight;
 use crate::limits::{self, Stop, TooLarge};
-use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
+use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
 /// Each costs one more parse.
 const MOST_LOOKAROUNDS: usize = 100;
 
-pub(super) fn parse(regex: &str, stop: Stop<'_>) -> Result<Pattern, CompileError> {
+pub(super) fn parse(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<Pattern, CompileError> {
     let refusal = |kind, span: &ast::Span, reason: String| {
         let diagnostic = Diagnostic::new("this regex cannot be used").at(Location::new(regex, range(span)), reason);
         let error = CompileError::new(kind, diagnostic);
@@ -59,6 +60,9 @@ pub(super) fn parse(regex: &str, stop: Stop<'_>) -> Result<Pattern, CompileError
             "a lookbehind can hold no lookahead, and no assertion but `\\A`".into(),
         )
     })?;
+    if spelling == Spelling::Plain {
+        perl_classes::narrow(&mut tree, Reading::AsciiDigits);
+    }
     let hir = Translator::new().translate(&text, &tree);
     hir.map(|hir| Pattern::from_hir(&hir))
         .map_err(|error| refusal(CompileErrorKind::Malformed, error.span(), error.kind().to_string()))

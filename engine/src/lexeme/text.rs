@@ -12,7 +12,7 @@ use super::reader::{Encoding, Reader, ReaderState};
 use crate::limits::{self, Stop, TooLarge};
 use crate::memo::Memo;
 use crate::vocabulary::index::Alphabet;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
+use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
 /// A non-empty regular language, written in UTF-8. It starts in `ReaderState::default()`.
 #[derive(Clone, Debug)]
@@ -33,19 +33,21 @@ impl TextLexeme {
 
     /// The texts that match `regex` as a whole.
     pub fn from_regex(regex: &str) -> Result<Self, CompileError> {
-        Self::from_regex_until(regex, Stop::never())
+        Self::from_regex_until(regex, Spelling::Any, Stop::never())
     }
 
-    pub fn from_regex_until(regex: &str, stop: Stop<'_>) -> Result<Self, CompileError> {
-        static COMPILED: LazyLock<Memo<String, TextLexeme>> = LazyLock::new(|| Memo::new(32 << 20));
-        COMPILED.get_or_try(regex.to_owned(), || {
+    /// Under the plain spelling, `\d` is [ASCII](super::perl_classes).
+    pub fn from_regex_until(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<Self, CompileError> {
+        static COMPILED: LazyLock<Memo<(String, Spelling), TextLexeme>> = LazyLock::new(|| Memo::new(32 << 20));
+        COMPILED.get_or_try((regex.to_owned(), spelling), || {
             let whole = |kind, message: String| {
                 CompileError::new(kind, Diagnostic::new(message).at(Location::new(regex, 0..regex.len()), ""))
             };
-            let lexeme = super::regex::parse(regex, stop)?.compile(stop).and_then(Self::new).map_err(|limit| {
-                whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
-                    .help("lower its counts, or avoid a count after a part that can match the same characters")
-            })?;
+            let lexeme =
+                super::regex::parse(regex, spelling, stop)?.compile(stop).and_then(Self::new).map_err(|limit| {
+                    whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
+                        .help("lower its counts, or avoid a count after a part that can match the same characters")
+                })?;
             let lexeme =
                 lexeme.ok_or_else(|| whole(CompileErrorKind::Unsatisfiable, "no text matches this regex".into()))?;
             let bytes = lexeme.band.dfa.heap_bytes() + regex.len();

@@ -92,6 +92,7 @@ pub fn check_grammar(source: &str) {
     let Ok(constraint) = compile(&Source::Grammar(source.into()), &Style::default()) else { return };
     let rng = &mut crate::rng(source);
     for text in explore(&constraint, 1, rng) {
+        assert!(str::from_utf8(&text).is_ok(), "wrote {}", text.escape_ascii());
         // A token that a grammar names is not text.
         assert!(source.contains('<') || constraint.check(&text).is_ok(), "wrote {}", text.escape_ascii());
         explain_damage(&constraint, &text, rng);

@@ -130,12 +130,15 @@ fn expression(choices: &mut Choices, depth: u32) -> String {
 }
 
 fn check_grammar(choices: &mut Choices, rng: &mut Rng) {
-    let mut source = format!("start: r0\nWORD: \"a\" /[a-z]/*\n{}", choices.pick(&["", "", "%ignore \" \"\n"]));
+    let ignored = choices.pick(&["", "", "%ignore \" \"\n", "%ignore /\\s+/\n%ignore /,.*/\n%ignore /:.*?[1b]/\n"]);
+    let mut source = format!("start: r0\nWORD: \"a\" /[a-z]/*\n{ignored}");
     for rule in 0..3 {
         let options: Vec<_> = (0..=choices.below(3)).map(|_| expression(choices, 2)).collect();
         source += &format!("r{rule}: {}\n", options.join(" | "));
     }
-    let Ok(mut constraint) = compile_generated(Source::Grammar(source), &Style::default()) else { return };
+    let whitespace = choices.pick(&["bounded", "any", "compact", "spaced", "regex:\n? {0,2}"]).parse().unwrap();
+    let style = Style { whitespace, spelling: choices.pick(&["plain", "any"]).parse().unwrap(), ..Style::default() };
+    let Ok(mut constraint) = compile_generated(Source::Grammar(source), &style) else { return };
     if choices.below(4) == 1 {
         let (open, close) = (choices.pick(&[None, Some("a"), Some("ab"), Some("{\"")]), choices.pick(&["b", "\"}]"]));
         constraint = Constraint::after_thinking(open, close, constraint);

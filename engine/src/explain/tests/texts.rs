@@ -16,7 +16,8 @@ fn a_regex_points_at_the_part_that_was_waiting() {
 #[test]
 fn classes_are_written_as_a_regex_would() {
     for (class, words) in [
-        (r"\d", r"\d"),
+        (r"\d", "[0-9]"),
+        (r"\p{Nd}", r"\p{Nd}"),
         (r"[\w-]", r"[\w\-]"),
         (r"\p{Lu}", r"\p{Lu}"),
         (r#"[^"\n]"#, r#"[^\n"]"#),

@@ -3,6 +3,7 @@
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 
 use super::{Parser, TemplateUse, lazy};
+use crate::Spelling;
 use crate::grammar::scanner::{Parsed, is_line_break, is_name_character};
 use crate::grammar::syntax::{Expr, ExprKind, Rule, Span};
 
@@ -19,11 +20,11 @@ impl<'a> Parser<'a> {
     /// `terminal` is a whole one, named or not.
     fn settle_lazy_repeats(&mut self, mut terminal: Expr) -> Expr {
         lazy::make_exact(&mut terminal);
-        if let Some(span) = lazy::find(&terminal) {
+        if let Some(span) = lazy::find(&terminal).filter(|_| self.spelling == Spelling::Any) {
             self.warnings.add(|| {
                 self.scanner
                     .fault(span, "this lazy repeat is read as a greedy one, so it need not stop at the first chance")
-                    .help("say what it may not contain, as in /[^\"]*/ for /.*?/ before a quote")
+                    .help("use `--spelling plain`, or say what it may not contain, as in /[^\"]*/ before a quote")
             });
         }
         terminal
@@ -166,6 +167,10 @@ impl<'a> Parser<'a> {
         let any_case = text.chars().map(|character| {
             let mut class = range(character, character);
             class.case_fold_simple();
+            // Unicode also folds `ſ` to `s` and the kelvin sign to `k`, which no reader of a keyword expects.
+            if character.is_ascii() && self.spelling == Spelling::Plain {
+                class.intersect(&range('\0', '\x7F'));
+            }
             Hir::class(Class::Unicode(class))
         });
         Ok(Hir::concat(any_case.collect()))

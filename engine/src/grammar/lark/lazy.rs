@@ -2,7 +2,7 @@
 //!
 //! In Lark `/".*?"/` stops at the first quote. Taken as the set of texts that it can match whole, it would run on past
 //! it. The usual shape, a lazy repeat of a class and then a short literal that ends the terminal, is rewritten here as a
-//! regex that cannot. Other shapes get a warning.
+//! regex that cannot, which can share a lexeme with its neighbours. Other shapes are left to [`super::first_match`].
 
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind, Repetition};
 

@@ -1,24 +1,30 @@
 //! Lark, the grammar format of the Python library, with llguidance's `%json`, `<token>` and `{m,n}`.
 //!
-//! A grammar stands for every text that can be cut into its terminals in some way, so priorities have no effect. Nor
-//! have aliases, `?` and `!`, which only shape Lark's parse trees.
+//! A terminal matches wherever the rules allow it, so priorities have no effect. Nor have aliases, `?` and `!`, which
+//! only shape Lark's parse trees.
 
 mod expression;
+mod first_match;
 mod lazy;
 mod library;
 mod regex;
 
 use rustc_hash::FxHashMap;
 
+pub(super) use self::first_match::enforce_lazy_repeats;
 use super::MAX_SOURCE_BYTES;
 use super::rule_table::RuleTable;
 use super::scanner::{Fault, Parsed, Scanner, Warnings, is_line_break};
 use super::syntax::{Expr, ExprKind, Grammar, Rule, Span};
-use crate::CompileErrorKind;
+use crate::{CompileErrorKind, Spelling};
 
-pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
+/// The rule that the whole output must match.
+pub(super) const START: &str = "start";
+
+pub(super) fn parse(scanner: Scanner<'_>, spelling: Spelling) -> Parsed<'_, Grammar> {
     let mut parser = Parser {
         scanner,
+        spelling,
         rules: RuleTable::default(),
         warnings: Warnings::default(),
         ignored: Vec::new(),
@@ -40,7 +46,7 @@ pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
         parser.expand(template_use)?;
     }
     let Parser { scanner, rules, ignored, warnings, templates, .. } = parser;
-    rules.finish(scanner.source, "start", ignored, warnings, |name| match templates.contains_key(name) {
+    rules.finish(scanner.source, START, ignored, warnings, |name| match templates.contains_key(name) {
         true => Some(format!("it is a template, and needs arguments: `{name}{{…}}`")),
         false => library::pattern("common", name).map(|_| format!("add the line `%import common.{name}`")),
     })
@@ -48,6 +54,7 @@ pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
 
 struct Parser<'a> {
     scanner: Scanner<'a>,
+    spelling: Spelling,
     rules: RuleTable,
     warnings: Warnings,
     ignored: Vec<Expr>,

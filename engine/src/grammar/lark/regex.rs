@@ -1,14 +1,16 @@
 //! Lark's `/regex/flags`. These are Python's regexes, so the few spellings that Rust reads differently are rewritten.
 
-use regex_syntax::ParserBuilder;
 use regex_syntax::ast::ErrorKind;
-use regex_syntax::hir::{Hir, HirKind, Look};
+use regex_syntax::ast::parse::ParserBuilder;
+use regex_syntax::hir::translate::TranslatorBuilder;
+use regex_syntax::hir::{Dot, Hir, HirKind, Look};
 
 use super::Parser;
-use crate::CompileErrorKind;
 use crate::grammar::scanner::{Fault, Parsed, Scanner, is_line_break};
 use crate::grammar::syntax::Span;
+use crate::lexeme::perl_classes::{self, Reading};
 use crate::lexeme::weight;
+use crate::{CompileErrorKind, Spelling};
 
 const MAX_NESTING: u32 = 100;
 
@@ -22,15 +24,15 @@ impl<'a> Parser<'a> {
         self.scanner.count_parts(weight::parts(&self.scanner.source[body.clone()], flags.contains('i')), &span)?;
         let translation = Translation::of(self.scanner.source, body)?;
         self.scanner.count_parts(translation.lazy_repeats * LAZY_REPEAT_PARTS, &span)?;
-        let mut parser = ParserBuilder::new()
-            .nest_limit(MAX_NESTING)
-            .case_insensitive(flags.contains('i'))
-            .dot_matches_new_line(flags.contains('s'))
-            .ignore_whitespace(flags.contains('x'))
-            .build();
-        let hir = parser.parse(&translation.pattern).map_err(|error| translation.fault(&error, span.clone()))?;
+        let hir = parse(&translation.pattern, flags, self.spelling);
+        let hir = hir.map_err(|error| translation.fault(&error, span.clone()))?;
         if hir.properties().look_set().is_empty() {
             return Ok(hir);
+        }
+        if self.spelling == Spelling::Plain && asks_for_line_break(&hir) {
+            let message =
+                "under the flag m, `^` and `$` ask for a line break outside the terminal, which is not supported";
+            return Err(self.unsupported(span, message, "remove the anchor, and write the line break in the rules"));
         }
         let hir = without_anchors(hir);
         if !hir.properties().look_set().is_empty() {
@@ -42,7 +44,7 @@ impl<'a> Parser<'a> {
             ));
         }
         self.warnings.add(|| {
-            let message = "`^` and `$` are read as the ends of this terminal, not of the line or the output";
+            let message = "`^` and `$` are read as the ends of this terminal, not of the output";
             self.scanner.fault(span, message).help("remove them: a regex always matches the whole terminal")
         });
         Ok(hir)
@@ -70,6 +72,28 @@ impl<'a> Parser<'a> {
         }
         Ok((body, flags))
     }
+}
+
+fn parse(pattern: &str, flags: &str, spelling: Spelling) -> Result<Hir, Box<regex_syntax::Error>> {
+    let mut parser = ParserBuilder::new().nest_limit(MAX_NESTING).ignore_whitespace(flags.contains('x')).build();
+    let mut tree = parser.parse(pattern).map_err(|error| Box::new(error.into()))?;
+    if spelling == Spelling::Plain {
+        perl_classes::narrow(&mut tree, Reading::Python);
+    }
+    let mut translator = TranslatorBuilder::new()
+        .case_insensitive(flags.contains('i'))
+        .dot_matches_new_line(flags.contains('s'))
+        .multi_line(flags.contains('m'))
+        .build();
+    translator.translate(pattern, &tree).map_err(|error| Box::new(error.into()))
+}
+
+/// Whether `hir` has a line anchor, other than the `$` of `.*$`, which adds nothing to a greedy `.*`.
+fn asks_for_line_break(hir: &Hir) -> bool {
+    let takes_line = |hir: &Hir| matches!(hir.kind(), HirKind::Repetition(it) if it.greedy && it.max.is_none() && *it.sub == Hir::dot(Dot::AnyCharExceptLF));
+    let looks = hir.properties().look_set();
+    looks.contains(Look::StartLF)
+        || (looks.contains(Look::EndLF) && !hir.kind().subs().iter().rev().nth(1).is_some_and(takes_line))
 }
 
 fn without_anchors(hir: Hir) -> Hir {

@@ -25,6 +25,11 @@ pub fn grammar(source: &str) -> Constraint {
     compile(Source::Grammar(source.into()))
 }
 
+#[track_caller]
+pub fn styled(source: &str, style: &Style) -> Constraint {
+    Constraint::compile(&Source::Grammar(source.into()), style).unwrap_or_else(|error| panic!("{source}\n{error}"))
+}
+
 pub fn schema(source: &str) -> Constraint {
     compile(Source::Schema(source.into()))
 }

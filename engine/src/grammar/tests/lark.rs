@@ -1,5 +1,6 @@
+use super::harness::{Random, grammar, vocabulary, walk};
 use super::{check, refuses};
-use crate::CompileErrorKind::{Malformed, Unenforceable};
+use crate::CompileErrorKind::{Malformed, TooLarge, Unenforceable};
 use crate::grammar::syntax::{ExprKind, TokenSet};
 
 #[test]
@@ -41,6 +42,9 @@ fn regexes_are_pythons() {
 fn anchors_at_the_ends_are_dropped_with_a_warning() {
     check("start: /^a+$/").accepts(["aa"]).warns(&[("/^a+$/", "ends of this terminal")]);
     refuses(r"start: /\bif\b/", Unenforceable, r"/\bif\b/", "word boundary");
+    refuses("start: /^a/m", Unenforceable, "/^a/m", "ask for a line break");
+    refuses("start: /(?m)a$/", Unenforceable, "/(?m)a$/", "ask for a line break");
+    check("start: /#.*$/m").accepts(["#a"]);
 }
 
 #[test]
@@ -49,7 +53,55 @@ fn a_lazy_repeat_stops_at_its_closing_literal() {
     check(r#"start: /<(.+?)>|x/"#).accepts(["<>>", "x"]).rejects(["<>", "<a>>"]).warns(&[]);
     check("start: C\nC: \"/*\" /(.|\\n)*?/ \"*/\"").accepts(["/***/", "/*\n*/"]).rejects(["/**/*/"]).warns(&[]);
     check("start: /[ab]*?a;/").accepts(["aa;", "a;"]).rejects(["a;a;"]).warns(&[]);
-    check("start: /a.*?[bc]/").warns(&[("/a.*?[bc]/", "read as a greedy one")]);
+}
+
+#[test]
+fn a_lazy_repeat_of_any_shape_stops_at_the_first_chance() {
+    let both = |source, accepted: &[&str], excluded: &[&str]| {
+        let exact = check(source).accepts(accepted.to_vec()).rejects(excluded.to_vec()).warns(&[]).in_any_spelling();
+        exact.accepts([accepted, excluded].concat());
+        super::composition::judges(&grammar(source), accepted, excluded);
+        walk(&grammar(source), &vocabulary(&[], &[]), &mut Random(1), 10);
+    };
+    both("start: /a.*?[bc]/", &["ab", "axxc"], &["abc", "acxb"]);
+    both("start: /<.*?>.*?;/", &["<a>b;", "<;>>;"], &["<a>;>;"]);
+    both(r#"start: /"(\\.|[^\\])*?"/"#, &[r#""a\"b""#], &[r#""a"b""#]);
+    both(
+        "start: /.*?a very long closing literal/",
+        &["xa very long closing literal"],
+        &[&"a very long closing literal".repeat(2)],
+    );
+    both("start: /.*?end/i /x{1,3}?[xy]/", &["aEnDxx", "endxy"], &["endENDxx", "endxxy"]);
+    both(
+        "start: S | \"!\" S\nS: \"'\" INNER END | \"'\"\nINNER: /.*?/\nEND: \"'\" | \"$\"",
+        &["'a'", "!'a$", "'"],
+        &["'a'b'"],
+    );
+    both("start: \"a\" \"b\"\n%ignore /<.*?[>)]/", &["a<x>b"], &["a<x>y)b"]);
+    check("start: /a.*?[bc]/").in_any_spelling().warns(&[("/a.*?[bc]/", "read as a greedy one")]);
+    let rejection = grammar("start: /a.*?[bc]/").check(b"abc").unwrap_err();
+    assert!(rejection.message.ends_with("`--spelling plain`: a lazy repeat stops at the first chance"), "{rejection}");
+}
+
+#[test]
+fn a_lazy_repeat_that_nothing_ends_is_refused() {
+    refuses("start: /.*?/ \"END\"", Unenforceable, "/.*?/", "into the same terminal");
+    refuses("start: A\nA: \"<\" /.+?/ \">\"?", Unenforceable, "\"<\" /.+?/ \">\"?", "ends in a lazy repeat");
+    refuses("start: /.*?a.{30}b/", TooLarge, "/.*?a.{30}b/", "with its lazy repeat");
+}
+
+#[test]
+fn classes_match_what_they_do_both_in_python_and_to_their_author() {
+    let both = |source, accepted: &[&str], excluded: &[&str]| {
+        let exact = check(source).accepts(accepted.to_vec()).rejects(excluded.to_vec()).in_any_spelling();
+        exact.accepts([accepted, excluded].concat());
+    };
+    both(r"start: /\d[\d.]/i", &["12", "1."], &["٢1", "1٢"]);
+    both(r"start: /\w+/i", &["José", "東京_٢"], &["e\u{301}"]);
+    both(r"start: /\S/", &["é"], &["\u{1C}"]);
+    both("start: \"sk\"i \"é\"i", &["SKÉ"], &["ſké", "s\u{212A}é"]);
+    check(r"start: /\p{Nd}[^\d]\D(?-u:\w)/").accepts(["٢aba"]).rejects(["٢٢aa", "٢a٢a"]);
+    check(r"start: /[^\D0-9]/").accepts(["٢"]);
 }
 
 #[test]

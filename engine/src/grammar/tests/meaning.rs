@@ -1,5 +1,5 @@
 //! What a syntax tree matches, worked out from the definition: slow, and too simple to be wrong in the same way as a
-//! recogniser. Tokens and schemas match nothing here.
+//! recogniser. Tokens and schemas match nothing here, and ignored text is as free as under `--exact`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,7 +40,9 @@ impl Matcher<'_> {
     }
 
     fn expr(&mut self, expr: &Expr, from: Places, in_terminal: bool) -> Places {
-        let from = if in_terminal || !expr.children().is_empty() { from } else { self.skip_ignored(from) };
+        let is_group = matches!(expr.kind, ExprKind::Sequence(_) | ExprKind::Choice(_) | ExprKind::Repeat { .. });
+        let from =
+            if in_terminal || (is_group && !expr.children().is_empty()) { from } else { self.skip_ignored(from) };
         match &expr.kind {
             ExprKind::Sequence(parts) => parts.iter().fold(from, |from, part| self.expr(part, from, in_terminal)),
             ExprKind::Choice(parts) => {
@@ -51,6 +53,12 @@ impl Matcher<'_> {
                 from.into_iter().flat_map(|at| self.ends.entry((*id, at)).or_default().clone()).collect()
             }
             ExprKind::Regular(hir) => regular(hir, self.text, from),
+            ExprKind::FirstMatch { language, .. } => {
+                let matches = |start, end| {
+                    language.as_ref().zip(self.text.get(start..end)).is_some_and(|(dfa, text)| dfa.matches(text))
+                };
+                (0..=self.text.len()).filter(|&end| from.iter().any(|&start| matches(start, end))).collect()
+            }
             ExprKind::Token { .. } | ExprKind::Json(_) => Places::new(),
         }
     }

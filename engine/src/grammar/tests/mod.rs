@@ -8,15 +8,20 @@ mod lark;
 mod meaning;
 mod random;
 mod recogniser;
+mod spacing;
+mod tokens;
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::parse;
 use super::syntax::{ExprKind, Grammar, MAX_DEPTH};
 use crate::CompileErrorKind::{self, Malformed, TooLarge, Unsatisfiable};
-use crate::Diagnostic;
+use crate::{CompileError, Diagnostic, Spelling};
+
+fn parse(source: &str) -> Result<Grammar, CompileError> {
+    super::parse(source, Spelling::Plain)
+}
 
 struct Check<'a> {
     source: &'a str,
@@ -29,6 +34,11 @@ fn check(source: &str) -> Check<'_> {
 }
 
 impl Check<'_> {
+    /// The same grammar under `--spelling any`.
+    fn in_any_spelling(self) -> Self {
+        Self { grammar: super::parse(self.source, Spelling::Any).unwrap(), ..self }
+    }
+
     #[track_caller]
     fn verdicts<'t>(self, texts: impl IntoIterator<Item = &'t str>, expected: bool) -> Self {
         for text in texts {

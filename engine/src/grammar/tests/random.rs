@@ -1,8 +1,7 @@
 //! Seeded random grammars, against their definition and against the slow mask.
 
-use super::harness::{Random, texts, vocabulary, walk};
-use super::meaning;
-use crate::grammar::parse;
+use super::harness::{Random, styled, texts, vocabulary, walk};
+use super::{meaning, parse};
 use crate::{CompileErrorKind, Constraint, Guide, GuideError, Source, Style};
 
 const RULES: usize = 4;
@@ -34,7 +33,8 @@ fn source(random: &mut Random) -> String {
         source += &format!("r{rule}{} {}\n", if is_lark { ":" } else { " ::=" }, alternatives.join(" | "));
     }
     if is_lark && random.below(2) == 0 {
-        source += random.pick(&["%ignore \" \"\n", "%ignore / +/\n%ignore \"éb\"\n"]);
+        source +=
+            random.pick(&["%ignore \" \"\n", "%ignore / +/\n%ignore \"éb\"\n", "%ignore \" \"\n%ignore /é[ab]*/\n"]);
     }
     source
 }
@@ -56,12 +56,14 @@ fn grammars(seeds: std::ops::Range<u64>) -> impl Iterator<Item = (String, Constr
 fn the_recogniser_matches_what_the_definition_does() {
     let (short, mut matched) = (texts(&["a", "b", "é", " "], 3), 0);
     for (source, constraint, mut random) in grammars(0..600) {
-        let tree = parse(&source).unwrap();
+        let (tree, exact) = (parse(&source).unwrap(), styled(&source, &Style::exact()));
         let long: Vec<String> =
             (0..20).map(|_| (0..4 + random.below(4)).map(|_| random.pick(&["a", "a", "b", " "])).collect()).collect();
         for text in short.iter().chain(&long) {
-            let matches = constraint.check(text.as_bytes()).is_ok();
+            let matches = exact.check(text.as_bytes()).is_ok();
             assert_eq!(matches, meaning::matches(&tree, text), "{text:?} under\n{source}");
+            let is_allowed = constraint.check(text.as_bytes()).is_ok();
+            assert!(is_allowed == matches || (matches && !tree.ignored.is_empty()), "{text:?} under\n{source}");
             matched += usize::from(matches);
         }
     }
@@ -84,4 +86,18 @@ fn masks_are_exact_and_have_no_dead_ends_whatever_the_vocabulary_lacks() {
         }
     }
     assert!(walked[0] > walked[1] && walked[1] > 300 && walked[2] > 300, "{walked:?}");
+}
+
+#[test]
+fn no_whitespace_style_makes_a_dead_end_or_a_text_outside_the_grammar() {
+    let (vocabulary, mut walked) = (vocabulary(&[], &[]), 0);
+    for (source, _, mut random) in grammars(2000..3500).filter(|grammar| grammar.0.contains("%ignore")) {
+        let whitespace =
+            random.pick(&["bounded", "bounded", "compact", "spaced", "any", "regex: {2}"]).parse().unwrap();
+        let constraint = styled(&source, &Style { whitespace, ..Style::default() });
+        let text = walk(&constraint, &vocabulary, &mut random, 8);
+        assert!(styled(&source, &Style::exact()).matches(&text), "{} under\n{source}", text.escape_ascii());
+        walked += 1;
+    }
+    assert!(walked > 150, "only {walked} grammars have %ignore");
 }

@@ -40,6 +40,18 @@ fn the_cost_of_a_step_does_not_grow_with_the_output() {
 }
 
 #[test]
+fn keeping_terminals_apart_adds_no_cost_that_grows_with_the_output() {
+    for (rules, unit) in [
+        ("start: (\"in\" | /[a-z]+/ | /[a-z]+/ \"(\" start \")\")*", "in a "),
+        ("start: e\ne: e e | \"-\" | \"--\" | /[a-z]+/", "a-- "),
+    ] {
+        let constraint = grammar(&format!("{rules}\n%ignore \" \""));
+        let (early, late) = (work(&constraint, unit, 20), work(&constraint, unit, 2000));
+        assert!(late <= early, "{early} and then {late} under\n{rules}");
+    }
+}
+
+#[test]
 fn large_counts_are_exact() {
     for (source, unit) in [("root ::= [a-z]{3000,5000}", "a"), ("root ::= (\"ab\" | [a-z]+ \";\"){3000,5000}", "c;")] {
         let [short, least, most, long] = [2999, 3000, 5000, 5001].map(|count| unit.repeat(count));

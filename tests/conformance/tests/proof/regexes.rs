@@ -4,7 +4,7 @@ use fastrand::Rng;
 use railmask_conformance::generate::regex;
 use railmask_conformance::validator::Validator;
 use railmask_conformance::{data, oracle};
-use railmask_engine::{CompileErrorKind, Constraint, Guide, GuideError, Source, Style};
+use railmask_engine::{Cause, CompileErrorKind, Constraint, Guide, GuideError, Source, Style, StyleOption};
 use serde_json::json;
 
 /// Every text of up to four of these characters, and some longer ones.
@@ -95,6 +95,44 @@ fn lookaround_means_the_same_in_a_regex_as_in_a_pattern() {
         }
     }
     assert!(too_large * 50 < crate::seeds(200).end, "{too_large} regexes were too large");
+}
+
+#[test]
+fn by_default_a_digit_is_what_both_ascii_and_unicode_make_it() {
+    // Each regex, whether it matches `7`, and whether it matches `٢` by default and under `--exact`.
+    let cases = [
+        (r"\d", true, false, true),
+        (r"(?i)[\d.]", true, false, true),
+        (r"[^\D]", true, false, true),
+        (r"(?=\d).", true, false, true),
+        (r"(?!\D).", true, false, true),
+        (r".(?<=\d)", true, false, true),
+        (r"(?!(?!\d)).", true, false, true),
+        (r"\D", false, false, false),
+        (r"[^\d]", false, false, false),
+        (r"[\w--\d]", false, false, false),
+        (r"(?!\d).", false, false, false),
+        (r".(?<!\d)", false, false, false),
+        (r"(?-u:\d)", true, false, false),
+        (r"\p{Nd}", true, true, true),
+        (r"\w", true, true, true),
+        (r"[\d\D]", true, true, true),
+        (r"[\d&&[^0-9]]", false, true, true),
+    ];
+    for (source, ascii, by_default, exact) in cases {
+        let [plain, any] = [Style::default(), Style::exact()]
+            .map(|style| Constraint::compile(&Source::Regex(source.into()), &style).unwrap());
+        let verdicts = [&plain, &any].map(|constraint| ["7", "٢"].map(|text| constraint.matches(text.as_bytes())));
+        assert_eq!(verdicts, [[ascii, by_default], [ascii, exact]], "{source}");
+        let cause = plain.check("٢".as_bytes()).err().map(|rejection| rejection.cause);
+        assert_eq!(cause == Some(Cause::Style { option: StyleOption::Spelling }), by_default != exact, "{source}");
+    }
+    let year = Constraint::compile(&Source::Regex(r"\d{4}".into()), &Style::default()).unwrap();
+    assert_eq!(
+        year.check("٢٠٢٤".as_bytes()).unwrap_err().message,
+        "valid under the regex, but excluded by `--spelling plain`: `\\d` is 0 to 9, and `\\p{Nd}` asks for the digits \
+         of every script"
+    );
 }
 
 /// Only a large vocabulary is swept, and only there does one state take its short tokens from another.

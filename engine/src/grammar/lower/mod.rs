@@ -1,23 +1,31 @@
 //! From a grammar's tree to symbols whose terminals are machines.
 
+mod slots;
+mod tokens;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::slots::Slots;
+use self::tokens::TokenChains;
 use super::embedded;
 use super::fuse::{Fuser, Measure, measure, measure_one};
 use super::outline::{Place, RuleName};
 use super::recogniser::Rules;
+use super::spacing::Spacing;
 use super::syntax::{ExprKind, Grammar, Rule};
 use super::table::{Definition, SymbolId};
 use super::terminal::Leaf;
 use super::tree::{Node, NodeId, Origin, Tree};
+use super::utf8::Transition;
 use crate::lexeme::dfa::UNBOUNDED;
+use crate::lexeme::text::TextLexeme;
 use crate::limits::Stop;
 use crate::machine::Machine;
 use crate::memo::Identity;
-use crate::{CompileError, Style};
+use crate::{CompileError, Spelling, Style, Whitespace};
 
 /// The rounds in one lexeme of a repeat that is too long to be a single one.
 const BLOCK: u32 = 256;
@@ -52,6 +60,9 @@ struct Lowering<'a> {
     by_lexeme: FxHashMap<(Identity, u32, u32), SymbolId>,
     /// Symbols that are yet to be defined.
     pending: Vec<(SymbolId, NodeId)>,
+    /// `None` unless the style restricts ignored text.
+    slots: Option<Slots>,
+    token_chains: TokenChains,
 }
 
 pub(super) fn lower(
@@ -73,8 +84,16 @@ pub(super) fn lower(
         by_node: FxHashMap::default(),
         by_lexeme: FxHashMap::default(),
         pending: Vec::new(),
+        slots: None,
+        token_chains: TokenChains::default(),
     };
-    let start = lowering.symbol(lowering.tree.root);
+    let is_exact = input.style.whitespace == Whitespace::Any && input.style.spelling == Spelling::Any;
+    let start = if grammar.ignored.is_empty() || is_exact {
+        lowering.symbol(lowering.tree.root)
+    } else {
+        let spacing = Spacing::new(&lowering.tree, &lowering.measures, &mut lowering.fuser, input, stop)?;
+        lowering.spaced_root(spacing)
+    };
     while let Some((symbol, node)) = lowering.pending.pop_if(|_| !stop.is_set()) {
         lowering.definitions[symbol as usize] = lowering.define(node)?;
     }
@@ -85,19 +104,22 @@ pub(super) fn lower(
         |rule: &Rule| RuleName { name: rule.name.clone(), span: rule.span.clone(), is_terminal: rule.is_terminal };
     let names: Vec<_> = grammar.rules.iter().map(name).map(Arc::new).collect();
     let place = |Origin { span, rule, .. }| Place { span, rule: rule.map(|id| names[id.0].clone()) };
-    Ok(Rules { definitions: lowering.definitions, start, places: lowering.origins.into_iter().map(place).collect() })
+    let adjacency = lowering.slots.map(|slots| Arc::new(slots.into_adjacency()));
+    Ok(Rules {
+        definitions: lowering.definitions,
+        start,
+        places: lowering.origins.into_iter().map(place).collect(),
+        adjacency,
+    })
 }
 
 impl Lowering<'_> {
-    fn symbol(&mut self, mut node: NodeId) -> SymbolId {
-        // Only one step, since names can form a cycle.
-        if let Node::Rule(id) = self.tree.nodes[node] {
-            node = self.tree.bodies[id.0];
-        }
+    fn symbol(&mut self, node: NodeId) -> SymbolId {
+        let node = self.tree.resolve(node);
         if let Some(&known) = self.by_node.get(&node) {
             return known;
         }
-        let symbol = self.fused(node).unwrap_or_else(|| {
+        let symbol = self.slot(node).or_else(|| self.fused(node)).unwrap_or_else(|| {
             let symbol = self.add(Definition::Choice(Vec::new()), node);
             self.pending.push((symbol, node));
             symbol
@@ -139,19 +161,30 @@ impl Lowering<'_> {
         Ok(match self.tree.nodes[node] {
             Node::Repeat { item, min, max }
                 if self.purpose == Purpose::Masks
-                    && self.measures[node].is_run
-                    && self.measures[item].is_possible()
+                    && ((self.measures[node].is_run && self.measures[item].is_possible())
+                        || self.is_token_set(item))
                     && (min > BLOCK || (BLOCK + 1..UNBOUNDED).contains(&max)) =>
             {
                 Definition::Choice(self.in_blocks(node, item, min, max))
             }
-            Node::Repeat { item, min, max } => Definition::Repeat { item: self.symbol(item), min, max },
+            Node::Repeat { item, min, max: UNBOUNDED } => {
+                Definition::Repeat { item: self.repeated(item), min, max: UNBOUNDED }
+            }
+            Node::Repeat { item, min, max } => match self.counted_tokens(item, min, max) {
+                Some(chain) => Definition::Choice(vec![vec![chain]]),
+                None => Definition::Repeat { item: self.symbol(item), min, max },
+            },
+            Node::Automaton(Some(dfa)) => {
+                Definition::Terminal(Leaf::Machine(Machine::text(TextLexeme::of(dfa.clone()))))
+            }
             Node::Choice(_) => Definition::Choice(self.alternatives(node)),
             Node::Opaque(expr) => Definition::Terminal(match &expr.kind {
-                ExprKind::Token { set, negated } => Leaf::Token { set: Arc::new(set.clone()), negated: *negated },
+                ExprKind::Token { set, negated } => {
+                    Leaf::Token { set: Arc::new(set.clone()), negated: *negated, transition: Transition::WHOLE }
+                }
                 _ => Leaf::Part(embedded::compile(self.input, expr, self.stop)?),
             }),
-            Node::Literal(_) | Node::Class(_) => Definition::Choice(Vec::new()),
+            Node::Literal(_) | Node::Class(_) | Node::Automaton(None) => Definition::Choice(Vec::new()),
             Node::Sequence(_) | Node::Rule(_) | Node::Spaced(_) => Definition::Choice(vec![self.sequence(node)]),
         })
     }
@@ -183,7 +216,7 @@ impl Lowering<'_> {
         let (mut spaced, mut plain) = (Vec::new(), Vec::new());
         for &option in self.tree.parts(node) {
             match self.tree.nodes[option] {
-                Node::Spaced(terminal) => spaced.push(terminal),
+                Node::Spaced(terminal) if self.slots.is_none() => spaced.push(terminal),
                 _ => plain.push(option),
             }
         }
@@ -202,11 +235,22 @@ impl Lowering<'_> {
         while let Some(part) = pending.pop() {
             match &self.tree.nodes[part] {
                 Node::Sequence(inner) if part == node || inner.is_empty() => pending.extend(inner.iter().rev()),
-                Node::Spaced(terminal) => parts.extend(self.tree.ignored.into_iter().chain([*terminal])),
+                Node::Spaced(terminal) if self.slots.is_none() => {
+                    parts.extend(self.tree.ignored.into_iter().chain([*terminal]))
+                }
                 _ => parts.push(part),
             }
         }
-        self.grouped(&parts, Node::Sequence, false)
+        let are_tokens: Vec<_> = parts.iter().map(|&part| (part, self.is_token_set(part))).collect();
+        let mut symbols = Vec::new();
+        for run in are_tokens.chunk_by(|a, b| a.1 == b.1) {
+            let parts: Vec<_> = run.iter().map(|part| part.0).collect();
+            match run[0].1.then(|| self.token_chain(&parts, parts.len())).flatten() {
+                Some(chain) => symbols.push(chain),
+                None => symbols.extend(self.grouped(&parts, Node::Sequence, false)),
+            }
+        }
+        symbols
     }
 
     /// Whether `node` may share a lexeme with its neighbours. A named string or the like stays one of its own.

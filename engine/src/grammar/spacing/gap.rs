@@ -1,0 +1,221 @@
+//! The ignored text between two terminals, as lexemes.
+//!
+//! A gap is a run of ignored terminals. Lark takes the longest match of each, so a comment runs to the end of its line.
+//! A gap that stops inside such a comment is *open*: only a line break, or the end of the output, can come after it.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::json;
+use crate::lexeme::band::{Band, BandState};
+use crate::lexeme::dfa::{Dfa, LAST_CHAR, Language, SetOp, StateId, UNBOUNDED, combine, intervals};
+use crate::lexeme::pattern::{Counted, parse_class};
+use crate::lexeme::text::TextLexeme;
+use crate::limits::{self, TooLarge};
+use crate::memo::{Identity, Memo};
+use crate::{CompileError, Whitespace};
+
+/// The characters of one gap, comments included, under [`Whitespace::Bounded`].
+const MAX_CHARACTERS: u32 = 200;
+/// A run of whitespace in such a gap: indentation, and up to two blank lines.
+const BOUNDED_RUN: &str = r"[ \t]{0,40}(\r?\n[ \t]{0,40}){0,3}\r?";
+/// The two bounds above, for an explanation.
+pub(crate) const BOUNDED_GAP_RULE: &str = "ignored text is never the whole output, and has at most 200 characters \
+     between two terminals, with up to 3 line breaks in a row and up to 40 spaces or tabs on a line";
+const ONE_SEPARATOR: &str = r"[ \n]";
+
+/// The ranges of `\s`.
+static WHITESPACE: LazyLock<Vec<(u32, u32)>> = LazyLock::new(|| {
+    let class = parse_class(r"\s");
+    class.iter().flat_map(|class| class.iter()).map(|range| (range.start().into(), range.end().into())).collect()
+});
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::grammar) enum Gap {
+    /// Ends in whitespace or after a whole comment.
+    Closed,
+    /// Ends in a comment that could go on.
+    Open,
+    /// Either, after the last terminal.
+    Last,
+}
+
+impl Gap {
+    pub const ALL: [Self; 3] = [Self::Closed, Self::Open, Self::Last];
+}
+
+/// What the style allows of a gap.
+#[derive(Clone)]
+pub(super) struct Bound {
+    /// What the whole gap must match. `None` leaves it free.
+    whole: Option<TextLexeme>,
+    is_bounded: bool,
+    /// Whether a gap may stand only between terminals that could run together.
+    pub is_only_where_needed: bool,
+}
+
+impl Bound {
+    /// The bounds for a style. Each is for a grammar that ignores nothing within those before it.
+    pub fn in_order_of_preference(whitespace: &Whitespace) -> Result<Vec<Self>, CompileError> {
+        let matching = |regex, is_only_where_needed| {
+            TextLexeme::from_regex(regex).map(|it| Self { whole: Some(it), is_bounded: false, is_only_where_needed })
+        };
+        let free = |is_bounded, is_only_where_needed| Self { whole: None, is_bounded, is_only_where_needed };
+        Ok(match whitespace {
+            Whitespace::Any => vec![free(false, false)],
+            Whitespace::Bounded => vec![free(true, false)],
+            Whitespace::Spaced => vec![matching(ONE_SEPARATOR, false)?, free(true, true)],
+            Whitespace::Compact => vec![matching(ONE_SEPARATOR, true)?, free(true, true)],
+            Whitespace::Regex(regex) => {
+                // The option's errors are worded there.
+                json::Gaps::new(whitespace)?;
+                vec![matching(regex, false)?, matching(ONE_SEPARATOR, true)?, free(true, true)]
+            }
+        })
+    }
+}
+
+/// An ignored terminal.
+pub(super) struct Ignored {
+    pub dfa: Arc<Dfa>,
+    /// For each state, whether whitespace alone leads to it.
+    is_blank: Vec<bool>,
+}
+
+impl Ignored {
+    pub fn new(lexeme: &TextLexeme, bound: &Bound) -> Result<Option<Self>, TooLarge> {
+        let longest_gap = if bound.is_bounded { MAX_CHARACTERS } else { UNBOUNDED };
+        let Some(dfa) = with_lengths_unrolled(lexeme.band(), longest_gap)? else { return Ok(None) };
+        let (mut is_blank, mut pending) = (vec![false; dfa.state_count()], vec![Dfa::START]);
+        while let Some(state) = pending.pop() {
+            if !std::mem::replace(&mut is_blank[state as usize], true) {
+                pending.extend(WHITESPACE.iter().flat_map(|&(lo, hi)| dfa.edges_within(state, lo, hi)).map(|it| it.to));
+            }
+        }
+        Ok(Some(Self { dfa, is_blank }))
+    }
+
+    /// Whether this kind of gap can end in `state`.
+    pub fn ends(&self, gap: Gap, state: StateId) -> bool {
+        let is_closed = self.is_blank[state as usize] || self.dfa.edges(state).is_empty();
+        self.dfa.accepts(state) && (gap == Gap::Last || is_closed == (gap == Gap::Closed))
+    }
+}
+
+/// The automaton for a band by itself, as far as texts of up to `horizon` characters can tell.
+fn with_lengths_unrolled(band: &Band, horizon: u32) -> Result<Language, TooLarge> {
+    static UNROLLED: LazyLock<Memo<(Identity, u32, u32), Language>> = LazyLock::new(|| Memo::new(8 << 20));
+    let max = if band.max >= horizon { UNBOUNDED } else { band.max };
+    if (band.min, max) == (0, UNBOUNDED) {
+        return Ok(Some(band.dfa.clone()));
+    }
+    let Some(band) = Band::new(band.dfa.clone(), band.min, max)? else { return Ok(None) };
+    UNROLLED.get_or_try((band.dfa.identity(), band.min, max), || {
+        let longest_counted = if band.max == UNBOUNDED { band.min } else { band.max };
+        let language = Dfa::explore(BandState::default(), |&at, moves| {
+            for (edge, next) in band.moves(at, 0, LAST_CHAR) {
+                moves.push((edge.lo, edge.hi, BandState { length: next.length.min(longest_counted), ..next }));
+            }
+            Ok(band.accepts(at))
+        })?;
+        Ok(super::weighed(language))
+    })
+}
+
+/// The lexeme for one kind of gap, which may match the empty text. With `takes_longest`, an ignored terminal ends only
+/// where it cannot go on.
+pub(super) fn lexeme(
+    ignored: &[Ignored],
+    gap: Gap,
+    bound: &Bound,
+    takes_longest: bool,
+) -> Result<Option<TextLexeme>, TooLarge> {
+    type Key = (Vec<Identity>, u8, bool, bool);
+    static GAPS: LazyLock<Memo<Key, Language>> = LazyLock::new(|| Memo::new(8 << 20));
+    let key = (ignored.iter().map(|it| it.dfa.identity()).collect(), gap as u8, bound.is_bounded, takes_longest);
+    let language = GAPS.get_or_try(key, || runs(ignored, gap, bound.is_bounded, takes_longest).map(super::weighed))?;
+    TextLexeme::new(match bound.whole.as_ref().map(TextLexeme::band) {
+        Some(Band { dfa, min, max, .. }) => {
+            let blank = combine(SetOp::And, &language, &super::automaton(r"[ \t\r\n]*"))?;
+            Counted { language: combine(SetOp::And, &blank, &Some(dfa.clone()))?, min: *min, max: *max }
+        }
+        None => Counted { language, min: 0, max: if bound.is_bounded { MAX_CHARACTERS } else { UNBOUNDED } },
+    })
+}
+
+/// The texts that begin with a comment, perhaps after spaces. A comment is ignored text that is not just whitespace.
+pub(super) fn beginning_with_comment(ignored: &[TextLexeme]) -> Result<Language, TooLarge> {
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    enum State {
+        Before,
+        Inside(StateId),
+        After,
+    }
+    static TEXTS: LazyLock<Memo<Identity, Language>> = LazyLock::new(|| Memo::new(8 << 20));
+    let any = ignored.iter().try_fold(None, |any, it| combine(SetOp::Or, &any, &Some(it.band().dfa.clone())))?;
+    let Some(comment) = combine(SetOp::And, &any, &super::automaton(r"(?s)\S.*"))? else { return Ok(None) };
+    TEXTS.get_or_try(comment.identity(), || {
+        let language = Dfa::explore(State::Before, |state, moves| {
+            let inside = |to| if comment.accepts(to) { State::After } else { State::Inside(to) };
+            let edges = |state| comment.edges(state).iter().map(|edge| (edge.lo, edge.hi, inside(edge.to)));
+            match *state {
+                State::Before => {
+                    moves.extend(edges(Dfa::START).chain(['\t', ' '].map(|it| (it.into(), it.into(), State::Before))));
+                    moves.sort_by_key(|edge| edge.0);
+                }
+                State::Inside(state) => moves.extend(edges(state)),
+                State::After => moves.push((0, LAST_CHAR, State::After)),
+            }
+            Ok(*state == State::After)
+        });
+        language.map(super::weighed)
+    })
+}
+
+/// One way to have read a gap so far.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Thread {
+    /// The ignored terminal that is being read, and its state.
+    terminal: usize,
+    state: StateId,
+    /// The state of [`BOUNDED_RUN`] after the whitespace since the last comment.
+    run: StateId,
+}
+
+/// The subset construction for runs of ignored terminals.
+fn runs(ignored: &[Ignored], gap: Gap, is_bounded: bool, takes_longest: bool) -> Result<Language, TooLarge> {
+    let whitespace = super::automaton(BOUNDED_RUN).filter(|_| is_bounded).unwrap_or_else(Dfa::any);
+    let automata = ignored.iter().map(|it| &it.dfa).chain([&whitespace]);
+    let edges = automata.flat_map(|dfa| (0..dfa.state_count() as StateId).flat_map(|state| dfa.edges(state)));
+    let intervals = intervals(edges.map(|edge| (edge.lo, edge.hi)).chain(WHITESPACE.iter().copied()));
+
+    let step = |Thread { terminal, state, run }, char: u32| {
+        let state = ignored[terminal].dfa.next(state, char)?;
+        let is_space = char::from_u32(char).is_some_and(char::is_whitespace);
+        let run = if is_space && ignored[terminal].is_blank[state as usize] {
+            whitespace.next(run, char)?
+        } else {
+            Dfa::START
+        };
+        Some(Thread { terminal, state, run })
+    };
+    let fresh = |run| (0..ignored.len()).map(move |terminal| Thread { terminal, state: Dfa::START, run });
+    let mut work = 0;
+    Dfa::explore(fresh(Dfa::START).collect(), |threads: &Vec<Thread>, moves| {
+        work += intervals.len() * threads.len() * ignored.len();
+        TooLarge::check(work, limits::PATTERN_WORK, "steps to become an automaton")?;
+        for &(lo, hi) in &intervals {
+            let mut next = Vec::new();
+            for &thread in threads {
+                let dfa = &ignored[thread.terminal].dfa;
+                next.extend(step(thread, lo));
+                if dfa.accepts(thread.state) && !(takes_longest && dfa.next(thread.state, lo).is_some()) {
+                    next.extend(fresh(thread.run).filter_map(|thread| step(thread, lo)));
+                }
+            }
+            next.sort_unstable();
+            next.dedup();
+            moves.extend((!next.is_empty()).then_some((lo, hi, next)));
+        }
+        Ok(threads.iter().any(|thread| ignored[thread.terminal].ends(gap, thread.state)))
+    })
+}

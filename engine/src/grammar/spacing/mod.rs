@@ -1,0 +1,284 @@
+//! What the style makes of Lark's `%ignore`: how much ignored text there may be, and where there must be some.
+//!
+//! Whoever reads the output has a lexer that takes the longest match. So a terminal may not be touched by one that
+//!
+//! - it could itself go on into, as `5` does into `56`;
+//! - turns it into an ignored terminal, or into another that could stand in its place, as `-` does with `-`;
+//! - begins with a letter or a digit, if it ends with a word. That keeps `SELECT name` apart even where every name is a
+//!   keyword.
+//!
+//! All three depend only on the two neighbours, and ignored text between them lifts the restriction. The grammar
+//! therefore stays as it is, and the result is a [table](super::adjacency) that the recogniser consults. Where no
+//! ignored text could part two terminals, they may touch.
+
+mod gap;
+mod neighbours;
+mod overlap;
+mod piece;
+mod restrict;
+
+use std::hash::Hash;
+use std::ops::Range;
+
+use regex_syntax::hir::ClassUnicode;
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::gap::BOUNDED_GAP_RULE;
+pub(super) use self::gap::Gap;
+use self::gap::{Bound, Ignored};
+use self::neighbours::Use;
+use self::piece::{Ending, Piece};
+use super::adjacency::{ClassId, PieceId, Restrictions, VariantId};
+use super::embedded;
+use super::fuse::{Fuser, Measure};
+use super::lower::Input;
+use super::scanner::Fault;
+use super::syntax::ExprKind;
+use super::tree::{Node, NodeId, Tree};
+use crate::lexeme::dfa::Language;
+use crate::lexeme::text::TextLexeme;
+use crate::limits::{Stop, TooLarge};
+use crate::{CompileError, CompileErrorKind, Spelling, Whitespace};
+
+/// Steps for all pairs of terminals of one grammar.
+const MAX_WORK: usize = 40_000_000;
+
+/// By [`Gap`].
+type GapPieces = [Option<PieceId>; Gap::ALL.len()];
+
+/// The pieces of a grammar's terminals and gaps, and which may touch which.
+pub(super) struct Spacing {
+    pieces: Vec<Piece>,
+    gaps: GapPieces,
+    /// For a piece, its variant after a closed gap and after an open one.
+    after_gaps: Vec<[Option<VariantId>; 2]>,
+    /// By [`Node::Spaced`], but for those of whole tokens.
+    pub occurrences: FxHashMap<NodeId, Occurrence>,
+    /// By class.
+    pub restrictions: Vec<Restrictions>,
+    pub at_start: ClassId,
+    pub is_only_where_needed: bool,
+}
+
+/// A terminal at one place in the rules.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Occurrence {
+    pub pieces: Vec<(PieceId, ClassId)>,
+    pub can_be_empty: bool,
+}
+
+/// A terminal of the user's grammar.
+struct Terminal {
+    /// All of its texts. `None` if there are none.
+    whole: Option<TextLexeme>,
+    pieces: Range<PieceId>,
+}
+
+struct Budget<'a> {
+    spent: usize,
+    stop: Stop<'a>,
+}
+
+impl Budget<'_> {
+    fn spend(&mut self, steps: usize) -> Result<(), TooLarge> {
+        self.spent += steps;
+        self.stop.check()?;
+        TooLarge::check(self.spent, MAX_WORK, "steps")
+    }
+}
+
+impl Spacing {
+    pub fn new(
+        tree: &Tree<'_>,
+        measures: &[Measure],
+        fuser: &mut Fuser,
+        input: Input<'_>,
+        stop: Stop<'_>,
+    ) -> Result<Self, CompileError> {
+        let mut builder = Builder { tree, measures, fuser, input, stop, pieces: Vec::new(), terminals: Vec::new() };
+        let nodes = neighbours::rule_nodes(tree);
+        let mut ignored = Vec::new();
+        for &node in &tree.ignored_terminals {
+            ignored.extend(builder.lexeme(tree.resolve(node))?);
+        }
+        let (keeps_apart, first_ignored) = (input.style.spelling == Spelling::Plain, tree.ignored.unwrap_or(tree.root));
+        let too_large = |limit| {
+            refusal(tree, input, first_ignored, format!("keeping this grammar's terminals apart needs {limit}"))
+        };
+        let comments = if keeps_apart { gap::beginning_with_comment(&ignored).map_err(too_large)? } else { None };
+        let uses = builder.uses(&nodes, &comments)?;
+        let (bound, ignored, gaps) = builder.gaps(&ignored, keeps_apart)?;
+
+        let mut budget = Budget { spent: 0, stop };
+        let neighbours =
+            neighbours::find(tree, &nodes, &uses, builder.terminals.len(), &mut budget).map_err(too_large)?;
+        let spacing = Self {
+            pieces: builder.pieces,
+            gaps,
+            after_gaps: Vec::new(),
+            occurrences: FxHashMap::default(),
+            restrictions: Vec::new(),
+            at_start: 0,
+            is_only_where_needed: bound.is_only_where_needed,
+        };
+        let options = restrict::Options { keeps_apart, allows_only_ignored: input.style.whitespace == Whitespace::Any };
+        restrict::complete(
+            spacing,
+            &builder.terminals,
+            &ignored,
+            uses.into_iter().zip(neighbours).collect(),
+            options,
+            budget,
+        )
+        .map_err(too_large)
+    }
+
+    pub fn piece(&self, piece: PieceId) -> &Piece {
+        &self.pieces[piece as usize]
+    }
+
+    pub fn gap(&self, gap: Gap) -> Option<PieceId> {
+        self.gaps[gap as usize]
+    }
+
+    /// The variant of `piece` that may come after a closed or an open gap.
+    pub fn variant_after(&self, gap: Gap, piece: PieceId) -> Option<VariantId> {
+        self.after_gaps[piece as usize][gap as usize]
+    }
+}
+
+/// Makes the automata of the terminals and the gaps.
+struct Builder<'a> {
+    tree: &'a Tree<'a>,
+    measures: &'a [Measure],
+    fuser: &'a mut Fuser,
+    input: Input<'a>,
+    stop: Stop<'a>,
+    pieces: Vec<Piece>,
+    terminals: Vec<Terminal>,
+}
+
+impl Builder<'_> {
+    /// Finds the terminals among `nodes`. Those with equal automata are one.
+    fn uses(&mut self, nodes: &[NodeId], comments: &Language) -> Result<Vec<Use>, CompileError> {
+        let (mut uses, mut by_body, mut by_lexeme) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
+        for &node in nodes {
+            let Node::Spaced(inner) = self.tree.nodes[node] else { continue };
+            let (body, new) = (self.tree.resolve(inner), self.terminals.len());
+            let terminal = match (by_body.get(&body), &self.tree.nodes[body]) {
+                (Some(&known), _) => known,
+                (_, Node::Opaque(expr)) if matches!(expr.kind, ExprKind::Token { .. }) => continue,
+                (_, Node::Opaque(expr)) => {
+                    let piece = piece::of_schema(embedded::compile(self.input, expr, self.stop)?);
+                    self.add_terminal(piece.as_ref().map(|it| it.variants[0].clone()), Vec::from_iter(piece));
+                    new
+                }
+                _ => {
+                    let whole = self.lexeme(body)?;
+                    let key = whole.as_ref().map(TextLexeme::band).map(|it| (it.dfa.identity(), it.min, it.max));
+                    let terminal = *by_lexeme.entry(key).or_insert(new);
+                    if terminal == new {
+                        let pieces = whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::cut(whole, comments));
+                        self.add_terminal(whole, pieces.map_err(|limit| self.too_large(body, limit))?);
+                    }
+                    terminal
+                }
+            };
+            by_body.insert(body, terminal);
+            let can_be_empty =
+                self.terminals[terminal].whole.as_ref().is_some_and(|it| it.band().accepts(Default::default()));
+            uses.push(Use { node, terminal, can_be_empty });
+        }
+        Ok(uses)
+    }
+
+    fn add_terminal(&mut self, whole: Option<TextLexeme>, pieces: Vec<Piece>) {
+        let first = self.pieces.len() as PieceId;
+        self.pieces.extend(pieces);
+        self.terminals.push(Terminal { whole, pieces: first..self.pieces.len() as PieceId });
+    }
+
+    fn lexeme(&mut self, body: NodeId) -> Result<Option<TextLexeme>, CompileError> {
+        self.fuser
+            .terminal(self.tree, body, self.measures[body], self.stop)
+            .map_err(|limit| self.too_large(body, limit))
+    }
+
+    fn too_large(&self, node: NodeId, limit: TooLarge) -> CompileError {
+        refusal(
+            self.tree,
+            self.input,
+            node,
+            format!("under %ignore a terminal is one automaton, and this one needs {limit}"),
+        )
+    }
+
+    /// The bound that applies, the ignored terminals, and the piece for each [`Gap`]. These pieces come last.
+    fn gaps(
+        &mut self,
+        lexemes: &[TextLexeme],
+        takes_longest: bool,
+    ) -> Result<(Bound, Vec<Ignored>, GapPieces), CompileError> {
+        let tree = self.tree;
+        let build = |bound: &Bound| {
+            let ignored = lexemes.iter().filter_map(|lexeme| Ignored::new(lexeme, bound).transpose());
+            let ignored = ignored.collect::<Result<Vec<_>, _>>()?;
+            let mut gaps = [None, None, None];
+            for gap in Gap::ALL.into_iter().filter(|&gap| gap != Gap::Last || !bound.is_only_where_needed) {
+                if let Some(lexeme) = gap::lexeme(&ignored, gap, bound, takes_longest)? {
+                    gaps[gap as usize] = piece::not_beginning_with(&lexeme, &ClassUnicode::empty())?;
+                }
+            }
+            Ok((ignored, gaps))
+        };
+        let mut bounds = Bound::in_order_of_preference(&self.input.style.whitespace)?;
+        loop {
+            let bound = bounds.remove(0);
+            let (ignored, gaps) =
+                build(&bound).map_err(|limit| self.too_large(tree.ignored.unwrap_or(tree.root), limit))?;
+            if gaps[Gap::Closed as usize].is_some() || bounds.is_empty() {
+                let mut add = |lexeme| {
+                    self.pieces.push(Piece::new(lexeme, Ending::Other));
+                    self.pieces.len() as PieceId - 1
+                };
+                return Ok((bound, ignored, gaps.map(|gap| gap.map(&mut add))));
+            }
+        }
+    }
+}
+
+fn refusal(tree: &Tree<'_>, input: Input<'_>, node: NodeId, message: String) -> CompileError {
+    let fault = Fault::new(input.source, tree.origins[node].span.clone(), message).kind(CompileErrorKind::TooLarge);
+    fault.help("make it smaller, or remove %ignore and write the spaces into the rules").into()
+}
+
+/// The value for `key`, computed unless `cache` has it.
+fn cached<K: Eq + Hash, V: Clone>(
+    cache: &mut FxHashMap<K, V>,
+    key: K,
+    compute: impl FnOnce() -> Result<V, TooLarge>,
+) -> Result<V, TooLarge> {
+    if let Some(known) = cache.get(&key) {
+        return Ok(known.clone());
+    }
+    let value = compute()?;
+    Ok(cache.entry(key).or_insert(value).clone())
+}
+
+/// The automaton for one of this module's own regexes, which have no count that would go into the length register.
+fn automaton(regex: &str) -> Language {
+    TextLexeme::from_regex(regex).ok().map(|lexeme| lexeme.band().dfa.clone())
+}
+
+/// A language and its size, for a [`crate::memo::Memo`].
+fn weighed(language: Language) -> (Language, usize) {
+    let bytes = language.as_ref().map_or(0, |dfa| dfa.heap_bytes());
+    (language, bytes)
+}
+
+/// A class in a form that can be hashed.
+type ClassKey = Vec<(char, char)>;
+
+fn key(class: &ClassUnicode) -> ClassKey {
+    class.iter().map(|range| (range.start(), range.end())).collect()
+}

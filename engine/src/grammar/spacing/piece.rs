@@ -1,0 +1,189 @@
+//! Terminals, cut into pieces whose texts all end alike.
+//!
+//! What may touch a terminal depends on the text that it matched: of `OP: "+" | "-" | "and"`, only `and` must be kept
+//! from a name, and only `-` from the `--` of a comment.
+
+use std::sync::{Arc, LazyLock};
+
+use regex_syntax::hir::ClassUnicode;
+
+use super::{ClassKey, automaton, weighed};
+use crate::Constraint;
+use crate::lexeme::band::Band;
+use crate::lexeme::dfa::{Dfa, Language, SetOp, StateId, UNBOUNDED, combine};
+use crate::lexeme::pattern::{Counted, code_points, negate};
+use crate::lexeme::text::TextLexeme;
+use crate::limits::TooLarge;
+use crate::memo::{Identity, Memo};
+use crate::store::Store;
+
+/// The letters of the scripts that put spaces between words: Latin, Greek and Cyrillic.
+const LETTERS: &str = r"A-Za-z\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u052F";
+/// A terminal of up to this many operators is cut into one piece for each.
+const MAX_OPERATORS: u64 = 32;
+/// A terminal is free text if it can begin with a letter, and with this many of ASCII's 32 punctuation marks.
+const FREE_TEXT_MARKS: usize = 16;
+
+/// One character of a word.
+pub(super) static WORD_CHARACTER: LazyLock<Language> = LazyLock::new(|| automaton(&format!("[{LETTERS}0-9_]")));
+static ENDS_WITH_WORD: LazyLock<Language> =
+    LazyLock::new(|| automaton(&format!("(?s).*[{LETTERS}]{{2}}[{LETTERS}0-9_]*")));
+static ONE_LETTER: LazyLock<Language> = LazyLock::new(|| automaton(&format!("[{LETTERS}]")));
+static PUNCTUATION: LazyLock<Language> = LazyLock::new(|| automaton("[[:punct:]]*"));
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Ending {
+    /// With two letters or more, as keywords and names do. `0x`, `e4` and what can begin with a digit do not.
+    Word,
+    /// The piece is a single letter.
+    Letter,
+    /// Inside something that takes spaces, such as a comment, from where the terminal can still end otherwise.
+    Unfinished,
+    Other,
+}
+
+pub(in crate::grammar) struct Piece {
+    /// By [`crate::grammar::adjacency::VariantId`]. None matches the empty text.
+    pub variants: Vec<TextLexeme>,
+    /// For `%json`. The only variant is then a stand-in with the same beginnings and ends.
+    pub schema: Option<Constraint>,
+    pub(super) ending: Ending,
+}
+
+impl Piece {
+    pub(super) fn new(lexeme: TextLexeme, ending: Ending) -> Self {
+        Self { variants: vec![lexeme], schema: None, ending }
+    }
+
+    pub(super) fn band(&self) -> &Band {
+        self.variants[0].band()
+    }
+}
+
+/// The pieces of a terminal. They leave out the empty text and, if it is free text, the texts of `comments`.
+pub(super) fn cut(terminal: &TextLexeme, comments: &Language) -> Result<Vec<Piece>, TooLarge> {
+    let Some(terminal) = not_beginning_with(&without_comments(terminal, comments)?, &ClassUnicode::empty())? else {
+        return Ok(Vec::new());
+    };
+    let Band { dfa, min, max, .. } = terminal.band();
+    let all = Some(dfa.clone());
+    let can_be_number = dfa.edges_within(Dfa::START, '0'.into(), '9'.into()).next().is_some();
+    let words = if can_be_number { None } else { combine(SetOp::And, &all, &ENDS_WITH_WORD)? };
+    let mut parts = Vec::new();
+    if dfa.longest(Dfa::START) == UNBOUNDED {
+        let takes_text = |state| [' ', 'a', ','].into_iter().all(|char| dfa.next(state, char.into()).is_some());
+        let ends_in_text = (0..dfa.state_count() as StateId).any(|state| dfa.accepts(state) && takes_text(state));
+        let finished = if ends_in_text { accepting_only(dfa, |state| !takes_text(state))? } else { None };
+        // Trimming has dropped a state unless every text can go on to a finished one.
+        if finished.as_ref().is_some_and(|finished| finished.state_count() == dfa.state_count()) {
+            parts.extend([(accepting_only(dfa, takes_text)?, Ending::Unfinished), (finished, Ending::Other)]);
+        } else {
+            parts.push((all, if words.is_some() { Ending::Word } else { Ending::Other }));
+        }
+    } else {
+        let rest = combine(SetOp::Minus, &all, &words)?;
+        parts.push((words, Ending::Word));
+        let are_operators = combine(SetOp::Minus, &rest, &PUNCTUATION)?.is_none();
+        match rest.as_ref().filter(|&rest| are_operators && has_few_texts(rest)) {
+            Some(operators) => {
+                for text in texts(operators) {
+                    parts.push((automaton(&regex_syntax::escape(&text)), Ending::Other));
+                }
+            }
+            None => {
+                let is_letter = combine(SetOp::Minus, &rest, &ONE_LETTER)?.is_none();
+                parts.push((rest, if is_letter { Ending::Letter } else { Ending::Other }));
+            }
+        }
+    }
+    let mut pieces = Vec::new();
+    for (language, ending) in parts {
+        pieces.extend(TextLexeme::new(Counted { language, min: *min, max: *max })?.map(|it| Piece::new(it, ending)));
+    }
+    Ok(pieces)
+}
+
+/// Free text such as `/\S+/` takes `#note` only by accident, and Lark's LALR parser reads a comment there. A terminal
+/// such as `/#[0-9a-f]{6}/` asks for it, and is left as it is.
+fn without_comments(terminal: &TextLexeme, comments: &Language) -> Result<TextLexeme, TooLarge> {
+    let Band { dfa, min, max, .. } = terminal.band();
+    let marks = (0..0x80u8).filter(|&it| it.is_ascii_punctuation() && dfa.next(Dfa::START, it.into()).is_some());
+    if marks.count() < FREE_TEXT_MARKS || dfa.next(Dfa::START, 'a'.into()).is_none() {
+        return Ok(terminal.clone());
+    }
+    let language = combine(SetOp::Minus, &Some(dfa.clone()), comments)?;
+    Ok(TextLexeme::new(Counted { language, min: *min, max: *max })?.unwrap_or_else(|| terminal.clone()))
+}
+
+/// The piece for a JSON value.
+pub(super) fn of_schema(schema: Constraint) -> Option<Piece> {
+    const NUMBER: &str = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?";
+    const VALUES: [(&[u8], &str); 7] = [
+        (b"-0123456789", NUMBER),
+        (b"\"", "\"\""),
+        (b"[", r"\[\]"),
+        (b"{", r"\{\}"),
+        (b"t", "true"),
+        (b"f", "false"),
+        (b"n", "null"),
+    ];
+    let (machine, store) = (schema.machine(), &mut Store::default());
+    let start = machine.start(store);
+    let mut can_begin = |&byte: &u8| store.try_out(|store| machine.read(store, &start, &[byte]).is_ok());
+    let values: Vec<_> = VALUES.iter().filter(|value| value.0.iter().any(&mut can_begin)).map(|it| it.1).collect();
+    let ending = if values.iter().any(|it| it.starts_with(char::is_alphabetic)) { Ending::Word } else { Ending::Other };
+    let stand_in = TextLexeme::of(automaton(&values.join("|"))?);
+    Some(Piece { schema: Some(schema), ..Piece::new(stand_in, ending) })
+}
+
+/// The texts of `lexeme` that begin with some character that is not in `barred`.
+pub(super) fn not_beginning_with(lexeme: &TextLexeme, barred: &ClassUnicode) -> Result<Option<TextLexeme>, TooLarge> {
+    // Shared, so that the result keeps its identity and with it its masks.
+    static RESTRICTED: LazyLock<Memo<(Identity, ClassKey), Language>> = LazyLock::new(|| Memo::new(16 << 20));
+    let Band { dfa, min, max, .. } = lexeme.band();
+    if barred.ranges().is_empty() && !dfa.accepts(Dfa::START) {
+        return Ok(Some(lexeme.clone()));
+    }
+    let language = RESTRICTED.get_or_try((dfa.identity(), super::key(barred)), || {
+        let allowed = negate(barred.clone());
+        // The start is a state of its own, since a later character may lead back to the automaton's.
+        let language = Dfa::explore(None, |&state: &Option<StateId>, moves| {
+            let first = allowed.iter().flat_map(|it| dfa.edges_within(Dfa::START, it.start().into(), it.end().into()));
+            let edges: Vec<_> = state.map_or_else(|| first.collect(), |state| dfa.edges(state).to_vec());
+            moves.extend(edges.into_iter().map(|edge| (edge.lo, edge.hi, Some(edge.to))));
+            Ok(state.is_some_and(|state| dfa.accepts(state)))
+        });
+        language.map(weighed)
+    })?;
+    TextLexeme::new(Counted { language, min: *min, max: *max })
+}
+
+/// The characters of these ranges of code points.
+pub(super) fn class(ranges: impl IntoIterator<Item = (u32, u32)>) -> ClassUnicode {
+    ClassUnicode::new(ranges.into_iter().filter_map(|(lo, hi)| code_points(lo, hi)))
+}
+
+fn accepting_only(dfa: &Dfa, keeps: impl Fn(StateId) -> bool) -> Result<Language, TooLarge> {
+    Dfa::explore(Dfa::START, |&state, moves| {
+        moves.extend(dfa.edges(state).iter().map(|edge| (edge.lo, edge.hi, edge.to)));
+        Ok(dfa.accepts(state) && keeps(state))
+    })
+}
+
+/// Whether there are several texts, and few and short enough to be listed.
+fn has_few_texts(dfa: &Arc<Dfa>) -> bool {
+    dfa.longest(Dfa::START) <= 8 && Band::whole(dfa.clone()).count(MAX_OPERATORS).is_some_and(|count| count > 1)
+}
+
+/// Every text of a finite automaton.
+fn texts(dfa: &Dfa) -> Vec<String> {
+    let (mut texts, mut pending) = (Vec::new(), vec![(Dfa::START, String::new())]);
+    while let Some((state, text)) = pending.pop() {
+        for edge in dfa.edges(state) {
+            pending
+                .extend((edge.lo..=edge.hi).filter_map(char::from_u32).map(|char| (edge.to, format!("{text}{char}"))));
+        }
+        texts.extend(dfa.accepts(state).then_some(text));
+    }
+    texts
+}

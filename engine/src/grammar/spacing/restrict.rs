@@ -1,0 +1,233 @@
+//! For each terminal in the rules, which variants of the terminals after it may touch it.
+
+use std::rc::Rc;
+
+use regex_syntax::hir::ClassUnicode;
+use rustc_hash::FxHashMap;
+
+use super::gap::{Gap, Ignored};
+use super::neighbours::{Neighbours, TerminalSet, Use};
+use super::overlap::{AutomatonId, Continuation, Overlaps};
+use super::piece::{self, Ending, WORD_CHARACTER};
+use super::{Budget, ClassKey, Occurrence, Spacing, Terminal, cached};
+use crate::bits;
+use crate::grammar::adjacency::{ClassId, PieceId, Restrictions, VariantId, WHOLE_PIECE};
+use crate::lexeme::dfa::{Dfa, StateId, UNBOUNDED};
+use crate::limits::TooLarge;
+
+pub(super) struct Options {
+    /// Whether terminals that would run together are kept apart.
+    pub keeps_apart: bool,
+    /// Whether an output may be nothing but ignored text.
+    pub allows_only_ignored: bool,
+}
+
+/// All that decides what may touch a piece.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Tail {
+    continuations: Vec<Continuation>,
+    ending: Ending,
+}
+
+struct Restrictor<'a> {
+    spacing: Spacing,
+    terminals: &'a [Terminal],
+    /// Its first automata are those of the pieces, under the same numbers.
+    overlaps: Overlaps<'a>,
+    /// The automaton of each terminal.
+    wholes: Vec<Option<AutomatonId>>,
+    ignored: Vec<AutomatonId>,
+    /// Goes on with any character of a word. `None` unless a space is ignored.
+    word: Option<Continuation>,
+    variants: FxHashMap<(PieceId, ClassKey), Option<VariantId>>,
+    classes: FxHashMap<Restrictions, ClassId>,
+}
+
+/// Fills in the variants, the classes and the occurrences of `spacing`.
+pub(super) fn complete(
+    spacing: Spacing,
+    terminals: &[Terminal],
+    ignored: &[Ignored],
+    uses: Vec<(Use, Neighbours)>,
+    options: Options,
+    budget: Budget<'_>,
+) -> Result<Spacing, TooLarge> {
+    let mut restrictor = Restrictor::new(spacing, terminals, ignored, budget);
+    restrictor.link_followers(&uses)?;
+    restrictor.find_variants_after_gaps(ignored, options.keeps_apart)?;
+
+    let (mut tails, mut classes) = (FxHashMap::default(), FxHashMap::default());
+    for (Use { node, terminal, can_be_empty }, Neighbours { next, instead }) in &uses {
+        let mut pieces = Vec::new();
+        for piece in terminals[*terminal].pieces.clone() {
+            let mut tail = Tail { continuations: Vec::new(), ending: Ending::Other };
+            if options.keeps_apart {
+                tail = cached(&mut tails, (piece, instead), || restrictor.tail(*terminal, piece, instead))?;
+            }
+            let class = cached(&mut classes, (tail.clone(), next), || restrictor.class(&tail, next))?;
+            pieces.extend(class.map(|class| (piece, class)));
+        }
+        restrictor.spacing.occurrences.insert(*node, Occurrence { pieces, can_be_empty: *can_be_empty });
+    }
+
+    if restrictor.spacing.is_only_where_needed {
+        restrictor.drop_needless_gaps();
+    }
+    let barred_at_start = match (restrictor.spacing.is_only_where_needed, options.allows_only_ignored) {
+        (true, _) => &Gap::ALL[..],
+        (false, false) => &[Gap::Last],
+        (false, true) => &[],
+    };
+    let barred = barred_at_start.iter().filter_map(|&gap| Some((restrictor.spacing.gap(gap)?, None))).collect();
+    restrictor.spacing.at_start = restrictor.intern(barred);
+    Ok(restrictor.spacing)
+}
+
+impl<'a> Restrictor<'a> {
+    fn new(spacing: Spacing, terminals: &'a [Terminal], ignored: &[Ignored], budget: Budget<'a>) -> Self {
+        let mut overlaps = Overlaps::new(budget);
+        for piece in &spacing.pieces {
+            overlaps.add(&piece.band().dfa);
+        }
+        let wholes = terminals.iter().map(|it| Some(overlaps.add(&it.whole.as_ref()?.band().dfa))).collect();
+        let ignores_space = ignored.iter().any(|it| it.dfa.matches(" "));
+        let ignored = ignored.iter().map(|it| overlaps.add(&it.dfa)).collect();
+        let word = WORD_CHARACTER.as_ref().filter(|_| ignores_space);
+        let word = word.map(|dfa| Continuation { automaton: overlaps.add(dfa), state: Dfa::START });
+        let (variants, classes) = Default::default();
+        Self { spacing, terminals, overlaps, wholes, ignored, word, variants, classes }
+    }
+
+    /// Tells [`Overlaps`] which terminals can come after each, anywhere in the grammar.
+    fn link_followers(&mut self, uses: &[(Use, Neighbours)]) -> Result<(), TooLarge> {
+        let mut sets = vec![vec![0; bits::words_for(self.terminals.len())]; self.terminals.len()];
+        for (it, neighbours) in uses {
+            sets[it.terminal].iter_mut().zip(&neighbours.next).for_each(|(all, word)| *all |= word);
+        }
+        for ((terminal, whole), set) in self.terminals.iter().zip(&self.wholes).zip(&sets) {
+            let followers: Rc<[_]> = bits::ones(set).filter_map(|next| self.wholes[next]).collect();
+            self.overlaps.budget.spend(followers.len())?;
+            for automaton in terminal.pieces.clone().map(|piece| piece as AutomatonId).chain(*whole) {
+                self.overlaps.set_followers(automaton, followers.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn find_variants_after_gaps(&mut self, ignored: &[Ignored], keeps_apart: bool) -> Result<(), TooLarge> {
+        self.spacing.after_gaps = vec![[None; 2]; self.spacing.pieces.len()];
+        let gaps = self.spacing.gaps;
+        for gap in [Gap::Closed, Gap::Open].into_iter().filter(|&gap| gaps[gap as usize].is_some()) {
+            let mut continuations = Vec::new();
+            for (it, &automaton) in ignored.iter().zip(&self.ignored).filter(|_| keeps_apart) {
+                let states = (0..it.dfa.state_count() as StateId).filter(|&state| it.ends(gap, state));
+                continuations.extend(states.map(|state| Continuation { automaton, state }));
+            }
+            for piece in self.terminals.iter().flat_map(|terminal| terminal.pieces.clone()) {
+                self.spacing.after_gaps[piece as usize][gap as usize] = self.variant(piece, &continuations)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The tail of a piece at a place where the terminals `instead` can stand too.
+    fn tail(&mut self, terminal: usize, piece: PieceId, instead: &TerminalSet) -> Result<Tail, TooLarge> {
+        let (band, ending) = (self.spacing.piece(piece).band(), self.spacing.piece(piece).ending);
+        let (is_finite, has_fixed_length) = (band.dfa.longest(Dfa::START) != UNBOUNDED, band.min == band.max);
+        let mut continuations = Vec::new();
+        if let Some(whole) = self.wholes[terminal].filter(|_| !has_fixed_length) {
+            continuations = self.overlaps.continuations(piece as AutomatonId, whole)?;
+        }
+        // After a number or a name, a space would break up such texts as `10.0.0.1`, which Lark's default parser reads
+        // as the rules say even where a FLOAT could stand.
+        let others = bits::ones(instead).filter(|&other| other != terminal).filter_map(|other| self.wholes[other]);
+        for other in others.chain(self.ignored.iter().copied()).filter(|_| is_finite) {
+            let found = self.overlaps.continuations(piece as AutomatonId, other)?;
+            // Ignored text would not stop such a match either.
+            continuations.extend(found.into_iter().filter(|&it| !self.overlaps.takes_space(it)));
+        }
+        continuations.sort_unstable();
+        continuations.dedup();
+        Ok(Tail { continuations, ending })
+    }
+
+    /// The class of a piece that the terminals `next` can follow. `None` if the piece is of no use there.
+    fn class(&mut self, tail: &Tail, next: &TerminalSet) -> Result<Option<ClassId>, TooLarge> {
+        let mut gaps = [None; Gap::ALL.len()];
+        for gap in Gap::ALL {
+            if let Some(piece) = self.spacing.gap(gap) {
+                gaps[gap as usize] = self.variant(piece, &tail.continuations)?;
+            }
+        }
+        let with_word: Vec<_> = tail.continuations.iter().copied().chain(self.word).collect();
+        let (mut restrictions, mut can_go_on, mut swallows_another) = (Restrictions::new(), false, false);
+        for follower in bits::ones(next) {
+            let (start, mut has_way) = (restrictions.len(), false);
+            for piece in self.terminals[follower].pieces.clone() {
+                let joins_words = tail.ending == Ending::Word
+                    || (tail.ending, self.spacing.piece(piece).ending) == (Ending::Letter, Ending::Word);
+                let variant = self.variant(piece, if joins_words { &with_word } else { &tail.continuations })?;
+                restrictions.extend((variant != Some(WHOLE_PIECE)).then_some((piece, variant)));
+                let after_gap = |gap: Gap| gaps[gap as usize].and(self.spacing.variant_after(gap, piece));
+                let is_reached = variant.or(after_gap(Gap::Closed)).or(after_gap(Gap::Open)).is_some();
+                // An unfinished piece is left out of some slots, so it cannot be relied on.
+                has_way |= is_reached && self.spacing.piece(piece).ending != Ending::Unfinished;
+            }
+            can_go_on |= has_way;
+            if !has_way {
+                // Nothing could part the two, so they may touch.
+                restrictions.truncate(start);
+                swallows_another |= tail.continuations.iter().all(|it| Some(it.automaton) != self.wholes[follower]);
+            }
+        }
+        // This is a comment at the end of a terminal such as `(NEWLINE | COMMENT)+`, which would swallow all that follows.
+        if tail.ending == Ending::Unfinished && swallows_another && !can_go_on {
+            return Ok(None);
+        }
+        let needs_no_gap = self.spacing.is_only_where_needed && restrictions.is_empty();
+        for (piece, variant) in self.spacing.gaps.into_iter().zip(gaps) {
+            let variant = variant.filter(|_| !needs_no_gap);
+            restrictions.extend(piece.filter(|_| variant != Some(WHOLE_PIECE)).map(|piece| (piece, variant)));
+        }
+        Ok(Some(self.intern(restrictions)))
+    }
+
+    /// The variant of `piece` that none of `continuations` can swallow.
+    fn variant(&mut self, piece: PieceId, continuations: &[Continuation]) -> Result<Option<VariantId>, TooLarge> {
+        self.overlaps.budget.spend(1)?;
+        let mut barred = ClassUnicode::empty();
+        for &continuation in continuations {
+            barred.union(&*self.overlaps.swallowed(continuation, piece as AutomatonId)?);
+        }
+        if barred.ranges().is_empty() {
+            return Ok(Some(WHOLE_PIECE));
+        }
+        let (budget, found) = (&mut self.overlaps.budget, &mut self.spacing.pieces[piece as usize]);
+        budget.spend(barred.ranges().len())?;
+        cached(&mut self.variants, (piece, super::key(&barred)), || {
+            budget.spend(found.band().dfa.heap_bytes())?;
+            let variant = piece::not_beginning_with(&found.variants[0], &barred)?.filter(|_| found.schema.is_none());
+            Ok(variant.map(|variant| {
+                found.variants.push(variant);
+                found.variants.len() as VariantId - 1
+            }))
+        })
+    }
+
+    /// Leaves a gap only before the pieces that some class restricts.
+    fn drop_needless_gaps(&mut self) {
+        let mut is_restricted = vec![false; self.spacing.pieces.len()];
+        self.spacing.restrictions.iter().flatten().for_each(|&(piece, _)| is_restricted[piece as usize] = true);
+        for (variants, _) in self.spacing.after_gaps.iter_mut().zip(is_restricted).filter(|it| !it.1) {
+            *variants = [None; 2];
+        }
+    }
+
+    /// `restrictions` are in the order of their pieces.
+    fn intern(&mut self, restrictions: Restrictions) -> ClassId {
+        *self.classes.entry(restrictions).or_insert_with_key(|restrictions| {
+            self.spacing.restrictions.push(restrictions.clone());
+            self.spacing.restrictions.len() as ClassId - 1
+        })
+    }
+}

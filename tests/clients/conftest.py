@@ -1,4 +1,4 @@
-"""One server with the default model, for all the tests of the official clients."""
+"""The binary, and one server with the default model for all the tests of the official clients."""
 
 import os
 import subprocess
@@ -8,13 +8,13 @@ import openai
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+BINARY = os.environ.get("RAILMASK_BIN", ROOT / "target/debug/railmask")
 
 
 @pytest.fixture(scope="session")
 def address():
-    binary = os.environ.get("RAILMASK_BIN", ROOT / "target/debug/railmask")
     environment = {name: value for name, value in os.environ.items() if name != "RAILMASK_API_KEY"}
-    command = [binary, "serve", "--port", "0"]
+    command = [BINARY, "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             log = []

@@ -7,6 +7,7 @@ mod budget;
 mod drafts;
 mod explanations;
 mod generated;
+mod grammars;
 mod numbers;
 mod regexes;
 mod serving;

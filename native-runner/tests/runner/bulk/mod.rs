@@ -181,8 +181,9 @@ fn other_fields_and_the_value_keep_their_digits_and_their_order() {
 
 #[test]
 fn an_output_that_was_cut_off_has_no_value() {
-    let line = |id, budget| json!({"id": id, "prompt": "a", "json_schema": {"const": 123}, "max_tokens": 2 + id, "budget": budget});
-    let desk = desk(Nan::Never, [line(0, false).to_string(), line(1, true).to_string()]);
+    let line =
+        |limit, budget| json!({"prompt": "a", "json_schema": {"const": 123}, "max_tokens": limit, "budget": budget});
+    let desk = desk(Nan::Never, [line(2, false).to_string(), line(3, true).to_string()]);
     desk.run(BULK, &[]).fails(0, &["a limit shortened"]);
     let lines = json_lines(&desk.read("out.jsonl"));
     assert_eq!(column(&lines, "text"), ["12", "123"]);

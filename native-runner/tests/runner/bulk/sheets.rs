@@ -114,8 +114,8 @@ fn the_values_fields_are_columns_and_no_name_is_lost_and_no_cell_is_a_formula() 
         desk.run(&command, &["{text}"]).fails(0, &[]);
         let (header, rows) = sheet(&desk, name, delimiter);
         let pairs: Vec<String> = header[..9].iter().map(|name| format!("{name}: {}", rows[0][name])).collect();
-        let expected = "text: '@é | score: -1.5 | '=sum: '+A1 | error: mine | score (value): -2 | text (value): '=1+1 | \
-                        '@at.x: [1] | '@at.y:  | note: '-a";
+        let expected = "text: '@é | score: -1.5 | '=sum: '+A1 | error: mine | score (value): -2 | \
+                        text (value): '=1+1 | '@at.x: [1] | '@at.y:  | note: '-a";
         assert_eq!(pairs.join(" | "), expected);
         assert_eq!(serde_json::from_str::<Value>(&rows[0]["text (output)"]).unwrap(), value);
         assert_eq!([&rows[0]["finish_reason"], &rows[0]["error (output)"]], ["stop", ""]);
@@ -143,7 +143,7 @@ fn a_sheet_goes_on_after_a_spreadsheet_has_saved_it_and_keeps_its_users_edits() 
     desk.write("in.csv", "id,review\n007,=a\n1e3,\"b\nc\"\n");
     desk.run(&command, &["{review}"]).fails(0, &[]);
     let (header, mut first) = sheet(&desk, "out.csv", b',');
-    // Sorted, with semicolons, the ids as numbers, no apostrophe, a corrected answer, a new column and no last line end.
+    // Sorted, with semicolons, ids as numbers, no apostrophe, a corrected answer, a new column and no last newline.
     first[0].extend([("id".into(), "7".into()), ("review".into(), "=a".into()), ("value".into(), "corrected".into())]);
     let line = |cells: Vec<&String>, last| {
         cells.iter().map(|cell| format!("\"{}\";", cell.replace('"', "\"\""))).collect::<String>() + last
@@ -211,4 +211,17 @@ fn a_last_row_that_was_cut_anywhere_is_run_again() {
         desk.run(&command, &["{review}"]).fails(2, &["is not a result"]);
         assert_eq!(desk.read("out.csv"), other);
     }
+}
+
+#[test]
+fn a_row_tells_what_a_bound_cut_in_either_format() {
+    let schema = object(json!({"a": {"type": "string", "maxLength": 2}}));
+    let line = json!({"prompt": "a", "json_schema": schema, "logit_bias": {"120": 100}, "cut": "mine"});
+    let desk = desk(Nan::Never, [line.to_string()]);
+    for out in ["out.jsonl", "out.csv"] {
+        desk.run("generate -m tiny.gguf --batch in.jsonl --out", &[out]).fails(0, &["a limit shortened 1"]);
+    }
+    let (line, row) = (&results(&desk)["\"line 1\""], &sheet(&desk, "out.csv", b',').1[0]);
+    assert_eq!(json!([line["cut"], line["cut_by"], line["input_cut"]]), json!([["/a"], ["maxLength"], "mine"]));
+    assert_eq!([&row["cut (output)"], &row["cut_by"], &row["cut"]], [r#"["/a"]"#, r#"["maxLength"]"#, "mine"]);
 }

@@ -101,8 +101,8 @@ pub(super) fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Dest
         (
             unverified,
             format!(
-                "warning: version 0.1 wrote {unverified} of them, and did not record from what; they are taken by their \
-                 ids. If the prompts, the model or the settings were others, add `--on-change redo`"
+                "warning: version 0.1 wrote {unverified} of them, and did not record from what; they are taken by \
+                 their ids. If the prompts, the model or the settings were others, add `--on-change redo`"
             ),
         ),
         (rowless, format!("note: {out} ends with results whose ids the input does not have: {rowless}")),

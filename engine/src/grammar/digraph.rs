@@ -37,7 +37,17 @@ pub(super) fn components(targets: &[Vec<u32>]) -> Vec<Vec<u32>> {
 
 /// Joins each node's value into those of all that it leads to.
 pub(super) fn spread<T: Copy>(values: &mut [T], targets: &[Vec<u32>], join: impl Fn(T, T) -> T) {
-    for members in components(targets) {
+    spread_along(&components(targets), values, targets, join);
+}
+
+/// Like [`spread`], for a graph whose [`components`] are known.
+pub(super) fn spread_along<T: Copy>(
+    components: &[Vec<u32>],
+    values: &mut [T],
+    targets: &[Vec<u32>],
+    join: impl Fn(T, T) -> T,
+) {
+    for members in components {
         let Some(value) = members.iter().map(|&member| values[member as usize]).reduce(&join) else { continue };
         for &target in members.iter().flat_map(|&member| &targets[member as usize]) {
             values[target as usize] = join(values[target as usize], value);

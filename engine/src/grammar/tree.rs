@@ -167,7 +167,7 @@ impl<'a> Tree<'a> {
         let leaf = match &expr.kind {
             ExprKind::Sequence(_) => return self.add(Node::Sequence(parts)),
             ExprKind::Choice(_) => {
-                let options = self.with_texts_grouped(parts);
+                let options = if is_spaced { self.with_texts_grouped(parts, expr.children(), grammar) } else { parts };
                 return self.add(Node::Choice(options));
             }
             &ExprKind::Repeat { min, max, .. } => {
@@ -193,26 +193,22 @@ impl<'a> Tree<'a> {
         if is_spaced { self.add(Node::Spaced(leaf)) } else { leaf }
     }
 
-    /// See [`MAX_SEPARATE_TEXTS`].
-    fn with_texts_grouped(&mut self, options: Vec<NodeId>) -> Vec<NodeId> {
-        let is_flat = |&node: &NodeId| matches!(self.nodes[node], Node::Literal(_) | Node::Class(_));
-        let (mut texts, mut others) = (Vec::new(), Vec::new());
-        for &option in &options {
-            match self.nodes[option] {
-                Node::Spaced(text) if is_flat(&text) => texts.push(text),
-                Node::Spaced(text) if matches!(&self.nodes[text], Node::Sequence(parts) if parts.iter().all(is_flat)) =>
-                {
-                    texts.push(text);
+    /// See [`MAX_SEPARATE_TEXTS`]. `options` were made from `exprs`.
+    fn with_texts_grouped(&mut self, options: Vec<NodeId>, exprs: &[Expr], grammar: &Grammar) -> Vec<NodeId> {
+        // A terminal that can begin with a digit does not count as a word, so such texts are kept to themselves.
+        let (mut numeric, mut words, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        for (&option, expr) in options.iter().zip(exprs) {
+            match (&self.nodes[option], start_of_fixed_text(expr, grammar)) {
+                (&Node::Spaced(text), Some(HirKind::Literal(start))) if start.0[0].is_ascii_digit() => {
+                    numeric.push(text)
                 }
+                (&Node::Spaced(text), Some(_)) => words.push(text),
                 _ => others.push(option),
             }
         }
-        if texts.len() <= MAX_SEPARATE_TEXTS {
+        if numeric.len() + words.len() <= MAX_SEPARATE_TEXTS {
             return options;
         }
-        // A terminal that can begin with a digit does not count as a word, so such texts are kept to themselves.
-        let is_numeric = |&text: &NodeId| matches!(self.nodes[text], Node::Literal(text) if text.starts_with(|it: char| it.is_ascii_digit()));
-        let (numeric, words): (Vec<_>, Vec<_>) = texts.into_iter().partition(is_numeric);
         for group in numeric.chunks(MAX_SEPARATE_TEXTS).chain(words.chunks(MAX_SEPARATE_TEXTS)) {
             let group = self.add(Node::Choice(group.to_vec()));
             others.push(self.add(Node::Spaced(group)));
@@ -309,4 +305,13 @@ impl<'a> Tree<'a> {
         }
         if beside.is_empty() { (None, None) } else { (self.choice(beside), self.choice(others)) }
     }
+}
+
+/// The first part of `expr`, if that is a literal in one case or any, or the name of one.
+fn start_of_fixed_text<'a>(expr: &'a Expr, grammar: &'a Grammar) -> Option<&'a HirKind> {
+    let expr = if let ExprKind::Rule(id) = expr.kind { &grammar.rule(id).body } else { expr };
+    let ExprKind::Regular(hir) = &expr.kind else { return None };
+    let parts = if let HirKind::Concat(parts) = hir.kind() { parts } else { std::slice::from_ref(hir) };
+    let is_fixed = parts.iter().all(|part| matches!(part.kind(), HirKind::Literal(_) | HirKind::Class(_)));
+    is_fixed.then(|| parts[0].kind())
 }

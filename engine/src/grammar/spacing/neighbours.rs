@@ -5,7 +5,7 @@
 
 use super::Budget;
 use crate::bits;
-use crate::grammar::digraph::spread;
+use crate::grammar::digraph::{components, spread_along};
 use crate::grammar::lint::Conditions;
 use crate::grammar::tree::{Node, NodeId, Tree};
 use crate::limits::TooLarge;
@@ -110,13 +110,14 @@ pub(super) fn find(
     }
 
     let mut found = Vec::from_iter(uses.iter().map(|_| Neighbours { next: Vec::new(), instead: Vec::new() }));
+    let components = components(&supersets);
     for word in 0..bits::words_for(terminals) {
         budget.spend(supersets.len())?;
         let mut values = vec![0u64; supersets.len()];
         for it in uses.iter().filter(|it| it.terminal / 64 == word) {
             values[variable(it.node, Set::First)] = 1 << (it.terminal % 64);
         }
-        spread(&mut values, &supersets, |a, b| a | b);
+        spread_along(&components, &mut values, &supersets, |a, b| a | b);
         for (it, found) in uses.iter().zip(&mut found) {
             found.next.push(values[variable(it.node, Set::Next)]);
             found.instead.push(values[variable(it.node, Set::Instead)]);

@@ -51,6 +51,14 @@ impl<'a> Overlaps<'a> {
         self.automata[automaton].next(state, ' '.into()).is_some()
     }
 
+    /// Whether `wider` takes every character that `continuation` takes next.
+    pub fn begins_within(&self, Continuation { automaton, state }: Continuation, wider: Continuation) -> bool {
+        self.automata[automaton].edges(state).iter().all(|edge| {
+            let taken = self.automata[wider.automaton].edges_within(wider.state, edge.lo, edge.hi);
+            taken.map(|it| it.hi - it.lo + 1).sum::<u32>() == edge.hi - edge.lo + 1
+        })
+    }
+
     /// Where `longer` can go on after the texts of `shorter`. Empty unless each of those begins a text of `longer`.
     pub fn continuations(&mut self, shorter: AutomatonId, longer: AutomatonId) -> Result<Vec<Continuation>, TooLarge> {
         let (text, lexer) = (&self.automata[shorter], &self.automata[longer]);

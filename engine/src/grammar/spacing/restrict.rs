@@ -143,8 +143,11 @@ impl<'a> Restrictor<'a> {
         let others = bits::ones(instead).filter(|&other| other != terminal).filter_map(|other| self.wholes[other]);
         for other in others.chain(self.ignored.iter().copied()).filter(|_| is_finite) {
             let found = self.overlaps.continuations(piece as AutomatonId, other)?;
-            // Ignored text would not stop such a match either.
-            continuations.extend(found.into_iter().filter(|&it| !self.overlaps.takes_space(it)));
+            // Ignored text would not stop a match that takes spaces. One that goes on only with a word adds nothing after
+            // a word, and without it most keywords have the same tail.
+            let word = self.word.filter(|_| ending == Ending::Word);
+            let is_implied = |it| word.is_some_and(|word| self.overlaps.begins_within(it, word));
+            continuations.extend(found.into_iter().filter(|&it| !self.overlaps.takes_space(it) && !is_implied(it)));
         }
         continuations.sort_unstable();
         continuations.dedup();

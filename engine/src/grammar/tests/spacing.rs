@@ -206,6 +206,13 @@ fn a_list_of_thousands_of_names_is_kept_apart_too() {
     let names: Vec<_> = (0..20_000).map(|number| format!("\"city{number}\"")).collect();
     let constraint = grammar(&format!("start: city+\ncity: {}\n%ignore \" \"", names.join(" | ")));
     judges(&constraint, &["city1 city19999"], &["city1city2", "city20000"]);
+
+    let terminals: String = (0..2000).map(|number| format!("K{number}: \"key{number}\"i\n")).collect();
+    for (after, texts) in [("", ["key1 KEY1999", "key1key2"]), (" \"!\"?", ["key1!key19 KEY1999", "key1key2"])] {
+        let options: Vec<_> = (0..2000).map(|number| format!("K{number}{after}")).collect();
+        let constraint = grammar(&format!("start: ({})+\n{terminals}%ignore \" \"", options.join(" | ")));
+        judges(&constraint, &texts[..1], &texts[1..]);
+    }
 }
 
 #[test]

@@ -32,31 +32,42 @@
 //! The engine does no I/O, starts no thread and reads no clock, so the same code runs natively and in WebAssembly.
 #![warn(missing_docs)]
 
-mod bits;
-mod compose;
-mod constraint;
-mod describe;
-mod diagnostic;
-mod explain;
-mod grammar;
-mod guide;
-mod json;
-mod lexeme;
-mod limits;
-mod machine;
-mod memo;
-mod schema;
-mod store;
-mod style;
+// The layers, each of which imports only those before it. `tests/layers.rs` holds that.
+mod util;
+
+mod source;
+
+mod automata;
+
 mod vocabulary;
+
+mod mask;
+
+mod json;
+
+mod schema;
+
+mod describe;
+
+mod matcher;
+
+mod grammar;
+
+mod constraint;
+
+mod guide;
+
+mod explain;
+
 #[cfg(feature = "wire")]
 #[doc(hidden)]
 pub mod wire;
 
-pub use constraint::{Constraint, Source};
+pub use constraint::Constraint;
 pub use describe::Description;
-pub use diagnostic::{CompileError, CompileErrorKind, Diagnostic, Label, Location};
 pub use explain::{Cause, Counter, Cut, Graph, GraphEdge, GraphNode, Position, Rejection};
 pub use guide::{Guide, GuideError, Pick};
-pub use style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};
+pub use source::Source;
+pub use source::style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};
+pub use util::diagnostic::{CompileError, CompileErrorKind, Diagnostic, Label, Location};
 pub use vocabulary::{TextDecoder, TokenId, TokenKind, Vocabulary, VocabularyError, VocabularyErrorKind};

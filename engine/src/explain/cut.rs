@@ -7,10 +7,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::json;
-use crate::grammar::Leaf;
-use crate::machine::{Machine, State};
-use crate::store::Store;
-use crate::{Constraint, Source};
+use crate::guide::ActivePart;
+use crate::matcher::{Machine, State};
+use crate::{Guide, TokenId, TokenKind};
 
 /// A value that a bound kept from being what the model wanted. See [`Guide::cut_by`](crate::Guide::cut_by).
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,48 +28,71 @@ impl Cut {
     }
 }
 
-/// A constraint with a source of its own that is reading the output: the whole constraint, or a part of it.
-pub(crate) struct ActivePart<'a> {
-    constraint: &'a Constraint,
-    machine: &'a Machine,
-    state: State,
-    /// Where its text starts in the output.
-    start: usize,
-}
-
-impl<'a> ActivePart<'a> {
-    /// All the parts that are reading in `state`, innermost first. Adds to the store.
-    pub fn all(constraint: &'a Constraint, machine: &'a Machine, store: &mut Store, state: State) -> Vec<Self> {
-        let mut parts = Vec::new();
-        Self { constraint, machine, state, start: 0 }.collect(store, &mut parts);
-        parts
+impl Guide {
+    /// The bound that masks `token`; `None` if the token is allowed, or masked for another reason. Ask this of the
+    /// model's likeliest token, to learn that a value is not the one that the model meant.
+    ///
+    /// The bounds are a schema's least and greatest values, lengths and counts, the greatest length of a `pattern` or a
+    /// `format`, and the top of a range such as `{1,8}` on a character of a regex or a grammar.
+    ///
+    /// ```
+    /// use railmask_engine::{Constraint, Guide, Source, Style, TokenKind, Vocabulary};
+    ///
+    /// let bytes = (0..=255).map(|byte| (vec![byte], TokenKind::Ordinary));
+    /// let vocabulary = Vocabulary::new(bytes.chain([(b"</s>".to_vec(), TokenKind::End)]))?;
+    /// let schema = r#"{"properties": {"count": {"type": "integer", "maximum": 100}}}"#;
+    /// let mut guide = Guide::new(&Constraint::compile(&Source::Schema(schema.into()), &Style::default())?, &vocabulary)?;
+    /// for byte in br#"{"count": 25"# {
+    ///     guide.advance(u32::from(*byte))?;
+    /// }
+    /// let cut = guide.cut_by(u32::from(b'0')).unwrap();
+    /// assert_eq!((cut.pointer.as_str(), cut.keyword.as_str()), ("/count", "maximum"));
+    /// assert_eq!(guide.cut_by(u32::from(b'x')), None);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn cut_by(&mut self, token: TokenId) -> Option<Cut> {
+        if self.has_ended() || self.allows(token) {
+            return None;
+        }
+        let vocabulary = self.vocabulary.clone();
+        let wanted = match vocabulary.kind(token)? {
+            TokenKind::Ordinary => vocabulary.bytes(token)?,
+            // A space ends a number as the end of the output does.
+            TokenKind::End => b" ",
+            TokenKind::Special | TokenKind::Unused => return None,
+        };
+        let mark = self.store.mark();
+        let cut = self.read_to_refusal(wanted).and_then(|(state, rest)| {
+            let parts = ActivePart::all(&self.constraint.0, &self.machine, &mut self.store, state);
+            let in_schema = parts.iter().find_map(|part| {
+                let (Machine::Json(machine), State::Json(state)) = (part.machine, &part.state) else { return None };
+                json::bound::cut(part.constraint, (machine, &mut self.store.output, state), part.start, rest[0])
+            });
+            in_schema.or_else(|| {
+                let next = rest.utf8_chunks().next()?.valid().chars().next();
+                let is_repeat = vocabulary.kind(token) == Some(TokenKind::Ordinary)
+                    && parts.iter().any(ActivePart::has_repeats)
+                    && self.repeat_is_full(&state, next);
+                is_repeat.then(|| Cut::new(String::new(), "repeat"))
+            })
+        });
+        self.store.truncate(mark);
+        cut
     }
 
-    fn collect(self, store: &mut Store, parts: &mut Vec<Self>) {
-        if let (Machine::Grammar(grammar), State::Grammar(state)) = (self.machine, &self.state) {
-            for reading in grammar.readings(store, state) {
-                if let (Leaf::Part(constraint), Some((machine, state))) = (reading.leaf, reading.machine) {
-                    Self { constraint, machine, state, start: reading.since }.collect(store, parts);
+    /// Reads `bytes` as far as they are viable. Gives the state there, and the rest if there is any.
+    fn read_to_refusal<'b>(&mut self, bytes: &'b [u8]) -> Option<(State, &'b [u8])> {
+        let mut state = self.state;
+        for at in 0..bytes.len() {
+            let mark = self.store.mark();
+            match self.machine.read(&mut self.store, &state, &bytes[at..=at]) {
+                Ok(next) => state = next,
+                Err(_) => {
+                    self.store.truncate(mark);
+                    return Some((state, &bytes[at..]));
                 }
             }
         }
-        parts.extend(self.constraint.written().is_some().then_some(self));
-    }
-
-    /// Under a schema: the bound that refuses `byte`.
-    pub fn cut(&self, store: &mut Store, byte: u8) -> Option<Cut> {
-        let (Machine::Json(machine), State::Json(state)) = (self.machine, &self.state) else { return None };
-        json::bound::cut(self.constraint, (machine, store, state), self.start, byte)
-    }
-
-    /// Under a schema: whether a bound could be why nothing but `byte` may come next.
-    pub fn bound_may_force(&self, store: &Store, byte: u8) -> bool {
-        matches!((self.machine, &self.state), (Machine::Json(machine), State::Json(state))
-            if machine.view().bound_may_force(store, state, byte))
-    }
-
-    /// Whether it is a regex or a grammar, whose bounds are counted repeats.
-    pub fn has_repeats(&self) -> bool {
-        self.constraint.written().is_some_and(|written| matches!(written.source, Source::Regex(_) | Source::Grammar(_)))
+        None
     }
 }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use super::picture::{MOVES, STATES_AHEAD};
 use super::{Cause, Counter, Graph, Position, Rejection, Standing, words};
-use crate::grammar::outline::{Count, Reading};
+use crate::automata::band::Band;
+use crate::automata::decode::Decoder;
+use crate::automata::reader::ReaderState;
 use crate::grammar::syntax::Span;
-use crate::grammar::{GrammarMachine, Input, Leaf, State, embedded};
-use crate::lexeme::band::Band;
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::reader::ReaderState;
-use crate::machine::{self, Machine};
-use crate::store::Store;
-use crate::{Constraint, Location, Source};
+use crate::grammar::{self, Input, embedded};
+use crate::matcher::Compiled;
+use crate::matcher::Store;
+use crate::matcher::earley::outline::{Count, Reading};
+use crate::matcher::earley::{GrammarMachine, Leaf, State};
+use crate::matcher::{self, Machine};
+use crate::{Location, Source};
 
 const IGNORED: &str = "ignored text";
 /// The characters of a fixed text that are looked at; a sentence shows fewer.
@@ -31,7 +33,7 @@ pub(super) struct Place<'a> {
 impl<'a> Place<'a> {
     /// The place of a machine that has read the store's text from `start` on.
     pub fn new(
-        constraint: &'a Constraint,
+        constraint: &'a Compiled,
         machine: &'a GrammarMachine,
         store: &Store,
         state: State,
@@ -44,12 +46,12 @@ impl<'a> Place<'a> {
         let source = input.map(|input| input.source);
         // Whole tokens are not in the text, so a grammar that has taken some cannot be read again.
         if let (Some(input), Machine::Grammar(unbound), false) = (input, constraint.machine(), machine.has_tokens())
-            && let Some(outline) = unbound.outline(input)
+            && let Some(outline) = unbound.outline(|| grammar::outline(input))
         {
             let mut again = Store::default();
             let first = outline.start(&mut again);
-            let last = store.text[start..].iter().try_fold(first, |state, &byte| {
-                again.text.push(byte);
+            let last = store.output.text[start..].iter().try_fold(first, |state, &byte| {
+                again.output.text.push(byte);
                 outline.step(&mut again, &state, byte)
             });
             if let Some(state) = last {
@@ -129,7 +131,7 @@ impl<'a> Place<'a> {
             Some((reading, part)) => {
                 let mut position = match self.with_tokens(reading, part) {
                     Some(mut inner) => inner.position(),
-                    None => part.position(&self.store.text[reading.since..]).unwrap_or_default(),
+                    None => part.position(&self.store.output.text[reading.since..]).unwrap_or_default(),
                 };
                 position.active.iter_mut().for_each(|location| self.adopt(reading, location));
                 position
@@ -156,7 +158,7 @@ impl<'a> Place<'a> {
         if let Some((reading, part)) = self.part(&readings) {
             return match self.with_tokens(reading, part) {
                 Some(mut inner) => inner.graph(),
-                None => part.graph(&self.store.text[reading.since..]).unwrap_or_default(),
+                None => part.graph(&self.store.output.text[reading.since..]).unwrap_or_default(),
             };
         }
         let mut graph = Graph::default();
@@ -189,7 +191,7 @@ impl<'a> Place<'a> {
             }
             from += 1;
         }
-        let written = words::whole_chars(&self.store.text);
+        let written = words::whole_chars(&self.store.output.text);
         if !written.is_empty() {
             let tail = &written[written.ceil_char_boundary(written.len().saturating_sub(24))..];
             let start = graph.node("start", false);
@@ -208,13 +210,13 @@ impl<'a> Place<'a> {
     }
 
     /// The part that the output is inside of and cannot leave yet, or the only thing that can come next.
-    fn part<'r>(&self, readings: &'r [Reading<'a>]) -> Option<(&'r Reading<'a>, &'a Constraint)> {
+    fn part<'r>(&self, readings: &'r [Reading<'a>]) -> Option<(&'r Reading<'a>, &'a Compiled)> {
         let is_alone = readings.len() == 1 && !self.is_complete();
         let parts = readings.iter().filter_map(|reading| match (reading.leaf, reading.machine) {
             (Leaf::Part(part), Some((machine, state))) => {
                 let is_bound_to = is_alone || !reading.is_fresh;
                 (is_bound_to && (readings.len() == 1 || !machine.accepts(&self.store, &state)))
-                    .then_some((reading, part))
+                    .then_some((reading, &**part))
             }
             _ => None,
         });
@@ -222,9 +224,9 @@ impl<'a> Place<'a> {
     }
 
     /// The place inside a part whose text alone does not tell it.
-    fn with_tokens(&self, reading: &Reading<'a>, part: &'a Constraint) -> Option<Self> {
+    fn with_tokens(&self, reading: &Reading<'a>, part: &'a Compiled) -> Option<Self> {
         match reading.machine? {
-            (Machine::Grammar(inner), machine::State::Grammar(state)) if inner.has_tokens() => {
+            (Machine::Grammar(inner), matcher::State::Grammar(state)) if inner.has_tokens() => {
                 Some(Self::new(part, inner, &self.store, state, reading.since))
             }
             _ => None,
@@ -256,13 +258,13 @@ impl<'a> Place<'a> {
             (Leaf::Part(part), _) => {
                 let position = match self.with_tokens(reading, part) {
                     Some(mut inner) => inner.position(),
-                    None => part.position(&self.store.text[reading.since..]).unwrap_or_default(),
+                    None => part.position(&self.store.output.text[reading.since..]).unwrap_or_default(),
                 };
                 position.expected.into_iter().filter(|entry| entry != words::THE_END).collect()
             }
             (Leaf::Thought(_, close), _) => vec![format!("more of the think block, up to {}", words::quoted(close))],
             (Leaf::FreeText(_, marker), _) => vec![free_text(marker.as_ref())],
-            (Leaf::Machine(_) | Leaf::Opening(_), Some((Machine::Text(lexeme, _), machine::State::Text(state)))) => {
+            (Leaf::Machine(_) | Leaf::Opening(_), Some((Machine::Text(lexeme, _), matcher::State::Text(state)))) => {
                 let next = next_text(lexeme.band(), state);
                 let rule = reading.place.and_then(|place| place.rule.as_ref()).filter(|rule| rule.is_terminal);
                 match (next, rule) {
@@ -316,7 +318,7 @@ fn is_ignored(reading: &Reading<'_>) -> bool {
 }
 
 fn characters(reading: &Reading<'_>) -> Option<Counter> {
-    let (Machine::Text(lexeme, _), machine::State::Text(state)) = reading.machine? else { return None };
+    let (Machine::Text(lexeme, _), matcher::State::Text(state)) = reading.machine? else { return None };
     let counter = Counter::new("characters", state.at.length, lexeme.band().min, lexeme.band().max);
     // Past its least length, a lexeme with no greatest one stops counting.
     (counter.max.is_some() || counter.value < counter.min).then_some(counter)

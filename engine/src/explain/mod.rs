@@ -15,21 +15,18 @@ mod tests;
 mod text;
 mod words;
 
-pub(crate) use cut::ActivePart;
 pub use cut::Cut;
-pub(crate) use json::WiderMachines;
 pub use report::{Cause, Counter, Graph, GraphEdge, GraphNode, Position, Rejection};
-pub(crate) use style::WiderConstraints;
 
-use crate::machine::{FOREIGN_STATE, Machine, State};
-use crate::store::Store;
-use crate::vocabulary::index::Index;
+use crate::matcher::Compiled;
+use crate::matcher::Store;
+use crate::matcher::{FOREIGN_STATE, Machine, State};
 use crate::{Constraint, Guide, TokenId, TokenKind, Vocabulary};
 
 /// A machine that has read some output.
 #[derive(Clone)]
 pub(crate) struct Standing<'a> {
-    pub constraint: &'a Constraint,
+    pub constraint: &'a Compiled,
     /// The constraint's machine, perhaps narrowed to a vocabulary.
     pub machine: &'a Machine,
     pub store: Store,
@@ -45,7 +42,7 @@ impl<'a> Standing<'a> {
                 text::refusal(self.constraint, lexeme.band(), state, text, offset)
             }
             (Machine::Json(machine), State::Json(state)) => {
-                json::Place::new(self.constraint, machine, &mut self.store, state).refusal(text, offset, ends)
+                json::Place::new(self.constraint, machine, &mut self.store.output, state).refusal(text, offset, ends)
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).refusal(text, offset, ends)
@@ -61,10 +58,10 @@ impl<'a> Standing<'a> {
     fn position(&mut self) -> Position {
         let position = match (self.machine, self.state) {
             (Machine::Text(lexeme, _), State::Text(state)) => {
-                text::position(self.constraint, lexeme.band(), state, &self.store.text)
+                text::position(self.constraint, lexeme.band(), state, &self.store.output.text)
             }
             (Machine::Json(machine), State::Json(state)) => {
-                json::Place::new(self.constraint, machine, &mut self.store, state).position()
+                json::Place::new(self.constraint, machine, &mut self.store.output, state).position()
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).position()
@@ -76,9 +73,11 @@ impl<'a> Standing<'a> {
 
     fn graph(&mut self) -> Graph {
         match (self.machine, self.state) {
-            (Machine::Text(lexeme, _), _) => picture::automaton(lexeme.band(), &words::whole_chars(&self.store.text)),
+            (Machine::Text(lexeme, _), _) => {
+                picture::automaton(lexeme.band(), &words::whole_chars(&self.store.output.text))
+            }
             (Machine::Json(machine), State::Json(state)) => {
-                json::Place::new(self.constraint, machine, &mut self.store, state).graph()
+                json::Place::new(self.constraint, machine, &mut self.store.output, state).graph()
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::Place::new(self.constraint, machine, &self.store, state, 0).graph()
@@ -87,7 +86,7 @@ impl<'a> Standing<'a> {
         }
     }
 
-    fn start(constraint: &'a Constraint) -> Self {
+    fn start(constraint: &'a Compiled) -> Self {
         let (machine, mut store) = (constraint.machine(), Store::default());
         Self { constraint, machine, state: machine.start(&mut store), store }
     }
@@ -106,21 +105,21 @@ impl<'a> Standing<'a> {
     }
 
     /// The standing after `text`, from the start.
-    fn after(constraint: &'a Constraint, text: &[u8], ends: bool) -> Result<Self, Rejection> {
+    fn after(constraint: &'a Compiled, text: &[u8], ends: bool) -> Result<Self, Rejection> {
         let mut standing = Self::start(constraint);
         if standing.read(text) && (!ends || standing.is_complete()) {
             return Ok(standing);
         }
-        Err(standing.refusal(text, standing.store.text.len(), ends))
+        Err(standing.refusal(text, standing.store.output.text.len(), ends))
     }
 
     /// Why `bytes` cannot follow, under a machine that is narrowed to a vocabulary.
     fn why_not(&mut self, bytes: &[u8]) -> Option<Rejection> {
-        let text = [&self.store.text, bytes].concat();
+        let text = [&self.store.output.text, bytes].concat();
         if self.read(bytes) {
             return None;
         }
-        let offset = self.store.text.len();
+        let offset = self.store.output.text.len();
         let is_narrowed = match self.machine {
             Machine::Text(..) => true,
             Machine::Json(_) => false,
@@ -133,7 +132,12 @@ impl<'a> Standing<'a> {
     }
 
     fn blame_vocabulary(&mut self, message: String) -> Rejection {
-        Rejection { offset: self.store.text.len(), path: self.position().path, message, cause: Cause::Vocabulary }
+        Rejection {
+            offset: self.store.output.text.len(),
+            path: self.position().path,
+            message,
+            cause: Cause::Vocabulary,
+        }
     }
 
     fn takes_whole(&mut self, token: TokenId) -> bool {
@@ -152,17 +156,17 @@ impl<'a> Standing<'a> {
         let message = match vocabulary.kind(token) {
             None => format!("token {token} is outside the vocabulary of {} tokens", vocabulary.len()),
             Some(TokenKind::End) => {
-                let text = self.store.text.clone();
+                let text = self.store.output.text.clone();
                 return (!self.is_complete()).then(|| self.refusal(&text, text.len(), true));
             }
             Some(TokenKind::Ordinary | TokenKind::Special) if self.takes_whole(token) => return None,
             Some(TokenKind::Ordinary) => {
-                let (start, is_listed) = (self.store.text.len(), self.lists_whole(token));
+                let (start, is_listed) = (self.store.output.text.len(), self.lists_whole(token));
                 let mut rejection = self.why_not(bytes);
                 if let Some(rejection) = rejection.as_mut().filter(|_| is_listed) {
                     rejection.message = "this token would leave the output with a broken UTF-8 character".into();
                 }
-                if rejection.is_some() || Index::is_usable(vocabulary.index().alphabet(), bytes) {
+                if rejection.is_some() || vocabulary.usable().admits(bytes) {
                     return rejection;
                 }
                 let reason = match str::from_utf8(bytes) {
@@ -187,6 +191,26 @@ impl Rejection {
     }
 }
 
+/// The questions of [`Constraint`], which the parts of a composition are asked too.
+impl Compiled {
+    fn matches(&self, text: &[u8]) -> bool {
+        let mut standing = Standing::start(self);
+        standing.read(text) && standing.is_complete()
+    }
+
+    fn allows_prefix(&self, prefix: &[u8]) -> bool {
+        Standing::start(self).read(prefix)
+    }
+
+    fn position(&self, prefix: &[u8]) -> Result<Position, Rejection> {
+        Ok(Standing::after(self, prefix, false)?.position())
+    }
+
+    fn graph(&self, prefix: &[u8]) -> Result<Graph, Rejection> {
+        Ok(Standing::after(self, prefix, false)?.graph())
+    }
+}
+
 impl Constraint {
     /// Whether a whole text matches, and if not, where and why. Needs no vocabulary.
     ///
@@ -201,13 +225,12 @@ impl Constraint {
     /// # Ok::<(), railmask_engine::CompileError>(())
     /// ```
     pub fn check(&self, text: &[u8]) -> Result<(), Rejection> {
-        Standing::after(self, text, true).map(drop)
+        Standing::after(&self.0, text, true).map(drop)
     }
 
     /// Whether [`check`](Self::check) would pass. A no is much cheaper here, as it is not explained.
     pub fn matches(&self, text: &[u8]) -> bool {
-        let mut standing = Standing::start(self);
-        standing.read(text) && standing.is_complete()
+        self.0.matches(text)
     }
 
     /// Whether some text that matches begins with `prefix`.
@@ -221,24 +244,34 @@ impl Constraint {
     /// # Ok::<(), railmask_engine::CompileError>(())
     /// ```
     pub fn allows_prefix(&self, prefix: &[u8]) -> bool {
-        Standing::start(self).read(prefix)
+        self.0.allows_prefix(prefix)
     }
 
     /// Where `prefix` stands, or why it cannot begin a match. It may stop inside a character. Needs no vocabulary.
     pub fn position(&self, prefix: &[u8]) -> Result<Position, Rejection> {
-        Ok(Standing::after(self, prefix, false)?.position())
+        self.0.position(prefix)
     }
 
     /// The automaton around the state after `prefix`, or why that cannot begin a match. Needs no vocabulary.
     pub fn graph(&self, prefix: &[u8]) -> Result<Graph, Rejection> {
-        Ok(Standing::after(self, prefix, false)?.graph())
+        self.0.graph(prefix)
     }
 }
 
 impl Guide {
+    /// A copy of where the output stands, to try things on.
+    fn standing(&self) -> Standing<'_> {
+        Standing {
+            constraint: &self.constraint.0,
+            machine: &self.machine,
+            store: self.store.clone(),
+            state: self.state,
+        }
+    }
+
     /// Why a token is masked; `None` if it is in the mask. The budget is not considered: see [`Guide::fits`].
     pub fn why_not(&self, token: TokenId) -> Option<Rejection> {
-        let (mut standing, vocabulary) = self.standing();
+        let (mut standing, vocabulary) = (self.standing(), &self.vocabulary);
         if self.has_ended() && vocabulary.kind(token) != Some(TokenKind::End) {
             return Some(standing.blame_vocabulary(HAS_ENDED.into()));
         }
@@ -247,7 +280,7 @@ impl Guide {
 
     /// Why the output cannot go on with `text`; `None` if it can. Offsets count from the start of the output.
     pub fn why_not_text(&self, text: &[u8]) -> Option<Rejection> {
-        let mut standing = self.standing().0;
+        let mut standing = self.standing();
         if self.has_ended() && !text.is_empty() {
             return Some(standing.blame_vocabulary(HAS_ENDED.into()));
         }
@@ -256,13 +289,13 @@ impl Guide {
 
     /// Where the output stands.
     pub fn position(&self) -> Position {
-        let position = self.standing().0.position();
+        let position = self.standing().position();
         if self.has_ended() { Position { expected: Vec::new(), ..position } } else { position }
     }
 
     /// The automaton around the current state.
     pub fn graph(&self) -> Graph {
-        self.standing().0.graph()
+        self.standing().graph()
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::{Counter, Graph, GraphEdge, GraphNode, words};
-use crate::lexeme::band::Band;
-use crate::lexeme::dfa::{Dfa, StateId};
+use crate::automata::band::Band;
+use crate::automata::dfa::{Dfa, StateId};
 
 /// The states that a graph shows from the current one on.
 pub(super) const STATES_AHEAD: usize = 14;

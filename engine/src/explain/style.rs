@@ -1,23 +1,18 @@
 //! Whether a style option, and not the regex or the grammar itself, refuses a text.
 
-use std::sync::OnceLock;
-
 use super::{Cause, Rejection};
-use crate::constraint::Written;
 use crate::grammar::{self, Features};
+use crate::matcher::Compiled;
+use crate::source::Written;
 use crate::{Constraint, Source, Style, StyleOption, Whitespace};
 
 /// The options to widen, in the order in which they are tried. The first of each set is blamed.
 const WIDENINGS: [&[StyleOption]; 3] =
     [&[StyleOption::Whitespace], &[StyleOption::Spelling], &[StyleOption::Spelling, StyleOption::Whitespace]];
 
-/// A regex or a grammar under each of [`WIDENINGS`], compiled when first needed.
-#[derive(Default)]
-pub(crate) struct WiderConstraints([OnceLock<Option<Constraint>>; WIDENINGS.len()]);
-
 /// The rejection of `text[offset]`, or of the end, if a wider style would allow it. `ends` says that nothing more is to
 /// come after `text`.
-pub(super) fn blame(constraint: &Constraint, text: &[u8], offset: usize, ends: bool) -> Option<Rejection> {
+pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: bool) -> Option<Rejection> {
     let written = constraint.written()?;
     let what = match written.source {
         Source::Regex(_) => "regex",
@@ -26,9 +21,9 @@ pub(super) fn blame(constraint: &Constraint, text: &[u8], offset: usize, ends: b
     };
     // The whole of the offending character must fit.
     let end = (offset + 1..text.len()).find(|&end| text[end] & 0xC0 != 0x80).unwrap_or(text.len());
-    let allows = |it: &Constraint| if offset == text.len() { it.matches(text) } else { it.allows_prefix(&text[..end]) };
-    let (option, wider) = WIDENINGS.iter().zip(&constraint.wider_constraints().0).find_map(|(options, wider)| {
-        let wider = wider.get_or_init(|| widened(written, options)).as_ref()?;
+    let allows = |it: &Compiled| if offset == text.len() { it.matches(text) } else { it.allows_prefix(&text[..end]) };
+    let (option, wider) = WIDENINGS.iter().enumerate().find_map(|(index, options)| {
+        let wider = constraint.wider(index, || Some(widened(written, options)?.0))?;
         allows(wider).then_some((options[0], wider))
     })?;
     // A text that the constraint allows too was refused for the vocabulary, or for the tokens that it was written in.

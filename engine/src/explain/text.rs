@@ -3,18 +3,13 @@
 use std::ops::Range;
 
 use super::{Cause, Counter, Position, Rejection, regex, words};
-use crate::lexeme::band::Band;
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::reader::ReaderState;
-use crate::{Constraint, Location, Source};
+use crate::automata::band::Band;
+use crate::automata::decode::Decoder;
+use crate::automata::reader::ReaderState;
+use crate::matcher::Compiled;
+use crate::{Location, Source};
 
-pub(super) fn refusal(
-    constraint: &Constraint,
-    band: &Band,
-    state: ReaderState,
-    text: &[u8],
-    offset: usize,
-) -> Rejection {
+pub(super) fn refusal(constraint: &Compiled, band: &Band, state: ReaderState, text: &[u8], offset: usize) -> Rejection {
     // The sentence is about the whole character, though a later byte of it offends.
     let before = words::whole_chars(&text[..offset]);
     let Position { active, expected, .. } =
@@ -51,7 +46,7 @@ pub(super) fn refusal(
     Rejection { offset, path: None, message, cause: Cause::Source { location, keyword: None } }
 }
 
-pub(super) fn position(constraint: &Constraint, band: &Band, state: ReaderState, text: &[u8]) -> Position {
+pub(super) fn position(constraint: &Compiled, band: &Band, state: ReaderState, text: &[u8]) -> Position {
     let next_chars = || words::class(words::next_ranges(band, state.at, state.decoder)).into_iter().collect();
     let source = constraint.written().map(|written| &written.source);
     let (spans, mut expected): (Vec<Range<usize>>, Vec<String>) = match source {

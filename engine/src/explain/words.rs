@@ -5,10 +5,10 @@ use std::fmt::Write;
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
 use super::Counter;
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::dfa::UNBOUNDED;
-use crate::lexeme::pattern::parse_class;
+use crate::automata::band::{Band, BandState};
+use crate::automata::decode::Decoder;
+use crate::automata::dfa::UNBOUNDED;
+use crate::automata::pattern::parse_class;
 
 /// The characters of a user's text that a sentence shows.
 const SHOWN_CHARS: usize = 40;

@@ -1,19 +1,27 @@
 //! Schemas inside a grammar. Each is compiled from its own text, and what is said about it is moved into the grammar's.
 
+use std::sync::Arc;
+
 use super::lower::Input;
 use super::syntax::{Expr, ExprKind, Grammar, Span};
-use crate::limits::Stop;
-use crate::{CompileError, Constraint, Diagnostic, Location, Source, schema};
+use crate::matcher::{Compiled, Machine};
+use crate::source::Written;
+use crate::util::limits::Stop;
+use crate::{CompileError, Diagnostic, Location, Source, schema};
 
 /// The text of the schema that `expr` is.
 fn span(expr: &Expr) -> Option<Span> {
     if let ExprKind::Json(span) = &expr.kind { Some(span.clone()) } else { None }
 }
 
-pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: Stop<'_>) -> Result<Constraint, CompileError> {
+pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: Stop<'_>) -> Result<Arc<Compiled>, CompileError> {
     let span = span(expr).unwrap_or_default();
-    let schema = Source::Schema(input.source[span.clone()].into());
-    Constraint::compile_until(&schema, input.style, input.documents, stop.0).map_err(|mut error| {
+    let Input { source, style, documents } = input;
+    let text = &source[span.clone()];
+    let written = Written { source: Source::Schema(text.into()), style: style.clone(), documents: documents.clone() };
+    let compiled = schema::compile(text, documents, style, stop)
+        .map(|machine| Compiled::new(Machine::Json(machine), Some(written)));
+    compiled.map_err(|mut error| {
         shift_all(error.diagnostic_mut(), input.source, span.start);
         error
     })

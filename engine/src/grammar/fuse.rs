@@ -9,11 +9,11 @@ use std::sync::LazyLock;
 use regex_syntax::hir::ClassUnicode;
 
 use super::tree::{Node, NodeId, Tree};
-use crate::lexeme::dfa::UNBOUNDED;
-use crate::lexeme::pattern::Pattern;
-use crate::lexeme::text::TextLexeme;
-use crate::limits::{self, Stop, TooLarge};
-use crate::memo::Memo;
+use crate::automata::dfa::UNBOUNDED;
+use crate::automata::pattern::Pattern;
+use crate::automata::text::TextLexeme;
+use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::memo::Memo;
 
 /// Nodes and characters of one lexeme, written out.
 const SIZE: u32 = 16_384;

@@ -9,7 +9,7 @@ use regex_syntax::hir::{Class, ClassUnicode, Dot, Hir};
 use super::rule_table::RuleTable;
 use super::scanner::{Parsed, Scanner, Warnings, is_line_break};
 use super::syntax::{Expr, ExprKind, Grammar, Rule};
-use crate::lexeme::pattern::{code_points, negate};
+use crate::automata::pattern::{code_points, negate};
 
 pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
     let mut parser = Parser { scanner, rules: RuleTable::default(), warnings: Warnings::default() };

@@ -3,50 +3,34 @@
 //! Both dialects are parsed into the one tree of `syntax`, so nothing after this stage knows which was used. Then:
 //!
 //! 1. `tree` folds `%ignore` in and turns direct recursion into repeats.
-//! 2. `fuse` and `lower` make lexemes of the regular parts, and numbered symbols of the rest. Compositions start here.
+//! 2. `fuse` and `lower` make lexemes of the regular parts, and numbered symbols of the rest.
 //!    Under `%ignore`, `spacing` bounds the ignored text and finds the terminals that would run together.
-//! 3. `terminal` narrows the leaves to a vocabulary; `table` drops what cannot match and measures what is left.
-//! 4. `recogniser` reads bytes into a `state`, with Earley's items in `chart`; `scan` gives masks, `finish` endings.
 //!
-//! `outline` ties a state to the source again, for explanations.
+//! The result runs on the [Earley recogniser](crate::matcher::earley).
 
-mod adjacency;
-mod chart;
-mod digraph;
 pub(crate) mod embedded;
-mod finish;
 mod fuse;
 mod gbnf;
 mod lark;
 mod lint;
 mod lower;
-pub(crate) mod outline;
-mod recogniser;
 mod rule_table;
-mod scan;
 mod scanner;
 mod spacing;
-mod state;
 pub(crate) mod syntax;
-mod table;
-mod terminal;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod utf8;
 
 pub(crate) use self::lower::Input;
 use self::lower::{Purpose, lower};
-pub(crate) use self::recogniser::{GrammarMachine, Rules};
 use self::scanner::Scanner;
 pub(crate) use self::spacing::BOUNDED_GAP_RULE;
-pub(crate) use self::state::{Arena, ArenaMark, State};
 use self::syntax::{ExprKind, Grammar};
-pub(crate) use self::table::{Definition, SymbolId};
-pub(crate) use self::terminal::Leaf;
-pub(crate) use self::utf8::Transition;
-use crate::limits::Stop;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling, limits};
+use crate::matcher::earley::GrammarMachine;
+use crate::util::limits;
+use crate::util::limits::Stop;
+use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
 
 /// The most bytes in a grammar, counting a template once for each use.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
@@ -60,6 +44,12 @@ pub(crate) fn compile(input: Input<'_>, stop: Stop<'_>) -> Result<GrammarMachine
     let message = format!("the shortest text is longer than the limit of {} MiB", limits::SHORTEST_TEXT >> 20);
     let fault = Scanner::new(input.source).fault(grammar.rule(grammar.start).span.clone(), message);
     Err(fault.kind(CompileErrorKind::TooLarge).help("lower the least counts of its repeats").into())
+}
+
+/// The grammar with no terminals fused, so that an explanation can point at each.
+pub(crate) fn outline(input: Input<'_>) -> Option<GrammarMachine> {
+    let grammar = parse(input.source, input.style.spelling).ok()?;
+    lower(&grammar, input, Purpose::Explanations, Stop::never()).ok().map(GrammarMachine::new)
 }
 
 /// The warnings about a grammar that compiles, and about the schemas in it.

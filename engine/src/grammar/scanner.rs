@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::syntax::{Expr, ExprKind, MAX_DEPTH, Span, TokenSet};
-use crate::lexeme::decode::join_surrogates;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId, limits};
+use crate::automata::decode::join_surrogates;
+use crate::util::limits;
+use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId};
 
 /// An error or a warning that is being put together.
 pub(super) struct Fault<'a> {

@@ -10,12 +10,14 @@
 //! - A [`Hir`] matches only valid UTF-8 and holds no assertion. It stands for the texts that it matches whole, so its
 //!   groups and the greed of its repeats mean nothing. Where greed matters, [`ExprKind::FirstMatch`] has the result.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use regex_syntax::hir::Hir;
 
-use crate::lexeme::dfa::Language;
-use crate::{Diagnostic, TokenId};
+use crate::Diagnostic;
+use crate::automata::dfa::Language;
+
+pub(crate) use crate::matcher::earley::TokenSet;
 
 /// How deep expressions may nest.
 pub(crate) const MAX_DEPTH: usize = 500;
@@ -83,13 +85,6 @@ pub(crate) enum ExprKind {
     },
     /// A JSON value under the schema whose text is at this span.
     Json(Span),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum TokenSet {
-    /// The token with this text, angle brackets included. It may be special, or ordinary as `<think>` often is.
-    Named(String),
-    Ids(Vec<RangeInclusive<TokenId>>),
 }
 
 impl Grammar {

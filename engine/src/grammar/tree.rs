@@ -5,7 +5,7 @@
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind};
 
 use super::syntax::{Expr, ExprKind, Grammar, RuleId, Span};
-use crate::lexeme::dfa::{Language, UNBOUNDED};
+use crate::automata::dfa::{Language, UNBOUNDED};
 
 pub(super) type NodeId = usize;
 

@@ -1,8 +1,8 @@
 //! Forced tokens: where only one continuation exists, the model need not be asked.
 
 use super::Guide;
-use crate::machine::State;
-use crate::vocabulary::index::Place;
+use crate::matcher::State;
+use crate::vocabulary::trie::Place;
 use crate::{TokenId, TokenKind};
 
 /// The most bytes that one call forces.
@@ -19,9 +19,9 @@ impl Guide {
         if self.has_ended() {
             return Vec::new();
         }
-        let (mark, start) = (self.store.mark(), self.store.text.len());
+        let (mark, start) = (self.store.mark(), self.store.output.text.len());
         let (end, special) = self.read_forced_bytes();
-        let text = self.store.text[start..].to_vec();
+        let text = self.store.output.text[start..].to_vec();
         let open = self.first_open_offset(&text, &end);
         self.store.truncate(mark);
 
@@ -57,7 +57,7 @@ impl Guide {
     /// The first offset in `text` at which an allowed token could start and run past its end, where the state is `end`.
     fn first_open_offset(&mut self, text: &[u8], end: &State) -> usize {
         let vocabulary = self.vocabulary.clone();
-        let root = vocabulary.index().root();
+        let root = vocabulary.usable().root();
         let mut offsets = text.len().saturating_sub(root.height() as usize)..text.len();
         let spans = |offset: &usize| {
             text[*offset..]
@@ -88,8 +88,8 @@ impl Guide {
         // The model may have cut its last tokens otherwise than the tokenizer does; then less context is used.
         let with_context = |count: usize| {
             let first = self.tokens.len() - count;
-            let start = self.history.get(first).map_or(self.store.text.len(), |entry| entry.1.text_len());
-            let tokens = self.vocabulary.tokenize(&[&self.store.text[start..], text].concat()).ok()?;
+            let start = self.history.get(first).map_or(self.store.output.text.len(), |entry| entry.1.text_len());
+            let tokens = self.vocabulary.tokenize(&[&self.store.output.text[start..], text].concat()).ok()?;
             tokens.strip_prefix(&self.tokens[first..]).map(<[TokenId]>::to_vec)
         };
         (0..=count).rev().find_map(with_context).unwrap_or_default()

@@ -1,24 +1,26 @@
 //! One output under a constraint: its masks, its tokens, and its way to an ending.
 
+mod bounds;
 mod budget;
-mod cut;
 mod forced;
 mod think;
 mod walk;
+mod warm_up;
 mod witness;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use bounds::ActivePart;
 use budget::Budget;
 pub use budget::Pick;
 use think::Thinking;
 
-use crate::explain::Standing;
-use crate::machine::{Leaving, Machine, State};
-use crate::store::{Mark, Store};
-use crate::vocabulary::index::{Index, MaskBuilder, MaskCache};
-use crate::{Constraint, Source, Style, TokenId, TokenKind, Vocabulary};
+use crate::mask::Leaving;
+use crate::mask::{MaskBuilder, MaskCache};
+use crate::matcher::{Machine, State};
+use crate::matcher::{Mark, Store};
+use crate::{Constraint, TokenId, TokenKind, Vocabulary};
 
 /// Follows one sequence of tokens. Cloning it forks the sequence, at the cost of copying a few flat buffers.
 ///
@@ -26,11 +28,11 @@ use crate::{Constraint, Source, Style, TokenId, TokenKind, Vocabulary};
 /// complete the end tokens are allowed.
 #[derive(Clone)]
 pub struct Guide {
-    constraint: Constraint,
-    vocabulary: Vocabulary,
-    machine: Arc<Machine>,
-    store: Store,
-    state: State,
+    pub(crate) constraint: Constraint,
+    pub(crate) vocabulary: Vocabulary,
+    pub(crate) machine: Arc<Machine>,
+    pub(crate) store: Store,
+    pub(crate) state: State,
     tokens: Vec<TokenId>,
     /// What stood before each token.
     history: Vec<(State, Mark)>,
@@ -103,7 +105,7 @@ impl Guide {
                 reason: "none of its tokens is known to end generation; name one".into(),
             });
         }
-        let machine = constraint.bind(vocabulary).map_err(|reason| GuideError::Unspellable { reason })?;
+        let machine = constraint.0.bind(vocabulary).map_err(|reason| GuideError::Unspellable { reason })?;
         let mut store = Store::default();
         let state = machine.start(&mut store);
         let (constraint, vocabulary) = (constraint.clone(), vocabulary.clone());
@@ -216,22 +218,16 @@ impl Guide {
 
     /// The bytes of the ordinary tokens taken so far. They may stop inside a character.
     pub fn text(&self) -> &[u8] {
-        &self.store.text
-    }
-
-    /// A copy of where the output stands, for explanations to try things on.
-    pub(crate) fn standing(&self) -> (Standing<'_>, &Vocabulary) {
-        let (constraint, machine) = (&self.constraint, &*self.machine);
-        (Standing { constraint, machine, store: self.store.clone(), state: self.state }, &self.vocabulary)
+        &self.store.output.text
     }
 
     /// The state after `token`. Adds to the store, even if it fails.
     fn read(&mut self, token: TokenId) -> Option<State> {
-        let (bytes, alphabet) = (self.vocabulary.bytes(token)?, self.vocabulary.index().alphabet());
+        let bytes = self.vocabulary.bytes(token)?;
         match self.vocabulary.kind(token)? {
             TokenKind::End => self.is_complete().then_some(self.state),
             _ if self.has_ended() => None,
-            TokenKind::Ordinary if Index::is_usable(alphabet, bytes) => {
+            TokenKind::Ordinary if self.vocabulary.usable().admits(bytes) => {
                 self.machine.read_token(&mut self.store, &self.state, token, bytes)
             }
             TokenKind::Special => self.machine.step_whole(&mut self.store, &self.state, token),
@@ -256,22 +252,5 @@ impl Guide {
 impl fmt::Debug for Guide {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Guide").field("text", &String::from_utf8_lossy(self.text())).finish_non_exhaustive()
-    }
-}
-
-/// Fills the masks along one small document, which leaves those that all JSON shares in the vocabulary's cache.
-pub(crate) fn warm_up(vocabulary: &Vocabulary) {
-    let mut mask = vec![0; vocabulary.mask_words()];
-    for style in [Style::default(), Style::exact()] {
-        let constraint = Constraint::compile(&Source::JsonObject, &style).ok();
-        let Some(mut guide) = constraint.and_then(|constraint| Guide::new(&constraint, vocabulary).ok()) else {
-            return;
-        };
-        for byte in br#"{"a": ["b", 1]}"#.chunks(1) {
-            let token = vocabulary.index().fewest_tokens(byte).and_then(|tokens| tokens.first().copied());
-            if guide.fill_mask(&mut mask).is_err() || token.is_none_or(|token| guide.advance(token).is_err()) {
-                break;
-            }
-        }
     }
 }

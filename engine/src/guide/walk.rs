@@ -4,7 +4,7 @@
 //! by first byte and with whole pieces of structure, and after a seeded number of steps it follows the witness.
 
 use super::{Guide, GuideError};
-use crate::bits::{self, ByteSet};
+use crate::util::bits::{self, ByteSet};
 use crate::{TokenId, TokenKind};
 
 /// SplitMix64. A seed gives the same walk on every platform.
@@ -43,7 +43,7 @@ impl Guide {
             } else {
                 Vec::new()
             };
-            let mut tokens = self.vocabulary.index().fewest_tokens(&bytes).unwrap_or_default();
+            let mut tokens = self.vocabulary.usable().fewest_tokens(&bytes).unwrap_or_default();
             // A piece may turn out to repeat an item, or not to fit.
             tokens.truncate(self.check_draft(&tokens));
             if tokens.is_empty() {
@@ -80,7 +80,7 @@ impl Guide {
     fn random_token(&self, mask: &[u32], random: &mut Random) -> Option<TokenId> {
         if random.below(3) > 0 {
             // Down the trie, one allowed ASCII token after another.
-            let (mut place, mut chosen) = (self.vocabulary.index().root(), None);
+            let (mut place, mut chosen) = (self.vocabulary.usable().root(), None);
             while chosen.is_none() || random.below(2) == 0 {
                 let children = place.children(ByteSet::range(0, 0x7F)).map(|child| child.1);
                 let allowed: Vec<_> =

@@ -5,7 +5,7 @@
 
 use super::Guide;
 use crate::json::Bypass;
-use crate::machine::{Piece, State};
+use crate::matcher::{Piece, State};
 use crate::{TokenId, TokenKind};
 
 /// So many tokens of a witness are searched first for a place to rejoin it.
@@ -70,7 +70,7 @@ impl Guide {
         let mut tokens = Vec::new();
         for piece in pieces {
             match piece {
-                Piece::Text(text) => tokens.extend(self.vocabulary.index().fewest_tokens(&text).unwrap_or_default()),
+                Piece::Text(text) => tokens.extend(self.vocabulary.usable().fewest_tokens(&text).unwrap_or_default()),
                 Piece::Token(token) => tokens.push(token),
             }
         }
@@ -109,6 +109,6 @@ impl Guide {
             }
             skipped -= bytes.len();
         }
-        Some(Change { kept, new: self.vocabulary.index().fewest_tokens(&text)? })
+        Some(Change { kept, new: self.vocabulary.usable().fewest_tokens(&text)? })
     }
 }

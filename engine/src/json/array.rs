@@ -6,8 +6,8 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashSet;
 
 use super::program::{Cost, IMPOSSIBLE, NodeId};
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::dfa::{Dfa, LAST_CHAR, UNBOUNDED};
+use crate::automata::band::{Band, BandState};
+use crate::automata::dfa::{Dfa, LAST_CHAR, UNBOUNDED};
 
 /// An array is a word whose letters are its items' *cases*: sets of values that do not overlap, such as "matches
 /// `contains`" and "does not". So `prefixItems`, `contains` and the counts are a [`Band`], as for a string.

@@ -5,9 +5,9 @@
 
 use super::Json;
 use super::state::{Expect, Kind, Phase, State};
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::dfa::UNBOUNDED;
-use crate::store::Store;
+use crate::automata::decode::Decoder;
+use crate::automata::dfa::UNBOUNDED;
+use crate::json::Store;
 
 impl Json<'_> {
     /// Whether a bound could be why `byte` is refused.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use num_bigint::BigInt;
 
 use super::syntax::{self, Content, Value, ValueId};
-use crate::lexeme::number::Digits;
+use crate::automata::number::Digits;
 
 /// The bytes of [`canonical`] for a string with this content.
 pub(super) fn canonical_string(content: &str) -> impl Iterator<Item = u32> + '_ {

@@ -9,7 +9,7 @@ use super::Json;
 use super::moves::Move;
 use super::program::NodeId;
 use super::state::{Expect, Phase, State};
-use crate::store::{Mark, Store};
+use crate::json::{Mark, Store};
 
 /// Moves that may be taken back in one search. Each failure spells an item that the array has, so a search comes near
 /// this only where one value can be written in very many orders. It then counts as having found nothing.

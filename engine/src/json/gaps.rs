@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use crate::bits::ByteSet;
-use crate::lexeme::dfa::{SetOp, combine};
-use crate::lexeme::pattern::Counted;
-use crate::lexeme::text::TextLexeme;
-use crate::vocabulary::index::Alphabet;
+use crate::automata::alphabet::Alphabet;
+use crate::automata::dfa::{SetOp, combine};
+use crate::automata::pattern::Counted;
+use crate::automata::text::TextLexeme;
+use crate::util::bits::ByteSet;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Whitespace};
 
 pub(super) const SPACE: ByteSet = ByteSet::of(b" \t\n\r");

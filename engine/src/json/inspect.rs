@@ -6,11 +6,11 @@ use super::moves::Move;
 use super::program::LITERALS;
 use super::state::{Container, Expect, InString, Kind, Phase, State};
 use super::{Json, JsonMachine};
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::dfa::UNBOUNDED;
-use crate::lexeme::number::{NumberLexeme, Numeral};
-use crate::store::Store;
+use crate::automata::band::{Band, BandState};
+use crate::automata::decode::Decoder;
+use crate::automata::dfa::UNBOUNDED;
+use crate::automata::number::{NumberLexeme, Numeral};
+use crate::json::Store;
 
 /// The spellings of a number that are tried for one that an array of unique items does not have yet.
 const NUMBERS_TRIED: usize = 16;
@@ -176,7 +176,7 @@ impl<'a> Json<'a> {
                 ways.extend(ending.map(|chars| Way { token, bytes: self.spell(string.decoder, &chars) }));
                 continue;
             }
-            let written = crate::lexeme::decode::json_chars(&store.text[state.start as usize + 1..]);
+            let written = crate::automata::decode::json_chars(&store.text[state.start as usize + 1..]);
             let written: Vec<u32> = written.collect();
             let mut names = Vec::new();
             for rest in self.name_endings(&store.json, string, &thread, None, usize::MAX) {

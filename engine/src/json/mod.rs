@@ -23,6 +23,7 @@ mod rejoin;
 mod scan;
 mod state;
 mod step;
+mod store;
 mod string;
 pub(crate) mod syntax;
 
@@ -31,10 +32,12 @@ use std::sync::Arc;
 pub(crate) use gaps::Gaps;
 use program::Program;
 pub(crate) use rejoin::Bypass;
-pub(crate) use state::{Arena, ArenaMark, State};
+pub(crate) use state::State;
+pub(crate) use store::{Mark, Store};
 
-use crate::bits::ByteSet;
-use crate::vocabulary::index::{Alphabet, KnownMasks};
+use crate::automata::alphabet::Alphabet;
+use crate::mask::KnownMasks;
+use crate::util::bits::ByteSet;
 
 #[derive(Clone, Debug)]
 pub(crate) struct JsonMachine {

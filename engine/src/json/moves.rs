@@ -5,12 +5,13 @@ use super::object::Member;
 use super::program::{Cost, IMPOSSIBLE, LITERALS, Node};
 use super::state::{Arena, Container, Expect, Frame, InString, Kind, Phase, State, Thread};
 use super::string::Track;
-use crate::bits;
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::number::Numeral;
-use crate::lexeme::reader::ReaderState;
-use crate::lexeme::untaken::{Prefix, Untaken};
-use crate::store::{Span, Store};
+use crate::automata::decode::Decoder;
+use crate::automata::number::Numeral;
+use crate::automata::reader::ReaderState;
+use crate::automata::untaken::{Prefix, Untaken};
+use crate::json::Store;
+use crate::util::bits;
+use crate::util::span::Span;
 
 /// A move may drop alternatives from the state. What is then written is right for the whole state too, and following
 /// one alternative to its end cannot go round in circles.

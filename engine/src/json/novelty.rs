@@ -8,9 +8,9 @@ use super::canonical::canonical_string;
 use super::object::Member;
 use super::state::{Arena, Container, Expect, Frame, Kind, Phase, State};
 use super::string::Track;
-use crate::bits;
-use crate::lexeme::decode::Decoder;
-use crate::store::Store;
+use crate::automata::decode::Decoder;
+use crate::json::Store;
+use crate::util::bits;
 
 /// A number with this many free digits has more values than an array has items.
 pub(super) const PLENTY_OF_DIGITS: u32 = 8;

@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 
 use super::plan::Diagram;
 use super::program::{Cost, IMPOSSIBLE, NodeId};
-use crate::bits;
-use crate::lexeme::band::Band;
-use crate::lexeme::names::Names;
+use crate::automata::band::Band;
+use crate::automata::names::Names;
+use crate::util::bits;
 
 #[derive(Debug)]
 pub(crate) struct ObjectShape {

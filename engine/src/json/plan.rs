@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::object::{Member, ObjectShape, Progress};
 use super::program::{Cost, IMPOSSIBLE};
-use crate::bits;
+use crate::util::bits;
 
 /// A decision diagram for the conditions on an object that involve several members: `dependentRequired`, a negated
 /// branch of `oneOf`, and the like. Each path from state 0 of the first layer through the last is a way to meet them.

@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use super::array::ArrayShape;
 use super::object::ObjectShape;
 use super::syntax::Address;
-use crate::bits::{self, ByteSet};
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::names::Names;
-use crate::lexeme::number::{NumberLexeme, Numeral};
-use crate::memo::Identity;
+use crate::automata::band::{Band, BandState};
+use crate::automata::names::Names;
+use crate::automata::number::{NumberLexeme, Numeral};
+use crate::util::bits::{self, ByteSet};
+use crate::util::memo::Identity;
 
 pub(crate) type NodeId = u32;
 /// An index into [`Program::objects`] or [`Program::arrays`].

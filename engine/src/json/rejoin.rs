@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Json;
 use super::state::{Arena, ArenaMark, Expect, Kind, Phase, State};
-use crate::store::Store;
+use crate::json::Store;
 
 /// All that the future of a state between two members or items depends on.
 type Junction = Vec<u64>;

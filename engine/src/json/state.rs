@@ -5,13 +5,13 @@ use rustc_hash::FxHashMap;
 use super::gaps::GapKind;
 use super::object::{ObjectShape, Progress};
 use super::program::{NodeId, ShapeId};
-use crate::lexeme::band::BandState;
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::names::NameCursor;
-use crate::lexeme::number::Numeral;
-use crate::lexeme::seen::{Seen, SeenSets};
-use crate::memo::Identity;
-use crate::store::Span;
+use crate::automata::band::BandState;
+use crate::automata::decode::Decoder;
+use crate::automata::names::NameCursor;
+use crate::automata::number::Numeral;
+use crate::automata::seen::{Seen, SeenSets};
+use crate::util::memo::Identity;
+use crate::util::span::Span;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct State {

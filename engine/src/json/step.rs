@@ -8,9 +8,10 @@ use super::gaps::{GapKind, SPACE};
 use super::object::Member;
 use super::program::{IMPOSSIBLE, LITERALS, NodeId, Program};
 use super::state::{Arena, Container, Expect, Frame, Kind, OptionsKey, Phase, State, Thread};
-use crate::bits::ByteSet;
-use crate::lexeme::number::{NumberLexeme, Numeral};
-use crate::store::{Span, Store};
+use crate::automata::number::{NumberLexeme, Numeral};
+use crate::json::Store;
+use crate::util::bits::ByteSet;
+use crate::util::span::Span;
 
 /// Nodes in order, without repeats.
 pub(super) type Nodes = SmallVec<[NodeId; 8]>;

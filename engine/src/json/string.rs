@@ -6,13 +6,14 @@ use super::object::Member;
 use super::program::NodeId;
 use super::state::{Arena, Container, Expect, InString, Phase, State, Thread};
 use super::step::sorted;
-use crate::bits::{self, ByteSet};
-use crate::lexeme::band::Band;
-use crate::lexeme::decode::{Decoded, Decoder, json_chars, lead_byte, must_escape, short_escape};
-use crate::lexeme::names::{NameCursor, Names};
-use crate::lexeme::reader::{Encoding, Reader, ReaderState};
-use crate::lexeme::untaken::{Prefix, Untaken};
-use crate::store::{Span, Store};
+use crate::automata::band::Band;
+use crate::automata::decode::{Decoded, Decoder, json_chars, lead_byte, must_escape, short_escape};
+use crate::automata::names::{NameCursor, Names};
+use crate::automata::reader::{Encoding, Reader, ReaderState};
+use crate::automata::untaken::{Prefix, Untaken};
+use crate::json::Store;
+use crate::util::bits::{self, ByteSet};
+use crate::util::span::Span;
 
 /// What a thread follows.
 #[derive(Clone, Copy)]

@@ -5,8 +5,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::lexeme::decode::{Decoded, Decoder};
-use crate::lexeme::number::Numeral;
+use crate::automata::decode::{Decoded, Decoder};
+use crate::automata::number::Numeral;
 
 /// A value's index in its tree. A container comes before its children.
 pub(crate) type ValueId = u32;

@@ -8,11 +8,11 @@ use super::Result;
 use super::build::{Builder, Case};
 use super::formula::{ALWAYS, Atom, FormulaId, Formulas, NEVER, atom_bit};
 use super::meaning::Algebra;
+use crate::automata::band::Band;
+use crate::automata::dfa::{Dfa, UNBOUNDED};
 use crate::json::array::ArrayShape;
 use crate::json::program::{Cost, IMPOSSIBLE, NodeId};
-use crate::lexeme::band::Band;
-use crate::lexeme::dfa::{Dfa, UNBOUNDED};
-use crate::limits::{self, TooLarge};
+use crate::util::limits::{self, TooLarge};
 
 /// Cases are the automaton's characters, so they must stay below the surrogates.
 const MOST_CASES: usize = 0xD800;

@@ -12,11 +12,11 @@ use super::meaning::{Algebra, ConjunctionId};
 use super::scalars::Scalars;
 use super::{Fault, Result};
 use crate::Spelling;
+use crate::automata::number::{Notation, NumberLexeme};
 use crate::json::program::{Node, NodeId, Program, StringLexeme};
 use crate::json::syntax::ValueId;
-use crate::lexeme::number::{Notation, NumberLexeme};
-use crate::limits::{self, TooLarge};
-use crate::memo::Identity;
+use crate::util::limits::{self, TooLarge};
+use crate::util::memo::Identity;
 
 pub(crate) struct Builder<'s, 'a> {
     pub(super) algebra: &'s mut Algebra<'a>,

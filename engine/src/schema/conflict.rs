@@ -7,8 +7,9 @@ use super::meaning::Algebra;
 use super::schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
-use crate::limits::Stop;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Style, limits};
+use crate::util::limits;
+use crate::util::limits::Stop;
+use crate::{CompileError, CompileErrorKind, Diagnostic, Style};
 
 /// The keywords that an error shows.
 const SHOWN: usize = 6;

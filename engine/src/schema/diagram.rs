@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use super::Result;
 use super::build::{Builder, Case};
 use super::formula::{ALWAYS, Atom, FormulaId, NEVER, atom_bit};
-use crate::bits;
+use crate::automata::dfa::UNBOUNDED;
 use crate::json::object::{Member, ObjectShape};
 use crate::json::plan::{Diagram, Layer};
-use crate::lexeme::dfa::UNBOUNDED;
-use crate::limits::{self, TooLarge};
+use crate::util::bits;
+use crate::util::limits::{self, TooLarge};
 
 /// A layer before it has states.
 struct Question<'c> {

@@ -13,10 +13,10 @@ use super::formula::{FormulaId, NEVER};
 use super::keyword::SchemaId;
 use super::meaning::{Algebra, Meaning};
 use super::scalars::Scalars;
+use crate::automata::dfa::SetOp;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::Address;
-use crate::lexeme::dfa::SetOp;
-use crate::limits::{self, TooLarge};
+use crate::util::limits::{self, TooLarge};
 
 /// How a schema is read. One that leads to no overlooked keyword is always `Declared`, so its readings share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::layout::Layout;
 use super::yaml::{self, Spans};
 use crate::json::syntax::{self, Address, Content, SyntaxError, Value, ValueId};
-use crate::limits;
+use crate::util::limits;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
 /// Objects with more members than this get an index.

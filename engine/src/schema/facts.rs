@@ -9,7 +9,7 @@ use super::Result;
 use super::formula::{ALWAYS, Atom, Demand, Formula, FormulaId, NEVER, Sense, constant};
 use super::keyword::{FALSE, UNDECIDED};
 use super::meaning::{Algebra, ConjunctionId};
-use crate::lexeme::dfa::UNBOUNDED;
+use crate::automata::dfa::UNBOUNDED;
 
 #[derive(Default)]
 pub(super) struct KeyFacts {

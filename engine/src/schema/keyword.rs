@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::resolve::Draft;
+use crate::automata::format::Format;
+use crate::automata::number::{Cut, Decimal};
 use crate::json::syntax::ValueId;
-use crate::lexeme::format::Format;
-use crate::lexeme::number::{Cut, Decimal};
 
 /// An index into [`super::read::Schemas`].
 pub(crate) type SchemaId = u32;

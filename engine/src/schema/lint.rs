@@ -13,11 +13,12 @@ use super::resolve::Draft;
 use super::schemas::Schemas;
 use super::sloppy::{self, Sloppy};
 use super::{Result, catalogue, suggest};
+use crate::automata::{ecma, format};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
-use crate::lexeme::{ecma, format};
-use crate::limits::Stop;
-use crate::{Diagnostic, ExtraKeys, KeyOrder, Style, bits};
+use crate::util::bits;
+use crate::util::limits::Stop;
+use crate::{Diagnostic, ExtraKeys, KeyOrder, Style};
 
 /// More warnings than this help nobody.
 const MOST_WARNINGS: usize = 50;

@@ -14,8 +14,8 @@ use super::schemas::Schemas;
 use super::strings::StringSet;
 use super::unevaluated::Coverage;
 use super::{Fault, Result};
-use crate::lexeme::dfa::SetOp;
-use crate::limits::{self, Stop, TooLarge};
+use crate::automata::dfa::SetOp;
+use crate::util::limits::{self, Stop, TooLarge};
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder, Style};
 
 #[derive(Clone, Debug)]

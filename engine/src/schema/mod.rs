@@ -54,7 +54,7 @@ use schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::ValueId;
 use crate::json::{Gaps, JsonMachine};
-use crate::limits::{Stop, TooLarge};
+use crate::util::limits::{Stop, TooLarge};
 use crate::{CompileError, CompileErrorKind, ExtraKeys, Source, Style};
 
 pub(crate) fn compile(

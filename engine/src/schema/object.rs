@@ -10,14 +10,15 @@ use super::facts::Facts;
 use super::formula::{Atom, Demand, Formula, FormulaId, NEVER, Note};
 use super::meaning::{Algebra, ConjunctionId};
 use super::strings::StringSet;
+use crate::automata::band::{Band, BandState};
+use crate::automata::dfa::SetOp;
+use crate::automata::names::Names;
+use crate::automata::seen::SeenSets;
+use crate::automata::untaken::{Prefix, Untaken};
 use crate::json::object::{Cases, Key, Member, ObjectShape, Region};
 use crate::json::program::{NodeId, band_cost};
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::dfa::SetOp;
-use crate::lexeme::names::Names;
-use crate::lexeme::seen::SeenSets;
-use crate::lexeme::untaken::{Prefix, Untaken};
-use crate::{CompileErrorKind, ExtraKeys, KeyOrder, bits};
+use crate::util::bits;
+use crate::{CompileErrorKind, ExtraKeys, KeyOrder};
 
 /// A region with more keys than this cannot be used up by an output of a possible length.
 const INEXHAUSTIBLE: u64 = 1 << 24;

@@ -9,10 +9,11 @@ use super::resolve::Draft;
 use super::schemas::{Schemas, Scope};
 use super::sloppy::{self, Sloppy};
 use super::{catalogue, suggest, uri};
+use crate::automata::format;
+use crate::automata::number::{Cut, Decimal, Digits};
 use crate::json::syntax::{Content, ValueId};
-use crate::lexeme::format;
-use crate::lexeme::number::{Cut, Decimal, Digits};
-use crate::{CompileError, CompileErrorKind, limits};
+use crate::util::limits;
+use crate::{CompileError, CompileErrorKind};
 
 type Result<T> = std::result::Result<T, CompileError>;
 

@@ -11,13 +11,13 @@ use super::meaning::{Algebra, Meaning};
 use super::read::decimal;
 use super::scalars::Scalars;
 use super::strings::StringSet;
+use crate::automata::dfa::{SetOp, UNBOUNDED};
+use crate::automata::ecma::{self, PatternError};
+use crate::automata::format::Format;
+use crate::automata::number::{Decimal, NumberSet};
+use crate::automata::pattern::Counted;
 use crate::json::syntax::{Content, ValueId};
-use crate::lexeme::dfa::{SetOp, UNBOUNDED};
-use crate::lexeme::ecma::{self, PatternError};
-use crate::lexeme::format::Format;
-use crate::lexeme::number::{Decimal, NumberSet};
-use crate::lexeme::pattern::Counted;
-use crate::memo::Memo;
+use crate::util::memo::Memo;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
 
 fn numbers(numbers: NumberSet) -> Meaning {

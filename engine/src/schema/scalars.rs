@@ -1,9 +1,9 @@
 //! The nulls, booleans, numbers and strings that a schema allows.
 
 use super::strings::StringSet;
-use crate::lexeme::dfa::SetOp;
-use crate::lexeme::number::NumberSet;
-use crate::limits::{Stop, TooLarge};
+use crate::automata::dfa::SetOp;
+use crate::automata::number::NumberSet;
+use crate::util::limits::{Stop, TooLarge};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scalars {

@@ -13,8 +13,9 @@ use super::keyword::{FALSE, Keyword, Rule, SchemaId, TRUE, UNDECIDED, introduced
 use super::read::Reading;
 use super::resolve::{Draft, Resolver};
 use super::sloppy::{self, Sloppy};
+use crate::CompileError;
 use crate::json::syntax::{Address, Content, ValueId};
-use crate::{CompileError, limits};
+use crate::util::limits;
 
 /// The dynamic anchors that are in force, outermost first, as an index into [`Schemas::scopes`].
 pub(super) type Scope = u32;

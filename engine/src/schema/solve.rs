@@ -5,11 +5,11 @@
 
 use super::Result;
 use super::build::Builder;
+use crate::automata::band::BandState;
 use crate::json::array::ArrayShape;
 use crate::json::object::{ObjectShape, Progress};
 use crate::json::program::{Cost, IMPOSSIBLE, NodeId, Program};
-use crate::lexeme::band::BandState;
-use crate::limits;
+use crate::util::limits;
 
 /// A container, by its index among the builder's objects or arrays.
 #[derive(Clone, Copy)]

@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use crate::bits;
+use crate::automata::band::{Band, BandState};
+use crate::automata::dfa::{self, Dfa, Language, SetOp, UNBOUNDED};
+use crate::automata::names::Names;
+use crate::automata::pattern::Counted;
+use crate::automata::seen::SeenSets;
+use crate::automata::steps::Steps;
+use crate::automata::untaken::{Prefix, Untaken};
 use crate::json::program::StringLexeme;
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::dfa::{self, Dfa, Language, SetOp, UNBOUNDED};
-use crate::lexeme::names::Names;
-use crate::lexeme::pattern::Counted;
-use crate::lexeme::seen::SeenSets;
-use crate::lexeme::steps::Steps;
-use crate::lexeme::untaken::{Prefix, Untaken};
-use crate::limits::TooLarge;
+use crate::util::bits;
+use crate::util::limits::TooLarge;
 
 /// The strings of one range of lengths.
 #[derive(Clone, Debug)]

@@ -10,8 +10,8 @@ use super::formula::{ALWAYS, FormulaId, NEVER};
 use super::keyword::{Keyword, Rule, SchemaId};
 use super::meaning::{Algebra, Meaning};
 use super::strings::StringSet;
-use crate::lexeme::dfa::{SetOp, UNBOUNDED};
-use crate::limits::{self, TooLarge};
+use crate::automata::dfa::{SetOp, UNBOUNDED};
+use crate::util::limits::{self, TooLarge};
 
 /// What some keywords evaluate, each part with its condition.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Algebra<'_> {
         // Covering more only helps, so it is enough that some choice of parts counts and leaves only valid items.
         let mut choices = Vec::new();
         for subset in 0..subsets {
-            let chosen: Vec<_> = crate::bits::ones_of(subset as u64)
+            let chosen: Vec<_> = crate::util::bits::ones_of(subset as u64)
                 .map(|index| doubtful[index])
                 .chain(certain.iter().copied())
                 .collect();

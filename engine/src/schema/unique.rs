@@ -5,14 +5,15 @@
 
 use super::Result;
 use super::build::Builder;
+use crate::automata::alphabet::Alphabet;
+use crate::automata::band::Band;
+use crate::automata::dfa::Dfa;
 use crate::json::array::ArrayShape;
 use crate::json::program::{IMPOSSIBLE, Node, NodeId, Program};
 use crate::json::{Gaps, Json};
-use crate::lexeme::band::Band;
-use crate::lexeme::dfa::Dfa;
-use crate::limits::{self, TooLarge};
-use crate::vocabulary::index::Alphabet;
-use crate::{CompileErrorKind, Whitespace, bits};
+use crate::util::bits;
+use crate::util::limits::{self, TooLarge};
+use crate::{CompileErrorKind, Whitespace};
 
 impl Builder<'_, '_> {
     /// Notes how many values there are of a kind of item that has fewer than may be needed. Returns whether that has

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use saphyr_parser::{Event, Marker, ParseOptions, Parser, ScalarStyle, Tag};
 
 use crate::json::syntax::SyntaxError;
-use crate::limits;
+use crate::util::limits;
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 

@@ -1,12 +1,11 @@
 //! A model's tokens as bytes.
 //!
-//! Loading computes only each token's bytes and kind. The tables for masks (`index`) and those that turn text into
+//! Loading computes only each token's bytes and kind. The trie of the tokens (`usable`) and the tables that turn text into
 //! tokens (`tokenizer`) are built on first use.
 
 mod decoder;
 mod error;
 mod gguf;
-pub(crate) mod index;
 mod piece;
 mod roles;
 #[cfg(test)]
@@ -14,16 +13,19 @@ mod tests;
 mod tokenizer;
 mod tokenizer_json;
 mod tokens;
+pub(crate) mod trie;
+mod usable;
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 pub use decoder::TextDecoder;
 pub use error::{VocabularyError, VocabularyErrorKind};
-use index::Index;
 use tokenizer::{Recipe, Tokenizer};
 use tokens::Tokens;
+use usable::UsableTokens;
 
 /// A token's index in its vocabulary.
 pub type TokenId = u32;
@@ -70,7 +72,8 @@ struct Shared {
     fingerprint: u64,
     recipe: Arc<Recipe>,
     tokenizer: OnceLock<Tokenizer>,
-    index: OnceLock<Index>,
+    usable: OnceLock<UsableTokens>,
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Vocabulary {
@@ -126,7 +129,8 @@ impl Vocabulary {
             special_tokens,
             recipe: recipe.into(),
             tokenizer: OnceLock::new(),
-            index: OnceLock::new(),
+            usable: OnceLock::new(),
+            attachment: OnceLock::new(),
         };
         Ok(Self { shared: Arc::new(shared), own_tokenizer: None })
     }
@@ -210,15 +214,16 @@ impl Vocabulary {
         tokenizer.get_or_init(|| Tokenizer::new(tokens, recipe)).tokenize(tokens, text)
     }
 
-    /// Builds now the tables that the first guide would otherwise wait for, and the masks of free strings and of
-    /// whitespace, which nearly every schema needs.
-    pub fn prepare(&self) {
-        crate::guide::warm_up(self);
+    #[inline]
+    pub(crate) fn usable(&self) -> &UsableTokens {
+        self.shared.usable.get_or_init(|| UsableTokens::new(self))
     }
 
+    /// The one value that a later layer keeps for as long as this vocabulary lives: the caches of masks.
     #[inline]
-    pub(crate) fn index(&self) -> &Index {
-        self.shared.index.get_or_init(|| Index::new(self))
+    pub(crate) fn attachment<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
+        let attached = self.shared.attachment.get_or_init(|| Box::new(make()));
+        attached.downcast_ref().expect("only one type is ever attached")
     }
 
     /// A hash of every token's bytes and kind. It is the same on every platform and in every version, so it can be

@@ -3,17 +3,17 @@
 use super::partial::{Kind, Partial, ROOT};
 use super::verdict::{Detail, Fault, Judge};
 use super::with_algebra;
-use crate::Constraint;
+use crate::automata::number::{PLAIN_DIGITS, Part};
 use crate::explain::Cut;
+use crate::json::Store;
 use crate::json::{JsonMachine, State};
-use crate::lexeme::number::{PLAIN_DIGITS, Part};
+use crate::matcher::Compiled;
 use crate::schema::keyword::{Rule, Sized};
 use crate::schema::meaning::Algebra;
-use crate::store::Store;
 
 /// The bound for which `machine`, in `state` after the store's text from `start` on, refuses `byte`.
 pub(in crate::explain) fn cut(
-    constraint: &Constraint,
+    constraint: &Compiled,
     (machine, store, state): (&JsonMachine, &mut Store, &State),
     start: usize,
     byte: u8,

@@ -4,13 +4,14 @@
 use super::partial::{Kind, Partial};
 use super::verdict::Judge;
 use super::{Place, applying, sentence, with_algebra};
+use crate::Whitespace;
 use crate::explain::{Rejection, words};
+use crate::json::Store;
 use crate::json::{Gaps, JsonMachine};
-use crate::limits::Stop;
 use crate::schema::conflict;
 use crate::schema::keyword::Rule;
-use crate::store::Store;
-use crate::{Whitespace, limits};
+use crate::util::limits;
+use crate::util::limits::Stop;
 
 /// The steps of normalising that one explanation may take.
 const WORK: usize = limits::SCHEMA_WORK / 8;

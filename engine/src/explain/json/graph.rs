@@ -8,9 +8,9 @@ use super::{Place, next, scalar};
 use crate::explain::picture::{self, MOVES, STATES_AHEAD, STATES_BEHIND};
 use crate::explain::words::{self, quoted};
 use crate::explain::{Counter, Graph, GraphEdge};
+use crate::json::Store;
 use crate::json::inspect::{Token, Way};
 use crate::json::{Json, State};
-use crate::store::Store;
 
 /// The values that one label lists.
 const VALUES: usize = 4;

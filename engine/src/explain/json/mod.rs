@@ -19,19 +19,19 @@ mod verdict;
 
 use partial::{Kind, NodeId, Partial, ROOT};
 use sentence::Wording;
-pub(crate) use style::WiderMachines;
 use verdict::{Judge, Site};
 
 use super::{Cause, Counter, Position, Rejection, words};
-use crate::constraint::Written;
+use crate::automata::number::Part;
+use crate::json::Store;
 use crate::json::{JsonMachine, State};
-use crate::lexeme::number::Part;
-use crate::machine::Machine;
+use crate::matcher::Compiled;
+use crate::matcher::Machine;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
 use crate::schema::meaning::Algebra;
 use crate::schema::schemas::Schemas;
-use crate::store::Store;
-use crate::{Constraint, Location, Style};
+use crate::source::Written;
+use crate::{Location, Style};
 
 /// The levels of an output, from the innermost, whose counters and schemas a position lists.
 const LEVELS: usize = 8;
@@ -42,7 +42,7 @@ const DIGITS_AHEAD: usize = 200;
 
 /// A JSON machine that has read the store's text.
 pub(super) struct Place<'a> {
-    constraint: &'a Constraint,
+    constraint: &'a Compiled,
     machine: &'a JsonMachine,
     store: &'a mut Store,
     state: State,
@@ -50,7 +50,7 @@ pub(super) struct Place<'a> {
 
 /// Calls `look` with the schema as it is written. Reading it again costs little, since keywords are read on demand and
 /// patterns are shared across the process. `None` if the constraint has no source of its own.
-fn with_algebra<T>(constraint: &Constraint, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
+fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
     let Written { source, documents, .. } = constraint.written()?;
     let text = source.text();
     let mut schemas = Schemas::new(&text, documents).ok()?;
@@ -61,7 +61,7 @@ fn with_algebra<T>(constraint: &Constraint, look: impl FnOnce(&mut Algebra<'_>) 
 }
 
 impl<'a> Place<'a> {
-    pub fn new(constraint: &'a Constraint, machine: &'a JsonMachine, store: &'a mut Store, state: State) -> Self {
+    pub fn new(constraint: &'a Compiled, machine: &'a JsonMachine, store: &'a mut Store, state: State) -> Self {
         Self { constraint, machine, store, state }
     }
 

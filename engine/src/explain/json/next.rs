@@ -1,10 +1,10 @@
 //! What may come next, in words.
 
 use super::{Place, scalar};
+use crate::automata::band::Band;
 use crate::explain::Counter;
 use crate::explain::words::{self, one_of, quoted};
 use crate::json::inspect::{Token, Way};
-use crate::lexeme::band::Band;
 
 /// "a string of 5 to 9 characters". A pattern is shown by its shortest `example`.
 fn text_of(band: &Band, noun: &str, example: &str) -> String {

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::automata::decode::{Decoded, Decoder};
+use crate::automata::number::{Numeral, Part};
 use crate::explain::words;
 use crate::json::program::LITERALS;
-use crate::lexeme::decode::{Decoded, Decoder};
-use crate::lexeme::number::{Numeral, Part};
 
 /// An index into [`Partial::nodes`]. A node keeps its index when more of the text is parsed.
 pub(super) type NodeId = usize;

@@ -1,11 +1,11 @@
 //! Whether a string, number or literal, whole or begun, is in a set; and sets of numbers in words.
 
 use super::partial::{Kind, Node, NodeId, Partial};
+use crate::automata::band::{Band, BandState};
+use crate::automata::decode::Decoder;
+use crate::automata::names::Names;
+use crate::automata::number::{Cut, Decimal, Digits, Notation, NumberLexeme, NumberSet, Numeral};
 use crate::explain::words;
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::names::Names;
-use crate::lexeme::number::{Cut, Decimal, Digits, Notation, NumberLexeme, NumberSet, Numeral};
 use crate::schema::meaning::Meaning;
 use crate::schema::strings::StringSet;
 

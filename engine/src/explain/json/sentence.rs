@@ -8,8 +8,8 @@ use crate::explain::{Cause, Rejection};
 use crate::json::program::LITERALS;
 use crate::json::syntax::{Content, ValueId};
 
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::names::Names;
+use crate::automata::decode::Decoder;
+use crate::automata::names::Names;
 use crate::schema::keyword::{Keyword, Rule, Sized};
 use crate::schema::schemas::Schemas;
 

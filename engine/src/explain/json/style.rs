@@ -1,28 +1,22 @@
 //! Whether a style option, and not the schema, refuses a text.
 
-use std::sync::OnceLock;
-
 use super::Place;
 use super::partial::{Kind, Partial};
 use super::sentence::subject;
+use crate::automata::number::{Numeral, Part};
 use crate::explain::words::{self, quoted};
 use crate::explain::{Cause, Rejection};
 use crate::json::JsonMachine;
+use crate::json::Store;
 use crate::json::inspect::Token;
-use crate::lexeme::number::{Numeral, Part};
-use crate::limits::Stop;
-use crate::store::Store;
-use crate::{StyleOption, Whitespace, schema};
+use crate::matcher::Machine;
+use crate::{Constraint, StyleOption, Whitespace};
 
 /// Where several would let a text through, the first is blamed: an escaped key is misspelt before it is undeclared.
 const OPTIONS: [StyleOption; 4] =
     [StyleOption::Whitespace, StyleOption::Spelling, StyleOption::KeyOrder, StyleOption::ExtraKeys];
 /// Sets of [`OPTIONS`] are bits.
 const ALL: usize = 15;
-
-/// A schema's machines with some style options at their widest, each compiled when first needed.
-#[derive(Default)]
-pub(crate) struct WiderMachines(OnceLock<Box<[OnceLock<Option<JsonMachine>>; ALL + 1]>>);
 
 impl Place<'_> {
     fn widened(&self, options: usize) -> Option<JsonMachine> {
@@ -32,9 +26,11 @@ impl Place<'_> {
         if style == written.style {
             return Some(self.machine.clone());
         }
-        let machine = self.constraint.wider_machines().0.get_or_init(Box::default)[options]
-            .get_or_init(|| schema::compile(&written.source.text(), &written.documents, &style, Stop::never()).ok());
-        machine.as_ref()?.bound_like(self.machine)
+        let compile = || Constraint::compile_with_documents(&written.source, &style, &written.documents).ok();
+        let Machine::Json(machine) = self.constraint.wider(options, || Some(compile()?.0))?.machine() else {
+            return None;
+        };
+        machine.bound_like(self.machine)
     }
 
     /// Reads `text` with these options at their widest. The error is the offset of the refusal. A whole number at the

@@ -14,11 +14,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::expression::range;
 use super::lazy;
 use crate::CompileErrorKind;
-use crate::grammar::digraph::spread;
+use crate::automata::dfa::{Dfa, Language, intervals};
 use crate::grammar::scanner::{Fault, Parsed};
 use crate::grammar::syntax::{Expr, ExprKind, Grammar, RuleId};
-use crate::lexeme::dfa::{Dfa, Language, intervals};
-use crate::limits::{self, TooLarge};
+use crate::util::digraph::spread;
+use crate::util::limits::{self, TooLarge};
 
 /// Groups and terminals inside each other, in one terminal that has a lazy repeat.
 const MAX_DEPTH: usize = 100;

@@ -6,10 +6,10 @@ use regex_syntax::hir::translate::TranslatorBuilder;
 use regex_syntax::hir::{Dot, Hir, HirKind, Look};
 
 use super::Parser;
+use crate::automata::perl_classes::{self, Reading};
+use crate::automata::weight;
 use crate::grammar::scanner::{Fault, Parsed, Scanner, is_line_break};
 use crate::grammar::syntax::Span;
-use crate::lexeme::perl_classes::{self, Reading};
-use crate::lexeme::weight;
 use crate::{CompileErrorKind, Spelling};
 
 const MAX_NESTING: u32 = 100;

@@ -1,16 +1,16 @@
-//! The symbols for the terminals of a grammar whose ignored text is restricted. See [`crate::grammar::adjacency`].
+//! The symbols for the terminals of a grammar whose ignored text is restricted. See [`crate::matcher::earley::adjacency`].
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, Purpose};
-use crate::grammar::adjacency::{Adjacency, ClassId, PieceId, Role, VariantId, WHOLE_PIECE};
 use crate::grammar::spacing::{Gap, Occurrence, Spacing};
-use crate::grammar::table::{Definition, SymbolId};
-use crate::grammar::terminal::Leaf;
 use crate::grammar::tree::{Node, NodeId};
-use crate::machine::Machine;
+use crate::matcher::Machine;
+use crate::matcher::earley::Leaf;
+use crate::matcher::earley::adjacency::{Adjacency, ClassId, PieceId, Role, VariantId, WHOLE_PIECE};
+use crate::matcher::earley::{Definition, SymbolId};
 
 pub(super) struct Slots {
     spacing: Rc<Spacing>,

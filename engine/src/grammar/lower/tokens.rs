@@ -1,7 +1,7 @@
 //! Token sets that stand side by side or are repeated, where a character may be spelt in several tokens.
 //!
 //! A token set by itself takes only tokens that are valid text. For neighbours, the rules made here carry the state of
-//! [UTF-8](crate::grammar::utf8) from one token to the next. The table drops those that a vocabulary cannot finish.
+//! [UTF-8](crate::matcher::earley::utf8) from one token to the next. The table drops those that a vocabulary cannot finish.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Lowering, Purpose};
 use crate::grammar::syntax::{Expr, ExprKind, TokenSet};
-use crate::grammar::table::{Definition, SymbolId};
-use crate::grammar::terminal::Leaf;
 use crate::grammar::tree::{Node, NodeId};
-use crate::grammar::utf8::{Pending, Transition};
+use crate::matcher::earley::Leaf;
+use crate::matcher::earley::utf8::{Pending, Transition};
+use crate::matcher::earley::{Definition, SymbolId};
 
 /// Each place in a chain costs 64 alternatives. Past this many in a grammar, token sets take only whole characters.
 const MAX_PLACES: usize = 4096;

@@ -5,13 +5,13 @@
 
 use std::sync::{Arc, LazyLock};
 
+use crate::automata::band::{Band, BandState};
+use crate::automata::dfa::{Dfa, LAST_CHAR, Language, SetOp, StateId, UNBOUNDED, combine, intervals};
+use crate::automata::pattern::{Counted, parse_class};
+use crate::automata::text::TextLexeme;
 use crate::json;
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::dfa::{Dfa, LAST_CHAR, Language, SetOp, StateId, UNBOUNDED, combine, intervals};
-use crate::lexeme::pattern::{Counted, parse_class};
-use crate::lexeme::text::TextLexeme;
-use crate::limits::{self, TooLarge};
-use crate::memo::{Identity, Memo};
+use crate::util::limits::{self, TooLarge};
+use crate::util::memo::{Identity, Memo};
 use crate::{CompileError, Whitespace};
 
 /// The characters of one gap, comments included, under [`Whitespace::Bounded`].

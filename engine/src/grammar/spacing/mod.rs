@@ -28,16 +28,16 @@ pub(super) use self::gap::Gap;
 use self::gap::{Bound, Ignored};
 use self::neighbours::Use;
 use self::piece::{Ending, Piece};
-use super::adjacency::{ClassId, PieceId, Restrictions, VariantId};
 use super::embedded;
 use super::fuse::{Fuser, Measure};
 use super::lower::Input;
 use super::scanner::Fault;
 use super::syntax::ExprKind;
 use super::tree::{Node, NodeId, Tree};
-use crate::lexeme::dfa::Language;
-use crate::lexeme::text::TextLexeme;
-use crate::limits::{Stop, TooLarge};
+use crate::automata::dfa::Language;
+use crate::automata::text::TextLexeme;
+use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId};
+use crate::util::limits::{Stop, TooLarge};
 use crate::{CompileError, CompileErrorKind, Spelling, Whitespace};
 
 /// Steps for all pairs of terminals of one grammar.
@@ -270,7 +270,7 @@ fn automaton(regex: &str) -> Language {
     TextLexeme::from_regex(regex).ok().map(|lexeme| lexeme.band().dfa.clone())
 }
 
-/// A language and its size, for a [`crate::memo::Memo`].
+/// A language and its size, for a [`crate::util::memo::Memo`].
 fn weighed(language: Language) -> (Language, usize) {
     let bytes = language.as_ref().map_or(0, |dfa| dfa.heap_bytes());
     (language, bytes)

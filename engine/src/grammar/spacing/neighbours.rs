@@ -4,11 +4,11 @@
 //! so all are found by spreading bits along one graph.
 
 use super::Budget;
-use crate::bits;
-use crate::grammar::digraph::{components, spread_along};
 use crate::grammar::lint::Conditions;
 use crate::grammar::tree::{Node, NodeId, Tree};
-use crate::limits::TooLarge;
+use crate::util::bits;
+use crate::util::digraph::{components, spread_along};
+use crate::util::limits::TooLarge;
 
 /// A set of terminals, as bits.
 pub(super) type TerminalSet = Vec<u64>;

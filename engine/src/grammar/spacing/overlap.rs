@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::piece::class;
 use super::{Budget, cached};
-use crate::lexeme::dfa::{Dfa, Edge, StateId};
-use crate::limits::TooLarge;
+use crate::automata::dfa::{Dfa, Edge, StateId};
+use crate::util::limits::TooLarge;
 
 /// How many further terminals a match is followed through before it is taken to succeed.
 const MAX_LOOKAHEAD: u32 = 3;

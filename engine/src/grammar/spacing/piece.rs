@@ -8,14 +8,14 @@ use std::sync::{Arc, LazyLock};
 use regex_syntax::hir::ClassUnicode;
 
 use super::{ClassKey, automaton, weighed};
-use crate::Constraint;
-use crate::lexeme::band::Band;
-use crate::lexeme::dfa::{Dfa, Language, SetOp, StateId, UNBOUNDED, combine};
-use crate::lexeme::pattern::{Counted, code_points, negate};
-use crate::lexeme::text::TextLexeme;
-use crate::limits::TooLarge;
-use crate::memo::{Identity, Memo};
-use crate::store::Store;
+use crate::automata::band::Band;
+use crate::automata::dfa::{Dfa, Language, SetOp, StateId, UNBOUNDED, combine};
+use crate::automata::pattern::{Counted, code_points, negate};
+use crate::automata::text::TextLexeme;
+use crate::matcher::Compiled;
+use crate::matcher::Store;
+use crate::util::limits::TooLarge;
+use crate::util::memo::{Identity, Memo};
 
 /// The letters of the scripts that put spaces between words: Latin, Greek and Cyrillic.
 const LETTERS: &str = r"A-Za-z\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u052F";
@@ -43,10 +43,10 @@ pub(super) enum Ending {
 }
 
 pub(in crate::grammar) struct Piece {
-    /// By [`crate::grammar::adjacency::VariantId`]. None matches the empty text.
+    /// By [`crate::matcher::earley::adjacency::VariantId`]. None matches the empty text.
     pub variants: Vec<TextLexeme>,
     /// For `%json`. The only variant is then a stand-in with the same beginnings and ends.
-    pub schema: Option<Constraint>,
+    pub schema: Option<Arc<Compiled>>,
     pub(super) ending: Ending,
 }
 
@@ -116,7 +116,7 @@ fn without_comments(terminal: &TextLexeme, comments: &Language) -> Result<TextLe
 }
 
 /// The piece for a JSON value.
-pub(super) fn of_schema(schema: Constraint) -> Option<Piece> {
+pub(super) fn of_schema(schema: Arc<Compiled>) -> Option<Piece> {
     const NUMBER: &str = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?";
     const VALUES: [(&[u8], &str); 7] = [
         (b"-0123456789", NUMBER),

@@ -10,10 +10,10 @@ use super::neighbours::{Neighbours, TerminalSet, Use};
 use super::overlap::{AutomatonId, Continuation, Overlaps};
 use super::piece::{self, Ending, WORD_CHARACTER};
 use super::{Budget, ClassKey, Occurrence, Spacing, Terminal, cached};
-use crate::bits;
-use crate::grammar::adjacency::{ClassId, PieceId, Restrictions, VariantId, WHOLE_PIECE};
-use crate::lexeme::dfa::{Dfa, StateId, UNBOUNDED};
-use crate::limits::TooLarge;
+use crate::automata::dfa::{Dfa, StateId, UNBOUNDED};
+use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId, WHOLE_PIECE};
+use crate::util::bits;
+use crate::util::limits::TooLarge;
 
 pub(super) struct Options {
     /// Whether terminals that would run together are kept apart.

@@ -2,12 +2,12 @@
 
 use super::composition::{PAIR, judges};
 use super::harness::{Random, allowed, grammar, token, vocabulary, walk};
-use crate::store::Store;
+use crate::matcher::Store;
 use crate::{CompileErrorKind, Constraint, Guide, Source, Style};
 
 /// The threads and items that reading `unit` makes, after it has been read `before` times.
 fn work(constraint: &Constraint, unit: &str, before: usize) -> usize {
-    let size = |store: &Store| store.grammar.threads.len() + store.grammar.charts[0].size();
+    let size = |store: &Store| store.grammar.size();
     let (machine, store) = (constraint.machine(), &mut Store::default());
     let start = machine.start(store);
     let state = machine.read(store, &start, unit.repeat(before).as_bytes()).unwrap();

@@ -18,15 +18,16 @@ use super::novelty::PLENTY_OF_DIGITS;
 use super::state::{Expect, Kind, Phase, State};
 use super::{Json, JsonMachine};
 use crate::TokenId;
-use crate::bits::ByteSet;
-use crate::lexeme::band::BandState;
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::number::{DIGITS, NumberLexeme, Numeral};
-use crate::lexeme::reader::{Reader, ReaderState};
-use crate::lexeme::text::TextLexeme;
-use crate::machine::Leaving;
-use crate::store::Store;
-use crate::vocabulary::index::{MaskBuilder, Place};
+use crate::automata::band::BandState;
+use crate::automata::decode::Decoder;
+use crate::automata::number::{DIGITS, NumberLexeme, Numeral};
+use crate::automata::reader::{Reader, ReaderState};
+use crate::automata::text::TextLexeme;
+use crate::json::Store;
+use crate::mask::Leaving;
+use crate::mask::MaskBuilder;
+use crate::util::bits::ByteSet;
+use crate::vocabulary::trie::Place;
 
 const TOKEN_STARTS: ByteSet = ByteSet::of(b"{}[],:\"-0123456789ntf");
 

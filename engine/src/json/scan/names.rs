@@ -1,13 +1,13 @@
 //! The tokens that go on with one of a schema's names: a declared key, or a value of an `enum`.
 
 use super::Scan;
-use crate::bits::{self, ByteSet};
+use crate::automata::decode::{Decoder, lead_byte, must_escape};
+use crate::automata::names::{NameCursor, Names};
 use crate::json::state::{Phase, State, Thread};
 use crate::json::string::Track;
-use crate::lexeme::decode::{Decoder, lead_byte, must_escape};
-use crate::lexeme::names::{NameCursor, Names};
-use crate::store::Span;
-use crate::vocabulary::index::Place;
+use crate::util::bits::{self, ByteSet};
+use crate::util::span::Span;
+use crate::vocabulary::trie::Place;
 
 impl<'a> Scan<'_, '_, 'a> {
     /// Allows the tokens below `place` for a state whose only thread follows names, but none that starts with the

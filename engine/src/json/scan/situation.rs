@@ -4,17 +4,17 @@
 //! offset into a store, and leaves out what no token can reach: outer containers, counts that are far from any bound,
 //! and the keys that were used, as long as no token can spell one of them.
 
-use crate::bits::ByteSet;
+use crate::automata::band::{Band, BandState};
+use crate::automata::decode::{Decoder, json_chars};
+use crate::automata::names::{NameCursor, Names};
+use crate::automata::number::{NumberLexeme, Numeral, Part};
+use crate::automata::seen::{Seen, SeenSets};
 use crate::json::Json;
+use crate::json::Store;
 use crate::json::object::ObjectShape;
 use crate::json::state::{Arena, Container, Frame, InString, Kind, Phase, State};
-use crate::lexeme::band::{Band, BandState};
-use crate::lexeme::decode::{Decoder, json_chars};
-use crate::lexeme::names::{NameCursor, Names};
-use crate::lexeme::number::{NumberLexeme, Numeral, Part};
-use crate::lexeme::seen::{Seen, SeenSets};
-use crate::store::Store;
-use crate::vocabulary::index::Reach;
+use crate::mask::Reach;
+use crate::util::bits::ByteSet;
 
 /// A situation longer than this is too unlikely to come again.
 const LONGEST: usize = 4096;

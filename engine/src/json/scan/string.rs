@@ -2,12 +2,13 @@
 
 use super::Scan;
 use super::taken::Taken;
-use crate::bits::ByteSet;
+use crate::automata::band::Band;
+use crate::automata::decode::Decoder;
+use crate::automata::reader::{Encoding, Reader, ReaderState};
 use crate::json::state::{InString, Phase, State, Thread};
-use crate::lexeme::band::Band;
-use crate::lexeme::decode::Decoder;
-use crate::lexeme::reader::{Encoding, Reader, ReaderState};
-use crate::vocabulary::index::{Exits, Guard, Occasion, Place};
+use crate::mask::{Exits, Guard, Occasion};
+use crate::util::bits::ByteSet;
+use crate::vocabulary::trie::Place;
 
 const QUOTE: ByteSet = ByteSet::of(b"\"");
 

@@ -1,10 +1,10 @@
 //! Follows the strings that a band must not become through a trie of tokens.
 
-use crate::bits::ByteSet;
-use crate::lexeme::decode::{Decoded, Decoder, lead_byte};
-use crate::lexeme::names::{NameCursor, Names};
-use crate::lexeme::seen::{Seen, SeenSets};
-use crate::vocabulary::index::Place;
+use crate::automata::decode::{Decoded, Decoder, lead_byte};
+use crate::automata::names::{NameCursor, Names};
+use crate::automata::seen::{Seen, SeenSets};
+use crate::util::bits::ByteSet;
+use crate::vocabulary::trie::Place;
 
 /// The endings that would make a string one of the schema's names, or one that the output has used.
 #[derive(Clone, Copy)]

@@ -1,0 +1,183 @@
+//! A regular language cut to a range of lengths.
+//!
+//! The length is a register beside the automaton's state, so `maxLength: 100000` costs what `maxLength: 100` does.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::decode::Candidates;
+use super::dfa::{Dfa, Edge, LAST_CHAR, StateId, UNBOUNDED};
+use crate::util::limits::{self, TooLarge};
+
+/// The texts of an automaton that have `min..=max` characters. Never empty.
+#[derive(Clone, Debug)]
+pub(crate) struct Band {
+    pub dfa: Arc<Dfa>,
+    pub min: u32,
+    /// [`UNBOUNDED`] if there is no greatest length.
+    pub max: u32,
+    /// Row `n` holds, for each state, its shortest ending of at least `n` characters. Only narrow ranges need it: an
+    /// automaton's ending lengths may have gaps, but none wider than its number of states.
+    at_least: Option<Arc<[u32]>>,
+}
+
+/// A place in a [`Band`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct BandState {
+    pub state: StateId,
+    pub length: u32,
+}
+
+impl Band {
+    /// `None` if no text of the automaton has such a length.
+    pub fn new(dfa: Arc<Dfa>, min: u32, max: u32) -> Result<Option<Self>, TooLarge> {
+        if min > max || dfa.longest(Dfa::START) < min || u64::from(min) > limits::SHORTEST_TEXT {
+            return Ok(None);
+        }
+        let min = if min <= dfa.shortest(Dfa::START) { 0 } else { min };
+        let max = if max >= dfa.longest(Dfa::START) { UNBOUNDED } else { max };
+        let count = dfa.state_count();
+        let has_gaps = || !(0..count as StateId).all(|state| dfa.loops(state));
+        let mut at_least = None;
+        if min > 0 && max != UNBOUNDED && ((max - min) as usize) < count && has_gaps() {
+            TooLarge::check((min as usize + 1).saturating_mul(count), limits::LENGTH_TABLE, "table entries")?;
+            let mut table: Vec<u32> = (0..count as StateId).map(|state| dfa.shortest(state)).collect();
+            for row in 0..min as usize {
+                for state in 0..count as StateId {
+                    let best = dfa.edges(state).iter().map(|edge| table[row * count + edge.to as usize]).min();
+                    table.push(best.map_or(UNBOUNDED, |best| best.saturating_add(1)));
+                }
+            }
+            at_least = Some(table.into());
+        }
+        let band = Self { dfa, min, max, at_least };
+        Ok(band.remaining(BandState::default()).map(|_| band))
+    }
+
+    /// All of an automaton's texts.
+    pub fn whole(dfa: Arc<Dfa>) -> Self {
+        Self { dfa, min: 0, max: UNBOUNDED, at_least: None }
+    }
+
+    /// Whether every place has infinitely many endings, so that excluding some texts never strands a prefix.
+    pub fn is_endless(&self) -> bool {
+        self.max == UNBOUNDED && self.dfa.is_endless()
+    }
+
+    /// The least length, and a bound on the greatest. `min` and `max` leave out what the automaton implies.
+    pub fn lengths(&self) -> (u32, u32) {
+        (self.remaining(BandState::default()).unwrap_or(self.min), self.max.min(self.dfa.longest(Dfa::START)))
+    }
+
+    /// The number of texts, or `None` if there are more than `limit`.
+    pub fn count(&self, limit: u64) -> Option<u64> {
+        if self.max == UNBOUNDED && self.dfa.longest(Dfa::START) == UNBOUNDED {
+            return None;
+        }
+        let mut total = 0;
+        let mut ways = FxHashMap::from_iter([(BandState::default(), 1u64)]);
+        while !ways.is_empty() {
+            let mut longer = FxHashMap::default();
+            for (at, count) in ways {
+                total += if self.accepts(at) { count } else { 0 };
+                for (edge, next) in self.moves(at, 0, LAST_CHAR) {
+                    *longer.entry(next).or_default() += count * u64::from(edge.hi - edge.lo + 1);
+                }
+            }
+            // Every prefix leads to at least one text.
+            if total + longer.values().sum::<u64>() > limit {
+                return None;
+            }
+            ways = longer;
+        }
+        Some(total)
+    }
+
+    /// How many more characters are needed at the least, or `None` if no text of the band goes through this place.
+    #[inline]
+    pub fn remaining(&self, at: BandState) -> Option<u32> {
+        let need = self.min.saturating_sub(at.length);
+        let shortest = self.dfa.shortest(at.state);
+        let remaining = match &self.at_least {
+            _ if shortest >= need => shortest,
+            _ if self.dfa.longest(at.state) < need => return None,
+            Some(table) => table[need as usize * self.dfa.state_count() + at.state as usize],
+            None => need,
+        };
+        (remaining != UNBOUNDED && at.length.saturating_add(remaining) <= self.max).then_some(remaining)
+    }
+
+    #[inline]
+    pub fn next(&self, at: BandState, char: u32) -> Option<BandState> {
+        self.enter(at, self.dfa.next(at.state, char)?)
+    }
+
+    /// The place after one more character that leads to `state`, if a text of the band goes through it.
+    #[inline]
+    pub fn enter(&self, at: BandState, state: StateId) -> Option<BandState> {
+        let next = BandState { state, length: at.length.saturating_add(1) };
+        self.remaining(next).map(|_| next)
+    }
+
+    /// The characters of `lo..=hi` that may come next, as edges with the places that they lead to.
+    pub fn moves(&self, at: BandState, lo: u32, hi: u32) -> impl Iterator<Item = (Edge, BandState)> + '_ {
+        self.dfa.edges_within(at.state, lo, hi).filter_map(move |edge| Some((edge, self.enter(at, edge.to)?)))
+    }
+
+    /// The moves on the characters that an unfinished one can become.
+    pub fn moves_among(&self, at: BandState, candidates: Candidates) -> impl Iterator<Item = (Edge, BandState)> + '_ {
+        candidates.into_iter().filter(|(lo, hi)| lo <= hi).flat_map(move |(lo, hi)| self.moves(at, lo, hi))
+    }
+
+    #[inline]
+    pub fn accepts(&self, at: BandState) -> bool {
+        self.dfa.accepts(at.state) && at.length >= self.min
+    }
+
+    /// The characters still needed and still allowed, as far as the next `horizon` characters can tell. Places with
+    /// the same state and window allow the same tokens.
+    pub fn window(&self, at: BandState, horizon: u32) -> (u32, u32) {
+        let mut need = self.min.saturating_sub(at.length);
+        let mut room = if self.max == UNBOUNDED { UNBOUNDED } else { self.max - at.length };
+        if need <= self.dfa.shortest(at.state) {
+            need = 0;
+        }
+        if self.dfa.is_any() {
+            need = need.min(horizon + 1);
+        }
+        let slack = if need == 0 || self.dfa.is_any() { 0 } else { self.dfa.state_count() as u32 };
+        if room >= horizon.max(need).saturating_add(self.dfa.farthest().max(slack)) {
+            room = UNBOUNDED;
+        }
+        (need, room)
+    }
+}
+
+/// The characters of `lo..=hi`, those first that look least odd in a text that the engine writes itself.
+pub(crate) fn plainest_first(lo: u32, hi: u32) -> impl Iterator<Item = u32> {
+    PLAINNESS.iter().flat_map(move |&(start, end)| start.max(lo)..=end.min(hi))
+}
+
+/// Orders characters as [`plainest_first`] does.
+pub(crate) fn plainness(char: u32) -> (usize, u32) {
+    (PLAINNESS.iter().position(|&(start, end)| (start..=end).contains(&char)).unwrap_or(usize::MAX), char)
+}
+
+/// Every code point but the surrogates, once.
+const PLAINNESS: [(u32, u32); 14] = [
+    (0x61, 0x7A),
+    (0x30, 0x39),
+    (0x41, 0x5A),
+    (0x23, 0x2F),
+    (0x3A, 0x40),
+    (0x5D, 0x60),
+    (0x7B, 0x7E),
+    (0x5B, 0x5B),
+    (0x20, 0x22),
+    (0x5C, 0x5C),
+    (0xA1, 0xD7FF),
+    (0x00, 0x1F),
+    (0x7F, 0xA0),
+    (0xE000, 0x10_FFFF),
+];

@@ -1,0 +1,165 @@
+//! Turns a [`Pattern`] into an automaton, by exploring its derivatives.
+
+use regex_syntax::hir::ClassUnicode;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
+use super::pattern::Pattern;
+use super::terms::{ANYTHING, Context, EMPTY, Letters, NEVER, Term, TermId, Terms};
+use crate::util::bits;
+use crate::util::limits::{self, Stop, TooLarge};
+
+type Ranges = Vec<(u32, u32)>;
+
+/// The rest of the pattern, then for each lookbehind the rest of "anything, then its body".
+type State = SmallVec<[TermId; 4]>;
+
+pub(super) fn determinize(pattern: &Pattern, work: usize, stop: Stop<'_>) -> Result<Language, TooLarge> {
+    let mut classes = FxHashMap::default();
+    collect_classes(pattern, &mut classes);
+    let (partition, letters) = Partition::new(&classes)?;
+    let mut lowering = Lowering { terms: Terms::new(letters, stop), classes: &classes, lookbehinds: Vec::new() };
+    lowering.terms.work += limits::PATTERN_WORK - work;
+    let root = lowering.lower(pattern, EMPTY);
+    let Lowering { mut terms, lookbehinds, .. } = lowering;
+
+    let mut targets: Vec<Option<State>> = Vec::new();
+    Dfa::explore([root].into_iter().chain(lookbehinds).collect(), |state: &State, moves| {
+        let mut behind = SmallVec::<[bool; 8]>::new();
+        for &tracker in &state[1..] {
+            behind.push(terms.accepts(tracker, &behind));
+        }
+        targets.clear();
+        targets.resize(partition.letter_count, None);
+        for letter in 0..partition.letter_count {
+            if targets[letter].is_some() {
+                continue;
+            }
+            let same = smallvec![u64::MAX; bits::words_for(partition.letter_count)];
+            let mut context = Context { letter, behind: &behind, same };
+            let mut target: State = smallvec![terms.derive(state[0], &mut context)];
+            if terms.looks_behind(target[0]) {
+                target.extend(state[1..].iter().map(|&tracker| terms.derive(tracker, &mut context)));
+            }
+            for same in bits::ones(&context.same).take_while(|&same| same < partition.letter_count) {
+                targets[same] = Some(target.clone());
+            }
+        }
+        terms.work += partition.runs.len() / 16;
+        stop.check()?;
+        TooLarge::check(terms.work, limits::PATTERN_WORK, "steps to become an automaton")?;
+        for &(lo, hi, letter) in &partition.runs {
+            match (&targets[letter], moves.last_mut()) {
+                (Some(target), Some(last)) if last.1 + 1 == lo && last.2 == *target => last.1 = hi,
+                (Some(target), _) if target[0] != NEVER => moves.push((lo, hi, target.clone())),
+                _ => {}
+            }
+        }
+        Ok(terms.accepts(state[0], &behind))
+    })
+}
+
+fn ranges(class: &ClassUnicode) -> Ranges {
+    class.iter().map(|range| (range.start().into(), range.end().into())).collect()
+}
+
+fn collect_classes(pattern: &Pattern, classes: &mut FxHashMap<Ranges, u32>) {
+    match pattern {
+        Pattern::Class(class) => {
+            let next = classes.len() as u32;
+            classes.entry(ranges(class)).or_insert(next);
+        }
+        Pattern::Sequence(parts) | Pattern::Choice(parts) => {
+            parts.iter().for_each(|part| collect_classes(part, classes))
+        }
+        Pattern::Repeat { body, .. } | Pattern::Ahead { body, .. } | Pattern::Behind { body, .. } => {
+            collect_classes(body, classes);
+        }
+        Pattern::Start | Pattern::End => {}
+    }
+}
+
+/// The code points, divided into letters: sets that no class of the pattern divides further.
+struct Partition {
+    /// Consecutive ranges, each with its letter.
+    runs: Vec<(u32, u32, usize)>,
+    letter_count: usize,
+}
+
+impl Partition {
+    /// Also gives each class as a set of letters.
+    fn new(classes: &FxHashMap<Ranges, u32>) -> Result<(Self, Vec<Letters>), TooLarge> {
+        let bounds = classes.keys().flatten().flat_map(|&(lo, hi)| [lo, hi + 1]);
+        let mut cuts: Vec<u32> = bounds.chain([0, LAST_CHAR + 1]).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        let words = bits::words_for(classes.len());
+        TooLarge::check(cuts.len() * words, limits::PATTERN_WORK / 4, "steps to become an automaton")?;
+        let mut memberships: Vec<Letters> = vec![smallvec![0; words]; cuts.len() - 1];
+        for (ranges, &class) in classes {
+            for &(lo, hi) in ranges {
+                let runs = cuts.partition_point(|&cut| cut < lo)..cuts.partition_point(|&cut| cut <= hi);
+                memberships[runs].iter_mut().for_each(|membership| bits::set(membership, class as usize));
+            }
+        }
+        let mut letters = FxHashMap::default();
+        let mut runs = Vec::with_capacity(memberships.len());
+        for (run, membership) in memberships.into_iter().enumerate() {
+            let next = letters.len();
+            runs.push((cuts[run], cuts[run + 1] - 1, *letters.entry(membership).or_insert(next)));
+        }
+        let mut sets: Vec<Letters> = vec![smallvec![0; bits::words_for(letters.len())]; classes.len()];
+        for (membership, &letter) in &letters {
+            bits::ones(membership).for_each(|class| bits::set(&mut sets[class], letter));
+        }
+        Ok((Self { runs, letter_count: letters.len() }, sets))
+    }
+}
+
+struct Lowering<'a> {
+    terms: Terms<'a>,
+    classes: &'a FxHashMap<Ranges, u32>,
+    /// For each lookbehind, the term that accepts exactly where it holds. Inner ones come first.
+    lookbehinds: Vec<TermId>,
+}
+
+impl Lowering<'_> {
+    /// The term for `pattern` followed by `rest`.
+    fn lower(&mut self, pattern: &Pattern, rest: TermId) -> TermId {
+        let head = match pattern {
+            Pattern::Sequence(parts) => return parts.iter().rev().fold(rest, |rest, part| self.lower(part, rest)),
+            Pattern::Repeat { min: 0, max: UNBOUNDED, .. } if *pattern == Pattern::anything() => ANYTHING,
+            Pattern::Class(class) => self.terms.intern(Term::Class(self.classes[&ranges(class)])),
+            Pattern::Choice(parts) => {
+                let parts: Vec<TermId> = parts.iter().map(|part| self.lower(part, EMPTY)).collect();
+                self.terms.or(&parts)
+            }
+            Pattern::Repeat { body, min, max } => {
+                let body = self.lower(body, EMPTY);
+                self.terms.repeat(body, *min, *max)
+            }
+            Pattern::Ahead { body, negated } => {
+                let matched = self.lower(body, ANYTHING);
+                let required = if *negated { self.terms.not(matched) } else { matched };
+                self.terms.intern(Term::Ahead(required))
+            }
+            Pattern::End => self.terms.intern(Term::Ahead(EMPTY)),
+            Pattern::Behind { body, negated } => {
+                let body = self.lower(body, EMPTY);
+                let tracker = self.terms.then(ANYTHING, body);
+                self.behind(tracker, !negated)
+            }
+            Pattern::Start => self.behind(EMPTY, true),
+        };
+        self.terms.then(head, rest)
+    }
+
+    fn behind(&mut self, tracker: TermId, value: bool) -> TermId {
+        let index = self.lookbehinds.iter().position(|&known| known == tracker).unwrap_or_else(|| {
+            self.lookbehinds.push(tracker);
+            self.lookbehinds.len() - 1
+        });
+        self.terms.intern(Term::Behind(index as u32, value))
+    }
+}

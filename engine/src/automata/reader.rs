@@ -1,0 +1,65 @@
+//! Reads a [`Band`] from bytes: as plain UTF-8, or as the content of a JSON string.
+
+use super::band::{Band, BandState};
+use super::decode::{Decoded, Decoder, lead_byte};
+use super::dfa::LAST_CHAR;
+use crate::util::bits::ByteSet;
+
+/// How characters are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Encoding {
+    Utf8,
+    Json,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub band: &'a Band,
+    pub encoding: Encoding,
+}
+
+/// A place in a band, with the unfinished character that follows it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ReaderState {
+    pub at: BandState,
+    pub decoder: Decoder,
+}
+
+impl Reader<'_> {
+    /// `None` unless some text of the band goes on this way.
+    #[inline]
+    pub fn step(self, state: ReaderState, byte: u8) -> Option<ReaderState> {
+        let decoded = match self.encoding {
+            Encoding::Utf8 => state.decoder.utf8(byte),
+            Encoding::Json => state.decoder.json(byte),
+        };
+        match decoded? {
+            Decoded::Char(char) => Some(ReaderState { at: self.band.next(state.at, char)?, decoder: Decoder::Idle }),
+            Decoded::Partial(decoder) => self
+                .band
+                .moves_among(state.at, decoder.candidates())
+                .next()
+                .map(|_| ReaderState { at: state.at, decoder }),
+        }
+    }
+
+    #[inline]
+    pub fn accepts(self, state: ReaderState) -> bool {
+        state.decoder == Decoder::Idle && self.band.accepts(state.at)
+    }
+
+    /// A superset of the bytes that [`Reader::step`] takes.
+    pub fn next_bytes(self, state: ReaderState) -> ByteSet {
+        if state.decoder != Decoder::Idle {
+            return state.decoder.next_bytes();
+        }
+        let mut bytes = ByteSet::EMPTY;
+        for (edge, _) in self.band.moves(state.at, 0, LAST_CHAR) {
+            bytes.insert_range(lead_byte(edge.lo), lead_byte(edge.hi));
+        }
+        if self.encoding == Encoding::Json {
+            bytes.insert(b'\\');
+        }
+        bytes
+    }
+}

@@ -1,0 +1,38 @@
+//! Parts of a mask that stay the same from one step of a lexeme to the next, recorded the first time.
+
+use super::token_set::TokenSet;
+use crate::util::memo::Identity;
+
+/// Says which part of a mask is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Occasion {
+    /// Where the lexeme starts in the output.
+    pub start: u32,
+    /// Tells the ways of reading that lexeme apart.
+    pub track: [u32; 3],
+    pub place: (Identity, u32),
+}
+
+/// So that finding one stays cheap.
+const MOST_ENTRIES: usize = 128;
+
+#[derive(Default)]
+pub(super) struct Replays(Vec<(Occasion, TokenSet)>);
+
+impl Replays {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
+    pub fn find(&self, occasion: &Occasion) -> Option<&TokenSet> {
+        self.0.iter().find(|entry| entry.0 == *occasion).map(|entry| &entry.1)
+    }
+
+    pub fn keep(&mut self, occasion: Occasion, tokens: TokenSet) {
+        if self.0.last().is_some_and(|last| last.0.start < occasion.start) || self.0.len() == MOST_ENTRIES {
+            self.clear();
+        }
+        self.0.push((occasion, tokens));
+    }
+}

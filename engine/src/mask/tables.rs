@@ -1,0 +1,121 @@
+//! Masks of the tokens with a simple property, from which the masks of broad lexemes are put together word by word.
+//!
+//! They divide characters into *classes*: each ASCII character, and [`WIDE`] for the others. A set of classes is a
+//! [`ByteSet`].
+
+use std::sync::Arc;
+
+use super::token_set::set_bit;
+use crate::TokenId;
+use crate::automata::decode::{Decoded, Decoder};
+use crate::automata::reader::Encoding;
+use crate::util::bits::ByteSet;
+use crate::util::memo::Memo;
+
+/// The class of every character beyond ASCII that is not [`SPACES`].
+pub(super) const WIDE: u8 = 0x80;
+/// The spaces and line breaks beyond ASCII, which `.` and `\S` leave out. They have no class, so that those patterns
+/// still take all of [`WIDE`].
+pub(super) const SPACES: [(u32, u32); 9] = [
+    (0x85, 0x85),
+    (0xA0, 0xA0),
+    (0x1680, 0x1680),
+    (0x2000, 0x200A),
+    (0x2028, 0x2029),
+    (0x202F, 0x202F),
+    (0x205F, 0x205F),
+    (0x3000, 0x3000),
+    (0xFEFF, 0xFEFF),
+];
+
+const UNION_CACHE_BYTES: usize = 16 << 20;
+
+type Mask = Box<[u32]>;
+
+pub(super) struct Tables {
+    /// Entry `n` has the tokens of at most `n` characters, an unfinished one included; the last entry has all.
+    by_length: Vec<Mask>,
+    /// By class: the tokens that start with it, and those that have it further on.
+    by_class: [Vec<Mask>; 2],
+    /// By encoding: the tokens that are text, but of which classes say nothing: those with an escape or one of the
+    /// [`SPACES`].
+    irregular: [Mask; 2],
+    unions: Memo<(usize, ByteSet), Arc<[u32]>>,
+}
+
+impl Tables {
+    pub fn new(tokens: &[(&[u8], TokenId)], words: usize) -> Self {
+        let empty = |count: usize| vec![Mask::from(vec![0; words]); count];
+        let (mut by_length, mut irregular) = (empty(1), [(); 2].map(|()| Mask::from(vec![0; words])));
+        let mut by_class = [empty(usize::from(WIDE) + 1), empty(usize::from(WIDE) + 1)];
+        for &(bytes, token) in tokens {
+            let Some(is_spaced) = (if bytes.is_ascii() { Some(false) } else { has_space(bytes, Decoder::utf8) }) else {
+                continue;
+            };
+            let classes = bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).map(|&byte| usize::from(byte.min(WIDE)));
+            let mut length = 0;
+            for class in classes {
+                set_bit(&mut by_class[length.min(1)][class], token);
+                length += 1;
+            }
+            if by_length.len() <= length {
+                by_length.extend(empty(length + 1 - by_length.len()));
+            }
+            set_bit(&mut by_length[length], token);
+            if is_spaced {
+                set_bit(&mut irregular[Encoding::Utf8 as usize], token);
+            }
+            if (is_spaced || bytes.contains(&b'\\')) && has_space(bytes, Decoder::json).is_some() {
+                set_bit(&mut irregular[Encoding::Json as usize], token);
+            }
+        }
+        for length in 1..by_length.len() {
+            let (shorter, longer) = by_length.split_at_mut(length);
+            longer[0].iter_mut().zip(&shorter[length - 1]).for_each(|(word, bits)| *word |= bits);
+        }
+        Self { by_length, by_class, irregular, unions: Memo::new(UNION_CACHE_BYTES) }
+    }
+
+    pub fn words(&self) -> usize {
+        self.irregular[0].len()
+    }
+
+    pub fn irregular(&self, encoding: Encoding) -> &[u32] {
+        &self.irregular[encoding as usize]
+    }
+
+    /// The tokens of at most this many characters.
+    pub fn at_most(&self, chars: u32) -> &[u32] {
+        &self.by_length[(chars as usize).min(self.by_length.len() - 1)]
+    }
+
+    /// The tokens whose first character is in one of the classes.
+    pub fn starting_with(&self, classes: ByteSet) -> Arc<[u32]> {
+        self.union(0, classes)
+    }
+
+    /// The tokens that have, after their first character, one that is in none of the classes.
+    pub fn straying_from(&self, classes: ByteSet) -> Arc<[u32]> {
+        self.union(1, ByteSet::range(0, WIDE).without(classes))
+    }
+
+    fn union(&self, table: usize, classes: ByteSet) -> Arc<[u32]> {
+        self.unions.get_or((table, classes), || {
+            let mut union = vec![0; self.words()];
+            for class in classes.iter() {
+                union.iter_mut().zip(&self.by_class[table][usize::from(class)]).for_each(|(word, bits)| *word |= bits);
+            }
+            (union.into(), 4 * self.words())
+        })
+    }
+}
+
+/// Whether the bytes have one of the [`SPACES`], or `None` if `read` does not take them. An unfinished last character
+/// can always become a [`WIDE`] one.
+fn has_space(bytes: &[u8], read: fn(Decoder, u8) -> Option<Decoded>) -> Option<bool> {
+    let step = |(decoder, found): (Decoder, bool), &byte: &u8| match read(decoder, byte)? {
+        Decoded::Partial(partial) => Some((partial, found)),
+        Decoded::Char(char) => Some((Decoder::Idle, found || SPACES.iter().any(|&(lo, hi)| (lo..=hi).contains(&char)))),
+    };
+    bytes.iter().try_fold((Decoder::Idle, false), step).map(|end| end.1)
+}

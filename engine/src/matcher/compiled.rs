@@ -1,0 +1,59 @@
+//! A machine together with what it was compiled from. It is the inside of a `Constraint`, and a part of a composition.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::Machine;
+use crate::Vocabulary;
+use crate::source::Written;
+use crate::util::memo::Identity;
+
+/// One for each set of the four style options.
+const STYLE_SETS: usize = 16;
+
+pub(crate) struct Compiled {
+    machine: Machine,
+    /// `None` for a composition.
+    written: Option<Written>,
+    /// The machine as it was narrowed for the last vocabulary.
+    bound: Mutex<Option<(Identity, Arc<Machine>)>>,
+    /// The same source under wider styles, by which an explanation tells that the style is what refuses a text.
+    wider: OnceLock<Box<[OnceLock<Option<Arc<Self>>>; STYLE_SETS]>>,
+}
+
+impl Compiled {
+    pub fn new(machine: Machine, written: Option<Written>) -> Arc<Self> {
+        Arc::new(Self { machine, written, bound: Mutex::new(None), wider: OnceLock::new() })
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    pub fn written(&self) -> Option<&Written> {
+        self.written.as_ref()
+    }
+
+    /// The source under the wider style that the caller numbers `index`, below 16. `compile` makes it on first use.
+    pub fn wider(&self, index: usize, compile: impl FnOnce() -> Option<Arc<Self>>) -> Option<&Self> {
+        self.wider.get_or_init(Box::default)[index].get_or_init(compile).as_deref()
+    }
+
+    /// The machine for one vocabulary, or why that vocabulary cannot write the constraint.
+    pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Arc<Machine>, String> {
+        let identity = vocabulary.usable().alphabet().identity();
+        let mut bound = self.bound.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*bound {
+            Some((known, machine)) if *known == identity => Ok(machine.clone()),
+            _ => Ok(bound.insert((identity, Arc::new(self.machine.bind(vocabulary)?))).1.clone()),
+        }
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Constraint")
+            .field("source", &self.written().map(|written| &written.source))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,21 @@
+//! The Earley recogniser, which runs grammars and compositions.
+//!
+//! [`Rules`] are numbered symbols whose terminals are other machines, or sets of tokens. `terminal` narrows those to a
+//! vocabulary, and `table` drops what cannot match and measures what is left. `recogniser` then reads bytes into a `state`,
+//! with Earley's items in `chart`; `scan` gives masks, and `finish` endings. `outline` ties a state to the source again.
+
+pub(crate) mod adjacency;
+mod chart;
+mod finish;
+pub(crate) mod outline;
+mod recogniser;
+mod scan;
+mod state;
+mod table;
+mod terminal;
+pub(crate) mod utf8;
+
+pub(crate) use recogniser::{GrammarMachine, Rules};
+pub(crate) use state::{Arena, ArenaMark, State};
+pub(crate) use table::{Definition, SymbolId};
+pub(crate) use terminal::{Leaf, TokenSet};

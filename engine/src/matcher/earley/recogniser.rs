@@ -1,0 +1,410 @@
+//! The machine for grammars and compositions.
+//!
+//! A state is a set of *threads*, each a terminal that is partly read, and the context in which new terminals start.
+//! A terminal that can end both ends and goes on, so no text is lost to greedy lexing.
+
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
+use super::adjacency::Adjacency;
+use super::chart::{Chart, ContextId, NOWHERE, Start};
+use super::outline::Place;
+use super::state::{Arena, Progress, State, Thread};
+use super::table::{Definition, IMPOSSIBLE, SymbolId, Table};
+use super::terminal::{Leaf, Matcher, Terminal, Tokens};
+use crate::automata::dfa::UNBOUNDED;
+use crate::automata::reader::{Reader, ReaderState};
+use crate::matcher::Store;
+use crate::matcher::{self, Machine, Piece};
+use crate::util::bits::ByteSet;
+use crate::util::memo::Identity;
+use crate::util::span::Span;
+use crate::{TokenId, Vocabulary};
+
+/// Symbols and their definitions, for any vocabulary.
+#[derive(Clone, Debug)]
+pub(crate) struct Rules {
+    pub definitions: Vec<Definition<Leaf>>,
+    pub start: SymbolId,
+    /// By symbol. Empty for a composition.
+    pub places: Vec<Place>,
+    /// `None` if any terminal may touch any other.
+    pub adjacency: Option<Arc<Adjacency>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct GrammarMachine(Arc<Recogniser>);
+
+#[derive(Debug)]
+pub(crate) struct Recogniser {
+    identity: Identity,
+    rules: Arc<Rules>,
+    pub(super) table: Table,
+    has_tokens: bool,
+    has_thoughts: bool,
+    pub(super) outline: OnceLock<Option<GrammarMachine>>,
+}
+
+/// The state after a step, in the making.
+#[derive(Default)]
+struct Next {
+    threads: SmallVec<[Thread; 8]>,
+    ready: ContextId,
+    /// What goes on after the opening markers that end here.
+    opened: ContextId,
+}
+
+impl Rules {
+    fn table<E>(
+        &self,
+        mut terminal: impl FnMut(SymbolId, &Leaf) -> Result<Definition<Terminal>, E>,
+    ) -> Result<Table, E> {
+        let definitions = (0..).zip(&self.definitions).map(|(id, definition)| match definition {
+            Definition::Terminal(leaf) => terminal(id, leaf),
+            Definition::Choice(alternatives) => Ok(Definition::Choice(alternatives.clone())),
+            &Definition::Repeat { item, min, max } => Ok(Definition::Repeat { item, min, max }),
+        });
+        Ok(Table::new(definitions.collect::<Result<_, E>>()?, self.start, self.adjacency.clone()))
+    }
+
+    /// For each symbol, whether anything can come after it.
+    fn followed(&self) -> Vec<bool> {
+        let (mut followed, mut pending) = (vec![false; self.definitions.len()], Vec::<SymbolId>::new());
+        for definition in &self.definitions {
+            match definition {
+                Definition::Choice(all) => pending.extend(all.iter().flat_map(|parts| parts.iter().rev().skip(1))),
+                Definition::Repeat { item, max: 2.., .. } => pending.push(*item),
+                _ => {}
+            }
+        }
+        while let Some(id) = pending.pop() {
+            match &self.definitions[id as usize] {
+                _ if std::mem::replace(&mut followed[id as usize], true) => {}
+                Definition::Choice(alternatives) => pending.extend(alternatives.iter().flatten()),
+                Definition::Repeat { item, .. } => pending.push(*item),
+                Definition::Terminal(_) => {}
+            }
+        }
+        followed
+    }
+}
+
+impl GrammarMachine {
+    pub fn new(rules: Rules) -> Self {
+        let Ok(table) = rules.table(|_, leaf| Ok::<_, std::convert::Infallible>(leaf.unbound()));
+        Self::with_table(Arc::new(rules), table)
+    }
+
+    fn with_table(rules: Arc<Rules>, table: Table) -> Self {
+        let has_tokens = table.symbols.iter().filter_map(|symbol| symbol.terminal.as_ref()).any(Terminal::has_tokens);
+        let has_thoughts = rules.definitions.iter().any(|it| matches!(it, Definition::Terminal(Leaf::Thought(..))));
+        Self(Arc::new(Recogniser {
+            identity: Identity::fresh(),
+            rules,
+            table,
+            has_tokens,
+            has_thoughts,
+            outline: OnceLock::new(),
+        }))
+    }
+
+    pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Self, String> {
+        let mut lack = None;
+        let bound = self.narrow(vocabulary, true, &mut lack)?;
+        bound.ok_or_else(|| lack.unwrap_or_else(|| "even the shortest text is too long".into()))
+    }
+
+    /// `None` if nothing is left. The arguments are those of [`Leaf::bind`].
+    pub(super) fn narrow(
+        &self,
+        vocabulary: &Vocabulary,
+        is_final: bool,
+        lack: &mut Option<String>,
+    ) -> Result<Option<Self>, String> {
+        let followed = self.rules.followed();
+        let table = self.rules.table(|id, leaf| leaf.bind(vocabulary, is_final && !followed[id as usize], lack))?;
+        if table.lacks_separator() {
+            return Err("it has no tokens for the ignored text that keeps two terminals apart".into());
+        }
+        Ok(Some(Self::with_table(self.rules.clone(), table)).filter(|bound| bound.is_satisfiable()))
+    }
+}
+
+impl std::ops::Deref for GrammarMachine {
+    type Target = Recogniser;
+
+    fn deref(&self) -> &Recogniser {
+        &self.0
+    }
+}
+
+impl Recogniser {
+    pub fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub(super) fn shortest(&self) -> u64 {
+        self.table.symbol(self.table.start).cost
+    }
+
+    pub fn is_satisfiable(&self) -> bool {
+        self.shortest() != IMPOSSIBLE
+    }
+
+    /// Whether it takes a whole token anywhere.
+    pub fn has_tokens(&self) -> bool {
+        self.has_tokens
+    }
+
+    pub fn has_thoughts(&self) -> bool {
+        self.has_thoughts
+    }
+
+    #[inline]
+    pub(super) fn terminal(&self, id: SymbolId) -> &Terminal {
+        self.table.symbol(id).terminal.as_ref().expect("only terminals are started")
+    }
+
+    pub fn start(&self, store: &mut Store) -> State {
+        let arena = &mut store.grammar;
+        let chart = arena.owners.iter().position(|owner| owner.0 == self.identity).unwrap_or_else(|| {
+            let (chart, first) = Chart::new(&self.table);
+            arena.charts.push(chart);
+            arena.owners.push((self.identity, first));
+            arena.owners.len() - 1
+        });
+        State { chart: chart as u32, threads: Span::default(), ready: arena.owners[chart].1 }
+    }
+
+    #[inline]
+    pub fn accepts(&self, store: &Store, state: &State) -> bool {
+        store.grammar.chart(state).cost(state.ready) == 0
+    }
+
+    pub fn next_bytes(&self, store: &Store, state: &State) -> ByteSet {
+        let threads = store.grammar.threads[state.threads.range()].iter();
+        let each = threads.filter_map(|thread| {
+            Some(self.terminal(thread.terminal).machine()?.next_bytes(store, &store.grammar.state_of(thread)?))
+        });
+        each.fold(*store.grammar.chart(state).first(state.ready), ByteSet::union)
+    }
+
+    /// Calls `visit` with the threads, and with a fresh one for each terminal that can start.
+    #[inline]
+    pub(super) fn each_thread(&self, store: &mut Store, state: &State, mut visit: impl FnMut(&mut Store, Thread)) {
+        for index in state.threads.range() {
+            visit(store, store.grammar.threads[index]);
+        }
+        for index in store.grammar.chart(state).starts_of(state.ready) {
+            let Start { terminal, then } = store.grammar.chart(state).starts[index];
+            visit(store, Thread { terminal, progress: Progress::Fresh, then, since: store.output.text.len() as u32 });
+        }
+    }
+
+    /// The machine of a thread's terminal, if it has one, and its state.
+    pub(super) fn resume(&self, store: &mut Store, thread: &Thread) -> Option<(&Machine, matcher::State)> {
+        let machine = self.terminal(thread.terminal).machine()?;
+        Some((machine, store.grammar.state_of(thread).unwrap_or_else(|| machine.start(store))))
+    }
+
+    /// Reads `byte`, the last of the store's text.
+    pub fn step(&self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
+        let mut next = Next::default();
+        for index in state.threads.range() {
+            self.step_thread(store, state, store.grammar.threads[index], byte, &mut next);
+        }
+        if store.grammar.chart(state).first(state.ready).contains(byte) {
+            for index in store.grammar.chart(state).starts_of(state.ready) {
+                let Start { terminal, then } = store.grammar.chart(state).starts[index];
+                if self.terminal(terminal).first.contains(byte) {
+                    let since = store.output.text.len() as u32 - 1;
+                    let thread = Thread { terminal, progress: Progress::Fresh, then, since };
+                    self.step_thread(store, state, thread, byte, &mut next);
+                }
+            }
+        }
+        self.settle(store, state, next)
+    }
+
+    #[inline]
+    fn step_thread(&self, store: &mut Store, state: &State, thread: Thread, byte: u8, next: &mut Next) {
+        if let Some(Machine::Text(lexeme, _)) = self.terminal(thread.terminal).machine() {
+            let at = if let Progress::Text(at) = thread.progress { at } else { ReaderState::default() };
+            let Some(mut at) = lexeme.reader().step(at, byte) else { return };
+            let band = lexeme.band();
+            if band.max == UNBOUNDED {
+                at.at.length = at.at.length.min(band.min);
+            }
+            if lexeme.reader().accepts(at) {
+                let ended = if self.is_opening(thread.terminal) { &mut next.opened } else { &mut next.ready };
+                *ended = store.grammar.charts[state.chart as usize].union(&self.table, *ended, thread.then);
+            }
+            if band.dfa.longest(at.at.state) > 0 && at.at.length < band.max {
+                next.threads.push(Thread { progress: Progress::Text(at), ..thread });
+            }
+        } else if let Some((machine, inner)) = self.resume(store, &thread)
+            && let Some(inner) = machine.step(store, &inner, byte)
+        {
+            self.keep_nested(store, state, thread, inner, next);
+        }
+    }
+
+    fn keep_nested(&self, store: &mut Store, state: &State, thread: Thread, inner: matcher::State, next: &mut Next) {
+        let Some(machine) = self.terminal(thread.terminal).machine() else { return };
+        if machine.accepts(store, &inner) {
+            self.end(store, state, thread.then, next);
+            if machine.next_bytes(store, &inner).is_empty() && machine.whole_tokens(store, &inner).is_empty() {
+                return;
+            }
+        }
+        next.threads.push(Thread { progress: Progress::Nested(store.grammar.states.len() as u32), ..thread });
+        store.grammar.states.push(inner);
+    }
+
+    #[inline]
+    fn end(&self, store: &mut Store, state: &State, then: ContextId, next: &mut Next) {
+        next.ready = store.grammar.charts[state.chart as usize].union(&self.table, next.ready, then);
+    }
+
+    #[inline]
+    fn settle(&self, store: &mut Store, state: &State, mut next: Next) -> Option<State> {
+        if next.opened != NOWHERE {
+            next = Next { ready: next.opened, ..Next::default() };
+        }
+        if next.threads.is_empty() && next.ready == NOWHERE {
+            return None;
+        }
+        let arena = &mut store.grammar;
+        if next.threads.len() > 1 {
+            self.merge(arena, state, &mut next.threads);
+        }
+        arena.charts[state.chart as usize].expand(&self.table, next.ready);
+        let start = arena.threads.len() as u32;
+        arena.threads.extend_from_slice(&next.threads);
+        Some(State { threads: Span { start, end: arena.threads.len() as u32 }, ready: next.ready, ..*state })
+    }
+
+    /// Makes one thread of those that will read the same bytes, so that ambiguity does not pile them up.
+    fn merge(&self, arena: &mut Arena, state: &State, threads: &mut SmallVec<[Thread; 8]>) {
+        threads.sort_unstable_by_key(|thread| match thread.progress {
+            Progress::Text(at) => (thread.terminal, at.at.state, at.at.length, thread.since),
+            _ => (thread.terminal, 0, 0, thread.since),
+        });
+        threads.dedup_by(|next, kept| {
+            let is_same = next.terminal == kept.terminal
+                && match (self.terminal(kept.terminal).machine(), next.progress, kept.progress) {
+                    (Some(Machine::Text(lexeme, _)), Progress::Text(a), Progress::Text(b)) => {
+                        a == b || (next.then == kept.then && covers(lexeme.reader(), b, a))
+                    }
+                    (_, Progress::Nested(a), Progress::Nested(b)) => arena.is_same(a, b),
+                    _ => false,
+                };
+            if is_same {
+                kept.then = arena.charts[state.chart as usize].union(&self.table, kept.then, next.then);
+            }
+            is_same
+        });
+    }
+
+    /// The state that goes on wherever either does.
+    pub fn either(&self, store: &mut Store, a: &State, b: &State) -> Option<State> {
+        let threads = [a, b].into_iter().flat_map(|state| &store.grammar.threads[state.threads.range()]);
+        let mut next = Next { threads: threads.copied().collect(), ready: a.ready, opened: NOWHERE };
+        self.end(store, a, b.ready, &mut next);
+        self.settle(store, a, next)
+    }
+
+    /// Calls `visit` with each set of whole tokens that may come next.
+    pub(super) fn each_token_set(&self, store: &mut Store, state: &State, visit: &mut dyn FnMut(&Tokens)) {
+        if !self.has_tokens {
+            return;
+        }
+        self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).matcher {
+            Matcher::Tokens(tokens) => visit(tokens),
+            Matcher::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
+                if let Some((_, matcher::State::Grammar(state))) = self.resume(store, &thread) {
+                    inner.each_token_set(store, &state, visit);
+                }
+            }
+            _ => {}
+        });
+    }
+
+    /// Some of the tokens that may come next as a whole: all of them, or at least two.
+    pub fn whole_tokens(&self, store: &mut Store, state: &State) -> Vec<TokenId> {
+        let mut found = Vec::new();
+        self.each_token_set(store, state, &mut |tokens| found.extend(&tokens.few));
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Whether a set of tokens that may come next names `token`, even if that would break a character.
+    pub fn lists_whole(&self, store: &mut Store, state: &State, token: TokenId) -> bool {
+        let mut found = false;
+        self.each_token_set(store, state, &mut |tokens| found |= tokens.lists(token));
+        found
+    }
+
+    /// Reads a token as a whole, not by its bytes.
+    pub fn step_whole(&self, store: &mut Store, state: &State, token: TokenId) -> Option<State> {
+        let mut next = Next::default();
+        self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).matcher {
+            Matcher::Tokens(tokens) if tokens.contains(token) => self.end(store, state, thread.then, &mut next),
+            Matcher::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
+                if let Some((machine, inner)) = self.resume(store, &thread)
+                    && let Some(inner) = machine.step_whole(store, &inner, token)
+                {
+                    self.keep_nested(store, state, thread, inner, &mut next);
+                }
+            }
+            _ => {}
+        });
+        self.settle(store, state, next)
+    }
+
+    #[inline]
+    fn is_opening(&self, terminal: SymbolId) -> bool {
+        self.has_thoughts && matches!(self.rules.definitions[terminal as usize], Definition::Terminal(Leaf::Opening(_)))
+    }
+
+    /// The text that would open a think block from here, and what goes on after it.
+    pub(super) fn opening(&self, store: &mut Store, state: &State) -> Option<(Vec<u8>, ContextId)> {
+        let mut found = None;
+        if self.has_thoughts {
+            self.each_thread(store, state, |store, thread| {
+                if self.is_opening(thread.terminal)
+                    && let Some((machine, inner)) = self.resume(store, &thread)
+                    && let Some(Piece::Text(text)) = machine.finish(store, &inner).pop()
+                {
+                    found = Some((text, thread.then));
+                }
+            });
+        }
+        found
+    }
+
+    /// The think block that is open here, with its state.
+    pub fn thought(&self, store: &mut Store, state: &State) -> Option<(&Machine, matcher::State)> {
+        let mut found = None;
+        if self.has_thoughts {
+            self.each_thread(store, state, |store, thread| {
+                if let Definition::Terminal(Leaf::Thought(..)) = self.rules.definitions[thread.terminal as usize] {
+                    found = found.or_else(|| self.resume(store, &thread));
+                }
+            });
+        }
+        found
+    }
+}
+
+/// Whether `shorter` takes every text that `longer` does, since they differ only in a length that is enough in both.
+fn covers(reader: Reader<'_>, shorter: ReaderState, longer: ReaderState) -> bool {
+    (shorter.at.state, shorter.decoder) == (longer.at.state, longer.decoder)
+        && (reader.band.min..=longer.at.length).contains(&shorter.at.length)
+}

@@ -1,0 +1,155 @@
+//! The mask of a grammar's state.
+//!
+//! Each terminal allows the tokens that stay inside it, mostly from the vocabulary's cache, and reports where the
+//! others leave it for a byte that the grammar lets follow. There the terminals that come next do the same.
+
+use rustc_hash::FxHashSet;
+
+use super::chart::ContextId;
+use super::recogniser::Recogniser;
+use super::state::{Progress, State, Thread};
+use crate::TokenId;
+use crate::mask::Leaving;
+use crate::mask::MaskBuilder;
+use crate::matcher::Store;
+use crate::util::bits::ByteSet;
+use crate::util::span::Span;
+use crate::vocabulary::trie::Place;
+
+/// The rests of the tokens that leave a lexeme are merged into a trie of their own. Where terminals overlap, as in
+/// `WORD+`, the rests of rests would multiply without end, so after this many the bytes are walked one by one.
+const MERGES: u32 = 3;
+/// Entries of [`super::chart::Chart::walks`].
+const KEPT_WALKS: usize = 256;
+
+/// Tokens that go on from a place in a context.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    place: Place<'a>,
+    context: ContextId,
+    merges: u32,
+}
+
+struct Scan<'g, 's, 'a> {
+    grammar: &'g Recogniser,
+    store: &'s mut Store,
+    mask: &'s mut MaskBuilder<'a>,
+    leaving: &'s mut Leaving<'a>,
+    /// What the terminal being scanned reports.
+    inner: Leaving<'a>,
+    tasks: Vec<Task<'a>>,
+}
+
+impl Recogniser {
+    pub fn scan<'a>(
+        &self,
+        store: &mut Store,
+        state: &State,
+        place: Place<'a>,
+        mask: &mut MaskBuilder<'a>,
+        leaving: &mut Leaving<'a>,
+    ) {
+        let mark = store.mark();
+        let marker = self.opening(store, state).map(|opening| opening.0).unwrap_or_default();
+        match marker.iter().try_fold(place, |place, &byte| place.child(byte)) {
+            // The tokens that go on past an opening marker are the think block's alone.
+            Some(opened) if !marker.is_empty() && !opened.is_leaf() => {
+                mask.except(&[opened], |mask| self.scan_all(store, state, place, mask, leaving));
+                mask.allow(opened.tokens());
+                let state = marker.iter().try_fold(*state, |state, &byte| {
+                    store.output.text.push(byte);
+                    self.step(store, &state, byte)
+                });
+                state.inspect(|state| self.scan_all(store, state, opened, mask, leaving));
+            }
+            _ => self.scan_all(store, state, place, mask, leaving),
+        }
+        store.truncate(mark);
+    }
+
+    fn scan_all<'a>(
+        &self,
+        store: &mut Store,
+        state: &State,
+        place: Place<'a>,
+        mask: &mut MaskBuilder<'a>,
+        leaving: &mut Leaving<'a>,
+    ) {
+        let mut scan = Scan { grammar: self, store, mask, leaving, inner: Leaving::default(), tasks: Vec::new() };
+        scan.threads(state, place, 0);
+        let mut done = FxHashSet::default();
+        while let Some(task) = scan.tasks.pop() {
+            if done.insert((task.place.key(), task.context)) {
+                scan.run(task, State { threads: Span::default(), ready: task.context, ..*state });
+            }
+        }
+    }
+
+    /// Allows the tokens that may come next as a whole.
+    pub fn allow_whole(&self, store: &mut Store, state: &State, mask: &mut MaskBuilder<'_>) {
+        self.each_token_set(store, state, &mut |tokens| tokens.allow(mask));
+    }
+}
+
+impl<'a> Scan<'_, '_, 'a> {
+    fn run(&mut self, Task { place, context, merges }: Task<'a>, state: State) {
+        let chart = state.chart as usize;
+        self.store.grammar.charts[chart].expand(&self.grammar.table, context);
+        self.note_end(&state, place);
+        if merges < MERGES && !place.is_small() {
+            return self.threads(&state, place, merges);
+        }
+        if let Some(tokens) = self.store.grammar.charts[chart].walks.get(&(place.key(), context)) {
+            return self.mask.allow(tokens);
+        }
+        let mut tokens = Vec::new();
+        self.walk(&state, place, &mut tokens);
+        self.mask.allow(&tokens);
+        if self.leaving.follow.is_empty() && !place.is_small() {
+            let walks = &mut self.store.grammar.charts[chart].walks;
+            if walks.len() >= KEPT_WALKS {
+                walks.clear();
+            }
+            walks.insert((place.key(), context), tokens.into());
+        }
+    }
+
+    fn note_end(&mut self, state: &State, place: Place<'a>) {
+        if !self.leaving.follow.is_empty() && self.grammar.accepts(self.store, state) {
+            self.leaving.places.push(place);
+        }
+    }
+
+    fn threads(&mut self, state: &State, place: Place<'a>, merges: u32) {
+        let Self { grammar, store, mask, leaving, inner, tasks } = self;
+        grammar.each_thread(store, state, |store, thread: Thread| {
+            let (symbol, is_fresh) =
+                (grammar.table.symbol(thread.terminal), matches!(thread.progress, Progress::Fresh));
+            if is_fresh && place.children(grammar.terminal(thread.terminal).first).next().is_none() {
+                return;
+            }
+            let Some((machine, at)) = grammar.resume(store, &thread) else { return };
+            inner.follow = symbol.follow.union(if symbol.can_be_last { leaving.follow } else { ByteSet::EMPTY });
+            machine.scan(store, &at, place, mask, inner);
+            tasks.extend(inner.places.drain(..).map(|exit| {
+                let is_merged = exit.key().0 != place.key().0;
+                Task { place: exit, context: thread.then, merges: merges + u32::from(is_merged) }
+            }));
+        });
+    }
+
+    fn walk(&mut self, state: &State, place: Place<'a>, tokens: &mut Vec<TokenId>) {
+        let mark = self.store.mark();
+        for (byte, child) in place.children(ByteSet::ALL) {
+            self.store.output.text.push(byte);
+            if let Some(next) = self.grammar.step(self.store, state, byte) {
+                tokens.extend(child.tokens());
+                if !child.is_leaf() {
+                    self.note_end(&next, child);
+                    self.walk(&next, child, tokens);
+                }
+            }
+            self.store.truncate(mark);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The state of a grammar's machine, and the arena behind it.
+
+use super::chart::{Chart, ContextId};
+use super::table::SymbolId;
+use crate::automata::reader::ReaderState;
+use crate::matcher;
+use crate::util::memo::Identity;
+use crate::util::span::Span;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct State {
+    /// In [`Arena::charts`].
+    pub(super) chart: u32,
+    pub(super) threads: Span,
+    /// What goes on after the terminals that end here. It is expanded.
+    pub(super) ready: ContextId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Thread {
+    pub terminal: SymbolId,
+    pub progress: Progress,
+    pub then: ContextId,
+    /// Where in the text the terminal began.
+    pub since: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Progress {
+    Fresh,
+    Text(ReaderState),
+    /// In [`Arena::states`], which keeps the common threads small.
+    Nested(u32),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Arena {
+    pub(super) threads: Vec<Thread>,
+    pub(super) states: Vec<matcher::State>,
+    /// One for each grammar that has been started.
+    pub(super) charts: Vec<Chart>,
+    /// For each chart, its grammar and its first context.
+    pub(super) owners: Vec<(Identity, ContextId)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ArenaMark([u32; 2]);
+
+impl Arena {
+    #[inline]
+    pub fn mark(&self) -> ArenaMark {
+        ArenaMark([self.threads.len() as u32, self.states.len() as u32])
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, ArenaMark([threads, states]): ArenaMark) {
+        self.threads.truncate(threads as usize);
+        self.states.truncate(states as usize);
+    }
+
+    /// The threads and the Earley items that it holds, by which tests see how memory grows.
+    #[cfg(test)]
+    pub fn size(&self) -> usize {
+        self.threads.len() + self.charts.iter().map(Chart::size).sum::<usize>()
+    }
+
+    #[inline]
+    pub(super) fn chart(&self, state: &State) -> &Chart {
+        &self.charts[state.chart as usize]
+    }
+
+    /// The state of a thread's machine, unless it has read nothing.
+    pub(super) fn state_of(&self, thread: &Thread) -> Option<matcher::State> {
+        match thread.progress {
+            Progress::Fresh => None,
+            Progress::Text(state) => Some(matcher::State::Text(state)),
+            Progress::Nested(index) => Some(self.states[index as usize]),
+        }
+    }
+
+    /// Whether two states of one nested grammar are plainly the same.
+    pub(super) fn is_same(&self, a: u32, b: u32) -> bool {
+        let (matcher::State::Grammar(a), matcher::State::Grammar(b)) =
+            (self.states[a as usize], self.states[b as usize])
+        else {
+            return false;
+        };
+        let (left, right) = (&self.threads[a.threads.range()], &self.threads[b.threads.range()]);
+        let agree = |(a, b): (&Thread, &Thread)| {
+            (a.terminal, a.then) == (b.terminal, b.then)
+                && matches!((a.progress, b.progress), (Progress::Text(a), Progress::Text(b)) if a == b)
+        };
+        a.ready == b.ready && left.len() == right.len() && left.iter().zip(right).all(agree)
+    }
+}

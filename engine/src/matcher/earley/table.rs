@@ -1,0 +1,309 @@
+//! A grammar as the recogniser reads it: numbered symbols, and what can be known about them before any text.
+//!
+//! Rules that match nothing are dropped here, so every place in the table lies on the way to an ending.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::adjacency::Adjacency;
+use super::terminal::Terminal;
+use crate::automata::dfa::UNBOUNDED;
+use crate::util::bits::ByteSet;
+use crate::util::digraph::{components, spread};
+use crate::util::limits;
+
+pub(crate) type SymbolId = u32;
+/// An index into [`Table::dots`].
+pub(super) type DotId = u32;
+
+/// The cost of what has no text, or none within [`limits::SHORTEST_TEXT`].
+pub(super) const IMPOSSIBLE: u64 = u64::MAX;
+
+/// What a symbol stands for.
+#[derive(Clone, Debug)]
+pub(crate) enum Definition<T> {
+    Terminal(T),
+    /// Any one of these sequences.
+    Choice(Vec<Vec<SymbolId>>),
+    /// `max` may be [`UNBOUNDED`].
+    Repeat {
+        item: SymbolId,
+        min: u32,
+        max: u32,
+    },
+}
+
+/// A place in a rule.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Dot {
+    /// Before a symbol. The next dot is the place after it.
+    Before(SymbolId),
+    /// Inside a repeat. The count is a register of the item, so a large one costs nothing.
+    Loop {
+        item: SymbolId,
+        min: u32,
+        max: u32,
+    },
+    End,
+    /// The end of the whole text.
+    Accept,
+    /// Right after a terminal that not every other may touch. The item's count is its class in [`Adjacency`].
+    After,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Symbol {
+    pub terminal: Option<Terminal>,
+    /// The first dot of each alternative.
+    pub alternatives: Vec<DotId>,
+    /// The alternative that has the shortest text.
+    pub shortest: DotId,
+    /// The length of that text. Zero if and only if the symbol can be empty.
+    pub cost: u64,
+    /// A symbol ranks before all that can stand first in it. See [`Table::ranked`].
+    pub rank: u32,
+    /// If it is left-recursive: the ranks of the symbols that it is so with, itself included.
+    pub knot: Option<Range<u32>>,
+    /// The bytes that it can start with.
+    pub first: ByteSet,
+    /// The bytes that can come after it.
+    pub follow: ByteSet,
+    /// Whether the text can end after it.
+    pub can_be_last: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Table {
+    pub symbols: Vec<Symbol>,
+    pub dots: Vec<Dot>,
+    /// For each dot of a sequence, the cost of the symbols from there on.
+    rests: Vec<u64>,
+    /// The symbols by rank.
+    pub ranked: Vec<SymbolId>,
+    pub start: SymbolId,
+    pub adjacency: Option<Arc<Adjacency>>,
+}
+
+impl Table {
+    pub const ACCEPT: DotId = 0;
+    pub const AFTER: DotId = 1;
+    /// The place before the start symbol.
+    pub const START: DotId = 2;
+
+    pub fn new(definitions: Vec<Definition<Terminal>>, start: SymbolId, adjacency: Option<Arc<Adjacency>>) -> Self {
+        let costs = shortest(&definitions);
+        let mut table = Self {
+            symbols: Vec::with_capacity(definitions.len()),
+            dots: vec![Dot::Accept, Dot::After],
+            rests: vec![0, 0],
+            ranked: Vec::new(),
+            start,
+            adjacency,
+        };
+        table.add_sequence(&[start], &costs);
+        for (definition, &(cost, best)) in definitions.into_iter().zip(&costs) {
+            let mut symbol = Symbol { cost, ..Symbol::default() };
+            match definition {
+                _ if cost == IMPOSSIBLE => {}
+                Definition::Terminal(terminal) => symbol.terminal = Some(terminal),
+                Definition::Choice(alternatives) => {
+                    for (index, parts) in alternatives.iter().enumerate() {
+                        if total(parts.iter().map(|&part| costs[part as usize].0)) != IMPOSSIBLE {
+                            let dot = table.add_sequence(parts, &costs);
+                            symbol.alternatives.push(dot);
+                            symbol.shortest = if index == best { dot } else { symbol.shortest };
+                        }
+                    }
+                }
+                Definition::Repeat { item, min, max } => {
+                    let dot = match costs[item as usize].0 {
+                        IMPOSSIBLE => Dot::End,
+                        0 => Dot::Loop { item, min: 0, max },
+                        _ => Dot::Loop { item, min, max },
+                    };
+                    symbol.shortest = table.dots.len() as DotId;
+                    symbol.alternatives.push(symbol.shortest);
+                    table.dots.push(dot);
+                    table.rests.push(0);
+                }
+            }
+            table.symbols.push(symbol);
+        }
+        let corners = table.corners();
+        table.rank(&corners);
+        table.find_follows(&corners);
+        table
+    }
+
+    fn add_sequence(&mut self, parts: &[SymbolId], costs: &[(u64, usize)]) -> DotId {
+        let first = self.dots.len();
+        self.dots.extend(parts.iter().map(|&part| Dot::Before(part)).chain([Dot::End]));
+        self.rests.resize(self.dots.len(), 0);
+        for (dot, &part) in (first..first + parts.len()).zip(parts).rev() {
+            self.rests[dot] = self.rests[dot + 1].saturating_add(costs[part as usize].0);
+        }
+        first as DotId
+    }
+
+    #[inline]
+    pub fn symbol(&self, id: SymbolId) -> &Symbol {
+        &self.symbols[id as usize]
+    }
+
+    /// The length of the shortest text from a place to the end of its rule.
+    pub fn rest(&self, dot: DotId, count: u32) -> u64 {
+        match self.dots[dot as usize] {
+            Dot::Loop { item, min, .. } => u64::from(min.saturating_sub(count)) * self.symbol(item).cost,
+            _ => self.rests[dot as usize],
+        }
+    }
+
+    /// Whether the rule has nothing more after this place. A full count is kept, so that it can be given as a reason.
+    pub fn is_over(&self, dot: DotId, count: u32) -> bool {
+        match self.dots[dot as usize] {
+            Dot::Loop { max, .. } => max <= 1 && count >= max,
+            Dot::End => true,
+            Dot::Before(_) | Dot::Accept | Dot::After => false,
+        }
+    }
+
+    /// Calls `found` with each symbol that can come next from a place, and the place after it. Symbols that can be
+    /// empty are also stepped over, so the recogniser never has to complete an empty match.
+    #[inline]
+    pub fn next(&self, mut dot: DotId, count: u32, mut found: impl FnMut(SymbolId, DotId, u32)) {
+        loop {
+            match self.dots[dot as usize] {
+                Dot::Before(symbol) => {
+                    dot += 1;
+                    found(symbol, dot, 0);
+                    if self.symbol(symbol).cost > 0 {
+                        return;
+                    }
+                }
+                // Past the least count an endless repeat need not count, and its items then repeat too.
+                Dot::Loop { item, min, max: UNBOUNDED } => return found(item, dot, (count + 1).min(min)),
+                Dot::Loop { item, max, .. } if count < max => return found(item, dot, count + 1),
+                Dot::Loop { .. } | Dot::End | Dot::Accept | Dot::After => return,
+            }
+        }
+    }
+
+    /// For each symbol, those that can stand first in it.
+    fn corners(&self) -> Vec<Vec<u32>> {
+        let of = |symbol: &Symbol| {
+            let mut corners = Vec::new();
+            symbol.alternatives.iter().for_each(|&dot| self.next(dot, 0, |corner, _, _| corners.push(corner)));
+            corners
+        };
+        self.symbols.iter().map(of).collect()
+    }
+
+    fn rank(&mut self, corners: &[Vec<u32>]) {
+        for members in components(corners) {
+            let ranks = self.ranked.len() as u32..(self.ranked.len() + members.len()) as u32;
+            let is_knot = members.len() > 1 || corners[members[0] as usize].contains(&members[0]);
+            for (rank, &member) in ranks.clone().zip(&members) {
+                let symbol = &mut self.symbols[member as usize];
+                (symbol.rank, symbol.knot) = (rank, is_knot.then(|| ranks.clone()));
+            }
+            self.ranked.extend(members);
+        }
+    }
+
+    fn find_follows(&mut self, corners: &[Vec<u32>]) {
+        let count = self.symbols.len();
+        let mut parents = vec![Vec::new(); count];
+        for (parent, corners) in (0..).zip(corners) {
+            corners.iter().for_each(|&corner| parents[corner as usize].push(parent));
+        }
+        let own = |symbol: &Symbol| symbol.terminal.as_ref().map_or(ByteSet::EMPTY, |terminal| terminal.first);
+        let mut firsts: Vec<ByteSet> = self.symbols.iter().map(own).collect();
+        spread(&mut firsts, &parents, ByteSet::union);
+
+        let mut follows = vec![(ByteSet::EMPTY, false); count];
+        follows[self.start as usize].1 = true;
+        let mut lasts = vec![Vec::new(); count];
+        for (symbol, lasts) in self.symbols.iter().zip(&mut lasts) {
+            for &first in &symbol.alternatives {
+                let dots = &self.dots[first as usize..];
+                if let Dot::Loop { item, max, .. } = dots[0] {
+                    let again = if max > 1 { firsts[item as usize] } else { ByteSet::EMPTY };
+                    follows[item as usize].0 = follows[item as usize].0.union(again);
+                    lasts.push(item);
+                }
+                let (mut after, mut is_last) = (ByteSet::EMPTY, true);
+                for part in sequence(dots).collect::<Vec<_>>().into_iter().rev() {
+                    follows[part as usize].0 = follows[part as usize].0.union(after);
+                    lasts.extend(is_last.then_some(part));
+                    if self.symbol(part).cost > 0 {
+                        (after, is_last) = (ByteSet::EMPTY, false);
+                    }
+                    after = after.union(firsts[part as usize]);
+                }
+            }
+        }
+        spread(&mut follows, &lasts, |a, b| (a.0.union(b.0), a.1 || b.1));
+        for ((symbol, follow), first) in self.symbols.iter_mut().zip(follows).zip(firsts) {
+            symbol.first = first;
+            (symbol.follow, symbol.can_be_last) = follow;
+        }
+    }
+}
+
+/// The symbols from the first of `dots` to the end of its sequence.
+pub(super) fn sequence(dots: &[Dot]) -> impl Iterator<Item = SymbolId> {
+    dots.iter().map_while(|dot| if let Dot::Before(symbol) = dot { Some(*symbol) } else { None })
+}
+
+fn total(costs: impl Iterator<Item = u64>) -> u64 {
+    Some(costs.fold(0, u64::saturating_add)).filter(|&total| total <= limits::SHORTEST_TEXT).unwrap_or(IMPOSSIBLE)
+}
+
+/// For each symbol, the length of its shortest text and the alternative that has it. This is Knuth's generalisation of
+/// Dijkstra's algorithm: a symbol is settled after all that its best alternative names, so those never form a cycle.
+fn shortest(definitions: &[Definition<Terminal>]) -> Vec<(u64, usize)> {
+    struct Alternative<'a> {
+        symbol: SymbolId,
+        index: usize,
+        parts: &'a [SymbolId],
+        times: u32,
+        unsettled: usize,
+    }
+    let (mut alternatives, mut offers) = (Vec::new(), BinaryHeap::new());
+    for (symbol, definition) in (0..).zip(definitions) {
+        let mut add =
+            |index, parts, times| alternatives.push(Alternative { symbol, index, parts, times, unsettled: 0 });
+        match definition {
+            Definition::Terminal(terminal) => offers.push(Reverse((total([terminal.cost].into_iter()), symbol, 0))),
+            Definition::Choice(choices) => choices.iter().enumerate().for_each(|(index, parts)| add(index, parts, 1)),
+            Definition::Repeat { min: 0, .. } => add(0, &[], 1),
+            Definition::Repeat { item, min, .. } => add(0, std::slice::from_ref(item), *min),
+        }
+    }
+    let mut users = vec![Vec::new(); definitions.len()];
+    for (at, alternative) in alternatives.iter_mut().enumerate() {
+        alternative.unsettled = alternative.parts.len();
+        alternative.parts.iter().for_each(|&part| users[part as usize].push(at));
+        if alternative.parts.is_empty() {
+            offers.push(Reverse((0, alternative.symbol, alternative.index)));
+        }
+    }
+    let mut costs = vec![(IMPOSSIBLE, 0); definitions.len()];
+    while let Some(Reverse((cost, symbol, index))) = offers.pop() {
+        if cost >= costs[symbol as usize].0 {
+            continue;
+        }
+        costs[symbol as usize] = (cost, index);
+        for &user in &users[symbol as usize] {
+            let Alternative { symbol, index, parts, times, unsettled } = &mut alternatives[user];
+            *unsettled -= 1;
+            if *unsettled == 0 {
+                let cost = total(parts.iter().map(|&part| costs[part as usize].0 * u64::from(*times)));
+                offers.push(Reverse((cost, *symbol, *index)));
+            }
+        }
+    }
+    costs
+}

@@ -1,0 +1,267 @@
+//! The leaves of a grammar: other machines, which read bytes, and sets of whole tokens.
+
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
+
+use super::table::Definition;
+use super::utf8::{self, Transition};
+use crate::automata::text::TextLexeme;
+use crate::mask::MaskBuilder;
+use crate::matcher::Compiled;
+use crate::matcher::Store;
+use crate::matcher::{Machine, Piece};
+use crate::util::bits::ByteSet;
+use crate::{TokenId, TokenKind, Vocabulary};
+
+/// A terminal as it was written, before a vocabulary is known.
+#[derive(Clone, Debug)]
+pub(crate) enum Leaf {
+    Machine(Machine),
+    /// A part of a composition that has a source of its own.
+    Part(Arc<Compiled>),
+    /// Any text; with a marker, text that ends with the first one if the flag is set, and otherwise has none.
+    FreeText(Machine, Option<(Arc<str>, bool)>),
+    /// The spelt marker that opens a think block. Once it is written, no other reading of the output goes on.
+    Opening(Machine),
+    /// The inside of a think block, up to and including the closing marker that is named.
+    Thought(Machine, Arc<str>),
+    /// One token that is in the set or, if `negated`, is not, and whose bytes make this transition.
+    Token {
+        set: Arc<TokenSet>,
+        negated: bool,
+        transition: Transition,
+    },
+    /// The special token of this name, if the vocabulary has one.
+    Marker(Arc<str>),
+}
+
+/// Tokens as a grammar names them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum TokenSet {
+    /// The token with this text, angle brackets included. It may be special, or ordinary as `<think>` often is.
+    Named(String),
+    Ids(Vec<RangeInclusive<TokenId>>),
+}
+
+#[derive(Debug)]
+pub(super) struct Terminal {
+    pub matcher: Matcher,
+    /// The length of a short text. A whole token counts as one byte.
+    pub cost: u64,
+    /// A superset of the bytes that it can start with.
+    pub first: ByteSet,
+}
+
+#[derive(Debug)]
+pub(super) enum Matcher {
+    Machine(Machine),
+    Tokens(Tokens),
+    /// Tokens that are known only by id, where there is no vocabulary.
+    Unknown,
+}
+
+/// A set of tokens, each of which matches only as a whole. Never empty.
+#[derive(Debug)]
+pub(super) struct Tokens {
+    vocabulary: Vocabulary,
+    ids: Vec<RangeInclusive<TokenId>>,
+    /// Whether the set is the ordinary tokens that are not in `ids`.
+    negated: bool,
+    transition: Transition,
+    /// The first few members: all, if there are fewer than [`FEW_TOKENS`].
+    pub few: Vec<TokenId>,
+    mask: OnceLock<Vec<u32>>,
+}
+
+const FEW_TOKENS: usize = 8;
+
+const NOTHING: Definition<Terminal> = Definition::Choice(Vec::new());
+
+impl Leaf {
+    /// The terminal for checking texts with no vocabulary. A token is then known only by its name.
+    pub(super) fn unbound(&self) -> Definition<Terminal> {
+        let text = |lexeme: Option<TextLexeme>| lexeme.map_or(NOTHING, |lexeme| Terminal::of(Machine::text(lexeme)));
+        match self {
+            Self::Machine(machine)
+            | Self::FreeText(machine, _)
+            | Self::Opening(machine)
+            | Self::Thought(machine, _) => Terminal::of(machine.clone()),
+            Self::Part(part) => Terminal::of(part.machine().clone()),
+            Self::Token { transition, .. } if *transition != Transition::WHOLE => NOTHING,
+            Self::Token { negated: true, .. } => text(TextLexeme::from_regex("(?s).+").ok()),
+            Self::Token { set, .. } => match &**set {
+                TokenSet::Named(name) => text(TextLexeme::from_choice([name.as_str()]).ok().flatten()),
+                TokenSet::Ids(_) => Definition::Terminal(Terminal::whole(Matcher::Unknown)),
+            },
+            Self::Marker(_) => NOTHING,
+        }
+    }
+
+    /// The terminal for one vocabulary. If that cannot write it, it matches nothing and `lack` says why. `is_final`
+    /// tells that nothing can follow it in the output.
+    pub(super) fn bind(
+        &self,
+        vocabulary: &Vocabulary,
+        is_final: bool,
+        lack: &mut Option<String>,
+    ) -> Result<Definition<Terminal>, String> {
+        let machine = match self {
+            Self::Machine(machine)
+            | Self::FreeText(machine, _)
+            | Self::Opening(machine)
+            | Self::Thought(machine, _) => machine,
+            Self::Part(part) => part.machine(),
+            Self::Token { set, negated, transition } => {
+                // Most sets have no tokens for most parts of a character, and that is no lack.
+                let lack = if *transition == Transition::WHOLE { lack } else { &mut None };
+                return bind_tokens(vocabulary, set, *negated, *transition, is_final, lack);
+            }
+            Self::Marker(name) => {
+                let ids = vocabulary.special_token(name).map(|token| token..=token).into_iter().collect();
+                return bind_tokens(vocabulary, &TokenSet::Ids(ids), false, Transition::WHOLE, false, &mut None);
+            }
+        };
+        let bound = match machine {
+            Machine::Grammar(grammar) => grammar.narrow(vocabulary, is_final, lack)?.map(Machine::Grammar),
+            other => other.bind(vocabulary).map_err(|reason| lack.get_or_insert(reason)).ok(),
+        };
+        Ok(bound.map_or(NOTHING, Terminal::of))
+    }
+}
+
+fn bind_tokens(
+    vocabulary: &Vocabulary,
+    set: &TokenSet,
+    negated: bool,
+    transition: Transition,
+    is_final: bool,
+    lack: &mut Option<String>,
+) -> Result<Definition<Terminal>, String> {
+    let ids = match set {
+        TokenSet::Ids(ids) => ids.clone(),
+        TokenSet::Named(name) => {
+            let place = name.bytes().try_fold(vocabulary.usable().root(), |place, byte| place.child(byte));
+            let ordinary = place.map_or(&[][..], |place| place.tokens()).iter().copied();
+            let ids: Vec<_> = ordinary.chain(vocabulary.special_token(name)).map(|token| token..=token).collect();
+            if ids.is_empty() {
+                return Err(format!("it has no token {name}; to allow that text, put it in quotes"));
+            }
+            ids
+        }
+    };
+    if let Some(range) = ids.iter().find(|range| *range.start() as usize >= vocabulary.len()) {
+        return Err(format!("it has no token with the id {}", range.start()));
+    }
+    let names_end = !negated && vocabulary.end_tokens().iter().any(|end| ids.iter().any(|ids| ids.contains(end)));
+    let mut tokens =
+        Tokens { vocabulary: vocabulary.clone(), ids, negated, transition, few: Vec::new(), mask: OnceLock::new() };
+    tokens.few = tokens.members().take(FEW_TOKENS).collect();
+    // An end token is no part of the output. As the last thing in a grammar, it only says that the output may end.
+    let may_be_empty = names_end && is_final && transition == Transition::WHOLE;
+    if tokens.few.is_empty() && may_be_empty {
+        return Ok(Definition::Choice(vec![Vec::new()]));
+    }
+    if tokens.few.is_empty() {
+        let is_part = |ids: &RangeInclusive<TokenId>| {
+            vocabulary.bytes(*ids.start()).is_some_and(|it| str::from_utf8(it).is_err())
+        };
+        let what = if names_end {
+            "ends generation before the constraint ends"
+        } else if tokens.ids.iter().any(is_part) {
+            "is only a part of a character, and no token beside it in the grammar is the rest"
+        } else {
+            "is never generated"
+        };
+        lack.get_or_insert(format!("a token that is needed {what}"));
+        return Ok(NOTHING);
+    }
+    let cost = u64::from(!may_be_empty);
+    Ok(Definition::Terminal(Terminal { cost, ..Terminal::whole(Matcher::Tokens(tokens)) }))
+}
+
+impl Terminal {
+    fn of(machine: Machine) -> Definition<Self> {
+        let store = &mut Store::default();
+        let start = machine.start(store);
+        let cost = match &machine {
+            Machine::Text(lexeme, _) => lexeme.band().remaining(Default::default()).map_or(u64::MAX, u64::from),
+            Machine::Grammar(grammar) => grammar.shortest(),
+            Machine::Json(_) => length(&machine.finish(store, &start)),
+        };
+        let first = machine.next_bytes(store, &start);
+        Definition::Terminal(Self { matcher: Matcher::Machine(machine), cost, first })
+    }
+
+    fn whole(matcher: Matcher) -> Self {
+        Self { matcher, cost: 1, first: ByteSet::EMPTY }
+    }
+
+    pub fn machine(&self) -> Option<&Machine> {
+        if let Matcher::Machine(machine) = &self.matcher { Some(machine) } else { None }
+    }
+
+    /// Whether it takes a whole token anywhere.
+    pub fn has_tokens(&self) -> bool {
+        match &self.matcher {
+            Matcher::Machine(Machine::Grammar(grammar)) => grammar.has_tokens(),
+            Matcher::Machine(_) | Matcher::Unknown => false,
+            Matcher::Tokens(_) => true,
+        }
+    }
+}
+
+/// The cost of an ending.
+pub(super) fn length(pieces: &[Piece]) -> u64 {
+    pieces.iter().map(|piece| if let Piece::Text(text) = piece { text.len() as u64 } else { 1 }).sum()
+}
+
+impl Tokens {
+    pub fn contains(&self, token: TokenId) -> bool {
+        self.lists(token) && self.is_usable(token)
+    }
+
+    /// Whether the set, as it was written, has this id.
+    pub fn lists(&self, token: TokenId) -> bool {
+        self.ids.iter().any(|ids| ids.contains(&token)) != self.negated
+    }
+
+    /// The bytes of the only member.
+    pub fn only(&self) -> Option<&[u8]> {
+        if let [token] = self.few[..] { self.vocabulary.bytes(token) } else { None }
+    }
+
+    fn is_usable(&self, token: TokenId) -> bool {
+        match (self.vocabulary.kind(token), self.vocabulary.bytes(token)) {
+            (Some(TokenKind::Ordinary), Some(bytes)) => {
+                self.vocabulary.usable().admits(bytes) && self.transition.is_made_by(bytes)
+            }
+            (kind, _) => kind == Some(TokenKind::Special) && !self.negated && self.transition == Transition::WHOLE,
+        }
+    }
+
+    fn members(&self) -> impl Iterator<Item = TokenId> {
+        let last = self.vocabulary.len() as TokenId - 1;
+        let candidates = match self.negated {
+            _ if self.transition != Transition::WHOLE => utf8::fragments(&self.vocabulary, self.transition)
+                .into_iter()
+                .filter(|&it| self.lists(it))
+                .map(|it| it..=it)
+                .collect(),
+            true => vec![0..=last],
+            false => self.ids.clone(),
+        };
+        let candidates = candidates.into_iter().flat_map(move |ids| *ids.start()..=last.min(*ids.end()));
+        candidates.filter(|&token| if self.negated { self.contains(token) } else { self.is_usable(token) })
+    }
+
+    pub fn allow(&self, mask: &mut MaskBuilder<'_>) {
+        if self.few.len() < FEW_TOKENS {
+            return mask.allow(&self.few);
+        }
+        mask.allow_mask(self.mask.get_or_init(|| {
+            let mut words = vec![0; self.vocabulary.mask_words()];
+            self.members().for_each(|token| words[token as usize / 32] |= 1 << (token % 32));
+            words
+        }));
+    }
+}

@@ -1,0 +1,240 @@
+//! One interface over the three machines: an automaton for text, the JSON machine, and the Earley recogniser (`earley`).
+//! The last lives here because its terminals are machines in their turn, so the two are defined by each other.
+//!
+//! Every state that a machine hands out is *viable*: some continuation is accepted. `step` is the slow truth, one byte
+//! at a time; `scan` must give the same answer for all tokens at once.
+
+mod compiled;
+pub(crate) mod earley;
+mod store;
+
+use std::sync::Arc;
+
+pub(crate) use compiled::Compiled;
+use earley::GrammarMachine;
+pub(crate) use store::{Mark, Store};
+
+use crate::automata::alphabet::Alphabet;
+use crate::automata::reader::ReaderState;
+use crate::automata::text::TextLexeme;
+use crate::json::{self, JsonMachine};
+use crate::mask::Leaving;
+use crate::mask::MaskBuilder;
+use crate::util::bits::ByteSet;
+use crate::vocabulary::trie::Place;
+use crate::{TokenId, Vocabulary};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Machine {
+    Text(TextLexeme, Arc<Alphabet>),
+    Json(JsonMachine),
+    Grammar(GrammarMachine),
+}
+
+/// A machine's state. It is meaningful only with the machine and the [`Store`] that made it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum State {
+    Text(ReaderState),
+    Json(json::State),
+    Grammar(earley::State),
+}
+
+/// A part of an ending.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Piece {
+    Text(Vec<u8>),
+    /// A token that is read as a whole.
+    Token(TokenId),
+}
+
+pub(crate) const FOREIGN_STATE: &str = "a state is only ever given to the machine that made it";
+
+impl Machine {
+    pub fn text(lexeme: TextLexeme) -> Self {
+        Self::Text(lexeme, Alphabet::complete().clone())
+    }
+
+    /// This machine, narrowed to what `vocabulary` can write; or why it can write nothing of it.
+    pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Self, String> {
+        let alphabet = vocabulary.usable().alphabet();
+        match self {
+            Self::Text(lexeme, _) => match lexeme.restricted(alphabet) {
+                Ok(Some(lexeme)) => Ok(Self::Text(lexeme, alphabet.clone())),
+                Ok(None) => Err("every matching text has a character for which it has no tokens".into()),
+                Err(limit) => Err(format!("leaving out the characters that it lacks needs {limit}")),
+            },
+            Self::Json(machine) => machine.bind(alphabet).map(Self::Json),
+            Self::Grammar(machine) => machine.bind(vocabulary).map(Self::Grammar),
+        }
+    }
+
+    pub fn start(&self, store: &mut Store) -> State {
+        match self {
+            Self::Text(..) => State::Text(ReaderState::default()),
+            Self::Json(machine) => State::Json(machine.view().start(&mut store.output)),
+            Self::Grammar(machine) => State::Grammar(machine.start(store)),
+        }
+    }
+
+    /// Reads the last byte of the store's text.
+    #[inline]
+    pub fn step(&self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
+        match (self, state) {
+            (Self::Text(lexeme, _), State::Text(state)) => lexeme.reader().step(*state, byte).map(State::Text),
+            (Self::Json(machine), State::Json(state)) => {
+                machine.view().step(&mut store.output, state, byte).map(State::Json)
+            }
+            (Self::Grammar(machine), State::Grammar(state)) => machine.step(store, state, byte).map(State::Grammar),
+            _ => unreachable!("{FOREIGN_STATE}"),
+        }
+    }
+
+    /// Appends `bytes` to the store's text and reads them. The error is the index of the first that is not viable.
+    pub fn read(&self, store: &mut Store, state: &State, bytes: &[u8]) -> Result<State, usize> {
+        let mut state = *state;
+        for (index, &byte) in bytes.iter().enumerate() {
+            store.output.text.push(byte);
+            state = self.step(store, &state, byte).ok_or(index)?;
+        }
+        Ok(state)
+    }
+
+    /// Appends the bytes of an ordinary token to the store's text and reads them, or the token as a whole.
+    #[inline]
+    pub fn read_token(&self, store: &mut Store, state: &State, token: TokenId, bytes: &[u8]) -> Option<State> {
+        let Some((grammar, start)) = self.with_tokens(state) else { return self.read(store, state, bytes).ok() };
+        let end = store.output.text.len() + bytes.len();
+        let spelt = self.read(store, state, bytes).ok();
+        store.output.text.extend(&bytes[bytes.len() - (end - store.output.text.len())..]);
+        match (grammar.step_whole(store, start, token), spelt) {
+            (Some(whole), Some(State::Grammar(spelt))) => grammar.either(store, &whole, &spelt).map(State::Grammar),
+            (whole, spelt) => whole.map(State::Grammar).or(spelt),
+        }
+    }
+
+    /// Of the tokens that may come next as a whole, as special tokens do: all, or at least two.
+    pub fn whole_tokens(&self, store: &mut Store, state: &State) -> Vec<TokenId> {
+        let tokens = |(grammar, state): (&GrammarMachine, _)| store.try_out(|store| grammar.whole_tokens(store, state));
+        self.with_tokens(state).map(tokens).unwrap_or_default()
+    }
+
+    /// Allows the tokens that may come next as a whole.
+    #[inline]
+    pub fn allow_whole(&self, store: &mut Store, state: &State, mask: &mut MaskBuilder<'_>) {
+        if let Some((grammar, state)) = self.with_tokens(state) {
+            store.try_out(|store| grammar.allow_whole(store, state, mask));
+        }
+    }
+
+    /// Reads a token as a whole. It adds nothing to the store's text.
+    pub fn step_whole(&self, store: &mut Store, state: &State, token: TokenId) -> Option<State> {
+        let (grammar, state) = self.with_tokens(state)?;
+        grammar.step_whole(store, state, token).map(State::Grammar)
+    }
+
+    #[inline]
+    fn with_tokens<'a>(&self, state: &'a State) -> Option<(&GrammarMachine, &'a earley::State)> {
+        match (self, state) {
+            (Self::Grammar(machine), State::Grammar(state)) if machine.has_tokens() => Some((machine, state)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn has_thoughts(&self) -> bool {
+        matches!(self, Self::Grammar(machine) if machine.has_thoughts())
+    }
+
+    /// The think block that is open in `state`, as a machine that ends with the closing marker.
+    pub fn thought(&self, store: &mut Store, state: &State) -> Option<(&Self, State)> {
+        match (self, state) {
+            (Self::Grammar(machine), State::Grammar(state)) => machine.thought(store, state),
+            _ => None,
+        }
+    }
+
+    pub fn accepts(&self, store: &Store, state: &State) -> bool {
+        match (self, state) {
+            (Self::Text(lexeme, _), State::Text(state)) => lexeme.reader().accepts(*state),
+            (Self::Json(machine), State::Json(state)) => machine.view().accepts(&store.output, state),
+            (Self::Grammar(machine), State::Grammar(state)) => machine.accepts(store, state),
+            _ => unreachable!("{FOREIGN_STATE}"),
+        }
+    }
+
+    /// A superset of the bytes that [`Self::step`] takes.
+    pub fn next_bytes(&self, store: &Store, state: &State) -> ByteSet {
+        match (self, state) {
+            (Self::Text(lexeme, _), State::Text(state)) => lexeme.reader().next_bytes(*state),
+            (Self::Json(machine), State::Json(state)) => machine.view().next_bytes(&store.output, state),
+            (Self::Grammar(machine), State::Grammar(state)) => machine.next_bytes(store, state),
+            _ => unreachable!("{FOREIGN_STATE}"),
+        }
+    }
+
+    /// Up to `limit` of the bytes that can follow `state`, which the store is at.
+    pub fn viable_bytes(&self, store: &mut Store, state: &State, limit: usize) -> Vec<u8> {
+        let candidates = self.next_bytes(store, state);
+        let is_viable = |byte: &u8| store.try_out(|store| self.read(store, state, &[*byte]).is_ok());
+        candidates.iter().filter(is_viable).take(limit).collect()
+    }
+
+    /// Allows the tokens that go on from `place` and stay viable to their end, and adds to `leaving` where those that
+    /// run past the machine's end do so, after at least one byte, unless they are allowed already. Leaves the
+    /// store as it was.
+    pub fn scan<'a>(
+        &self,
+        store: &mut Store,
+        state: &State,
+        place: Place<'a>,
+        mask: &mut MaskBuilder<'a>,
+        leaving: &mut Leaving<'a>,
+    ) {
+        match (self, state) {
+            (Self::Text(lexeme, _), State::Text(state)) if leaving.follow.is_empty() => {
+                mask.allow_inside(lexeme.reader(), *state, place, ByteSet::EMPTY);
+            }
+            (Self::Text(lexeme, _), State::Text(state)) => {
+                leaving.places.extend(mask.allow_up_to_overruns(lexeme.reader(), *state, place, leaving.follow));
+            }
+            (Self::Json(machine), State::Json(state)) => machine.scan(&mut store.output, state, place, mask, leaving),
+            (Self::Grammar(machine), State::Grammar(state)) => machine.scan(store, state, place, mask, leaving),
+            _ => unreachable!("{FOREIGN_STATE}"),
+        }
+    }
+
+    /// A short way to acceptance. Leaves the store as it was.
+    pub fn finish(&self, store: &mut Store, state: &State) -> Vec<Piece> {
+        let mut text = Vec::new();
+        match (self, state) {
+            (Self::Text(lexeme, alphabet), State::Text(state)) => lexeme.finish(*state, alphabet, &mut text),
+            (Self::Json(machine), State::Json(state)) => text = machine.view().finish(&mut store.output, state),
+            (Self::Grammar(machine), State::Grammar(state)) => return machine.finish(store, state),
+            _ => unreachable!("{FOREIGN_STATE}"),
+        }
+        vec![Piece::Text(text)]
+    }
+
+    /// How an ending for `state` that begins with `known` can still be used after the bytes `taken`. Leaves the store
+    /// as it was.
+    pub fn rejoin(&self, store: &mut Store, state: &State, known: &[u8], taken: &[u8]) -> Option<json::Bypass> {
+        match (self, state) {
+            (Self::Json(machine), State::Json(state)) => machine.view().rejoin(&mut store.output, state, known, taken),
+            _ => None,
+        }
+    }
+
+    /// Bytes that take the output a whole piece further, such as to the end of some key, for a random walk that would
+    /// hardly get there token by token. `choose(n)` picks a number below `n`. May be empty.
+    pub fn detour(&self, store: &mut Store, state: &State, choose: &mut dyn FnMut(usize) -> usize) -> Vec<u8> {
+        match (self, state) {
+            (Self::Json(machine), State::Json(state)) => {
+                store.try_out(|store| machine.view().detour(&mut store.output, state, choose))
+            }
+            (Self::Grammar(machine), State::Grammar(state)) => {
+                store.try_out(|store| machine.detour(store, state, choose))
+            }
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! A trie of token bytes, or of the rests of tokens.
+
+use crate::TokenId;
+use crate::util::bits::ByteSet;
+use crate::util::memo::Identity;
+
+/// A node's children are consecutive, and so are the tokens below it.
+#[derive(Debug)]
+pub(crate) struct Trie {
+    identity: Identity,
+    nodes: Vec<Node>,
+    /// The byte that leads to each node. Apart from the nodes, so that scanning for a child stays in one cache line.
+    bytes: Vec<u8>,
+    tokens: Vec<TokenId>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Node {
+    first_child: u32,
+    child_count: u16,
+    /// The most bytes that a token has beyond this node.
+    height: u16,
+    /// Indices into `tokens`: those that end here are `own..below`, the longer ones `below..end`.
+    own: u32,
+    below: u32,
+    end: u32,
+}
+
+impl Trie {
+    pub fn new(mut entries: Vec<(&[u8], TokenId)>) -> Self {
+        // Most comparisons end within the first bytes, which the key holds without following a pointer.
+        let head = |bytes: &[u8]| u64::from_be_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+        let mut keyed: Vec<_> = entries.drain(..).map(|entry| (head(entry.0), entry)).collect();
+        keyed.sort_unstable();
+        entries.extend(keyed.into_iter().map(|keyed| keyed.1));
+        let tokens = entries.iter().map(|entry| entry.1).collect();
+        let mut trie = Self { identity: Identity::fresh(), nodes: vec![Node::default()], bytes: vec![0], tokens };
+        trie.fill(0, &entries, 0, 0);
+        trie.nodes.shrink_to_fit();
+        trie
+    }
+
+    /// Builds `node` from the entries that pass through it, which start at `offset` among all.
+    fn fill(&mut self, node: usize, entries: &[(&[u8], TokenId)], offset: usize, depth: usize) -> u16 {
+        let own = entries.iter().take_while(|entry| entry.0.len() == depth).count();
+        let groups = || entries[own..].chunk_by(|a, b| a.0[depth] == b.0[depth]);
+        let first_child = self.nodes.len();
+        self.bytes.extend(groups().map(|group| group[0].0[depth]));
+        self.nodes.resize(self.bytes.len(), Node::default());
+        let child_count = (self.nodes.len() - first_child) as u16;
+        let (mut height, mut end) = (0, offset + own);
+        for (child, group) in (first_child..).zip(groups()) {
+            height = height.max(1 + self.fill(child, group, end, depth + 1));
+            end += group.len();
+        }
+        let (own, below, end) = (offset as u32, (offset + own) as u32, end as u32);
+        self.nodes[node] = Node { first_child: first_child as u32, child_count, height, own, below, end };
+        height
+    }
+
+    pub fn root(&self) -> Place<'_> {
+        Place { trie: self, node: 0 }
+    }
+}
+
+/// A node of a trie: the tokens that start with some bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    trie: &'a Trie,
+    node: u32,
+}
+
+impl<'a> Place<'a> {
+    #[inline]
+    fn info(self) -> &'a Node {
+        &self.trie.nodes[self.node as usize]
+    }
+
+    /// Tells this place from all others in the process.
+    pub fn key(self) -> (Identity, u32) {
+        (self.trie.identity, self.node)
+    }
+
+    pub fn node(self) -> u32 {
+        self.node
+    }
+
+    /// Another node of the same trie.
+    pub fn at(self, node: u32) -> Self {
+        Self { node, ..self }
+    }
+
+    /// The tokens that end here.
+    #[inline]
+    pub fn tokens(self) -> &'a [TokenId] {
+        &self.trie.tokens[self.info().own as usize..self.info().below as usize]
+    }
+
+    /// The tokens that end here or go on from here.
+    pub fn all_tokens(self) -> &'a [TokenId] {
+        &self.trie.tokens[self.info().own as usize..self.info().end as usize]
+    }
+
+    #[inline]
+    pub fn is_leaf(self) -> bool {
+        self.info().child_count == 0
+    }
+
+    pub fn child_count(self) -> usize {
+        self.info().child_count.into()
+    }
+
+    /// Whether so few tokens go on from here that walking them is cheaper than looking for a cached answer.
+    #[inline]
+    pub fn is_small(self) -> bool {
+        self.info().end - self.info().below <= 6
+    }
+
+    /// The most bytes that a token has beyond this place.
+    pub fn height(self) -> u32 {
+        self.info().height.into()
+    }
+
+    #[inline]
+    fn child_bytes(self) -> (u32, &'a [u8]) {
+        let first = self.info().first_child;
+        (first, &self.trie.bytes[first as usize..][..self.info().child_count.into()])
+    }
+
+    #[inline]
+    pub fn child(self, byte: u8) -> Option<Self> {
+        let (first, bytes) = self.child_bytes();
+        let found = if bytes.len() == 256 { Ok(byte.into()) } else { bytes.binary_search(&byte) };
+        found.ok().map(|found| self.at(first + found as u32))
+    }
+
+    /// The children whose byte is in `filter`, in order.
+    #[inline]
+    pub fn children(self, filter: ByteSet) -> Children<'a> {
+        let (first, bytes) = self.child_bytes();
+        let by_filter = bytes.len() > 24 && bytes.len() > 4 * filter.len();
+        Children { parent: self, first, bytes, filter, by_filter }
+    }
+}
+
+/// Goes through the filter or through the children, whichever is shorter.
+pub(crate) struct Children<'a> {
+    parent: Place<'a>,
+    first: u32,
+    bytes: &'a [u8],
+    filter: ByteSet,
+    by_filter: bool,
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = (u8, Place<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.by_filter {
+            loop {
+                let byte = self.filter.pop()?;
+                if let Some(child) = self.parent.child(byte) {
+                    return Some((byte, child));
+                }
+            }
+        }
+        let skipped = self.bytes.iter().position(|&byte| self.filter.contains(byte))?;
+        let found = (self.bytes[skipped], self.parent.at(self.first + skipped as u32));
+        self.bytes = &self.bytes[skipped + 1..];
+        self.first += skipped as u32 + 1;
+        Some(found)
+    }
+}

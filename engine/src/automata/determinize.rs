@@ -8,14 +8,14 @@ use super::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
 use super::pattern::Pattern;
 use super::terms::{ANYTHING, Context, EMPTY, Letters, NEVER, Term, TermId, Terms};
 use crate::util::bits;
-use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::limits::{self, CancelFlag, TooLarge};
 
 type Ranges = Vec<(u32, u32)>;
 
 /// The rest of the pattern, then for each lookbehind the rest of "anything, then its body".
 type State = SmallVec<[TermId; 4]>;
 
-pub(super) fn determinize(pattern: &Pattern, work: usize, stop: Stop<'_>) -> Result<Language, TooLarge> {
+pub(super) fn determinize(pattern: &Pattern, work: usize, stop: CancelFlag<'_>) -> Result<Language, TooLarge> {
     let mut classes = FxHashMap::default();
     collect_classes(pattern, &mut classes);
     let (partition, letters) = Partition::new(&classes)?;

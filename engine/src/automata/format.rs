@@ -6,7 +6,7 @@ use super::dfa::{SetOp, UNBOUNDED, combine};
 use super::number::PLAIN_DIGITS;
 use super::pattern::Counted;
 use super::{calendar, ecma};
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 
 /// The texts of a format. Where it is not a regular language, the truth lies between `surely` and `at_most`.
 pub(crate) struct Format {
@@ -92,7 +92,7 @@ fn build(name: &str) -> Format {
 }
 
 fn compile(source: &str, max: u32) -> Counted {
-    let counted = ecma::parse(source).expect(BUILT_IN).pattern.compile(Stop::never()).expect(BUILT_IN);
+    let counted = ecma::parse(source).expect(BUILT_IN).pattern.compile(CancelFlag::never()).expect(BUILT_IN);
     Counted { max: counted.max.min(max), ..counted }
 }
 

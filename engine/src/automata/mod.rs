@@ -1,16 +1,16 @@
 //! Automata for lexemes: the pieces of a constraint that need no stack and no vocabulary.
 //!
-//! Texts are automata over characters ([`dfa`]) with the length in a register ([`band`]); a decoder in front turns
+//! Texts are automata over characters ([`dfa`]) with the length in a register ([`length_bounded`]); a decoder in front turns
 //! bytes and escapes into characters. Numbers are arithmetic, not automata ([`number`]).
 
 pub(crate) mod alphabet;
-pub(crate) mod band;
 mod calendar;
 pub(crate) mod decode;
 mod determinize;
 pub(crate) mod dfa;
 pub(crate) mod ecma;
 pub(crate) mod format;
+pub(crate) mod length_bounded;
 pub(crate) mod names;
 pub(crate) mod number;
 pub(crate) mod pattern;

@@ -4,7 +4,7 @@ use regex_syntax::hir::{self, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKi
 
 use super::determinize::determinize;
 use super::dfa::{Language, UNBOUNDED};
-use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::limits::{self, CancelFlag, TooLarge};
 
 /// A regular expression over characters, with lookaround.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -172,19 +172,19 @@ impl Pattern {
     }
 
     /// The texts that match as a whole.
-    pub fn compile(self, stop: Stop<'_>) -> Result<Counted, TooLarge> {
+    pub fn compile(self, stop: CancelFlag<'_>) -> Result<Counted, TooLarge> {
         self.compile_within(limits::PATTERN_WORK, stop)
     }
 
     /// Like [`Self::compile`], but gives up after `work` steps, which is at most [`limits::PATTERN_WORK`].
-    pub fn compile_within(self, work: usize, stop: Stop<'_>) -> Result<Counted, TooLarge> {
+    pub fn compile_within(self, work: usize, stop: CancelFlag<'_>) -> Result<Counted, TooLarge> {
         let mut parts = self.into_parts();
         let (min, max) = lift_count(&mut parts).unwrap_or((0, UNBOUNDED));
         Ok(Counted { language: determinize(&Self::Sequence(parts), work, stop)?, min, max })
     }
 
     /// The texts that hold a match anywhere.
-    pub fn compile_unanchored(self, stop: Stop<'_>) -> Result<Counted, TooLarge> {
+    pub fn compile_unanchored(self, stop: CancelFlag<'_>) -> Result<Counted, TooLarge> {
         let mut parts = self.into_parts();
         match parts.first() {
             Some(Self::Start) => drop(parts.remove(0)),

@@ -1,8 +1,8 @@
-//! Reads a [`Band`] from bytes: as plain UTF-8, or as the content of a JSON string.
+//! Reads a [`LengthBoundedDfa`] from bytes: as plain UTF-8, or as the content of a JSON string.
 
-use super::band::{Band, BandState};
 use super::decode::{Decoded, Decoder, lead_byte};
 use super::dfa::LAST_CHAR;
+use super::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::util::bits::ByteSet;
 
 /// How characters are written.
@@ -14,19 +14,19 @@ pub(crate) enum Encoding {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
-    pub band: &'a Band,
+    pub automaton: &'a LengthBoundedDfa,
     pub encoding: Encoding,
 }
 
-/// A place in a band, with the unfinished character that follows it.
+/// A place in an automaton, with the unfinished character that follows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ReaderState {
-    pub at: BandState,
+    pub at: LengthBoundedState,
     pub decoder: Decoder,
 }
 
 impl Reader<'_> {
-    /// `None` unless some text of the band goes on this way.
+    /// `None` unless some text of the automaton goes on this way.
     #[inline]
     pub fn step(self, state: ReaderState, byte: u8) -> Option<ReaderState> {
         let decoded = match self.encoding {
@@ -34,9 +34,11 @@ impl Reader<'_> {
             Encoding::Json => state.decoder.json(byte),
         };
         match decoded? {
-            Decoded::Char(char) => Some(ReaderState { at: self.band.next(state.at, char)?, decoder: Decoder::Idle }),
+            Decoded::Char(char) => {
+                Some(ReaderState { at: self.automaton.next(state.at, char)?, decoder: Decoder::Idle })
+            }
             Decoded::Partial(decoder) => self
-                .band
+                .automaton
                 .moves_among(state.at, decoder.candidates())
                 .next()
                 .map(|_| ReaderState { at: state.at, decoder }),
@@ -45,7 +47,7 @@ impl Reader<'_> {
 
     #[inline]
     pub fn accepts(self, state: ReaderState) -> bool {
-        state.decoder == Decoder::Idle && self.band.accepts(state.at)
+        state.decoder == Decoder::Idle && self.automaton.accepts(state.at)
     }
 
     /// A superset of the bytes that [`Reader::step`] takes.
@@ -54,7 +56,7 @@ impl Reader<'_> {
             return state.decoder.next_bytes();
         }
         let mut bytes = ByteSet::EMPTY;
-        for (edge, _) in self.band.moves(state.at, 0, LAST_CHAR) {
+        for (edge, _) in self.automaton.moves(state.at, 0, LAST_CHAR) {
             bytes.insert_range(lead_byte(edge.lo), lead_byte(edge.hi));
         }
         if self.encoding == Encoding::Json {

@@ -11,13 +11,13 @@ use regex_syntax::hir::translate::Translator;
 use super::pattern::Pattern;
 use super::perl_classes::{self, Reading};
 use super::weight;
-use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
 /// Each costs one more parse.
-const MOST_LOOKAROUNDS: usize = 100;
+const MAX_LOOKAROUNDS: usize = 100;
 
-pub(super) fn parse(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<Pattern, CompileError> {
+pub(super) fn parse(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Result<Pattern, CompileError> {
     let refusal = |kind, span: &ast::Span, reason: String| {
         let diagnostic = Diagnostic::new("this regex cannot be used").at(Location::new(regex, range(span)), reason);
         let error = CompileError::new(kind, diagnostic);
@@ -36,14 +36,14 @@ pub(super) fn parse(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<P
             Err(error) => error,
         };
         let (kind, reason) = match error.kind() {
-            ErrorKind::UnsupportedLookAround if lookarounds.len() < MOST_LOOKAROUNDS && !stop.is_set() => {
+            ErrorKind::UnsupportedLookAround if lookarounds.len() < MAX_LOOKAROUNDS && !stop.is_set() => {
                 let opening = range(error.span());
                 lookarounds.push((opening.start, regex[opening.clone()].rsplit('?').next().unwrap_or_default()));
                 text.replace_range(opening.clone(), &format!("(({})", "|".repeat(opening.len() - 3)));
                 continue;
             }
             ErrorKind::UnsupportedLookAround => {
-                (CompileErrorKind::TooLarge, format!("more than {MOST_LOOKAROUNDS} lookarounds"))
+                (CompileErrorKind::TooLarge, format!("more than {MAX_LOOKAROUNDS} lookarounds"))
             }
             ErrorKind::UnsupportedBackreference => {
                 (CompileErrorKind::Unenforceable, "a back-reference needs unbounded memory".into())

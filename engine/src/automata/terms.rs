@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::dfa::UNBOUNDED;
 use crate::util::bits;
-use crate::util::limits::{self, Stop};
+use crate::util::limits::{self, CancelFlag};
 
 pub(super) type TermId = u32;
 /// A set of letters. A letter is a set of characters that no class of the pattern divides.
@@ -54,11 +54,11 @@ pub(super) struct Terms<'a> {
     ids: FxHashMap<Term, TermId>,
     classes: Vec<Letters>,
     pub work: usize,
-    stop: Stop<'a>,
+    stop: CancelFlag<'a>,
 }
 
 impl<'a> Terms<'a> {
-    pub fn new(classes: Vec<Letters>, stop: Stop<'a>) -> Self {
+    pub fn new(classes: Vec<Letters>, stop: CancelFlag<'a>) -> Self {
         let mut terms =
             Self { terms: Vec::new(), looks_behind: Vec::new(), ids: FxHashMap::default(), classes, work: 0, stop };
         for term in [Term::Never, Term::Empty, Term::Anything] {

@@ -3,41 +3,41 @@
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
-use super::band::{Band, plainest_first, plainness};
 use super::decode::Decoder;
 use super::dfa::{Dfa, SetOp, combine};
+use super::length_bounded::{LengthBoundedDfa, plainest_first, plainness};
 use super::names::Names;
 use super::pattern::Counted;
 use super::reader::{Encoding, Reader, ReaderState};
 use crate::automata::alphabet::Alphabet;
-use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::util::memo::Memo;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
 /// A non-empty regular language, written in UTF-8. It starts in `ReaderState::default()`.
 #[derive(Clone, Debug)]
 pub(crate) struct TextLexeme {
-    band: Band,
+    automaton: LengthBoundedDfa,
 }
 
 impl TextLexeme {
     /// `None` if there is no such text.
     pub fn new(counted: Counted) -> Result<Option<Self>, TooLarge> {
         let Some(dfa) = counted.language else { return Ok(None) };
-        Ok(Band::new(dfa, counted.min, counted.max)?.map(|band| Self { band }))
+        Ok(LengthBoundedDfa::new(dfa, counted.min, counted.max)?.map(|automaton| Self { automaton }))
     }
 
     pub fn of(dfa: Arc<Dfa>) -> Self {
-        Self { band: Band::whole(dfa) }
+        Self { automaton: LengthBoundedDfa::whole(dfa) }
     }
 
     /// The texts that match `regex` as a whole.
     pub fn from_regex(regex: &str) -> Result<Self, CompileError> {
-        Self::from_regex_until(regex, Spelling::Any, Stop::never())
+        Self::from_regex_until(regex, Spelling::Any, CancelFlag::never())
     }
 
     /// Under the plain spelling, `\d` is [ASCII](super::perl_classes).
-    pub fn from_regex_until(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<Self, CompileError> {
+    pub fn from_regex_until(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Result<Self, CompileError> {
         static COMPILED: LazyLock<Memo<(String, Spelling), TextLexeme>> = LazyLock::new(|| Memo::new(32 << 20));
         COMPILED.get_or_try((regex.to_owned(), spelling), || {
             let whole = |kind, message: String| {
@@ -50,7 +50,7 @@ impl TextLexeme {
                 })?;
             let lexeme =
                 lexeme.ok_or_else(|| whole(CompileErrorKind::Unsatisfiable, "no text matches this regex".into()))?;
-            let bytes = lexeme.band.dfa.heap_bytes() + regex.len();
+            let bytes = lexeme.automaton.dfa.heap_bytes() + regex.len();
             Ok((lexeme, bytes))
         })
     }
@@ -74,17 +74,17 @@ impl TextLexeme {
         Ok(language.map(Self::of))
     }
 
-    pub fn band(&self) -> &Band {
-        &self.band
+    pub fn automaton(&self) -> &LengthBoundedDfa {
+        &self.automaton
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader { band: &self.band, encoding: Encoding::Utf8 }
+        Reader { automaton: &self.automaton, encoding: Encoding::Utf8 }
     }
 
     /// The texts that a vocabulary with this alphabet can write. `None` if there are none.
     pub fn restricted(&self, alphabet: &Alphabet) -> Result<Option<Self>, TooLarge> {
-        let Band { dfa, min, max, .. } = &self.band;
+        let LengthBoundedDfa { dfa, min, max, .. } = &self.automaton;
         if alphabet.can_follow_every_edge(dfa) {
             return Ok(Some(self.clone()));
         }
@@ -98,9 +98,9 @@ impl TextLexeme {
     /// Appends a short ending. The lexeme must have been [restricted](Self::restricted) to `alphabet`.
     pub fn finish(&self, mut state: ReaderState, alphabet: &Alphabet, out: &mut Vec<u8>) {
         while !self.reader().accepts(state) {
-            let moves = self.band.moves_among(state.at, state.decoder.candidates()).filter_map(|(edge, next)| {
+            let moves = self.automaton.moves_among(state.at, state.decoder.candidates()).filter_map(|(edge, next)| {
                 let char = plainest_first(edge.lo, edge.hi).find(|&char| alphabet.spells(char))?;
-                Some((self.band.remaining(next), plainness(char), next))
+                Some((self.automaton.remaining(next), plainness(char), next))
             });
             let Some((_, (_, char), at)) = moves.min_by_key(|&(remaining, plainness, _)| (remaining, plainness)) else {
                 return;

@@ -1,22 +1,22 @@
-//! The strings of a band that are not taken: not among a schema's names, and not used before.
+//! The strings of an automaton that are not taken: not among a schema's names, and not used before.
 
-use super::band::{Band, BandState, plainest_first, plainness};
 use super::decode::{Candidates, Decoder};
 use super::dfa::{LAST_CHAR, UNBOUNDED};
+use super::length_bounded::{LengthBoundedDfa, LengthBoundedState, plainest_first, plainness};
 use super::names::{NameCursor, Names};
 use super::seen::{Seen, SeenSets};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Untaken<'a> {
-    pub band: &'a Band,
+    pub automaton: &'a LengthBoundedDfa,
     pub names: &'a Names,
     pub sets: &'a SeenSets,
 }
 
-/// A prefix, as a place in the band and among the taken strings.
+/// A prefix, as a place in the automaton and among the taken strings.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prefix {
-    pub at: BandState,
+    pub at: LengthBoundedState,
     pub name: Option<NameCursor>,
     pub seen: Seen,
 }
@@ -30,7 +30,7 @@ impl Prefix {
 
 impl Untaken<'_> {
     #[inline]
-    fn extend(self, prefix: Prefix, char: u32, at: BandState) -> Prefix {
+    fn extend(self, prefix: Prefix, char: u32, at: LengthBoundedState) -> Prefix {
         Prefix {
             at,
             name: prefix.name.and_then(|name| self.names.child(name, char)),
@@ -41,17 +41,17 @@ impl Untaken<'_> {
     /// The longer prefix, if an untaken string starts with it.
     #[inline]
     pub fn next(self, prefix: Prefix, char: u32) -> Option<Prefix> {
-        Some(self.extend(prefix, char, self.band.next(prefix.at, char)?)).filter(|&next| self.is_viable(next))
+        Some(self.extend(prefix, char, self.automaton.next(prefix.at, char)?)).filter(|&next| self.is_viable(next))
     }
 
     #[inline]
     pub fn accepts(self, prefix: Prefix) -> bool {
         let is_taken =
             prefix.name.is_some_and(|name| self.names.whole(name).is_some()) || self.sets.is_member(prefix.seen);
-        !is_taken && self.band.accepts(prefix.at)
+        !is_taken && self.automaton.accepts(prefix.at)
     }
 
-    /// Whether an untaken string starts with `prefix`, which is viable in the band.
+    /// Whether an untaken string starts with `prefix`, which is viable in the automaton.
     #[inline]
     pub fn is_viable(self, prefix: Prefix) -> bool {
         self.is_plainly_viable(prefix) || self.search(prefix)
@@ -59,17 +59,18 @@ impl Untaken<'_> {
 
     #[inline]
     fn is_plainly_viable(self, prefix: Prefix) -> bool {
-        !prefix.is_contested() || (self.band.max == UNBOUNDED && self.band.dfa.longest(prefix.at.state) == UNBOUNDED)
+        !prefix.is_contested()
+            || (self.automaton.max == UNBOUNDED && self.automaton.dfa.longest(prefix.at.state) == UNBOUNDED)
     }
 
-    /// Follows the taken strings until the band leaves them.
+    /// Follows the taken strings until the automaton leaves them.
     fn search(self, from: Prefix) -> bool {
         let mut pending = vec![from];
         while let Some(prefix) = pending.pop() {
             if self.accepts(prefix) {
                 return true;
             }
-            for (edge, at) in self.band.moves(prefix.at, 0, LAST_CHAR) {
+            for (edge, at) in self.automaton.moves(prefix.at, 0, LAST_CHAR) {
                 for char in edge.lo..=edge.hi {
                     let next = self.extend(prefix, char, at);
                     if self.is_plainly_viable(next) {
@@ -84,13 +85,13 @@ impl Untaken<'_> {
 
     /// Whether one of the `candidates` can come next.
     pub fn can_continue(self, prefix: Prefix, candidates: Candidates) -> bool {
-        let mut moves = self.band.moves_among(prefix.at, candidates);
+        let mut moves = self.automaton.moves_among(prefix.at, candidates);
         moves.any(|(edge, at)| (edge.lo..=edge.hi).any(|char| self.is_viable(self.extend(prefix, char, at))))
     }
 
-    /// For each of the band's moves among `candidates`, the plainest character that stays viable.
+    /// For each of the automaton's moves among `candidates`, the plainest character that stays viable.
     fn moves(self, prefix: Prefix, candidates: Candidates) -> impl Iterator<Item = (u32, Prefix)> {
-        self.band.moves_among(prefix.at, candidates).filter_map(move |(edge, at)| {
+        self.automaton.moves_among(prefix.at, candidates).filter_map(move |(edge, at)| {
             let nexts = || plainest_first(edge.lo, edge.hi).map(move |char| (char, self.extend(prefix, char, at)));
             nexts()
                 .find(|&(_, next)| self.accepts(next) || !next.is_contested())
@@ -103,8 +104,9 @@ impl Untaken<'_> {
         let mut chars = Vec::new();
         while first.is_some() || !self.accepts(prefix) {
             let moves = self.moves(prefix, first.take().unwrap_or(Decoder::Idle.candidates()));
-            let (char, next) = moves
-                .min_by_key(|&(char, next)| (self.band.remaining(next.at), !self.accepts(next), plainness(char)))?;
+            let (char, next) = moves.min_by_key(|&(char, next)| {
+                (self.automaton.remaining(next.at), !self.accepts(next), plainness(char))
+            })?;
             chars.push(char);
             prefix = next;
         }

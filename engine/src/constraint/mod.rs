@@ -10,9 +10,9 @@ use std::sync::atomic::AtomicBool;
 use crate::Source;
 use crate::automata::text::TextLexeme;
 use crate::matcher::{Compiled, Machine};
-use crate::source::Written;
+use crate::source::CompileInput;
 use crate::util::limits;
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling, Style, grammar, schema};
 
 /// A compiled constraint. It belongs to no vocabulary, and it can be shared between threads; clones are cheap.
@@ -57,7 +57,7 @@ impl Constraint {
             let message = format!("the constraint is larger than the limit of {} MiB", limits::SOURCE_BYTES >> 20);
             return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
         }
-        let stop = Stop(stop);
+        let stop = CancelFlag(stop);
         let machine = match source {
             Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, stop).map(Machine::Json),
             Source::Regex(regex) => compile_regex(regex, style.spelling, stop).map(Machine::text),
@@ -69,11 +69,11 @@ impl Constraint {
         let machine = machine.map_err(|error| if stop.is_set() { CompileError::stopped() } else { error })?;
         Ok(Self::new(
             machine,
-            Some(Written { source: source.clone(), style: style.clone(), documents: documents.clone() }),
+            Some(CompileInput { source: source.clone(), style: style.clone(), documents: documents.clone() }),
         ))
     }
 
-    pub(crate) fn new(machine: Machine, written: Option<Written>) -> Self {
+    pub(crate) fn new(machine: Machine, written: Option<CompileInput>) -> Self {
         Self(Compiled::new(machine, written))
     }
 
@@ -81,10 +81,10 @@ impl Constraint {
     /// pass of its own, which takes about as long as compiling.
     pub fn warnings(&self) -> Vec<Diagnostic> {
         match self.written() {
-            Some(Written { source: Source::Schema(text), style, documents }) => {
+            Some(CompileInput { source: Source::Schema(text), style, documents }) => {
                 schema::warnings(text, documents, style)
             }
-            Some(Written { source: Source::Grammar(source), style, documents }) => {
+            Some(CompileInput { source: Source::Grammar(source), style, documents }) => {
                 grammar::warnings(grammar::Input { source, style, documents })
             }
             _ => Vec::new(),
@@ -95,7 +95,7 @@ impl Constraint {
         self.0.machine()
     }
 
-    pub(crate) fn written(&self) -> Option<&Written> {
+    pub(crate) fn written(&self) -> Option<&CompileInput> {
         self.0.written()
     }
 }
@@ -106,7 +106,7 @@ impl fmt::Debug for Constraint {
     }
 }
 
-fn compile_regex(regex: &str, spelling: Spelling, stop: Stop<'_>) -> Result<TextLexeme, CompileError> {
+fn compile_regex(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Result<TextLexeme, CompileError> {
     // `/…/i` can be read as JavaScript's literal, or as a regex for slashes. `/a/` could well be a path, so only flags
     // or anchors inside the slashes make it ambiguous enough to stop for.
     if let Some((body, flags)) = regex.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'))

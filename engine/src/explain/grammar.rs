@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::picture::{MOVES, STATES_AHEAD};
-use super::{Cause, Counter, Graph, Position, Rejection, Standing, words};
-use crate::automata::band::Band;
+use super::{Cause, Counter, Cursor, Graph, Position, Rejection, words};
 use crate::automata::decode::Decoder;
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::reader::ReaderState;
 use crate::grammar::syntax::Span;
 use crate::grammar::{self, Input, embedded};
 use crate::matcher::Compiled;
 use crate::matcher::Store;
-use crate::matcher::earley::outline::{Count, Reading};
+use crate::matcher::earley::outline::{ActiveTerminal, Count};
 use crate::matcher::earley::{GrammarMachine, Leaf, State};
 use crate::matcher::{self, Machine};
 use crate::{Location, Source};
@@ -20,7 +20,7 @@ const IGNORED: &str = "ignored text";
 /// The characters of a fixed text that are looked at; a sentence shows fewer.
 const FIXED_CHARS: usize = 64;
 
-pub(super) struct Place<'a> {
+pub(super) struct GrammarCursor<'a> {
     machine: &'a GrammarMachine,
     store: Store,
     state: State,
@@ -30,7 +30,7 @@ pub(super) struct Place<'a> {
     start: usize,
 }
 
-impl<'a> Place<'a> {
+impl<'a> GrammarCursor<'a> {
     /// The place of a machine that has read the store's text from `start` on.
     pub fn new(
         constraint: &'a Compiled,
@@ -62,12 +62,12 @@ impl<'a> Place<'a> {
     }
 
     pub fn refusal(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
-        let readings = self.readings();
+        let readings = self.active_terminals();
         if let Some((reading, part)) = self.part(&readings) {
             let since = self.start + reading.since;
             let mut rejection = match self.with_tokens(reading, part) {
                 Some(mut inner) => inner.refusal(text, offset, ends),
-                None => match Standing::after(part, &text[since..], ends) {
+                None => match Cursor::after(part, &text[since..], ends) {
                     Err(rejection) if since + rejection.offset == offset => rejection.after(since),
                     _ => {
                         let message = words::unspellable(text, offset);
@@ -126,7 +126,7 @@ impl<'a> Place<'a> {
     }
 
     pub fn position(&mut self) -> Position {
-        let readings = self.readings();
+        let readings = self.active_terminals();
         let mut position = match self.part(&readings) {
             Some((reading, part)) => {
                 let mut position = match self.with_tokens(reading, part) {
@@ -154,7 +154,7 @@ impl<'a> Place<'a> {
 
     /// The states are the places between terminals, from here on.
     pub fn graph(&mut self) -> Graph {
-        let readings = self.readings();
+        let readings = self.active_terminals();
         if let Some((reading, part)) = self.part(&readings) {
             return match self.with_tokens(reading, part) {
                 Some(mut inner) => inner.graph(),
@@ -169,7 +169,7 @@ impl<'a> Place<'a> {
         let (mut states, mut from) = (vec![self.state], 0);
         while let Some(&state) = states.get(from) {
             let mut moves: Vec<(State, Vec<String>)> = Vec::new();
-            for reading in self.machine.readings(&mut self.store, &state).iter().filter(|it| !is_ignored(it)) {
+            for reading in self.machine.active_terminals(&mut self.store, &state).iter().filter(|it| !is_ignored(it)) {
                 let known = moves.iter().position(|known| known.0.is_like(&reading.after));
                 match known {
                     Some(known) => moves[known].1.push(self.label(reading)),
@@ -201,8 +201,8 @@ impl<'a> Place<'a> {
         graph
     }
 
-    fn readings(&mut self) -> Vec<Reading<'a>> {
-        self.machine.readings(&mut self.store, &self.state)
+    fn active_terminals(&mut self) -> Vec<ActiveTerminal<'a>> {
+        self.machine.active_terminals(&mut self.store, &self.state)
     }
 
     fn is_complete(&self) -> bool {
@@ -210,7 +210,7 @@ impl<'a> Place<'a> {
     }
 
     /// The part that the output is inside of and cannot leave yet, or the only thing that can come next.
-    fn part<'r>(&self, readings: &'r [Reading<'a>]) -> Option<(&'r Reading<'a>, &'a Compiled)> {
+    fn part<'r>(&self, readings: &'r [ActiveTerminal<'a>]) -> Option<(&'r ActiveTerminal<'a>, &'a Compiled)> {
         let is_alone = readings.len() == 1 && !self.is_complete();
         let parts = readings.iter().filter_map(|reading| match (reading.leaf, reading.machine) {
             (Leaf::Part(part), Some((machine, state))) => {
@@ -224,7 +224,7 @@ impl<'a> Place<'a> {
     }
 
     /// The place inside a part whose text alone does not tell it.
-    fn with_tokens(&self, reading: &Reading<'a>, part: &'a Compiled) -> Option<Self> {
+    fn with_tokens(&self, reading: &ActiveTerminal<'a>, part: &'a Compiled) -> Option<Self> {
         match reading.machine? {
             (Machine::Grammar(inner), matcher::State::Grammar(state)) if inner.has_tokens() => {
                 Some(Self::new(part, inner, &self.store, state, reading.since))
@@ -238,13 +238,13 @@ impl<'a> Place<'a> {
     }
 
     /// Moves a location in an embedded schema into the grammar.
-    fn adopt(&self, reading: &Reading<'_>, location: &mut Location) {
+    fn adopt(&self, reading: &ActiveTerminal<'_>, location: &mut Location) {
         if let (Some(source), Some(place)) = (self.source, reading.place) {
             embedded::shift(location, source, place.span.start);
         }
     }
 
-    fn expected(&mut self, readings: &[Reading<'a>]) -> Vec<String> {
+    fn expected(&mut self, readings: &[ActiveTerminal<'a>]) -> Vec<String> {
         let (ignored, others): (Vec<_>, Vec<_>) = readings.iter().partition(|reading| is_ignored(reading));
         let mut entries: Vec<String> = others.into_iter().flat_map(|reading| self.next_in(reading)).collect();
         entries.extend(ignored.first().map(|_| IGNORED.into()));
@@ -253,7 +253,7 @@ impl<'a> Place<'a> {
     }
 
     /// What may come next in one terminal.
-    fn next_in(&mut self, reading: &Reading<'a>) -> Vec<String> {
+    fn next_in(&mut self, reading: &ActiveTerminal<'a>) -> Vec<String> {
         match (reading.leaf, reading.machine) {
             (Leaf::Part(part), _) => {
                 let position = match self.with_tokens(reading, part) {
@@ -265,7 +265,7 @@ impl<'a> Place<'a> {
             (Leaf::Thought(_, close), _) => vec![format!("more of the think block, up to {}", words::quoted(close))],
             (Leaf::FreeText(_, marker), _) => vec![free_text(marker.as_ref())],
             (Leaf::Machine(_) | Leaf::Opening(_), Some((Machine::Text(lexeme, _), matcher::State::Text(state)))) => {
-                let next = next_text(lexeme.band(), state);
+                let next = next_text(lexeme.automaton(), state);
                 let rule = reading.place.and_then(|place| place.rule.as_ref()).filter(|rule| rule.is_terminal);
                 match (next, rule) {
                     (Some(_), Some(rule)) if reading.is_fresh => vec![words::excerpt(&rule.name)],
@@ -280,12 +280,12 @@ impl<'a> Place<'a> {
         }
     }
 
-    fn written(&self, reading: &Reading<'_>) -> Option<String> {
+    fn written(&self, reading: &ActiveTerminal<'_>) -> Option<String> {
         Some(words::excerpt(self.source?.get(reading.place?.span.clone())?))
     }
 
     /// The label of the move over the rest of a terminal.
-    fn label(&mut self, reading: &Reading<'a>) -> String {
+    fn label(&mut self, reading: &ActiveTerminal<'a>) -> String {
         let rule = reading.place.and_then(|place| place.rule.as_ref()).filter(|rule| rule.is_terminal);
         let whole = match reading.leaf {
             Leaf::Part(part) => Some(match part.written().map(|written| &written.source) {
@@ -313,29 +313,29 @@ fn free_text(marker: Option<&(Arc<str>, bool)>) -> String {
     }
 }
 
-fn is_ignored(reading: &Reading<'_>) -> bool {
+fn is_ignored(reading: &ActiveTerminal<'_>) -> bool {
     reading.place.is_some_and(|place| place.rule.is_none())
 }
 
-fn characters(reading: &Reading<'_>) -> Option<Counter> {
+fn characters(reading: &ActiveTerminal<'_>) -> Option<Counter> {
     let (Machine::Text(lexeme, _), matcher::State::Text(state)) = reading.machine? else { return None };
-    let counter = Counter::new("characters", state.at.length, lexeme.band().min, lexeme.band().max);
+    let counter = Counter::new("characters", state.at.length, lexeme.automaton().min, lexeme.automaton().max);
     // Past its least length, a lexeme with no greatest one stops counting.
     (counter.max.is_some() || counter.value < counter.min).then_some(counter)
 }
 
 /// The fixed text that comes next in a lexeme, or else the class of its next character.
-fn next_text(band: &Band, state: ReaderState) -> Option<String> {
+fn next_text(automaton: &LengthBoundedDfa, state: ReaderState) -> Option<String> {
     let (mut fixed, mut at) = (Vec::new(), state.at);
-    while fixed.len() < FIXED_CHARS && state.decoder == Decoder::Idle && (fixed.is_empty() || !band.accepts(at)) {
-        let mut moves = band.moves_among(at, Decoder::Idle.candidates());
+    while fixed.len() < FIXED_CHARS && state.decoder == Decoder::Idle && (fixed.is_empty() || !automaton.accepts(at)) {
+        let mut moves = automaton.moves_among(at, Decoder::Idle.candidates());
         let (Some((edge, next)), None) = (moves.next(), moves.next()) else { break };
         let Some(char) = char::from_u32(edge.lo).filter(|_| edge.lo == edge.hi) else { break };
         fixed.push(char);
         at = next;
     }
     match fixed.len() {
-        0 | 1 => words::class(words::next_ranges(band, state.at, state.decoder)),
+        0 | 1 => words::class(words::next_ranges(automaton, state.at, state.decoder)),
         _ => Some(words::quoted(&String::from_iter(fixed))),
     }
 }

@@ -25,7 +25,7 @@ use crate::{Constraint, Guide, TokenId, TokenKind, Vocabulary};
 
 /// A machine that has read some output.
 #[derive(Clone)]
-pub(crate) struct Standing<'a> {
+pub(crate) struct Cursor<'a> {
     pub constraint: &'a Compiled,
     /// The constraint's machine, perhaps narrowed to a vocabulary.
     pub machine: &'a Machine,
@@ -33,19 +33,20 @@ pub(crate) struct Standing<'a> {
     pub state: State,
 }
 
-impl<'a> Standing<'a> {
-    /// Why the machine refuses `text[offset]`, or the end if `offset` is the length. The standing is at `offset`.
+impl<'a> Cursor<'a> {
+    /// Why the machine refuses `text[offset]`, or the end if `offset` is the length. The cursor is at `offset`.
     /// `ends` says that nothing more is to come after `text`.
     fn refusal(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
         let rejection = match (self.machine, self.state) {
             (Machine::Text(lexeme, _), State::Text(state)) => {
-                text::refusal(self.constraint, lexeme.band(), state, text, offset)
+                text::refusal(self.constraint, lexeme.automaton(), state, text, offset)
             }
             (Machine::Json(machine), State::Json(state)) => {
-                json::Place::new(self.constraint, machine, &mut self.store.output, state).refusal(text, offset, ends)
+                json::JsonCursor::new(self.constraint, machine, &mut self.store.output, state)
+                    .refusal(text, offset, ends)
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
-                grammar::Place::new(self.constraint, machine, &self.store, state, 0).refusal(text, offset, ends)
+                grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0).refusal(text, offset, ends)
             }
             _ => unreachable!("{FOREIGN_STATE}"),
         };
@@ -58,13 +59,13 @@ impl<'a> Standing<'a> {
     fn position(&mut self) -> Position {
         let position = match (self.machine, self.state) {
             (Machine::Text(lexeme, _), State::Text(state)) => {
-                text::position(self.constraint, lexeme.band(), state, &self.store.output.text)
+                text::position(self.constraint, lexeme.automaton(), state, &self.store.output.text)
             }
             (Machine::Json(machine), State::Json(state)) => {
-                json::Place::new(self.constraint, machine, &mut self.store.output, state).position()
+                json::JsonCursor::new(self.constraint, machine, &mut self.store.output, state).position()
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
-                grammar::Place::new(self.constraint, machine, &self.store, state, 0).position()
+                grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0).position()
             }
             _ => unreachable!("{FOREIGN_STATE}"),
         };
@@ -74,13 +75,13 @@ impl<'a> Standing<'a> {
     fn graph(&mut self) -> Graph {
         match (self.machine, self.state) {
             (Machine::Text(lexeme, _), _) => {
-                picture::automaton(lexeme.band(), &words::whole_chars(&self.store.output.text))
+                picture::automaton(lexeme.automaton(), &words::whole_chars(&self.store.output.text))
             }
             (Machine::Json(machine), State::Json(state)) => {
-                json::Place::new(self.constraint, machine, &mut self.store.output, state).graph()
+                json::JsonCursor::new(self.constraint, machine, &mut self.store.output, state).graph()
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
-                grammar::Place::new(self.constraint, machine, &self.store, state, 0).graph()
+                grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0).graph()
             }
             _ => unreachable!("{FOREIGN_STATE}"),
         }
@@ -104,13 +105,13 @@ impl<'a> Standing<'a> {
         })
     }
 
-    /// The standing after `text`, from the start.
+    /// The cursor after `text`, from the start.
     fn after(constraint: &'a Compiled, text: &[u8], ends: bool) -> Result<Self, Rejection> {
-        let mut standing = Self::start(constraint);
-        if standing.read(text) && (!ends || standing.is_complete()) {
-            return Ok(standing);
+        let mut cursor = Self::start(constraint);
+        if cursor.read(text) && (!ends || cursor.is_complete()) {
+            return Ok(cursor);
         }
-        Err(standing.refusal(text, standing.store.output.text.len(), ends))
+        Err(cursor.refusal(text, cursor.store.output.text.len(), ends))
     }
 
     /// Why `bytes` cannot follow, under a machine that is narrowed to a vocabulary.
@@ -194,20 +195,20 @@ impl Rejection {
 /// The questions of [`Constraint`], which the parts of a composition are asked too.
 impl Compiled {
     fn matches(&self, text: &[u8]) -> bool {
-        let mut standing = Standing::start(self);
-        standing.read(text) && standing.is_complete()
+        let mut cursor = Cursor::start(self);
+        cursor.read(text) && cursor.is_complete()
     }
 
     fn allows_prefix(&self, prefix: &[u8]) -> bool {
-        Standing::start(self).read(prefix)
+        Cursor::start(self).read(prefix)
     }
 
     fn position(&self, prefix: &[u8]) -> Result<Position, Rejection> {
-        Ok(Standing::after(self, prefix, false)?.position())
+        Ok(Cursor::after(self, prefix, false)?.position())
     }
 
     fn graph(&self, prefix: &[u8]) -> Result<Graph, Rejection> {
-        Ok(Standing::after(self, prefix, false)?.graph())
+        Ok(Cursor::after(self, prefix, false)?.graph())
     }
 }
 
@@ -225,7 +226,7 @@ impl Constraint {
     /// # Ok::<(), railmask_engine::CompileError>(())
     /// ```
     pub fn check(&self, text: &[u8]) -> Result<(), Rejection> {
-        Standing::after(&self.0, text, true).map(drop)
+        Cursor::after(&self.0, text, true).map(drop)
     }
 
     /// Whether [`check`](Self::check) would pass. A no is much cheaper here, as it is not explained.
@@ -260,42 +261,37 @@ impl Constraint {
 
 impl Guide {
     /// A copy of where the output stands, to try things on.
-    fn standing(&self) -> Standing<'_> {
-        Standing {
-            constraint: &self.constraint.0,
-            machine: &self.machine,
-            store: self.store.clone(),
-            state: self.state,
-        }
+    fn cursor(&self) -> Cursor<'_> {
+        Cursor { constraint: &self.constraint.0, machine: &self.machine, store: self.store.clone(), state: self.state }
     }
 
     /// Why a token is masked; `None` if it is in the mask. The budget is not considered: see [`Guide::fits`].
     pub fn why_not(&self, token: TokenId) -> Option<Rejection> {
-        let (mut standing, vocabulary) = (self.standing(), &self.vocabulary);
+        let (mut cursor, vocabulary) = (self.cursor(), &self.vocabulary);
         if self.has_ended() && vocabulary.kind(token) != Some(TokenKind::End) {
-            return Some(standing.blame_vocabulary(HAS_ENDED.into()));
+            return Some(cursor.blame_vocabulary(HAS_ENDED.into()));
         }
-        standing.why_not_token(vocabulary, token)
+        cursor.why_not_token(vocabulary, token)
     }
 
     /// Why the output cannot go on with `text`; `None` if it can. Offsets count from the start of the output.
     pub fn why_not_text(&self, text: &[u8]) -> Option<Rejection> {
-        let mut standing = self.standing();
+        let mut cursor = self.cursor();
         if self.has_ended() && !text.is_empty() {
-            return Some(standing.blame_vocabulary(HAS_ENDED.into()));
+            return Some(cursor.blame_vocabulary(HAS_ENDED.into()));
         }
-        standing.why_not(text)
+        cursor.why_not(text)
     }
 
     /// Where the output stands.
     pub fn position(&self) -> Position {
-        let position = self.standing().position();
+        let position = self.cursor().position();
         if self.has_ended() { Position { expected: Vec::new(), ..position } } else { position }
     }
 
     /// The automaton around the current state.
     pub fn graph(&self) -> Graph {
-        self.standing().graph()
+        self.cursor().graph()
     }
 }
 

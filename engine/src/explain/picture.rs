@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::{Counter, Graph, GraphEdge, GraphNode, words};
-use crate::automata::band::Band;
 use crate::automata::dfa::{Dfa, StateId};
+use crate::automata::length_bounded::LengthBoundedDfa;
 
 /// The states that a graph shows from the current one on.
 pub(super) const STATES_AHEAD: usize = 14;
@@ -55,9 +55,9 @@ impl Graph {
     }
 }
 
-/// The automaton of a band around the state after `text`. Its first node is where the way taken begins.
-pub(super) fn automaton(band: &Band, text: &str) -> Graph {
-    let dfa = &band.dfa;
+/// The automaton of an automaton around the state after `text`. Its first node is where the way taken begins.
+pub(super) fn automaton(automaton: &LengthBoundedDfa, text: &str) -> Graph {
+    let dfa = &automaton.dfa;
     let mut path = vec![Dfa::START];
     path.extend(text.chars().scan(Dfa::START, |state, char| {
         *state = dfa.next(*state, char.into())?;
@@ -112,7 +112,7 @@ pub(super) fn automaton(band: &Band, text: &str) -> Graph {
         let is_start = state == Dfa::START && !text.is_empty() && state != current;
         let node = graph.node(if is_start { "start" } else { "" }, dfa.accepts(state));
         if state == current {
-            let counter = Counter::new("characters", text.chars().count() as u32, band.min, band.max);
+            let counter = Counter::new("characters", text.chars().count() as u32, automaton.min, automaton.max);
             graph.nodes[node] = GraphNode { label: counter.label(), current: true, accepting: dfa.accepts(state) };
         }
     }

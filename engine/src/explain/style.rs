@@ -3,7 +3,7 @@
 use super::{Cause, Rejection};
 use crate::grammar::{self, Features};
 use crate::matcher::Compiled;
-use crate::source::Written;
+use crate::source::CompileInput;
 use crate::{Constraint, Source, Style, StyleOption, Whitespace};
 
 /// The options to widen, in the order in which they are tried. The first of each set is blamed.
@@ -42,7 +42,7 @@ pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: boo
 }
 
 /// `None` if these options cannot make a difference.
-fn widened(Written { source, style, documents }: &Written, options: &[StyleOption]) -> Option<Constraint> {
+fn widened(CompileInput { source, style, documents }: &CompileInput, options: &[StyleOption]) -> Option<Constraint> {
     let (has_whitespace, has_spelling) = match source {
         Source::Grammar(source) => {
             let features = Features::of(source, style.spelling);
@@ -70,7 +70,7 @@ fn whitespace_rule(whitespace: &Whitespace) -> String {
 
 /// The rules of the plain spelling that may be at work. `is_plain` tells that all readings of `\d`, `\w` and `\s` agree
 /// on the offending character.
-fn spelling_rules(Written { source, style, .. }: &Written, is_plain: bool) -> String {
+fn spelling_rules(CompileInput { source, style, .. }: &CompileInput, is_plain: bool) -> String {
     const DIGITS: &str = r"`\d` is 0 to 9, and `\p{Nd}` asks for the digits of every script";
     let Source::Grammar(source) = source else { return DIGITS.into() };
     let features = Features::of(source, style.spelling);

@@ -3,17 +3,23 @@
 use std::ops::Range;
 
 use super::{Cause, Counter, Position, Rejection, regex, words};
-use crate::automata::band::Band;
 use crate::automata::decode::Decoder;
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::reader::ReaderState;
 use crate::matcher::Compiled;
 use crate::{Location, Source};
 
-pub(super) fn refusal(constraint: &Compiled, band: &Band, state: ReaderState, text: &[u8], offset: usize) -> Rejection {
+pub(super) fn refusal(
+    constraint: &Compiled,
+    automaton: &LengthBoundedDfa,
+    state: ReaderState,
+    text: &[u8],
+    offset: usize,
+) -> Rejection {
     // The sentence is about the whole character, though a later byte of it offends.
     let before = words::whole_chars(&text[..offset]);
     let Position { active, expected, .. } =
-        position(constraint, band, ReaderState { decoder: Decoder::Idle, ..state }, before.as_bytes());
+        position(constraint, automaton, ReaderState { decoder: Decoder::Idle, ..state }, before.as_bytes());
     let (found, expected) = (words::found(text, offset), words::one_of(&expected));
     let source = constraint.written().map(|written| &written.source);
     let is_malformed =
@@ -33,9 +39,9 @@ pub(super) fn refusal(constraint: &Compiled, band: &Band, state: ReaderState, te
             }
         }
         _ if offset == text.len() => format!("the output cannot end here; the regex expects {expected}"),
-        _ if expected == words::THE_END && state.at.length == band.max => format!(
+        _ if expected == words::THE_END && state.at.length == automaton.max => format!(
             "{found} cannot come here; the regex allows at most {}",
-            words::count(band.max.into(), "characters")
+            words::count(automaton.max.into(), "characters")
         ),
         _ if expected == words::THE_END => {
             format!("{found} cannot come here; the regex is over, so the output must end")
@@ -46,20 +52,25 @@ pub(super) fn refusal(constraint: &Compiled, band: &Band, state: ReaderState, te
     Rejection { offset, path: None, message, cause: Cause::Source { location, keyword: None } }
 }
 
-pub(super) fn position(constraint: &Compiled, band: &Band, state: ReaderState, text: &[u8]) -> Position {
-    let next_chars = || words::class(words::next_ranges(band, state.at, state.decoder)).into_iter().collect();
+pub(super) fn position(
+    constraint: &Compiled,
+    automaton: &LengthBoundedDfa,
+    state: ReaderState,
+    text: &[u8],
+) -> Position {
+    let next_chars = || words::class(words::next_ranges(automaton, state.at, state.decoder)).into_iter().collect();
     let source = constraint.written().map(|written| &written.source);
     let (spans, mut expected): (Vec<Range<usize>>, Vec<String>) = match source {
         Some(Source::Regex(source)) => (regex::active(source, &words::whole_chars(text)), next_chars()),
         Some(Source::Choice(options)) => choices(options, text),
         _ => (Vec::new(), next_chars()),
     };
-    if state.decoder == Decoder::Idle && band.accepts(state.at) {
+    if state.decoder == Decoder::Idle && automaton.accepts(state.at) {
         expected.push(words::THE_END.into());
     }
     let source = source.map(Source::text).unwrap_or_default();
     let active = spans.into_iter().take(words::SHOWN_ENTRIES).map(|span| Location::new(&source, span)).collect();
-    let (min, max) = band.lengths();
+    let (min, max) = automaton.lengths();
     let counters = vec![Counter::new("characters", state.at.length, min, max)];
     Position { active, counters, expected, ..Position::default() }
 }

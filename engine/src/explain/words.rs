@@ -5,9 +5,9 @@ use std::fmt::Write;
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
 use super::Counter;
-use crate::automata::band::{Band, BandState};
 use crate::automata::decode::Decoder;
 use crate::automata::dfa::UNBOUNDED;
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::pattern::parse_class;
 
 /// The characters of a user's text that a sentence shows.
@@ -139,9 +139,13 @@ impl Counter {
     }
 }
 
-/// The ranges of the characters that may come next in a band, after what `decoder` has of one.
-pub(super) fn next_ranges(band: &Band, at: BandState, decoder: Decoder) -> impl Iterator<Item = (u32, u32)> + '_ {
-    band.moves_among(at, decoder.candidates()).map(|(edge, _)| (edge.lo, edge.hi))
+/// The ranges of the characters that may come next in an automaton, after what `decoder` has of one.
+pub(super) fn next_ranges(
+    automaton: &LengthBoundedDfa,
+    at: LengthBoundedState,
+    decoder: Decoder,
+) -> impl Iterator<Item = (u32, u32)> + '_ {
+    automaton.moves_among(at, decoder.candidates()).map(|(edge, _)| (edge.lo, edge.hi))
 }
 
 /// Ranges of code points as a regex would write them: `[0-9a-f]`, `[^"]`, `\d`. `None` if there are none.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::lower::Input;
 use super::syntax::{Expr, ExprKind, Grammar, Span};
 use crate::matcher::{Compiled, Machine};
-use crate::source::Written;
-use crate::util::limits::Stop;
+use crate::source::CompileInput;
+use crate::util::limits::CancelFlag;
 use crate::{CompileError, Diagnostic, Location, Source, schema};
 
 /// The text of the schema that `expr` is.
@@ -14,11 +14,12 @@ fn span(expr: &Expr) -> Option<Span> {
     if let ExprKind::Json(span) = &expr.kind { Some(span.clone()) } else { None }
 }
 
-pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: Stop<'_>) -> Result<Arc<Compiled>, CompileError> {
+pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: CancelFlag<'_>) -> Result<Arc<Compiled>, CompileError> {
     let span = span(expr).unwrap_or_default();
     let Input { source, style, documents } = input;
     let text = &source[span.clone()];
-    let written = Written { source: Source::Schema(text.into()), style: style.clone(), documents: documents.clone() };
+    let written =
+        CompileInput { source: Source::Schema(text.into()), style: style.clone(), documents: documents.clone() };
     let compiled = schema::compile(text, documents, style, stop)
         .map(|machine| Compiled::new(Machine::Json(machine), Some(written)));
     compiled.map_err(|mut error| {

@@ -12,7 +12,7 @@ use super::tree::{Node, NodeId, Tree};
 use crate::automata::dfa::UNBOUNDED;
 use crate::automata::pattern::Pattern;
 use crate::automata::text::TextLexeme;
-use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::util::memo::Memo;
 
 /// Nodes and characters of one lexeme, written out.
@@ -135,12 +135,12 @@ pub(super) struct Fuser {
 impl Fuser {
     /// The lexeme for a node that [is possible](Measure::is_possible), or `None` if it matches nothing. A literal or
     /// a class fails only once `stop` is set.
-    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, stop: Stop<'_>) -> Fused {
+    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, stop: CancelFlag<'_>) -> Fused {
         self.build(tree, node, if tree.parts(node).is_empty() { limits::PATTERN_WORK } else { WORK }, stop)
     }
 
     /// The lexeme for a whole Lark terminal, whether or not that is worthwhile. `node` is its body.
-    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, stop: Stop<'_>) -> Fused {
+    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, stop: CancelFlag<'_>) -> Fused {
         if let Node::Automaton(language) = tree.nodes[node] {
             return Ok(language.clone().map(TextLexeme::of));
         }
@@ -153,7 +153,7 @@ impl Fuser {
         })
     }
 
-    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, stop: Stop<'_>) -> Fused {
+    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, stop: CancelFlag<'_>) -> Fused {
         // Equal lexemes are one in the whole process, and so are their cached masks.
         static LEXEMES: LazyLock<Memo<Vec<u32>, (Fused, usize)>> = LazyLock::new(|| Memo::new(32 << 20));
         stop.check()?;
@@ -168,7 +168,7 @@ impl Fuser {
             let lexeme = pattern.compile_within(work, stop).and_then(TextLexeme::new);
             // That a lexeme is too large is kept too, but not that it was cut short.
             stop.check()?;
-            let bytes = lexeme.iter().flatten().map(|lexeme| lexeme.band().dfa.heap_bytes()).sum::<usize>();
+            let bytes = lexeme.iter().flatten().map(|lexeme| lexeme.automaton().dfa.heap_bytes()).sum::<usize>();
             let work = if lexeme.is_ok() { bytes / 4 } else { WORK };
             Ok(((lexeme, work), bytes + 4 * key_words))
         })?;

@@ -29,13 +29,13 @@ pub(crate) use self::spacing::BOUNDED_GAP_RULE;
 use self::syntax::{ExprKind, Grammar};
 use crate::matcher::earley::GrammarMachine;
 use crate::util::limits;
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
 
 /// The most bytes in a grammar, counting a template once for each use.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 
-pub(crate) fn compile(input: Input<'_>, stop: Stop<'_>) -> Result<GrammarMachine, CompileError> {
+pub(crate) fn compile(input: Input<'_>, stop: CancelFlag<'_>) -> Result<GrammarMachine, CompileError> {
     let grammar = parse(input.source, input.style.spelling)?;
     let machine = GrammarMachine::new(lower(&grammar, input, Purpose::Masks, stop)?);
     if machine.is_satisfiable() {
@@ -49,7 +49,7 @@ pub(crate) fn compile(input: Input<'_>, stop: Stop<'_>) -> Result<GrammarMachine
 /// The grammar with no terminals fused, so that an explanation can point at each.
 pub(crate) fn outline(input: Input<'_>) -> Option<GrammarMachine> {
     let grammar = parse(input.source, input.style.spelling).ok()?;
-    lower(&grammar, input, Purpose::Explanations, Stop::never()).ok().map(GrammarMachine::new)
+    lower(&grammar, input, Purpose::Explanations, CancelFlag::never()).ok().map(GrammarMachine::new)
 }
 
 /// The warnings about a grammar that compiles, and about the schemas in it.

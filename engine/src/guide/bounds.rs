@@ -24,7 +24,7 @@ impl<'a> ActivePart<'a> {
 
     fn collect(self, store: &mut Store, parts: &mut Vec<Self>) {
         if let (Machine::Grammar(grammar), State::Grammar(state)) = (self.machine, &self.state) {
-            for reading in grammar.readings(store, state) {
+            for reading in grammar.active_terminals(store, state) {
                 if let (Leaf::Part(constraint), Some((machine, state))) = (reading.leaf, reading.machine) {
                     Self { constraint, machine, state, start: reading.since }.collect(store, parts);
                 }

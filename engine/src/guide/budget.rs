@@ -1,14 +1,14 @@
 //! A valid ending within a number of tokens.
 //!
-//! The guide keeps a [`Witness`]: a concrete run of tokens that finishes the output and fits. A token is taken only if a
-//! witness after it still fits. One token can open a large obligation, so this is checked at every step.
+//! The guide keeps a [`Completion`]: a concrete run of tokens that finishes the output and fits. A token is taken only if a
+//! completion after it still fits. One token can open a large obligation, so this is checked at every step.
 
-use super::witness::{Change, Witness};
+use super::completion::{Change, Completion};
 use super::{Guide, GuideError};
 use crate::{TokenId, TokenKind};
 
-/// How many of the sampler's choices may fail to fit before the witness decides.
-const STRIKES: usize = 8;
+/// How many of the sampler's choices may fail to fit before the completion decides.
+const MAX_RESAMPLES: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct Budget {
@@ -16,8 +16,8 @@ pub(super) struct Budget {
     limit: usize,
     /// What the budget had beyond the shortest ending when it was set.
     spare: usize,
-    witness: Witness,
-    /// The token that was last tried here, with the witness after it.
+    completion: Completion,
+    /// The token that was last tried here, with the completion after it.
     tried: Option<(TokenId, Change)>,
 }
 
@@ -38,7 +38,7 @@ impl Guide {
     /// A short run of tokens that completes the output, without an end token.
     pub fn finishing_tokens(&mut self) -> Vec<TokenId> {
         match &self.budget {
-            Some(budget) => budget.witness.tokens().collect(),
+            Some(budget) => budget.completion.tokens().collect(),
             None => self.ending(&self.state.clone()),
         }
     }
@@ -54,7 +54,7 @@ impl Guide {
         let needed = ending.len();
         let spare = tokens.checked_sub(needed).ok_or(GuideError::BudgetTooSmall { budget: tokens, needed })?;
         let limit = self.tokens.len().saturating_add(tokens);
-        self.budget = Some(Budget { limit, spare, witness: Witness::new(ending), tried: None });
+        self.budget = Some(Budget { limit, spare, completion: Completion::new(ending), tried: None });
         Ok(())
     }
 
@@ -71,8 +71,8 @@ impl Guide {
         let is_end = self.vocabulary.kind(token) == Some(TokenKind::End);
         let Some(mut budget) = self.budget.take_if(|_| !is_end) else { return self.allows(token) };
         let room = budget.limit.checked_sub(self.tokens.len() + 1);
-        let change = room.and_then(|room| self.witness_after(&budget.witness, token, room));
-        let fits = budget.witness.next() == Some(token) || change.as_ref().is_some_and(|it| Some(it.len()) <= room);
+        let change = room.and_then(|room| self.completion_after(&budget.completion, token, room));
+        let fits = budget.completion.next() == Some(token) || change.as_ref().is_some_and(|it| Some(it.len()) <= room);
         budget.tried = change.map(|change| (token, change));
         self.budget = Some(budget);
         fits
@@ -91,7 +91,7 @@ impl Guide {
             let fits = self.fits(token);
             return Ok(Pick { token: if fits { token } else { close }, steered: false, closes_thought: !fits });
         }
-        for strike in 0..STRIKES {
+        for strike in 0..MAX_RESAMPLES {
             let token = sample(mask)?;
             if self.budget.is_none() || self.fits_budget(token) {
                 return Ok(Pick { token, steered: strike > 0, closes_thought: false });
@@ -103,29 +103,29 @@ impl Guide {
                 break;
             }
         }
-        let next = self.budget.as_ref().and_then(|budget| budget.witness.next());
+        let next = self.budget.as_ref().and_then(|budget| budget.completion.next());
         Ok(Pick { token: next.unwrap_or(self.vocabulary.end_tokens()[0]), steered: true, closes_thought: false })
     }
 
-    /// Moves the witness past `token`, which is about to be taken. Does nothing if that is not allowed.
+    /// Moves the completion past `token`, which is about to be taken. Does nothing if that is not allowed.
     pub(super) fn spend_budget(&mut self, token: TokenId) {
         let Some(mut budget) = self.budget.take() else { return };
         let tried = budget.tried.take().filter(|tried| tried.0 == token).map(|tried| tried.1);
         let room = budget.limit.saturating_sub(self.tokens.len() + 1);
-        if let Some(change) = tried.or_else(|| self.witness_after(&budget.witness, token, room)) {
-            budget.witness.apply(change);
+        if let Some(change) = tried.or_else(|| self.completion_after(&budget.completion, token, room)) {
+            budget.completion.apply(change);
         }
         self.budget = Some(budget);
     }
 
-    /// Moves the witness back to where `kept` tokens had been taken. The state is there already; the tokens are not.
+    /// Moves the completion back to where `kept` tokens had been taken. The state is there already; the tokens are not.
     pub(super) fn refund_budget(&mut self, kept: usize) {
         let Some(budget) = self.budget.take() else { return };
         // The way just taken back is known to fit. A fresh ending is usually shorter, but that is not certain.
         let undone = self.tokens[kept..].iter().filter(|&&token| self.vocabulary.kind(token) != Some(TokenKind::End));
-        let known: Vec<_> = undone.copied().chain(budget.witness.tokens()).collect();
+        let known: Vec<_> = undone.copied().chain(budget.completion.tokens()).collect();
         let fresh = self.ending(&self.state.clone());
-        let witness = Witness::new(if fresh.len() <= known.len() { fresh } else { known });
-        self.budget = Some(Budget { witness, tried: None, ..budget });
+        let completion = Completion::new(if fresh.len() <= known.len() { fresh } else { known });
+        self.budget = Some(Budget { completion, tried: None, ..budget });
     }
 }

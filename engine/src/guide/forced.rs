@@ -2,11 +2,11 @@
 
 use super::Guide;
 use crate::matcher::State;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, TokenKind};
 
 /// The most bytes that one call forces.
-const MOST_BYTES: usize = 4096;
+const MAX_BYTES: usize = 4096;
 /// The earlier tokens that are tokenised again with the forced text, since they can decide where it is cut.
 const CONTEXT_TOKENS: usize = 4;
 
@@ -40,7 +40,7 @@ impl Guide {
     /// Reads the bytes that have no alternative. Also gives the special token after them, if that has none either.
     fn read_forced_bytes(&mut self) -> (State, Option<TokenId>) {
         let mut state = self.state;
-        for count in 0..MOST_BYTES {
+        for count in 0..MAX_BYTES {
             if self.machine.accepts(&self.store, &state) {
                 break;
             }
@@ -69,7 +69,7 @@ impl Guide {
     }
 
     /// Whether a token goes on from `place` and stays viable.
-    fn goes_on(&mut self, state: &State, place: Place<'_>) -> bool {
+    fn goes_on(&mut self, state: &State, place: TrieNode<'_>) -> bool {
         place.children(self.machine.next_bytes(&self.store, state)).any(|(byte, child)| {
             let mark = self.store.mark();
             let next = self.machine.read(&mut self.store, state, &[byte]);

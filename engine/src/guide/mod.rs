@@ -2,11 +2,11 @@
 
 mod bounds;
 mod budget;
+mod completion;
 mod forced;
 mod think;
 mod walk;
 mod warm_up;
-mod witness;
 
 use std::fmt;
 use std::sync::Arc;

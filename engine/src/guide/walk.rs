@@ -1,7 +1,7 @@
 //! Random walks through the masks: sample outputs with no model, and a search for dead ends.
 //!
 //! A uniform choice among the allowed tokens would stay in the first string for ever. So a walk mixes that with choices
-//! by first byte and with whole pieces of structure, and after a seeded number of steps it follows the witness.
+//! by first byte and with whole pieces of structure, and after a seeded number of steps it follows the completion.
 
 use super::{Guide, GuideError};
 use crate::util::bits::{self, ByteSet};

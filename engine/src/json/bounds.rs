@@ -50,7 +50,7 @@ impl Json<'_> {
         let container = state.container;
         store.json.frames[container.frames.range()].iter().any(|frame| {
             let (min, max) = match container.kind {
-                Kind::Array => self.program.arrays[frame.shape as usize].band.lengths(),
+                Kind::Array => self.program.arrays[frame.shape as usize].automaton.lengths(),
                 Kind::Object => {
                     let shape = &self.program.objects[frame.shape as usize];
                     (shape.min, shape.max)

@@ -41,7 +41,7 @@ impl Json<'_> {
 
     /// Whether the open items can end as values that their arrays do not have yet.
     pub(super) fn can_differ(self, store: &mut Store, state: &State) -> bool {
-        store.try_out(|store| self.search(store, *state, |state, _| !state.wary).is_some())
+        store.try_out(|store| self.search(store, *state, |state, _| !state.may_repeat_item).is_some())
     }
 
     /// How many items, up to `limit`, fit in an array of `node`, which allows only arrays of unique items.
@@ -74,7 +74,7 @@ impl Json<'_> {
         while !is_goal(&state, store.text.len() - start) {
             let first =
                 self.repetition(store, &state, start).or_else(|| self.moves(store, &state, 1).into_iter().next());
-            if state.wary {
+            if state.may_repeat_item {
                 let tried = first.iter().cloned().collect();
                 forks.push(Fork { state, mark: store.mark(), limit: 1, untried: Vec::new(), tried });
             } else {
@@ -105,7 +105,8 @@ impl Json<'_> {
         };
         let [frame] = store.json.frames[array.frames.range()] else { return None };
         let is_owed = self.program.arrays[frame.shape as usize].repeats && !array.has_repeat;
-        (is_owed && array.item_start as usize >= start && self.gaps.get(kind).band().accepts(space)).then_some(())?;
+        (is_owed && array.item_start as usize >= start && self.gaps.get(kind).automaton().accepts(space))
+            .then_some(())?;
         let item = store.text[array.item_start as usize..].trim_ascii_end().strip_suffix(b",")?;
         Some(Move::Write(item.to_vec()))
     }

@@ -57,9 +57,9 @@ impl Gaps {
                 labels.first().map(|label| &label.note).filter(|note| !note.is_empty()).unwrap_or(message),
             )
         })?;
-        let band = lexeme.band();
-        combine(SetOp::And, &Some(band.dfa.clone()), &Some(any.band().dfa.clone()))
-            .and_then(|language| TextLexeme::new(Counted { language, min: band.min, max: band.max }))
+        let automaton = lexeme.automaton();
+        combine(SetOp::And, &Some(automaton.dfa.clone()), &Some(any.automaton().dfa.clone()))
+            .and_then(|language| TextLexeme::new(Counted { language, min: automaton.min, max: automaton.max }))
             .map_err(|limit| refusal(CompileErrorKind::TooLarge, &format!("it needs {limit}")))?
             .ok_or_else(|| refusal(CompileErrorKind::Unsatisfiable, "it matches no JSON whitespace"))
     }

@@ -6,9 +6,9 @@ use super::moves::Move;
 use super::program::LITERALS;
 use super::state::{Container, Expect, InString, Kind, Phase, State};
 use super::{Json, JsonMachine};
-use crate::automata::band::{Band, BandState};
 use crate::automata::decode::Decoder;
 use crate::automata::dfa::UNBOUNDED;
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::number::{NumberLexeme, Numeral};
 use crate::json::Store;
 
@@ -38,12 +38,12 @@ pub(crate) enum Token<'a> {
         text: String,
         is_key: bool,
     },
-    /// A key or a string of a band.
+    /// A key or a string of an automaton.
     Text {
-        band: &'a Band,
-        at: BandState,
+        automaton: &'a LengthBoundedDfa,
+        at: LengthBoundedState,
         is_key: bool,
-        /// Whether some that the schema lists are taken out of the band.
+        /// Whether some that the schema lists are taken out of the automaton.
         has_exceptions: bool,
     },
 }
@@ -117,7 +117,7 @@ impl<'a> Json<'a> {
     /// The whitespace that has to come next.
     pub fn owed_space(self, store: &mut Store, state: &State) -> Vec<u8> {
         match state.phase {
-            Phase::Gap { kind, space, .. } if !self.gaps.get(kind).band().accepts(space) => {
+            Phase::Gap { kind, space, .. } if !self.gaps.get(kind).automaton().accepts(space) => {
                 if let Some(Move::Write(bytes)) = self.moves(store, state, 1).pop() { bytes } else { Vec::new() }
             }
             _ => Vec::new(),
@@ -132,7 +132,7 @@ impl<'a> Json<'a> {
             Phase::Literal { word, read } => vec![literal(word.into(), read.into())],
             Phase::Number(_) | Phase::Done => Vec::new(),
         });
-        if state.wary {
+        if state.may_repeat_item {
             ways.retain(|way| store.try_out(|store| self.follow(store, state, way).is_some()));
         }
         ways
@@ -170,9 +170,9 @@ impl<'a> Json<'a> {
         let (is_key, mut ways) = (string.is_key, Vec::new());
         for index in state.threads.range() {
             let thread = store.json.threads[index];
-            if let (names, Some(band)) = self.subject(&store.json, is_key, &thread) {
-                let ending = self.band_endings(&mut store.json, state, string, &thread, 1).into_iter().next();
-                let token = Token::Text { band, at: thread.at, is_key, has_exceptions: names.root().is_some() };
+            if let (names, Some(automaton)) = self.subject(&store.json, is_key, &thread) {
+                let ending = self.automaton_endings(&mut store.json, state, string, &thread, 1).into_iter().next();
+                let token = Token::Text { automaton, at: thread.at, is_key, has_exceptions: names.root().is_some() };
                 ways.extend(ending.map(|chars| Way { token, bytes: self.spell(string.decoder, &chars) }));
                 continue;
             }
@@ -213,11 +213,11 @@ impl<'a> Json<'a> {
         let arena = &store.json;
         let string = match state.phase {
             Phase::String(string) => {
-                let bands = arena.threads[state.threads.range()]
+                let automata = arena.threads[state.threads.range()]
                     .iter()
                     .filter_map(|thread| Some((self.subject(arena, string.is_key, thread).1?, thread.at.length)));
-                let count = bands.clone().next().map_or(0, |band| band.1);
-                Tally::new("characters", count, bands.map(|band| band.0.lengths()))
+                let count = automata.clone().next().map_or(0, |automaton| automaton.1);
+                Tally::new("characters", count, automata.map(|automaton| automaton.0.lengths()))
             }
             _ => None,
         };
@@ -230,7 +230,7 @@ impl<'a> Json<'a> {
                 return Tally::new(
                     "items",
                     container.count,
-                    shapes.map(|shape| self.program.arrays[shape].band.lengths()),
+                    shapes.map(|shape| self.program.arrays[shape].automaton.lengths()),
                 );
             }
             let bounds = shapes.map(|shape| &self.program.objects[shape]).map(|shape| (shape.min, shape.max));
@@ -249,9 +249,9 @@ impl<'a> Json<'a> {
             let can_close = kind != Kind::Document && self.satisfied_by(arena, &state.container, frame).is_some();
             let mut outlook = vec![kind as u64, parent.into(), is_after_value, frame.shape.into(), can_close.into()];
             if kind == Kind::Array {
-                let band = &self.program.arrays[frame.shape as usize].band;
-                let is_full = band.max != UNBOUNDED && count >= band.max;
-                outlook.extend([frame.at, count.min(band.min), is_full.into()].map(u64::from));
+                let automaton = &self.program.arrays[frame.shape as usize].automaton;
+                let is_full = automaton.max != UNBOUNDED && count >= automaton.max;
+                outlook.extend([frame.at, count.min(automaton.min), is_full.into()].map(u64::from));
             } else if kind == Kind::Object {
                 outlook.push(count.min(self.program.objects[frame.shape as usize].min).into());
                 let start = self.push_options(arena, frame, count);

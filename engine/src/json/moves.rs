@@ -64,7 +64,7 @@ impl Json<'_> {
                 });
                 cheapest_first(endings.map(|ending| (ending.len() as Cost, Move::EndNumber(ending))))
             }
-            Phase::Gap { kind, space, .. } if !self.gaps.get(kind).band().accepts(space) => {
+            Phase::Gap { kind, space, .. } if !self.gaps.get(kind).automaton().accepts(space) => {
                 let mut bytes = Vec::new();
                 self.gaps.get(kind).finish(
                     ReaderState { at: space, decoder: Decoder::Idle },
@@ -89,7 +89,7 @@ impl Json<'_> {
         if let Phase::String(string) = state.phase {
             let thread = store.json.threads[state.threads.start as usize + choose(state.threads.range().len())];
             let mut endings = self.name_endings(&store.json, string, &thread, None, usize::MAX);
-            endings.extend(self.band_endings(&mut store.json, state, string, &thread, 1));
+            endings.extend(self.automaton_endings(&mut store.json, state, string, &thread, 1));
             return endings
                 .get(choose(endings.len().max(1)))
                 .map_or_else(Vec::new, |chars| self.spell(string.decoder, chars));
@@ -137,7 +137,10 @@ impl Json<'_> {
             Expect::Value => {
                 let mut moves = value_moves(&self.program.nodes[frame.waiting as usize], limit);
                 // Among many unique numbers, the item's own position is likelier to be new than the shortest number is.
-                if state.wary && state.container.count > 9 && matches!(moves.first(), Some(Move::EndNumber(_))) {
+                if state.may_repeat_item
+                    && state.container.count > 9
+                    && matches!(moves.first(), Some(Move::EndNumber(_)))
+                {
                     moves.insert(0, Move::EndNumber(state.container.count.to_string().into_bytes()));
                 }
                 return moves;
@@ -155,7 +158,7 @@ impl Json<'_> {
 
     fn string_moves(self, store: &mut Store, state: &State, string: InString, limit: usize) -> Vec<Move> {
         // The strings of earlier items are worth avoiding only while an item could repeat.
-        let string = InString { echo: string.echo.filter(|_| state.wary), ..string };
+        let string = InString { item_string: string.item_string.filter(|_| state.may_repeat_item), ..string };
         let is_unwritten = store.text.len() == state.start as usize + 1;
         let mut endings = Vec::new();
         for index in state.threads.range() {
@@ -169,9 +172,11 @@ impl Json<'_> {
                 }
                 (Track::Names(..), _) if only_planned => continue,
                 (Track::Names(..), _) => self.name_endings(&store.json, string, &thread, planned, limit),
-                (Track::Band(_), _) if only_planned && planned != self.region_of(&store.json, &thread) => continue,
-                (Track::Band(_), _) => {
-                    store.try_out(|store| self.band_endings(&mut store.json, state, string, &thread, limit))
+                (Track::LengthBoundedDfa(_), _) if only_planned && planned != self.region_of(&store.json, &thread) => {
+                    continue;
+                }
+                (Track::LengthBoundedDfa(_), _) => {
+                    store.try_out(|store| self.automaton_endings(&mut store.json, state, string, &thread, limit))
                 }
             };
             endings.extend(texts.into_iter().map(|chars| self.spell(string.decoder, &chars)));
@@ -210,7 +215,7 @@ impl Json<'_> {
 
     fn region_of(self, arena: &Arena, thread: &Thread) -> Option<Member> {
         let shape = &self.program.objects[arena.frames[thread.owner as usize].shape as usize];
-        shape.bands.get(thread.track as usize).map(|band| Member::Other(band.1))
+        shape.automata.get(thread.track as usize).map(|automaton| Member::Other(automaton.1))
     }
 
     /// The rests of the shortest available names, and of those that the object needs.
@@ -233,9 +238,9 @@ impl Json<'_> {
             prefixes.into_iter().flat_map(|prefix| names.ranks(prefix)).filter(|&rank| bits::get(available, rank));
         let rest = |rank: usize| names.rest(at, rank).chars().map(u32::from);
         // A string that no item has yet settles the matter at once.
-        let is_new = |&rank: &usize| !arena.sets.contains(string.echo, rest(rank));
+        let is_new = |&rank: &usize| !arena.sets.contains(string.item_string, rest(rank));
         if let Some(rank) =
-            (limit == 1 && !string.is_key && string.echo.is_some()).then(|| ranks.clone().find(is_new)).flatten()
+            (limit == 1 && !string.is_key && string.item_string.is_some()).then(|| ranks.clone().find(is_new)).flatten()
         {
             return vec![rest(rank).collect()];
         }
@@ -257,8 +262,8 @@ impl Json<'_> {
         ranks.into_iter().map(|rank| rest(rank).collect()).collect()
     }
 
-    /// Up to `limit` different endings in the thread's band. Adds to the arena's sets.
-    pub(super) fn band_endings(
+    /// Up to `limit` different endings in the thread's automaton. Adds to the arena's sets.
+    pub(super) fn automaton_endings(
         self,
         arena: &mut Arena,
         state: &State,
@@ -266,18 +271,19 @@ impl Json<'_> {
         thread: &Thread,
         limit: usize,
     ) -> Vec<Vec<u32>> {
-        let (names, Some(band)) = self.subject(arena, string.is_key, thread) else { return Vec::new() };
+        let (names, Some(automaton)) = self.subject(arena, string.is_key, thread) else { return Vec::new() };
         let first = (string.decoder != Decoder::Idle).then(|| string.decoder.candidates());
         let mut prefix = thread.prefix(string);
         let mut endings = Vec::new();
-        if state.wary && !string.is_key && string.echo.is_some() {
+        if state.may_repeat_item && !string.is_key && string.item_string.is_some() {
             // A string that no item has yet settles the matter at once.
             endings.extend(
-                Untaken { band, names, sets: &arena.sets }.ending(Prefix { seen: string.echo, ..prefix }, first),
+                Untaken { automaton, names, sets: &arena.sets }
+                    .ending(Prefix { seen: string.item_string, ..prefix }, first),
             );
         }
         while endings.len() < limit
-            && let Some(ending) = (Untaken { band, names, sets: &arena.sets }).ending(prefix, first)
+            && let Some(ending) = (Untaken { automaton, names, sets: &arena.sets }).ending(prefix, first)
         {
             if limit > 1 {
                 prefix.seen = arena.sets.insert(prefix.seen, ending.iter().copied());

@@ -23,7 +23,7 @@ impl Json<'_> {
             self.is_surely_new(store, &state)
                 || self.has_unused_name(&store.json, &state).unwrap_or_else(|| self.can_differ(store, &state))
         };
-        (!state.wary || can_differ()).then_some(state)
+        (!state.may_repeat_item || can_differ()).then_some(state)
     }
 
     /// Where the item is a string that can only be one of a list: whether it can still become one that its array lacks.
@@ -55,9 +55,10 @@ impl Json<'_> {
         let threads = || arena.threads[state.threads.range()].iter();
         let by_lexeme = match state.phase {
             Phase::String(string) => {
-                let is_endless =
-                    |thread| self.subject(arena, string.is_key, thread).1.is_some_and(|band| band.is_endless());
-                string.echo.is_none() || threads().any(is_endless)
+                let is_endless = |thread| {
+                    self.subject(arena, string.is_key, thread).1.is_some_and(|automaton| automaton.is_endless())
+                };
+                string.item_string.is_none() || threads().any(is_endless)
             }
             Phase::Number(numeral) => threads().any(|thread| {
                 self.number(thread).takes_any_digits(numeral, &store.text[state.start as usize..], PLENTY_OF_DIGITS)
@@ -77,7 +78,7 @@ impl Json<'_> {
         let is_endless = |&frame: &Frame| {
             if container.kind == Kind::Array {
                 let shape = &self.program.arrays[frame.shape as usize];
-                return !shape.unique && shape.band.is_endless();
+                return !shape.unique && shape.automaton.is_endless();
             }
             let shape = &self.program.objects[frame.shape as usize];
             let progress = frame.progress(shape, &arena.words, container.count);

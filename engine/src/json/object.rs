@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::plan::Diagram;
 use super::program::{Cost, IMPOSSIBLE, NodeId};
-use crate::automata::band::Band;
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::Names;
 use crate::util::bits;
 
@@ -24,7 +24,7 @@ pub(crate) struct ObjectShape {
     /// All other keys, divided so that the same rules apply within each region.
     pub regions: Vec<Region>,
     /// The strings of the regions, each with its region's index.
-    pub bands: Vec<(Band, u32)>,
+    pub automata: Vec<(LengthBoundedDfa, u32)>,
     /// By rank.
     pub required: Vec<u64>,
     pub min: u32,

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::array::ArrayShape;
 use super::object::ObjectShape;
 use super::syntax::Address;
-use crate::automata::band::{Band, BandState};
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
 use crate::automata::number::{NumberLexeme, Numeral};
 use crate::util::bits::{self, ByteSet};
@@ -80,25 +80,25 @@ impl Node {
     }
 }
 
-/// A set of strings: some of the `names`, and those strings of the `bands` that are not names.
+/// A set of strings: some of the `names`, and those strings of the `automata` that are not names.
 #[derive(Debug)]
 pub(crate) struct StringLexeme {
     pub names: Names,
     /// By rank.
     pub included: Vec<u64>,
     /// Each has a string that is not a name.
-    pub bands: Vec<Band>,
+    pub automata: Vec<LengthBoundedDfa>,
     pub cost: Cost,
 }
 
 impl StringLexeme {
-    pub fn new(names: Names, included: Vec<u64>, bands: Vec<Band>) -> Self {
+    pub fn new(names: Names, included: Vec<u64>, automata: Vec<LengthBoundedDfa>) -> Self {
         let listed = bits::ones(&included).map(|rank| names.name(rank).len() as Cost);
-        let cost = listed.chain(bands.iter().map(band_cost)).min().map_or(IMPOSSIBLE, |cost| cost + 2);
-        Self { names, included, bands, cost }
+        let cost = listed.chain(automata.iter().map(automaton_cost)).min().map_or(IMPOSSIBLE, |cost| cost + 2);
+        Self { names, included, automata, cost }
     }
 }
 
-pub(crate) fn band_cost(band: &Band) -> Cost {
-    band.remaining(BandState::default()).map_or(IMPOSSIBLE, Cost::from)
+pub(crate) fn automaton_cost(automaton: &LengthBoundedDfa) -> Cost {
+    automaton.remaining(LengthBoundedState::default()).map_or(IMPOSSIBLE, Cost::from)
 }

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::gaps::GapKind;
 use super::object::{ObjectShape, Progress};
 use super::program::{NodeId, ShapeId};
-use crate::automata::band::BandState;
 use crate::automata::decode::Decoder;
+use crate::automata::length_bounded::LengthBoundedState;
 use crate::automata::names::NameCursor;
 use crate::automata::number::Numeral;
 use crate::automata::seen::{Seen, SeenSets};
@@ -23,10 +23,10 @@ pub(crate) struct State {
     /// Where that string, number or literal starts in the text.
     pub(super) start: u32,
     /// Every string that has been written inside an array of unique items.
-    pub(super) echoes: Seen,
+    pub(super) item_strings: Seen,
     /// Whether an open item of such an array could still turn out equal to an earlier one. While it could, a byte is
     /// viable only if a search finds an ending that does not.
-    pub(super) wary: bool,
+    pub(super) may_repeat_item: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub(super) enum Phase {
     Gap {
         expect: Expect,
         kind: GapKind,
-        space: BandState,
+        space: LengthBoundedState,
     },
     String(InString),
     Number(Numeral),
@@ -65,8 +65,8 @@ pub(super) struct InString {
     pub is_key: bool,
     /// The endings that would make this a key that the object already has.
     pub seen: Seen,
-    /// The endings that would make this one of the [`State::echoes`].
-    pub echo: Seen,
+    /// The endings that would make this one of the [`State::item_strings`].
+    pub item_string: Seen,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +105,7 @@ pub(super) struct Container {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Frame {
     pub shape: ShapeId,
-    /// An array's state in its band; an object's [`Progress::position`].
+    /// An array's state in its automaton; an object's [`Progress::position`].
     pub at: u32,
     /// Where an object's [`Progress::words`] start in [`Arena::words`].
     pub words: u32,
@@ -114,9 +114,9 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// An array frame's place in its band.
-    pub fn place(self, container: &Container) -> BandState {
-        BandState { state: self.at, length: container.count }
+    /// An array frame's place in its automaton.
+    pub fn place(self, container: &Container) -> LengthBoundedState {
+        LengthBoundedState { state: self.at, length: container.count }
     }
 
     /// An object frame's progress. `words` are the arena's.
@@ -131,9 +131,9 @@ impl Frame {
 pub(super) struct Thread {
     /// The node that the value would satisfy. For a key: its frame, in [`Arena::frames`].
     pub owner: u32,
-    /// Which of the owner's bands or number lexemes it follows, or [`Thread::NAMES`].
+    /// Which of the owner's automata or number lexemes it follows, or [`Thread::NAMES`].
     pub track: u32,
-    pub at: BandState,
+    pub at: LengthBoundedState,
     /// Where the string stands among the owner's names.
     pub name: Option<NameCursor>,
     /// For a key: where the frame's options start in [`Arena::words`].
@@ -222,7 +222,7 @@ impl State {
     /// This state at the start of a gap.
     #[inline]
     pub(super) fn expecting(&self, expect: Expect, kind: GapKind) -> Self {
-        Self { phase: Phase::Gap { expect, kind, space: BandState::default() }, ..*self }
+        Self { phase: Phase::Gap { expect, kind, space: LengthBoundedState::default() }, ..*self }
     }
 
     pub fn is_after_value(&self) -> bool {

@@ -49,8 +49,14 @@ impl<'a> Json<'a> {
             in_later_item: false,
             has_endless_outside: false,
         };
-        let state =
-            State { phase: Phase::Done, container, threads: Span::default(), start: 0, echoes: None, wary: false };
+        let state = State {
+            phase: Phase::Done,
+            container,
+            threads: Span::default(),
+            start: 0,
+            item_strings: None,
+            may_repeat_item: false,
+        };
         state.expecting(Expect::Value, GapKind::BeforeDocument)
     }
 
@@ -88,14 +94,14 @@ impl<'a> Json<'a> {
     pub(super) fn advance(self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
         match state.phase {
             Phase::Gap { expect, kind, space } => {
-                let band = self.gaps.get(kind).band();
+                let automaton = self.gaps.get(kind).automaton();
                 if SPACE.contains(byte) {
                     return Some(State {
-                        phase: Phase::Gap { expect, kind, space: band.next(space, byte.into())? },
+                        phase: Phase::Gap { expect, kind, space: automaton.next(space, byte.into())? },
                         ..*state
                     });
                 }
-                band.accepts(space).then_some(())?;
+                automaton.accepts(space).then_some(())?;
                 self.after_gap(store, state, expect, byte)
             }
             Phase::String(string) => self.string_byte(store, state, string, byte),
@@ -136,7 +142,8 @@ impl<'a> Json<'a> {
         let wants_new = |frame: &Frame| self.program.arrays[frame.shape as usize].unique;
         let expect = if container.kind == Kind::Array { Expect::Item } else { Expect::Key };
         Some(State {
-            wary: state.wary || (container.unique && arena.frames[frames.range()].iter().any(wants_new)),
+            may_repeat_item: state.may_repeat_item
+                || (container.unique && arena.frames[frames.range()].iter().any(wants_new)),
             ..state.with_frames(frames).expecting(expect, GapKind::AfterSeparator)
         })
     }
@@ -284,7 +291,7 @@ impl<'a> Json<'a> {
     pub(super) fn satisfied_by(self, arena: &Arena, container: &Container, frame: Frame) -> Option<NodeId> {
         if container.kind == Kind::Array {
             let shape = &self.program.arrays[frame.shape as usize];
-            let is_whole = shape.band.accepts(frame.place(container)) && (container.has_repeat || !shape.repeats);
+            let is_whole = shape.automaton.accepts(frame.place(container)) && (container.has_repeat || !shape.repeats);
             return is_whole.then_some(shape.node);
         }
         let shape = &self.program.objects[frame.shape as usize];
@@ -347,7 +354,7 @@ impl<'a> Json<'a> {
                     .filter_frames(container.frames, |_, frame| !self.program.arrays[frame.shape as usize].unique)?;
             }
             container.seen = arena.sets.insert(container.seen, item);
-            state.wary &= container.in_later_item;
+            state.may_repeat_item &= container.in_later_item;
         }
         Some(state.expecting(Expect::CommaOrEnd, GapKind::Elsewhere))
     }

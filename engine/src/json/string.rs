@@ -6,8 +6,8 @@ use super::object::Member;
 use super::program::NodeId;
 use super::state::{Arena, Container, Expect, InString, Phase, State, Thread};
 use super::step::sorted;
-use crate::automata::band::Band;
 use crate::automata::decode::{Decoded, Decoder, json_chars, lead_byte, must_escape, short_escape};
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::{NameCursor, Names};
 use crate::automata::reader::{Encoding, Reader, ReaderState};
 use crate::automata::untaken::{Prefix, Untaken};
@@ -20,7 +20,7 @@ use crate::util::span::Span;
 pub(super) enum Track<'a> {
     /// Those names whose rank has its bit set.
     Names(&'a Names, &'a [u64]),
-    Band(Untaken<'a>),
+    LengthBoundedDfa(Untaken<'a>),
 }
 
 impl Thread {
@@ -35,16 +35,21 @@ fn leads_to_any(names: &Names, available: &[u64], at: NameCursor) -> bool {
 }
 
 impl<'a> Json<'a> {
-    /// The names of a thread's owner, and the band that the thread follows unless it follows those names.
+    /// The names of a thread's owner, and the automaton that the thread follows unless it follows those names.
     #[inline]
-    pub(super) fn subject(self, arena: &Arena, is_key: bool, thread: &Thread) -> (&'a Names, Option<&'a Band>) {
+    pub(super) fn subject(
+        self,
+        arena: &Arena,
+        is_key: bool,
+        thread: &Thread,
+    ) -> (&'a Names, Option<&'a LengthBoundedDfa>) {
         if is_key {
             let shape = &self.program.objects[arena.frames[thread.owner as usize].shape as usize];
-            return (&shape.names, shape.bands.get(thread.track as usize).map(|band| &band.0));
+            return (&shape.names, shape.automata.get(thread.track as usize).map(|automaton| &automaton.0));
         }
         let strings =
             self.program.nodes[thread.owner as usize].strings.as_deref().expect("a thread's node has strings");
-        (&strings.names, strings.bands.get(thread.track as usize))
+        (&strings.names, strings.automata.get(thread.track as usize))
     }
 
     #[inline]
@@ -53,7 +58,7 @@ impl<'a> Json<'a> {
         'a: 's,
     {
         match self.subject(arena, is_key, thread) {
-            (names, Some(band)) => Track::Band(Untaken { band, names, sets: &arena.sets }),
+            (names, Some(automaton)) => Track::LengthBoundedDfa(Untaken { automaton, names, sets: &arena.sets }),
             (names, None) if is_key => Track::Names(names, &arena.words[thread.options as usize..]),
             (names, None) => {
                 let strings = self.program.nodes[thread.owner as usize].strings.as_deref();
@@ -64,8 +69,12 @@ impl<'a> Json<'a> {
 
     fn in_string(state: &State, is_key: bool, threads: Span) -> State {
         let seen = if is_key { state.container.seen } else { None };
-        let echo = if state.container.in_unique { state.echoes } else { None };
-        State { phase: Phase::String(InString { decoder: Decoder::Idle, is_key, seen, echo }), threads, ..*state }
+        let item_string = if state.container.in_unique { state.item_strings } else { None };
+        State {
+            phase: Phase::String(InString { decoder: Decoder::Idle, is_key, seen, item_string }),
+            threads,
+            ..*state
+        }
     }
 
     pub(super) fn start_string(self, arena: &mut Arena, state: &State, awaited: &[NodeId]) -> Option<State> {
@@ -73,7 +82,7 @@ impl<'a> Json<'a> {
         for &owner in awaited {
             let Some(strings) = &self.program.nodes[owner as usize].strings else { continue };
             let listed = strings.included.iter().any(|&word| word != 0).then_some(Thread::NAMES);
-            let tracks = listed.into_iter().chain(0..strings.bands.len() as u32);
+            let tracks = listed.into_iter().chain(0..strings.automata.len() as u32);
             arena.threads.extend(tracks.map(|track| Thread {
                 owner,
                 track,
@@ -97,10 +106,10 @@ impl<'a> Json<'a> {
             if keys.iter().any(|&word| word != 0) {
                 arena.threads.push(Thread { track: Thread::NAMES, ..thread });
             }
-            for (track, (band, region)) in (0..).zip(&shape.bands) {
+            for (track, (automaton, region)) in (0..).zip(&shape.automata) {
                 let prefix = Prefix { at: thread.at, name: thread.name, seen: state.container.seen };
                 if bits::get(regions, *region as usize)
-                    && (Untaken { band, names: &shape.names, sets: &arena.sets }).is_viable(prefix)
+                    && (Untaken { automaton, names: &shape.names, sets: &arena.sets }).is_viable(prefix)
                 {
                     arena.threads.push(Thread { track, ..thread });
                 }
@@ -125,8 +134,9 @@ impl<'a> Json<'a> {
         let string = match decoded {
             Decoded::Partial(decoder) => InString { decoder, ..string },
             Decoded::Char(char) => {
-                let (seen, echo) = (arena.sets.child(string.seen, char), arena.sets.child(string.echo, char));
-                InString { decoder: Decoder::Idle, seen, echo, ..string }
+                let (seen, item_string) =
+                    (arena.sets.child(string.seen, char), arena.sets.child(string.item_string, char));
+                InString { decoder: Decoder::Idle, seen, item_string, ..string }
             }
         };
         Some(State { phase: Phase::String(string), threads: Span::since(first, &arena.threads)?, ..*state })
@@ -135,11 +145,11 @@ impl<'a> Json<'a> {
     #[inline]
     fn step_thread(self, arena: &Arena, string: InString, thread: Thread, decoded: Decoded) -> Option<Thread> {
         match (self.track(arena, string.is_key, &thread), decoded) {
-            (Track::Band(untaken), Decoded::Char(char)) => {
+            (Track::LengthBoundedDfa(untaken), Decoded::Char(char)) => {
                 let Prefix { at, name, .. } = untaken.next(thread.prefix(string), char)?;
                 Some(Thread { at, name, ..thread })
             }
-            (Track::Band(untaken), Decoded::Partial(decoder)) => {
+            (Track::LengthBoundedDfa(untaken), Decoded::Partial(decoder)) => {
                 untaken.can_continue(thread.prefix(string), decoder.candidates()).then_some(thread)
             }
             (Track::Names(names, available), Decoded::Char(char)) => {
@@ -185,7 +195,7 @@ impl<'a> Json<'a> {
     /// Whether the thread accepts the string so far; and if it does so as a name, that name's rank.
     pub(super) fn ends_thread(self, arena: &Arena, string: InString, thread: &Thread) -> Option<Option<usize>> {
         match self.track(arena, string.is_key, thread) {
-            Track::Band(untaken) => untaken.accepts(thread.prefix(string)).then_some(None),
+            Track::LengthBoundedDfa(untaken) => untaken.accepts(thread.prefix(string)).then_some(None),
             Track::Names(names, available) => {
                 names.whole(thread.name?).filter(|&rank| bits::get(available, rank)).map(Some)
             }
@@ -196,10 +206,10 @@ impl<'a> Json<'a> {
         let arena = &mut store.json;
         let content = || json_chars(&store.text[state.start as usize + 1..store.text.len() - 1]);
         let mut state = *state;
-        if state.container.in_unique && !arena.sets.is_member(string.echo) {
+        if state.container.in_unique && !arena.sets.is_member(string.item_string) {
             // No earlier item holds this string, so the items around it are new, whatever follows.
-            state.echoes = arena.sets.insert(state.echoes, content());
-            state.wary = false;
+            state.item_strings = arena.sets.insert(state.item_strings, content());
+            state.may_repeat_item = false;
         }
         if !string.is_key {
             let threads = arena.threads[state.threads.range()].iter();
@@ -222,10 +232,11 @@ impl<'a> Json<'a> {
         Self::after_key(arena, &state, first)
     }
 
-    /// Ends the string of a state's only thread, a band, as if its text were one that the band accepts and that is not
+    /// Ends the string of a state's only thread, an automaton, as if its text were one that the automaton accepts and that is not
     /// taken. What comes after is right until the object's next key, and among unique items until the next string ends.
     pub(super) fn end_some_string(self, store: &mut Store, state: &State, is_key: bool) -> Option<State> {
-        let (thread, state) = (store.json.threads[state.threads.start as usize], &State { wary: false, ..*state });
+        let (thread, state) =
+            (store.json.threads[state.threads.start as usize], &State { may_repeat_item: false, ..*state });
         if state.container.in_unique {
             // No real text holds this byte, so no item that holds it equals an earlier one.
             store.text.push(0);
@@ -240,7 +251,7 @@ impl<'a> Json<'a> {
 
     fn push_key(self, arena: &mut Arena, state: &State, thread: &Thread, rank: Option<usize>) {
         let frame = arena.frames[thread.owner as usize];
-        let region = || Member::Other(self.program.objects[frame.shape as usize].bands[thread.track as usize].1);
+        let region = || Member::Other(self.program.objects[frame.shape as usize].automata[thread.track as usize].1);
         self.push_member(
             arena,
             frame,
@@ -263,8 +274,8 @@ impl<'a> Json<'a> {
         let mut bytes = const { ByteSet::of(b"\"\\") };
         for thread in &arena.threads[state.threads.range()] {
             match self.subject(arena, string.is_key, thread) {
-                (_, Some(band)) => {
-                    let reader = Reader { band, encoding: Encoding::Json };
+                (_, Some(automaton)) => {
+                    let reader = Reader { automaton, encoding: Encoding::Json };
                     bytes = bytes.union(reader.next_bytes(ReaderState { at: thread.at, decoder: Decoder::Idle }));
                 }
                 (names, None) => {

@@ -8,14 +8,14 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
-use super::Index;
+use super::MaskIndex;
 use super::table_reader::TableReader;
 use super::tables::{SPACES, WIDE};
-use crate::automata::band::{Band, BandState};
 use crate::automata::dfa::{Edge, LAST_CHAR, UNBOUNDED};
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::reader::{Encoding, Reader};
 use crate::util::bits::{self, ByteSet};
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
 /// First characters that lead to fewer tokens than this are left to a walk.
@@ -28,11 +28,11 @@ const TRIAL_RUN: u32 = 14;
 /// So few tokens are longer than this that they may as well be read.
 pub(super) const RARE_LENGTH: u32 = 24;
 /// Bounds on the search for classes. Passing them costs time later, never exactness.
-const MOST_PLACES: usize = 160;
-const MOST_STATES: usize = 400;
-const MOST_EDGES: usize = 40_000;
+const MAX_PLACES: usize = 160;
+const MAX_STATES: usize = 400;
+const MAX_EDGES: usize = 40_000;
 
-type Places = SmallVec<[BandState; 8]>;
+type Places = SmallVec<[LengthBoundedState; 8]>;
 
 /// Classes that lead from one place to the same next ones.
 struct Group {
@@ -54,21 +54,21 @@ pub(super) struct Sweep {
 }
 
 struct Analysis<'a> {
-    band: &'a Band,
+    automaton: &'a LengthBoundedDfa,
     /// The classes that stand for themselves in this encoding.
     literal: ByteSet,
-    root: Place<'a>,
+    root: TrieNode<'a>,
     /// How many more edges the search for runs may look at.
     patience: Cell<usize>,
 }
 
 /// The parts of the vocabulary that are worth sweeping at this place.
-pub(super) fn sweeps(reader: Reader<'_>, at: BandState, root: Place<'_>) -> Vec<Sweep> {
+pub(super) fn sweeps(reader: Reader<'_>, at: LengthBoundedState, root: TrieNode<'_>) -> Vec<Sweep> {
     let literal = match reader.encoding {
         Encoding::Utf8 => ByteSet::range(0, WIDE),
         Encoding::Json => ByteSet::range(b' ', WIDE).without(ByteSet::of(b"\"\\")),
     };
-    let analysis = Analysis { band: reader.band, literal, root, patience: Cell::new(MOST_EDGES) };
+    let analysis = Analysis { automaton: reader.automaton, literal, root, patience: Cell::new(MAX_EDGES) };
     analysis
         .groups(&[at])
         .into_iter()
@@ -92,11 +92,11 @@ fn lead_bytes(classes: ByteSet) -> ByteSet {
 
 impl Analysis<'_> {
     /// The classes of which every character is allowed at `at`.
-    fn allowed(&self, at: BandState) -> ByteSet {
+    fn allowed(&self, at: LengthBoundedState) -> ByteSet {
         let mut classes = ByteSet::EMPTY;
         // The first wide character that is not known to be allowed.
         let mut next = 0x80;
-        for (edge, _) in self.band.moves(at, 0, LAST_CHAR) {
+        for (edge, _) in self.automaton.moves(at, 0, LAST_CHAR) {
             classes = classes.union(ascii(edge));
             if edge.lo > next {
                 let gaps = SPACES.iter().chain(&[(0xD800, 0xDFFF)]);
@@ -113,9 +113,9 @@ impl Analysis<'_> {
     }
 
     /// Adds to `targets` where the classes lead from `at`.
-    fn follow(&self, at: BandState, classes: ByteSet, targets: &mut Places) {
+    fn follow(&self, at: LengthBoundedState, classes: ByteSet, targets: &mut Places) {
         let has_wide = classes.contains(WIDE);
-        for (edge, next) in self.band.moves(at, 0, if has_wide { LAST_CHAR } else { 0x7F }) {
+        for (edge, next) in self.automaton.moves(at, 0, if has_wide { LAST_CHAR } else { 0x7F }) {
             if (!ascii(edge).intersection(classes).is_empty() || (has_wide && edge.hi >= 0x80))
                 && !targets.contains(&next)
             {
@@ -125,9 +125,9 @@ impl Analysis<'_> {
     }
 
     /// The classes that are allowed at all of the places, grouped by where they lead from the first; heaviest first.
-    fn groups(&self, places: &[BandState]) -> Vec<Group> {
+    fn groups(&self, places: &[LengthBoundedState]) -> Vec<Group> {
         let allowed = places.iter().fold(self.literal, |all, &at| all.intersection(self.allowed(at)));
-        let by_edge = self.band.moves(places[0], 0, 0x7F).map(|(edge, _)| ascii(edge));
+        let by_edge = self.automaton.moves(places[0], 0, 0x7F).map(|(edge, _)| ascii(edge));
         let mut groups: Vec<Group> = Vec::new();
         for classes in by_edge
             .chain([ByteSet::of(&[WIDE])])
@@ -152,9 +152,9 @@ impl Analysis<'_> {
         let (mut level, mut visited) = (places.clone(), 0);
         for length in 0..limit {
             visited += level.len();
-            let edges = level.iter().map(|at| self.band.dfa.edges(at.state).len().min(0x80)).sum();
+            let edges = level.iter().map(|at| self.automaton.dfa.edges(at.state).len().min(0x80)).sum();
             self.patience.set(self.patience.get().saturating_sub(edges));
-            if visited > MOST_PLACES
+            if visited > MAX_PLACES
                 || self.patience.get() == 0
                 || level.iter().any(|&at| !classes.without(self.allowed(at)).is_empty())
             {
@@ -163,8 +163,9 @@ impl Analysis<'_> {
             let mut next = Places::new();
             level.iter().for_each(|&at| self.follow(at, classes, &mut next));
             let has_settled = next.iter().all(|new| level.iter().any(|old| old.state == new.state));
-            let is_unbounded =
-                |at: BandState| self.band.window(at, limit) == (0, UNBOUNDED) && at.length >= self.band.min;
+            let is_unbounded = |at: LengthBoundedState| {
+                self.automaton.window(at, limit) == (0, UNBOUNDED) && at.length >= self.automaton.min
+            };
             if next.is_empty() || (has_settled && is_unbounded(level[0])) {
                 break;
             }
@@ -177,7 +178,7 @@ impl Analysis<'_> {
         let groups = self.groups(&group.targets);
         let mut candidates = groups.iter().map(|group| group.classes);
         let letters = candidates.clone().fold(ByteSet::EMPTY, ByteSet::union).intersection(LETTERS);
-        let is_last = self.band.max - group.targets[0].length < LONG_RUN;
+        let is_last = self.automaton.max - group.targets[0].length < LONG_RUN;
         if letters.len() < MANY_LETTERS && !is_last {
             return None;
         }
@@ -206,7 +207,7 @@ impl Analysis<'_> {
             if next.is_empty() {
                 return length;
             }
-            if visited > MOST_PLACES {
+            if visited > MAX_PLACES {
                 break;
             }
             level = next;
@@ -220,7 +221,7 @@ impl Analysis<'_> {
         let mut known: rustc_hash::FxHashSet<_> = states.iter().copied().collect();
         let mut classes = ByteSet::EMPTY;
         while let Some(state) = states.pop() {
-            for &edge in self.band.dfa.edges(state) {
+            for &edge in self.automaton.dfa.edges(state) {
                 classes = classes.union(ascii(edge));
                 if edge.hi >= 0x80 {
                     classes.insert(WIDE);
@@ -229,7 +230,7 @@ impl Analysis<'_> {
                     states.push(edge.to);
                 }
             }
-            if known.len() > MOST_STATES {
+            if known.len() > MAX_STATES {
                 return self.literal;
             }
         }
@@ -262,7 +263,7 @@ impl Sweep {
         done: u32,
         room: u32,
     ) {
-        let tables = &Index::of(vocabulary).tables;
+        let tables = &MaskIndex::of(vocabulary).tables;
         let (first, unsafe_class, impossible) =
             (tables.starting_with(self.first), tables.straying_from(self.safe), tables.straying_from(self.possible));
         let words = mask.len();

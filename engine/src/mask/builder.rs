@@ -7,19 +7,19 @@ use elsa::FrozenMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::Index;
+use super::MaskIndex;
 use super::canvas::Canvas;
 use super::exits::Exits;
 use super::known::{Entry, KnownMasks, Views};
 use super::overruns;
 use super::reach::Reach;
-use super::replay::{Occasion, Replays};
+use super::replay::{ReplayKey, Replays};
 use super::split::{LexemeState, Split, SplitKey};
 use super::token_set::{TokenSet, Word};
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
 /// What one guide keeps from mask to mask.
@@ -30,7 +30,7 @@ pub(crate) struct MaskCache {
     replays: Replays,
     views: Views,
     /// Buffers, so that a warm step does not allocate.
-    situation: Vec<u32>,
+    mask_key: Vec<u32>,
     words: Vec<Word>,
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct MaskBuilder<'a> {
     splits: &'a Splits,
     replays: &'a mut Replays,
     views: &'a mut Views,
-    situation: &'a mut Vec<u32>,
+    mask_key: &'a mut Vec<u32>,
     canvas: Canvas<'a>,
     sets: SmallVec<[Cow<'a, TokenSet>; 8]>,
     words: &'a mut Vec<Word>,
@@ -79,23 +79,23 @@ impl<'a> MaskBuilder<'a> {
     /// `mask` has the vocabulary's length.
     #[inline]
     pub fn new(vocabulary: &'a Vocabulary, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
-        let MaskCache { splits, replays, views, situation, words } = cache;
+        let MaskCache { splits, replays, views, mask_key, words } = cache;
         if splits.as_mut().len() > KEPT_SPLITS {
             splits.as_mut().clear();
         }
         let (canvas, sets) = (Canvas::new(mask), SmallVec::new());
-        Self { vocabulary, splits, replays, views, situation, canvas, sets, words, recent: 0, detours: 0 }
+        Self { vocabulary, splits, replays, views, mask_key, canvas, sets, words, recent: 0, detours: 0 }
     }
 
     /// The place where every token starts.
     #[inline]
-    pub fn root(&self) -> Place<'a> {
+    pub fn root(&self) -> TrieNode<'a> {
         self.vocabulary.usable().root()
     }
 
     #[inline]
     pub fn reach(&self) -> &'a Reach {
-        &Index::of(self.vocabulary).reach
+        &MaskIndex::of(self.vocabulary).reach
     }
 
     #[inline]
@@ -120,13 +120,13 @@ impl<'a> MaskBuilder<'a> {
         Recording { sets: self.sets.len(), words: self.words.len(), detours: self.detours }
     }
 
-    /// Allows again what was allowed on the same occasion, if that was kept.
+    /// Allows again what was allowed on the same replay key, if that was kept.
     #[inline]
-    pub fn replay(&mut self, occasion: &Occasion) -> bool {
-        self.replays.find(occasion).map(|set| self.sets.push(Cow::Owned(set.clone()))).is_some()
+    pub fn replay(&mut self, replay_key: &ReplayKey) -> bool {
+        self.replays.find(replay_key).map(|set| self.sets.push(Cow::Owned(set.clone()))).is_some()
     }
 
-    pub fn keep_replay(&mut self, since: Recording, occasion: Occasion) {
+    pub fn keep_replay(&mut self, since: Recording, replay_key: ReplayKey) {
         let is_dense = |set: &Cow<'_, TokenSet>| matches!(**set, TokenSet::Dense(_));
         if since.detours != self.detours || self.sets[since.sets..].iter().any(is_dense) {
             return;
@@ -140,20 +140,20 @@ impl<'a> MaskBuilder<'a> {
         self.words.truncate(since.words);
         self.recent = self.recent.min(since.sets);
         self.sets.push(Cow::Owned(set.clone()));
-        self.replays.keep(occasion, set);
+        self.replays.keep(replay_key, set);
     }
 
-    /// The buffer for the situation that [`Self::allow_known`] and [`Self::keep_known`] are about, emptied.
+    /// The buffer for the mask key that [`Self::allow_known`] and [`Self::keep_known`] are about, emptied.
     #[inline]
-    pub fn new_situation(&mut self) -> &mut Vec<u32> {
-        self.situation.clear();
-        self.situation
+    pub fn new_mask_key(&mut self) -> &mut Vec<u32> {
+        self.mask_key.clear();
+        self.mask_key
     }
 
-    /// Allows what was allowed in the same situation before, if that is known.
+    /// Allows what was allowed in the same mask key before, if that is known.
     #[inline]
     pub fn allow_known(&mut self, known: &KnownMasks) -> bool {
-        let Some(entry) = self.views.find(known, self.situation) else { return false };
+        let Some(entry) = self.views.find(known, self.mask_key) else { return false };
         self.detours += 1;
         self.canvas.add(entry.sets.iter(), &entry.words);
         true
@@ -162,7 +162,7 @@ impl<'a> MaskBuilder<'a> {
     pub fn keep_known(&mut self, since: Recording, known: &KnownMasks) {
         if since.detours == self.detours {
             let sets = self.sets[since.sets..].iter().map(|set| TokenSet::clone(set)).collect();
-            let entry = Entry { situation: self.situation[..].into(), sets, words: self.words[since.words..].into() };
+            let entry = Entry { mask_key: self.mask_key[..].into(), sets, words: self.words[since.words..].into() };
             self.views.insert(known, entry);
         }
     }
@@ -174,7 +174,7 @@ impl<'a> MaskBuilder<'a> {
         &mut self,
         reader: Reader<'_>,
         state: ReaderState,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         follow: ByteSet,
     ) -> &'a Exits {
         let split = self.split(reader, state, place, follow);
@@ -189,9 +189,9 @@ impl<'a> MaskBuilder<'a> {
         &mut self,
         reader: Reader<'_>,
         state: ReaderState,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         follow: ByteSet,
-    ) -> impl Iterator<Item = Place<'a>> + use<'a> {
+    ) -> impl Iterator<Item = TrieNode<'a>> + use<'a> {
         let key = SplitKey { overruns: true, ..SplitKey::new(reader, state, place, follow) };
         let split = self.splits.get(&key).unwrap_or_else(|| {
             self.splits.insert(key.clone(), overruns::shared(self.vocabulary, key, reader, state, place, follow))
@@ -201,22 +201,22 @@ impl<'a> MaskBuilder<'a> {
     }
 
     /// The tokens that [`Self::allow_inside`] returns, without allowing any.
-    pub fn exits(&self, reader: Reader<'_>, state: ReaderState, place: Place<'a>, follow: ByteSet) -> &'a Exits {
+    pub fn exits(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> &'a Exits {
         &self.split(reader, state, place, follow).exits
     }
 
     /// Whether so few tokens stay inside the lexeme that running each of them costs little.
-    pub fn is_narrow(&self, reader: Reader<'_>, state: ReaderState, place: Place<'a>, follow: ByteSet) -> bool {
+    pub fn is_narrow(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> bool {
         matches!(&self.split(reader, state, place, follow).inside, TokenSet::Sparse(words) if words.len() <= 4 * FEW_WORDS)
     }
 
     /// The most bytes that a token has inside the lexeme, or more.
-    pub fn longest_inside(&self, reader: Reader<'_>, state: ReaderState, place: Place<'a>, follow: ByteSet) -> u32 {
+    pub fn longest_inside(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> u32 {
         self.split(reader, state, place, follow).longest
     }
 
     #[inline]
-    fn split(&self, reader: Reader<'_>, state: ReaderState, place: Place<'a>, follow: ByteSet) -> &'a Split {
+    fn split(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> &'a Split {
         let key = SplitKey::new(reader, state, place, follow);
         match self.splits.get(&key) {
             Some(split) => split,
@@ -229,7 +229,7 @@ impl<'a> MaskBuilder<'a> {
         &mut self,
         lexeme: Identity,
         text: &[u8],
-        place: Place<'a>,
+        place: TrieNode<'a>,
         find: impl FnOnce() -> Vec<TokenId>,
     ) {
         let mut padded = [0; 16];
@@ -237,7 +237,7 @@ impl<'a> MaskBuilder<'a> {
         start.copy_from_slice(text);
         let key = SplitKey { place: place.key(), lexeme, state: LexemeState::Number(padded), overruns: false };
         let split = self.splits.get(&key).unwrap_or_else(|| {
-            let split = Index::of(self.vocabulary).splits.get_or(key.clone(), || {
+            let split = MaskIndex::of(self.vocabulary).splits.get_or(key.clone(), || {
                 let inside = TokenSet::from_tokens(find(), self.vocabulary.mask_words());
                 let bytes = size_of::<Split>() + size_of::<Exits>() + inside.heap_bytes();
                 (Arc::new(Split { inside, longest: place.height(), exits: Arc::default() }), bytes)
@@ -259,7 +259,7 @@ impl<'a> MaskBuilder<'a> {
     }
 
     /// Runs `add`, but leaves the tokens at and below `vetoed` as they were.
-    pub fn except<T>(&mut self, vetoed: &[Place<'a>], add: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn except<T>(&mut self, vetoed: &[TrieNode<'a>], add: impl FnOnce(&mut Self) -> T) -> T {
         if vetoed.is_empty() {
             return add(self);
         }

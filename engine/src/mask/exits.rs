@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use crate::TokenId;
 use crate::util::bits::{self, ByteSet};
-use crate::vocabulary::trie::{Place, Trie};
+use crate::vocabulary::trie::{Trie, TrieNode};
 
 /// The nodes below some place at which a lexeme can end and a token goes on. Every method takes that place.
 #[derive(Debug, Default)]
@@ -52,12 +52,12 @@ pub(crate) struct Merged {
 }
 
 impl Merged {
-    pub fn rests(&self) -> Place<'_> {
+    pub fn rests(&self) -> TrieNode<'_> {
         self.rests.root()
     }
 
     /// The whole tokens that were kept apart.
-    pub fn reaching_further(&self) -> Place<'_> {
+    pub fn reaching_further(&self) -> TrieNode<'_> {
         self.further.root()
     }
 }
@@ -83,12 +83,12 @@ impl Exits {
         }
     }
 
-    pub(super) fn overruns<'a>(&'a self, place: Place<'a>) -> impl Iterator<Item = Place<'a>> {
+    pub(super) fn overruns<'a>(&'a self, place: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
         self.places(place).chain(self.rests.get().map(Trie::root))
     }
 
     /// Records `place`, reached by `path`, if a token goes on from it with a byte that may follow.
-    pub(super) fn add(&mut self, place: Place<'_>, path: &[u8]) {
+    pub(super) fn add(&mut self, place: TrieNode<'_>, path: &[u8]) {
         if self.follow.is_empty() {
             return;
         }
@@ -109,7 +109,7 @@ impl Exits {
     }
 
     /// The exits that are [marked](Self::marked).
-    pub(super) fn subset(&self, place: Place<'_>, marks: &[u64]) -> Self {
+    pub(super) fn subset(&self, place: TrieNode<'_>, marks: &[u64]) -> Self {
         let mut kept = Self::new(self.follow);
         bits::ones(marks)
             .map(|index| &self.list[index])
@@ -133,18 +133,18 @@ impl Exits {
     }
 
     /// The nodes themselves. Best where they are few.
-    pub fn places<'a>(&self, place: Place<'a>) -> impl Iterator<Item = Place<'a>> {
+    pub fn places<'a>(&self, place: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
         self.list.iter().map(move |exit| place.at(exit.node))
     }
 
     /// The whole tokens, from `place` on.
-    pub fn whole(&self, place: Place<'_>) -> Place<'_> {
+    pub fn whole(&self, place: TrieNode<'_>) -> TrieNode<'_> {
         self.whole.get_or_init(|| self.trie(place, false, |path, rest| Some([path, rest].concat()))).root()
     }
 
     /// For a JSON string: the merged rests, with the tokens that start with the quote if `with_direct`. The tokens that
     /// reach the `guard` are kept apart.
-    pub fn merged(&self, place: Place<'_>, with_direct: bool, guard: Guard) -> &Merged {
+    pub fn merged(&self, place: TrieNode<'_>, with_direct: bool, guard: Guard) -> &Merged {
         let reaches_further = |rest: &[u8]| guard.is_reached(rest);
         self.merged[usize::from(with_direct)][guard as usize].get_or_init(|| {
             Box::new(Merged {
@@ -160,7 +160,7 @@ impl Exits {
     }
 
     /// The trie that files each token under the bytes that `entry` makes of its path and its rest.
-    fn trie(&self, place: Place<'_>, with_direct: bool, entry: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Trie {
+    fn trie(&self, place: TrieNode<'_>, with_direct: bool, entry: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Trie {
         let mut entries: Vec<(Vec<u8>, &[TokenId])> = Vec::new();
         let direct = with_direct.then_some(Exit { node: place.node(), path: (0, 0) });
         for exit in self.list.iter().chain(&direct) {
@@ -172,7 +172,7 @@ impl Exits {
     }
 }
 
-fn visit<'a>(place: Place<'a>, filter: ByteSet, rest: &mut Vec<u8>, found: &mut impl FnMut(&[u8], &'a [TokenId])) {
+fn visit<'a>(place: TrieNode<'a>, filter: ByteSet, rest: &mut Vec<u8>, found: &mut impl FnMut(&[u8], &'a [TokenId])) {
     for (byte, child) in place.children(filter) {
         rest.push(byte);
         if !child.tokens().is_empty() {

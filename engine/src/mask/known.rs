@@ -1,6 +1,6 @@
-//! The masks that one constraint has had, by the situations that they were for.
+//! The masks that one constraint has had, by the mask keys that they were for.
 //!
-//! A situation comes again in each item of an array, and in each output under the same constraint. All guides of the
+//! A mask key comes again in each item of an array, and in each output under the same constraint. All guides of the
 //! constraint read one table without a lock: its slots are written once. A table that fills up is replaced by a larger
 //! one, and the largest by an empty one.
 
@@ -16,7 +16,7 @@ use crate::util::memo::Identity;
 
 const FIRST_SLOTS: usize = 128;
 /// What a table may keep alive, the sets that it shares with the vocabulary's cache included.
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 pub(crate) struct KnownMasks {
     identity: Identity,
@@ -32,14 +32,14 @@ struct Ledger {
     sets: FxHashSet<usize>,
 }
 
-/// Open addressing, at most half full. Each slot has the hash of its situation.
+/// Open addressing, at most half full. Each slot has the hash of its mask key.
 #[derive(Clone)]
 struct Table(Arc<[OnceLock<Slot>]>);
 
 type Slot = (u32, Arc<Entry>);
 
 pub(super) struct Entry {
-    pub situation: Box<[u32]>,
+    pub mask_key: Box<[u32]>,
     pub sets: SmallVec<[TokenSet; 3]>,
     pub words: Box<[Word]>,
 }
@@ -61,8 +61,8 @@ impl fmt::Debug for KnownMasks {
 }
 
 #[inline]
-fn hash(situation: &[u32]) -> u32 {
-    FxBuildHasher.hash_one(situation) as u32
+fn hash(mask_key: &[u32]) -> u32 {
+    FxBuildHasher.hash_one(mask_key) as u32
 }
 
 impl Table {
@@ -70,13 +70,13 @@ impl Table {
         Self((0..slots).map(|_| OnceLock::new()).collect())
     }
 
-    /// The slot that has this situation, or else the empty one where it belongs.
+    /// The slot that has this mask key, or else the empty one where it belongs.
     #[inline]
-    fn slot(&self, hash: u32, situation: &[u32]) -> &OnceLock<Slot> {
+    fn slot(&self, hash: u32, mask_key: &[u32]) -> &OnceLock<Slot> {
         let mut at = hash as usize;
         loop {
             let slot = &self.0[at & (self.0.len() - 1)];
-            if slot.get().is_none_or(|(known, entry)| *known == hash && *entry.situation == *situation) {
+            if slot.get().is_none_or(|(known, entry)| *known == hash && *entry.mask_key == *mask_key) {
                 return slot;
             }
             at = at.wrapping_add(1);
@@ -85,7 +85,7 @@ impl Table {
 
     /// Whether it was new.
     fn insert(&self, (hash, entry): Slot) -> bool {
-        self.slot(hash, &entry.situation).set((hash, entry)).is_ok()
+        self.slot(hash, &entry.mask_key).set((hash, entry)).is_ok()
     }
 }
 
@@ -95,7 +95,7 @@ impl Ledger {
     }
 
     fn insert(&mut self, entry: Entry) {
-        if self.bytes > MOST_BYTES {
+        if self.bytes > MAX_BYTES {
             *self = Self::default();
         }
         let slots = self.table().0.len();
@@ -108,11 +108,11 @@ impl Ledger {
         }
         let new_sets = entry.sets.iter().filter(|set| self.sets.insert(set.address()));
         self.bytes += new_sets.map(TokenSet::heap_bytes).sum::<usize>()
-            + size_of_val(&*entry.situation)
+            + size_of_val(&*entry.mask_key)
             + size_of_val(&*entry.words)
             + size_of::<Entry>()
             + 8 * size_of::<OnceLock<Slot>>();
-        self.entries += usize::from(self.table().insert((hash(&entry.situation), Arc::new(entry))));
+        self.entries += usize::from(self.table().insert((hash(&entry.mask_key), Arc::new(entry))));
     }
 }
 
@@ -128,8 +128,8 @@ impl Views {
     }
 
     #[inline]
-    pub fn find(&mut self, known: &KnownMasks, situation: &[u32]) -> Option<&Entry> {
-        self.table(known).slot(hash(situation), situation).get().map(|slot| &*slot.1)
+    pub fn find(&mut self, known: &KnownMasks, mask_key: &[u32]) -> Option<&Entry> {
+        self.table(known).slot(hash(mask_key), mask_key).get().map(|slot| &*slot.1)
     }
 
     /// Does nothing while another thread is adding a mask: finding this one again costs less than waiting.
@@ -148,7 +148,7 @@ mod tests {
     use super::*;
 
     fn entry(number: u32, words: usize) -> Entry {
-        Entry { situation: [number].into(), sets: SmallVec::new(), words: vec![(0, number); words].into() }
+        Entry { mask_key: [number].into(), sets: SmallVec::new(), words: vec![(0, number); words].into() }
     }
 
     #[test]
@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn a_full_table_starts_afresh() {
         let (known, mut views) = (KnownMasks::default(), Views::default());
-        (0..100).for_each(|number| views.insert(&known, entry(number, MOST_BYTES / 8 / 10)));
+        (0..100).for_each(|number| views.insert(&known, entry(number, MAX_BYTES / 8 / 10)));
         assert!(views.find(&known, &[99]).is_some());
         assert!((0..100).filter(|&number| views.find(&known, &[number]).is_some()).count() <= 11);
     }

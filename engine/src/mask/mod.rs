@@ -31,7 +31,7 @@ pub(crate) use exits::{Exits, Guard};
 pub(crate) use known::KnownMasks;
 use neighbours::Neighbours;
 pub(crate) use reach::Reach;
-pub(crate) use replay::Occasion;
+pub(crate) use replay::ReplayKey;
 use split::{Split, SplitKey};
 use tables::Tables;
 
@@ -39,7 +39,7 @@ use crate::Vocabulary;
 use crate::automata::reader::Encoding;
 use crate::util::bits::ByteSet;
 use crate::util::memo::Memo;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 
 /// The memory for cached masks and for the exits that they share, for each vocabulary.
 const SPLIT_CACHE_BYTES: usize = 96 << 20;
@@ -49,7 +49,7 @@ const EXIT_CACHE_BYTES: usize = 48 << 20;
 type ExitsKey = (Encoding, ByteSet, Box<[u64]>);
 
 /// The tables and the caches of masks that belong to one vocabulary.
-struct Index {
+struct MaskIndex {
     tables: Tables,
     reach: Reach,
     splits: Memo<SplitKey, Arc<Split>>,
@@ -57,7 +57,7 @@ struct Index {
     exits: Memo<ExitsKey, Arc<Exits>>,
 }
 
-impl Index {
+impl MaskIndex {
     /// The index of a vocabulary, built on first use.
     #[inline]
     fn of(vocabulary: &Vocabulary) -> &Self {
@@ -80,5 +80,5 @@ pub(crate) struct Leaving<'a> {
     /// The bytes that can come after the machine. Empty if nothing does.
     pub follow: ByteSet,
     /// Places at which the machine accepts and a token goes on.
-    pub places: Vec<Place<'a>>,
+    pub places: Vec<TrieNode<'a>>,
 }

@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 
-use crate::automata::band::BandState;
 use crate::automata::dfa::{Dfa, StateId};
+use crate::automata::length_bounded::LengthBoundedState;
 use crate::automata::reader::{Encoding, Reader};
 use crate::util::memo::Identity;
 
 const KEPT: usize = 12;
 /// Two states count as different from where on the search has met this many pairs.
-const MOST_PAIRS: usize = 256;
+const MAX_PAIRS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Neighbours(Mutex<VecDeque<(Spot, Arc<[u32]>)>>);
@@ -24,7 +24,7 @@ pub(super) struct Neighbours(Mutex<VecDeque<(Spot, Arc<[u32]>)>>);
 struct Spot {
     lexeme: (Identity, Encoding),
     state: StateId,
-    /// For this many characters the lengths of the band rule nothing out.
+    /// For this many characters the lengths of the automaton rule nothing out.
     slack: u32,
 }
 
@@ -35,8 +35,8 @@ pub(super) struct Likeness {
 }
 
 impl Spot {
-    fn new(reader: Reader<'_>, at: BandState, horizon: u32) -> Option<Self> {
-        let ((need, room), dfa) = (reader.band.window(at, horizon), &reader.band.dfa);
+    fn new(reader: Reader<'_>, at: LengthBoundedState, horizon: u32) -> Option<Self> {
+        let ((need, room), dfa) = (reader.automaton.window(at, horizon), &reader.automaton.dfa);
         let slack = room.saturating_sub(dfa.farthest()).min(horizon);
         (need == 0).then_some(Self { lexeme: (dfa.identity(), reader.encoding), state: at.state, slack })
     }
@@ -44,13 +44,14 @@ impl Spot {
 
 impl Neighbours {
     /// `horizon` is the length of the longest token.
-    pub fn closest(&self, reader: Reader<'_>, at: BandState, horizon: u32) -> Option<Likeness> {
+    pub fn closest(&self, reader: Reader<'_>, at: LengthBoundedState, horizon: u32) -> Option<Likeness> {
         let spot = Spot::new(reader, at, horizon)?;
         let recent = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut best: Option<Likeness> = None;
         for (other, mask) in recent.into_iter().filter(|other| other.0.lexeme == spot.lexeme) {
             let (limit, least) = (spot.slack.min(other.slack), best.as_ref().map_or(1, |best| best.chars));
-            let chars = if limit > least { agreement(&reader.band.dfa, spot.state, other.state, limit) } else { 0 };
+            let chars =
+                if limit > least { agreement(&reader.automaton.dfa, spot.state, other.state, limit) } else { 0 };
             if chars > least {
                 best = Some(Likeness { mask, chars });
             }
@@ -58,7 +59,7 @@ impl Neighbours {
         best
     }
 
-    pub fn note(&self, reader: Reader<'_>, at: BandState, horizon: u32, mask: &Arc<[u32]>) {
+    pub fn note(&self, reader: Reader<'_>, at: LengthBoundedState, horizon: u32, mask: &Arc<[u32]>) {
         let Some(spot) = Spot::new(reader, at, horizon) else { return };
         let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         recent.truncate(KEPT - 1);
@@ -71,7 +72,7 @@ fn agreement(dfa: &Dfa, first: StateId, second: StateId, limit: u32) -> u32 {
     let (mut queue, mut known) = (VecDeque::from([(first, second, 0)]), FxHashSet::default());
     while let Some((first, second, chars)) = queue.pop_front() {
         let (ours, theirs) = (dfa.edges(first), dfa.edges(second));
-        if chars == limit || ours.len() != theirs.len() || known.len() > MOST_PAIRS {
+        if chars == limit || ours.len() != theirs.len() || known.len() > MAX_PAIRS {
             return chars;
         }
         for (our, their) in ours.iter().zip(theirs) {

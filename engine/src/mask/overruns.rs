@@ -6,13 +6,13 @@
 
 use std::sync::Arc;
 
-use super::Index;
+use super::MaskIndex;
 use super::exits::Exits;
 use super::split::{Split, SplitKey};
 use super::token_set::TokenSet;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
-use crate::vocabulary::trie::{Place, Trie};
+use crate::vocabulary::trie::{Trie, TrieNode};
 use crate::{TokenId, Vocabulary};
 
 /// An exit that this many tokens take, as that after a space does, is not copied into the merged rests.
@@ -26,10 +26,10 @@ pub(super) fn shared(
     key: SplitKey,
     reader: Reader<'_>,
     state: ReaderState,
-    place: Place<'_>,
+    place: TrieNode<'_>,
     follow: ByteSet,
 ) -> Arc<Split> {
-    Index::of(vocabulary).splits.get_or(key, || {
+    MaskIndex::of(vocabulary).splits.get_or(key, || {
         let plain = Split::shared(vocabulary, reader, state, place, ByteSet::EMPTY);
         let mut inside = vec![0; vocabulary.mask_words()];
         match &plain.inside {
@@ -66,7 +66,7 @@ struct Found {
 
 impl Walk<'_> {
     /// `state` is `None` once the path has left the lexeme.
-    fn below(&mut self, place: Place<'_>, state: Option<ReaderState>) {
+    fn below(&mut self, place: TrieNode<'_>, state: Option<ReaderState>) {
         let (reader, depth, known) = (self.reader, self.path.len(), self.open.len());
         let step = |byte| state.and_then(|state| reader.step(state, byte));
         let mut leaving =

@@ -5,7 +5,7 @@ use crate::util::memo::Identity;
 
 /// Says which part of a mask is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Occasion {
+pub(crate) struct ReplayKey {
     /// Where the lexeme starts in the output.
     pub start: u32,
     /// Tells the ways of reading that lexeme apart.
@@ -14,10 +14,10 @@ pub(crate) struct Occasion {
 }
 
 /// So that finding one stays cheap.
-const MOST_ENTRIES: usize = 128;
+const MAX_ENTRIES: usize = 128;
 
 #[derive(Default)]
-pub(super) struct Replays(Vec<(Occasion, TokenSet)>);
+pub(super) struct Replays(Vec<(ReplayKey, TokenSet)>);
 
 impl Replays {
     pub fn clear(&mut self) {
@@ -25,14 +25,14 @@ impl Replays {
     }
 
     #[inline]
-    pub fn find(&self, occasion: &Occasion) -> Option<&TokenSet> {
-        self.0.iter().find(|entry| entry.0 == *occasion).map(|entry| &entry.1)
+    pub fn find(&self, replay_key: &ReplayKey) -> Option<&TokenSet> {
+        self.0.iter().find(|entry| entry.0 == *replay_key).map(|entry| &entry.1)
     }
 
-    pub fn keep(&mut self, occasion: Occasion, tokens: TokenSet) {
-        if self.0.last().is_some_and(|last| last.0.start < occasion.start) || self.0.len() == MOST_ENTRIES {
+    pub fn keep(&mut self, replay_key: ReplayKey, tokens: TokenSet) {
+        if self.0.last().is_some_and(|last| last.0.start < replay_key.start) || self.0.len() == MAX_ENTRIES {
             self.clear();
         }
-        self.0.push((occasion, tokens));
+        self.0.push((replay_key, tokens));
     }
 }

@@ -5,18 +5,18 @@
 
 use std::sync::Arc;
 
-use super::Index;
+use super::MaskIndex;
 use super::broad::{self, RARE_LENGTH, Sweep};
 use super::exits::Exits;
 use super::table_reader::TableReader;
 use super::token_set::{TokenSet, set_bit};
-use crate::automata::band::Band;
 use crate::automata::decode::Decoder;
 use crate::automata::dfa::{Dfa, StateId, UNBOUNDED};
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::reader::{Encoding, Reader, ReaderState};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
 /// Where free text has more exits than this, a walk finds a lexeme's own sooner than trying them all does.
@@ -54,10 +54,10 @@ pub(super) enum LexemeState {
 
 impl SplitKey {
     #[inline]
-    pub fn new(reader: Reader<'_>, state: ReaderState, place: Place<'_>, follow: ByteSet) -> Self {
-        let (window, encoding) = (reader.band.window(state.at, place.height()), reader.encoding);
+    pub fn new(reader: Reader<'_>, state: ReaderState, place: TrieNode<'_>, follow: ByteSet) -> Self {
+        let (window, encoding) = (reader.automaton.window(state.at, place.height()), reader.encoding);
         let state = LexemeState::Text { state: state.at.state, decoder: state.decoder, window, encoding, follow };
-        Self { place: place.key(), lexeme: reader.band.dfa.identity(), state, overruns: false }
+        Self { place: place.key(), lexeme: reader.automaton.dfa.identity(), state, overruns: false }
     }
 }
 
@@ -66,10 +66,10 @@ impl Split {
         vocabulary: &Vocabulary,
         reader: Reader<'_>,
         state: ReaderState,
-        place: Place<'_>,
+        place: TrieNode<'_>,
         follow: ByteSet,
     ) -> Arc<Self> {
-        let index = Index::of(vocabulary);
+        let index = MaskIndex::of(vocabulary);
         index.splits.get_or(SplitKey::new(reader, state, place, follow), || {
             let is_start = place.key() == vocabulary.usable().root().key() && state.decoder == Decoder::Idle;
             let split =
@@ -86,9 +86,9 @@ impl Split {
 
     /// The split at the root, if the lexeme is broad there.
     fn by_sweeping(vocabulary: &Vocabulary, reader: Reader<'_>, state: ReaderState, follow: ByteSet) -> Option<Self> {
-        let (index, root) = (Index::of(vocabulary), vocabulary.usable().root());
-        let (need, room) = reader.band.window(state.at, root.height());
-        if reader.band.dfa.is_any() && (need, room) == (0, UNBOUNDED) && !follow.is_empty() {
+        let (index, root) = (MaskIndex::of(vocabulary), vocabulary.usable().root());
+        let (need, room) = reader.automaton.window(state.at, root.height());
+        if reader.automaton.dfa.is_any() && (need, room) == (0, UNBOUNDED) && !follow.is_empty() {
             return None;
         }
         let like = index.neighbours.closest(reader, state.at, root.height());
@@ -102,7 +102,7 @@ impl Split {
             Arc::default()
         } else {
             // The exits of any lexeme are among those of free text, and many lexemes have the same ones.
-            let free = Reader { band: &Band::whole(Dfa::any()), ..reader };
+            let free = Reader { automaton: &LengthBoundedDfa::whole(Dfa::any()), ..reader };
             let free = Self::shared(vocabulary, free, ReaderState::default(), root, follow);
             if free.exits.len() > FILTERED_EXITS {
                 return None;
@@ -144,13 +144,13 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// Reads the tokens that go on from `place` with a byte of `filter`.
-    fn run(reader: Reader<'a>, state: ReaderState, place: Place<'_>, filter: ByteSet, follow: ByteSet) -> Self {
+    fn run(reader: Reader<'a>, state: ReaderState, place: TrieNode<'_>, filter: ByteSet, follow: ByteSet) -> Self {
         let mut walk = Self { reader, path: Vec::new(), inside: Vec::new(), longest: 0, exits: Exits::new(follow) };
         walk.below(place, state, filter);
         walk
     }
 
-    fn below(&mut self, place: Place<'_>, state: ReaderState, filter: ByteSet) {
+    fn below(&mut self, place: TrieNode<'_>, state: ReaderState, filter: ByteSet) {
         for (byte, child) in place.children(filter) {
             let Some(next) = self.reader.step(state, byte) else { continue };
             self.inside.extend(child.tokens());
@@ -160,7 +160,7 @@ impl<'a> Walk<'a> {
                 if self.reader.accepts(next) {
                     self.exits.add(child, &self.path);
                 }
-                let has_few = child.child_count() <= 6.max(self.reader.band.dfa.edges(next.at.state).len());
+                let has_few = child.child_count() <= 6.max(self.reader.automaton.dfa.edges(next.at.state).len());
                 self.below(child, next, if has_few { ByteSet::ALL } else { self.reader.next_bytes(next) });
                 self.path.pop();
             }

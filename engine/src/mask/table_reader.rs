@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::automata::band::BandState;
 use crate::automata::decode::Decoder;
 use crate::automata::dfa::StateId;
+use crate::automata::length_bounded::LengthBoundedState;
 use crate::automata::reader::{Encoding, Reader, ReaderState};
 
 const UNKNOWN: u16 = u16::MAX;
@@ -14,7 +14,7 @@ const SLOW: u16 = u16::MAX - 2;
 
 pub(super) struct TableReader<'a> {
     reader: Reader<'a>,
-    start: BandState,
+    start: LengthBoundedState,
     /// For each state that has been met and each ASCII character, the row of the next state.
     rows: Vec<[u16; 128]>,
     states: Vec<StateId>,
@@ -25,7 +25,7 @@ pub(super) struct TableReader<'a> {
 }
 
 impl<'a> TableReader<'a> {
-    pub fn new(reader: Reader<'a>, start: BandState) -> Self {
+    pub fn new(reader: Reader<'a>, start: LengthBoundedState) -> Self {
         let (rows, states, wide) = (Vec::new(), Vec::new(), Vec::new());
         let mut table_reader = Self { reader, start, rows, states, row_of: FxHashMap::default(), wide };
         table_reader.row(start.state);
@@ -56,7 +56,7 @@ impl<'a> TableReader<'a> {
             ..b' ' | b'"' if is_json => DEAD,
             _ => self
                 .reader
-                .band
+                .automaton
                 .dfa
                 .next(self.states[usize::from(row)], byte.into())
                 .map_or(DEAD, |state| self.row(state)),
@@ -78,7 +78,7 @@ impl<'a> TableReader<'a> {
         }
         let (lo, hi, _) = self.wide[usize::from(row)];
         if !(lo..=hi).contains(&char) {
-            let edges = self.reader.band.dfa.edges(self.states[usize::from(row)]);
+            let edges = self.reader.automaton.dfa.edges(self.states[usize::from(row)]);
             let Some(edge) = edges.get(edges.partition_point(|edge| edge.hi < char)).filter(|edge| edge.lo <= char)
             else {
                 return (DEAD, 0);
@@ -105,8 +105,11 @@ impl<'a> TableReader<'a> {
             }
         }
         // If a place is viable, so was each before it: the length needs checking only once.
-        let at = BandState { state: self.states[usize::from(row)], length: self.start.length.saturating_add(chars) };
-        self.reader.band.remaining(at)?;
+        let at = LengthBoundedState {
+            state: self.states[usize::from(row)],
+            length: self.start.length.saturating_add(chars),
+        };
+        self.reader.automaton.remaining(at)?;
         bytes.iter().try_fold(ReaderState { at, decoder: Decoder::Idle }, |state, &byte| self.reader.step(state, byte))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Machine;
 use crate::Vocabulary;
-use crate::source::Written;
+use crate::source::CompileInput;
 use crate::util::memo::Identity;
 
 /// One for each set of the four style options.
@@ -14,7 +14,7 @@ const STYLE_SETS: usize = 16;
 pub(crate) struct Compiled {
     machine: Machine,
     /// `None` for a composition.
-    written: Option<Written>,
+    written: Option<CompileInput>,
     /// The machine as it was narrowed for the last vocabulary.
     bound: Mutex<Option<(Identity, Arc<Machine>)>>,
     /// The same source under wider styles, by which an explanation tells that the style is what refuses a text.
@@ -22,7 +22,7 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(machine: Machine, written: Option<Written>) -> Arc<Self> {
+    pub fn new(machine: Machine, written: Option<CompileInput>) -> Arc<Self> {
         Arc::new(Self { machine, written, bound: Mutex::new(None), wider: OnceLock::new() })
     }
 
@@ -30,7 +30,7 @@ impl Compiled {
         &self.machine
     }
 
-    pub fn written(&self) -> Option<&Written> {
+    pub fn written(&self) -> Option<&CompileInput> {
         self.written.as_ref()
     }
 

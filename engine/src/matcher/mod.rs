@@ -21,7 +21,7 @@ use crate::json::{self, JsonMachine};
 use crate::mask::Leaving;
 use crate::mask::MaskBuilder;
 use crate::util::bits::ByteSet;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
 #[derive(Clone, Debug)]
@@ -186,7 +186,7 @@ impl Machine {
         &self,
         store: &mut Store,
         state: &State,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
         leaving: &mut Leaving<'a>,
     ) {

@@ -8,14 +8,14 @@ use super::Result;
 use super::build::{Builder, Case};
 use super::formula::{ALWAYS, Atom, FormulaId, Formulas, NEVER, atom_bit};
 use super::meaning::Algebra;
-use crate::automata::band::Band;
 use crate::automata::dfa::{Dfa, UNBOUNDED};
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::json::array::ArrayShape;
 use crate::json::program::{Cost, IMPOSSIBLE, NodeId};
 use crate::util::limits::{self, TooLarge};
 
 /// Cases are the automaton's characters, so they must stay below the surrogates.
-const MOST_CASES: usize = 0xD800;
+const MAX_CASES: usize = 0xD800;
 
 /// An array's shape before it is known which of its cases anything satisfies.
 pub(super) struct ArrayDraft {
@@ -85,7 +85,7 @@ impl Builder<'_, '_> {
             cases.extend(found.iter().map(|case| DraftCase { node: self.node(case.value), position, supply: None }));
             by_position.push((first, found));
         }
-        TooLarge::check(cases.len(), MOST_CASES, "kinds of item in one array")?;
+        TooLarge::check(cases.len(), MAX_CASES, "kinds of item in one array")?;
 
         let mut states = 0;
         let start: State = (0, conditions, counters.iter().map(|_| 0).collect());
@@ -178,14 +178,15 @@ impl ArrayDraft {
             })?
         };
         let min = if self.unique == Some(false) { self.min.max(2) } else { self.min };
-        let Some(band) = language.map(|dfa| Band::new(dfa, min, self.max)).transpose()?.flatten() else {
+        let Some(automaton) = language.map(|dfa| LengthBoundedDfa::new(dfa, min, self.max)).transpose()?.flatten()
+        else {
             return Ok(None);
         };
         let cases = self.cases.iter().map(|case| case.node).collect();
         Ok(Some(ArrayShape {
             node: self.node,
             cases,
-            band,
+            automaton,
             unique: self.unique == Some(true),
             repeats: self.unique == Some(false),
         }))

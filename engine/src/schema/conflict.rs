@@ -8,7 +8,7 @@ use super::schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
 use crate::util::limits;
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Style};
 
 /// The keywords that an error shows.
@@ -27,7 +27,7 @@ pub(super) fn explain(mut algebra: Algebra<'_>, is_overlong: bool) -> CompileErr
 pub(crate) fn culprits(
     schemas: &mut Schemas<'_>,
     mut allowance: usize,
-    stop: Stop<'_>,
+    stop: CancelFlag<'_>,
     fault: impl Fn(Program) -> bool,
 ) -> Result<Vec<Keyword>, Vec<Keyword>> {
     *schemas = schemas.fresh();

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::resolve::Draft;
 use crate::automata::format::Format;
-use crate::automata::number::{Cut, Decimal};
+use crate::automata::number::{Boundary, Decimal};
 use crate::json::syntax::ValueId;
 
 /// An index into [`super::read::Schemas`].
@@ -52,8 +52,8 @@ pub(crate) enum Rule {
     },
     /// `enum` or `const`.
     Values(Vec<ValueId>),
-    Minimum(Cut),
-    Maximum(Cut),
+    Minimum(Boundary),
+    Maximum(Boundary),
     MultipleOf(Decimal),
     AtLeast(Sized, u32),
     AtMost(Sized, u32),

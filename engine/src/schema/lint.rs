@@ -17,11 +17,11 @@ use crate::automata::{ecma, format};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
 use crate::util::bits;
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 use crate::{Diagnostic, ExtraKeys, KeyOrder, Style};
 
 /// More warnings than this help nobody.
-const MOST_WARNINGS: usize = 50;
+const MAX_WARNINGS: usize = 50;
 
 type Reachable = [(SchemaId, Rc<[Keyword]>)];
 
@@ -38,7 +38,7 @@ pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>, style: &
     let tries_overlooked = style.extra_keys == ExtraKeys::Auto;
     if tries_overlooked
         && schemas.has_overlooked
-        && let Ok(machine) = super::compile(text, supplied, style, Stop::never())
+        && let Ok(machine) = super::compile(text, supplied, style, CancelFlag::never())
     {
         schemas.enforce(Some(&machine.view().program.enforced));
         reachable = schemas.reachable();
@@ -62,7 +62,7 @@ pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>, style: &
     let placed = |(at, message, help): (_, String, String)| {
         Diagnostic::new(message).at(lint.documents().member_location(at), "").help(help)
     };
-    found.into_iter().take(MOST_WARNINGS).map(placed).collect()
+    found.into_iter().take(MAX_WARNINGS).map(placed).collect()
 }
 
 impl<'a> Lint<'a> {
@@ -251,7 +251,7 @@ impl<'a> Lint<'a> {
                 for (&at, name) in names.iter().filter_map(|at| Some((at, self.documents().string(*at)?))) {
                     if declared.is_empty() || has_patterns || declared.contains(&**name) {
                         cleared.insert(at);
-                    } else if doubted.len() < 4 * MOST_WARNINGS {
+                    } else if doubted.len() < 4 * MAX_WARNINGS {
                         let help = suggestion(name, declared.iter().copied())
                             .unwrap_or_else(|| "add it to \"properties\"".to_owned());
                         doubted.push((at, format!("{name:?} is required, but it is not among the properties"), help));

@@ -15,7 +15,7 @@ use super::strings::StringSet;
 use super::unevaluated::Coverage;
 use super::{Fault, Result};
 use crate::automata::dfa::SetOp;
-use crate::util::limits::{self, Stop, TooLarge};
+use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder, Style};
 
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ pub(crate) struct Algebra<'a> {
     extensions: FxHashMap<(ConjunctionId, Demand), ConjunctionId>,
     by_demands: FxHashMap<Rc<[Demand]>, ConjunctionId>,
     depth: usize,
-    pub(super) stop: Stop<'a>,
+    pub(super) stop: CancelFlag<'a>,
 }
 
 impl<'a> Algebra<'a> {
@@ -85,7 +85,7 @@ impl<'a> Algebra<'a> {
             extensions,
             by_demands,
             depth: 0,
-            stop: Stop::never(),
+            stop: CancelFlag::never(),
         }
     }
 

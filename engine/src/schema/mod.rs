@@ -54,14 +54,14 @@ use schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::ValueId;
 use crate::json::{Gaps, JsonMachine};
-use crate::util::limits::{Stop, TooLarge};
+use crate::util::limits::{CancelFlag, TooLarge};
 use crate::{CompileError, CompileErrorKind, ExtraKeys, Source, Style};
 
 pub(crate) fn compile(
     text: &str,
     documents: &BTreeMap<String, String>,
     style: &Style,
-    stop: Stop<'_>,
+    stop: CancelFlag<'_>,
 ) -> std::result::Result<JsonMachine, CompileError> {
     let gaps = Gaps::new(&style.whitespace)?;
     let mut algebra = Algebra::new(Schemas::new(text, documents)?, style);

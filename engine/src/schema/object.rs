@@ -10,13 +10,13 @@ use super::facts::Facts;
 use super::formula::{Atom, Demand, Formula, FormulaId, NEVER, Note};
 use super::meaning::{Algebra, ConjunctionId};
 use super::strings::StringSet;
-use crate::automata::band::{Band, BandState};
 use crate::automata::dfa::SetOp;
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
 use crate::automata::seen::SeenSets;
 use crate::automata::untaken::{Prefix, Untaken};
 use crate::json::object::{Cases, Key, Member, ObjectShape, Region};
-use crate::json::program::{NodeId, band_cost};
+use crate::json::program::{NodeId, automaton_cost};
 use crate::util::bits;
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder};
 
@@ -85,7 +85,7 @@ impl Builder<'_, '_> {
             order: Vec::new(),
             optional: Vec::new(),
             regions: Vec::new(),
-            bands: Vec::new(),
+            automata: Vec::new(),
             required: vec![0; bits::words_for(named.len())],
             min: facts.min,
             max: facts.max,
@@ -120,16 +120,16 @@ impl Builder<'_, '_> {
             });
         }
         for (keys, cases) in others {
-            let (bands, index) = (keys.bands(&shape.names)?, shape.regions.len() as u32);
-            let Some(key_cost) = bands.iter().map(band_cost).min() else { continue };
+            let (automata, index) = (keys.automata(&shape.names)?, shape.regions.len() as u32);
+            let Some(key_cost) = automata.iter().map(automaton_cost).min() else { continue };
             let taken = || named.iter().filter(|name| keys.contains(name)).count() as u64;
-            let size = count(&bands, INEXHAUSTIBLE).map(|size| size - taken());
+            let size = count(&automata, INEXHAUSTIBLE).map(|size| size - taken());
             shape.regions.push(Region {
                 cases: self.nodes_of(Member::Other(index), cases, &mut asked),
                 size,
                 key_cost,
             });
-            shape.bands.extend(bands.into_iter().map(|band| (band, index)));
+            shape.automata.extend(automata.into_iter().map(|automaton| (automaton, index)));
         }
         self.apply_order(&mut shape, &named, &declared);
         Ok(self.add_diagram(&mut shape, conditions, &asked)?.then_some(shape))
@@ -227,8 +227,8 @@ impl Builder<'_, '_> {
     /// one by one, so they are safe.
     fn name_if_few(&mut self, node: NodeId, keys: &StringSet, named: &mut Vec<Rc<str>>) -> Result<bool> {
         let names = &Names::new(&[]);
-        let bands = keys.bands(names)?;
-        let Some(size) = count(&bands, INEXHAUSTIBLE) else { return Ok(false) };
+        let automata = keys.automata(names)?;
+        let Some(size) = count(&automata, INEXHAUSTIBLE) else { return Ok(false) };
         if size > LISTED_KEYS {
             let message = format!("a negated or conditional rule applies to a pattern that only {size} keys match");
             let error =
@@ -237,10 +237,10 @@ impl Builder<'_, '_> {
                 .help("list the keys that matter in \"properties\", or let the pattern match any length")
                 .into());
         }
-        for band in &bands {
+        for automaton in &automata {
             let (mut sets, mut seen) = (SeenSets::default(), None);
-            while let Some(chars) = (Untaken { band, names, sets: &sets })
-                .ending(Prefix { at: BandState::default(), name: None, seen }, None)
+            while let Some(chars) = (Untaken { automaton, names, sets: &sets })
+                .ending(Prefix { at: LengthBoundedState::default(), name: None, seen }, None)
             {
                 seen = sets.insert(seen, chars.iter().copied());
                 named.push(chars.into_iter().filter_map(char::from_u32).collect::<String>().into());
@@ -250,7 +250,7 @@ impl Builder<'_, '_> {
     }
 }
 
-/// The number of strings, unless one band has more than `limit`.
-fn count(bands: &[Band], limit: u64) -> Option<u64> {
-    bands.iter().map(|band| band.count(limit)).sum()
+/// The number of strings, unless one automaton has more than `limit`.
+fn count(automata: &[LengthBoundedDfa], limit: u64) -> Option<u64> {
+    automata.iter().map(|automaton| automaton.count(limit)).sum()
 }

@@ -10,7 +10,7 @@ use super::schemas::{Schemas, Scope};
 use super::sloppy::{self, Sloppy};
 use super::{catalogue, suggest, uri};
 use crate::automata::format;
-use crate::automata::number::{Cut, Decimal, Digits};
+use crate::automata::number::{Boundary, Decimal, Digits};
 use crate::json::syntax::{Content, ValueId};
 use crate::util::limits;
 use crate::{CompileError, CompileErrorKind};
@@ -19,7 +19,7 @@ type Result<T> = std::result::Result<T, CompileError>;
 
 const BLANK_HELP: &str = "in YAML, quote a value that begins with `#`, and indent what belongs to a key";
 
-pub(super) struct Reading<'s, 'a> {
+pub(super) struct KeywordReader<'s, 'a> {
     schemas: &'s mut Schemas<'a>,
     value: ValueId,
     scope: Scope,
@@ -43,7 +43,7 @@ pub(super) fn decimal(documents: &Documents<'_>, value: ValueId) -> Result<Decim
     })
 }
 
-impl<'s, 'a> Reading<'s, 'a> {
+impl<'s, 'a> KeywordReader<'s, 'a> {
     pub fn new(schemas: &'s mut Schemas<'a>, value: ValueId, scope: Scope, dialect: Dialect) -> Self {
         let draft = schemas.draft(value);
         let latest = if dialect != Dialect::Declared && schemas.enforces(value) { Draft::Of2020 } else { draft };
@@ -156,10 +156,10 @@ impl<'s, 'a> Reading<'s, 'a> {
             "type" => self.types(at)?,
             "enum" => self.values(self.array(at, "an array of the allowed values")?)?,
             "const" => self.values(vec![at])?,
-            "minimum" => Rule::Minimum(Cut { value: self.number(at)?, above: self.flag("exclusiveMinimum") }),
-            "maximum" => Rule::Maximum(Cut { value: self.number(at)?, above: !self.flag("exclusiveMaximum") }),
-            "exclusiveMinimum" if !is_boolean => Rule::Minimum(Cut::above(self.number(at)?)),
-            "exclusiveMaximum" if !is_boolean => Rule::Maximum(Cut::below(self.number(at)?)),
+            "minimum" => Rule::Minimum(Boundary { value: self.number(at)?, above: self.flag("exclusiveMinimum") }),
+            "maximum" => Rule::Maximum(Boundary { value: self.number(at)?, above: !self.flag("exclusiveMaximum") }),
+            "exclusiveMinimum" if !is_boolean => Rule::Minimum(Boundary::above(self.number(at)?)),
+            "exclusiveMaximum" if !is_boolean => Rule::Maximum(Boundary::below(self.number(at)?)),
             "multipleOf" => match self.number(at)? {
                 step if step > Decimal::ZERO => Rule::MultipleOf(step),
                 _ => return Err(self.malformed(at, "a number above zero")),

@@ -3,7 +3,7 @@
 use super::strings::StringSet;
 use crate::automata::dfa::SetOp;
 use crate::automata::number::NumberSet;
-use crate::util::limits::{Stop, TooLarge};
+use crate::util::limits::{CancelFlag, TooLarge};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scalars {
@@ -85,7 +85,7 @@ impl Scalars {
     }
 
     /// The union or the intersection. Halving keeps a long `anyOf` of constants from taking quadratic time.
-    pub fn fold(op: SetOp, sets: &[&Self], stop: Stop<'_>) -> Result<Self, TooLarge> {
+    pub fn fold(op: SetOp, sets: &[&Self], stop: CancelFlag<'_>) -> Result<Self, TooLarge> {
         match sets {
             [] => Ok(if op == SetOp::And { Self::ALL } else { Self::NONE }),
             [only] => Ok((*only).clone()),
@@ -98,9 +98,9 @@ impl Scalars {
     }
 
     /// What is in exactly one of the sets.
-    pub fn exactly_one(sets: &[&Self], stop: Stop<'_>) -> Result<Self, TooLarge> {
+    pub fn exactly_one(sets: &[&Self], stop: CancelFlag<'_>) -> Result<Self, TooLarge> {
         /// What is in at least one, and what is in at least two.
-        fn count(sets: &[&Scalars], stop: Stop<'_>) -> Result<(Scalars, Scalars), TooLarge> {
+        fn count(sets: &[&Scalars], stop: CancelFlag<'_>) -> Result<(Scalars, Scalars), TooLarge> {
             if sets.len() < 2 {
                 return Ok((Scalars::fold(SetOp::Or, sets, stop)?, Scalars::NONE));
             }

@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::dialect::Dialect;
 use super::documents::Documents;
 use super::keyword::{FALSE, Keyword, Rule, SchemaId, TRUE, UNDECIDED, introduced};
-use super::read::Reading;
+use super::read::KeywordReader;
 use super::resolve::{Draft, Resolver};
 use super::sloppy::{self, Sloppy};
 use crate::CompileError;
@@ -224,7 +224,7 @@ impl<'a> Schemas<'a> {
         if let Some(keywords) = keywords {
             return Ok(keywords.clone());
         }
-        let keywords: Rc<[Keyword]> = Reading::new(self, value, scope, dialect).keywords()?.into();
+        let keywords: Rc<[Keyword]> = KeywordReader::new(self, value, scope, dialect).keywords()?.into();
         self.schemas[id as usize].keywords = Some(keywords.clone());
         Ok(keywords)
     }

@@ -5,7 +5,7 @@
 
 use super::Result;
 use super::build::Builder;
-use crate::automata::band::BandState;
+use crate::automata::length_bounded::LengthBoundedState;
 use crate::json::array::ArrayShape;
 use crate::json::object::{ObjectShape, Progress};
 use crate::json::program::{Cost, IMPOSSIBLE, NodeId, Program};
@@ -35,13 +35,13 @@ fn members_cost(shape: &ObjectShape, costs: &[Cost]) -> Cost {
 
 /// Whether some container counts as impossible only because its shortest text is too long.
 pub(super) fn has_overlong_container(Program { objects, arrays, costs, .. }: &Program) -> bool {
-    let items = arrays.iter().map(|shape| shape.remaining_cost(costs, BandState::default()));
+    let items = arrays.iter().map(|shape| shape.remaining_cost(costs, LengthBoundedState::default()));
     let mut contents = objects.iter().map(|shape| members_cost(shape, costs)).chain(items);
     contents.any(|cost| cost != IMPOSSIBLE && with_brackets(cost) == IMPOSSIBLE)
 }
 
 fn array_cost(shape: &ArrayShape, costs: &[Cost]) -> Cost {
-    with_brackets(shape.remaining_cost(costs, BandState::default()))
+    with_brackets(shape.remaining_cost(costs, LengthBoundedState::default()))
 }
 
 /// The shapes whose cost may have fallen.

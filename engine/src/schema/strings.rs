@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use crate::automata::band::{Band, BandState};
 use crate::automata::dfa::{self, Dfa, Language, SetOp, UNBOUNDED};
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
 use crate::automata::pattern::Counted;
 use crate::automata::seen::SeenSets;
@@ -43,10 +43,12 @@ impl Texts {
         }
     }
 
-    fn band(&self, from: Option<&u32>, before: Option<&u32>) -> Result<Option<Band>, TooLarge> {
+    fn automaton(&self, from: Option<&u32>, before: Option<&u32>) -> Result<Option<LengthBoundedDfa>, TooLarge> {
         match (self.language(), before) {
             (None, _) | (_, Some(0)) => Ok(None),
-            (Some(dfa), _) => Band::new(dfa, from.copied().unwrap_or(0), before.map_or(UNBOUNDED, |before| before - 1)),
+            (Some(dfa), _) => {
+                LengthBoundedDfa::new(dfa, from.copied().unwrap_or(0), before.map_or(UNBOUNDED, |before| before - 1))
+            }
         }
     }
 }
@@ -128,7 +130,7 @@ impl StringSet {
         }
         let by_length = self.by_length.merge(&other.by_length, |from, before, left, right| {
             let texts = Texts::new(dfa::combine(op, &left.language(), &right.language())?);
-            Ok(if texts.band(from, before)?.is_some() { texts } else { Texts::None })
+            Ok(if texts.automaton(from, before)?.is_some() { texts } else { Texts::None })
         })?;
         let general = Self { by_length, exceptions: None };
         let mut names = [self.exceptions(), other.exceptions()].concat();
@@ -138,15 +140,16 @@ impl StringSet {
         Ok(Self { exceptions: (!names.is_empty()).then(|| names.into()), ..general })
     }
 
-    /// The bands of the set that have a string other than `names`.
-    pub fn bands(&self, names: &Names) -> Result<Vec<Band>, TooLarge> {
-        let mut bands = Vec::new();
+    /// The automata of the set that have a string other than `names`.
+    pub fn automata(&self, names: &Names) -> Result<Vec<LengthBoundedDfa>, TooLarge> {
+        let mut automata = Vec::new();
         for (from, before, texts) in self.by_length.stretches() {
-            bands.extend(texts.band(from, before)?);
+            automata.extend(texts.automaton(from, before)?);
         }
-        let (sets, start) = (&SeenSets::default(), Prefix { at: BandState::default(), name: names.root(), seen: None });
-        bands.retain(|band| Untaken { band, names, sets }.is_viable(start));
-        Ok(bands)
+        let (sets, start) =
+            (&SeenSets::default(), Prefix { at: LengthBoundedState::default(), name: names.root(), seen: None });
+        automata.retain(|automaton| Untaken { automaton, names, sets }.is_viable(start));
+        Ok(automata)
     }
 
     /// `None` if the set is empty.
@@ -156,8 +159,8 @@ impl StringSet {
         for (rank, _) in self.exceptions().iter().enumerate().filter(|(_, name)| !self.generally_contains(name)) {
             bits::set(&mut included, rank);
         }
-        let bands = self.bands(&names)?;
-        Ok((!bands.is_empty() || included.iter().any(|&word| word != 0))
-            .then(|| StringLexeme::new(names, included, bands)))
+        let automata = self.automata(&names)?;
+        Ok((!automata.is_empty() || included.iter().any(|&word| word != 0))
+            .then(|| StringLexeme::new(names, included, automata)))
     }
 }

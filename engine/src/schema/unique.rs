@@ -6,8 +6,8 @@
 use super::Result;
 use super::build::Builder;
 use crate::automata::alphabet::Alphabet;
-use crate::automata::band::Band;
 use crate::automata::dfa::Dfa;
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::json::array::ArrayShape;
 use crate::json::program::{IMPOSSIBLE, Node, NodeId, Program};
 use crate::json::{Gaps, Json};
@@ -114,7 +114,7 @@ impl Builder<'_, '_> {
         program.arrays.extend(any_number.map(|dfa| ArrayShape {
             node: holder,
             cases: vec![node],
-            band: Band::whole(dfa),
+            automaton: LengthBoundedDfa::whole(dfa),
             unique: true,
             repeats: false,
         }));
@@ -139,8 +139,8 @@ impl Builder<'_, '_> {
 pub(super) fn mark_endless(program: &mut Program) {
     let Program { nodes, objects, arrays, costs, .. } = program;
     for node in nodes.iter_mut() {
-        let grows = |&shape: &u32| !arrays[shape as usize].unique && arrays[shape as usize].band.is_endless();
-        node.is_endless = node.strings.iter().flat_map(|strings| &strings.bands).any(Band::is_endless)
+        let grows = |&shape: &u32| !arrays[shape as usize].unique && arrays[shape as usize].automaton.is_endless();
+        node.is_endless = node.strings.iter().flat_map(|strings| &strings.automata).any(LengthBoundedDfa::is_endless)
             || node.arrays.iter().any(grows);
     }
     // Children are numbered after their parents, recursion aside.

@@ -38,7 +38,7 @@ impl Source {
 }
 
 /// All that a constraint was compiled from. Warnings and explanations go back to it, so masks carry no provenance.
-pub(crate) struct Written {
+pub(crate) struct CompileInput {
     pub source: Source,
     pub style: Style,
     pub documents: BTreeMap<String, String>,

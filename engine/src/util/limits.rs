@@ -39,9 +39,9 @@ pub(crate) const SHORTEST_TEXT: u64 = 16 << 20;
 /// The caller's flag for a compile that is no longer wanted. Once it is set, work fails as if past a limit, and
 /// [`Constraint::compile_until`](crate::Constraint::compile_until) reports the true cause.
 #[derive(Clone, Copy)]
-pub(crate) struct Stop<'a>(pub &'a AtomicBool);
+pub(crate) struct CancelFlag<'a>(pub &'a AtomicBool);
 
-impl Stop<'_> {
+impl CancelFlag<'_> {
     pub fn never() -> Self {
         static UNSET: AtomicBool = AtomicBool::new(false);
         Self(&UNSET)

@@ -58,19 +58,19 @@ impl Trie {
         height
     }
 
-    pub fn root(&self) -> Place<'_> {
-        Place { trie: self, node: 0 }
+    pub fn root(&self) -> TrieNode<'_> {
+        TrieNode { trie: self, node: 0 }
     }
 }
 
 /// A node of a trie: the tokens that start with some bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct TrieNode<'a> {
     trie: &'a Trie,
     node: u32,
 }
 
-impl<'a> Place<'a> {
+impl<'a> TrieNode<'a> {
     #[inline]
     fn info(self) -> &'a Node {
         &self.trie.nodes[self.node as usize]
@@ -145,7 +145,7 @@ impl<'a> Place<'a> {
 
 /// Goes through the filter or through the children, whichever is shorter.
 pub(crate) struct Children<'a> {
-    parent: Place<'a>,
+    parent: TrieNode<'a>,
     first: u32,
     bytes: &'a [u8],
     filter: ByteSet,
@@ -153,7 +153,7 @@ pub(crate) struct Children<'a> {
 }
 
 impl<'a> Iterator for Children<'a> {
-    type Item = (u8, Place<'a>);
+    type Item = (u8, TrieNode<'a>);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::trie::{Place, Trie};
+use super::trie::{Trie, TrieNode};
 use super::{TokenId, TokenKind, Vocabulary};
 use crate::automata::alphabet::Alphabet;
 
@@ -47,7 +47,7 @@ impl UsableTokens {
     }
 
     /// The root of their trie.
-    pub fn root(&self) -> Place<'_> {
+    pub fn root(&self) -> TrieNode<'_> {
         self.trie.root()
     }
 

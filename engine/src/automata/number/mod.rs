@@ -15,7 +15,7 @@ pub(crate) use decimal::Decimal;
 use decimal::Natural;
 pub(crate) use numeral::{DIGITS, Digits, Numeral, Part};
 use set::Stretch;
-pub(crate) use set::{Cut, NumberSet};
+pub(crate) use set::{Boundary, NumberSet};
 
 use super::dfa::SetOp;
 use crate::util::memo::{Identity, Memo};
@@ -96,8 +96,9 @@ impl NumberLexeme {
             }
             // With as many digits as the largest double has, a larger number could be written too.
             if i64::from(limits[0]) == max_double().magnitude() && !needs_infinite {
-                let finite = set.combine(SetOp::And, &NumberSet::before(Cut::above(max_double()))).ok()?;
-                let finite = finite.combine(SetOp::And, &NumberSet::after(Cut::below(max_double().negated()))).ok()?;
+                let finite = set.combine(SetOp::And, &NumberSet::before(Boundary::above(max_double()))).ok()?;
+                let finite =
+                    finite.combine(SetOp::And, &NumberSet::after(Boundary::below(max_double().negated()))).ok()?;
                 if finite != *set {
                     return Self::new(&finite, notation, plain);
                 }
@@ -240,12 +241,19 @@ impl NumberLexeme {
 
     /// The ranges of absolute values, zero aside, that the digits before the exponent can still become. Those that
     /// need the fewest further bytes come first; those far from every bound and step are left out, as they repeat.
-    fn windows<'a>(&'a self, numeral: Numeral, digits: &'a Digits) -> impl Iterator<Item = (Cut, Option<Cut>)> + 'a {
+    fn windows<'a>(
+        &'a self,
+        numeral: Numeral,
+        digits: &'a Digits,
+    ) -> impl Iterator<Item = (Boundary, Option<Boundary>)> + 'a {
         let side = &self.sides[usize::from(digits.negative)];
         let (least, most) = self.scales(numeral, digits);
         let natural = -digits.fraction;
         let only_zeros = (digits.significant == 0).then(|| {
-            (Cut::ABOVE_ZERO, (most < i64::from(UNLIMITED / 2)).then(|| Cut::below(Decimal::power_of_ten(most))))
+            (
+                Boundary::ABOVE_ZERO,
+                (most < i64::from(UNLIMITED / 2)).then(|| Boundary::below(Decimal::power_of_ten(most))),
+            )
         });
         // A window that ends below the least member holds none.
         let least_member = side.stretches.first().map(|first| &first.lo.value).filter(|value| !value.is_zero());
@@ -254,8 +262,9 @@ impl NumberLexeme {
         let down = (side.low - digits.significant).min(natural - 1).max(least)..natural;
         let scales = up.chain(down.rev()).take_while(|_| digits.significant > 0);
         let (lo, hi) = window(&digits.mantissa, 0);
-        let windows =
-            scales.map(move |scale| (Cut::below(lo.value.shifted(scale)), Some(Cut::below(hi.value.shifted(scale)))));
+        let windows = scales.map(move |scale| {
+            (Boundary::below(lo.value.shifted(scale)), Some(Boundary::below(hi.value.shifted(scale))))
+        });
         only_zeros.into_iter().chain(windows)
     }
 
@@ -282,10 +291,10 @@ impl NumberLexeme {
     }
 }
 
-fn window(mantissa: &Natural, scale: i64) -> (Cut, Cut) {
+fn window(mantissa: &Natural, scale: i64) -> (Boundary, Boundary) {
     (
-        Cut::below(Decimal::new(mantissa.clone(), scale)),
-        Cut::below(Decimal::new(mantissa.add(&Natural::Small(1)), scale)),
+        Boundary::below(Decimal::new(mantissa.clone(), scale)),
+        Boundary::below(Decimal::new(mantissa.add(&Natural::Small(1)), scale)),
     )
 }
 
@@ -314,9 +323,9 @@ impl Side {
     /// The parts of the stretches that lie between two places.
     fn overlaps<'a>(
         &'a self,
-        lo: &'a Cut,
-        hi: Option<&'a Cut>,
-    ) -> impl Iterator<Item = (&'a Cut, Option<&'a Cut>, &'a Stretch)> {
+        lo: &'a Boundary,
+        hi: Option<&'a Boundary>,
+    ) -> impl Iterator<Item = (&'a Boundary, Option<&'a Boundary>, &'a Stretch)> {
         let first = self.stretches.partition_point(|stretch| stretch.hi.as_ref().is_some_and(|end| end <= lo));
         let touching = self.stretches[first..].iter().take_while(move |stretch| hi.is_none_or(|hi| stretch.lo < *hi));
         touching.map(move |stretch| (lo.max(&stretch.lo), stretch.hi.iter().chain(hi).min(), stretch))

@@ -9,12 +9,12 @@ use crate::util::limits::{self, TooLarge};
 
 /// A place on the number line just below or just above a value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Cut {
+pub(crate) struct Boundary {
     pub value: Decimal,
     pub above: bool,
 }
 
-impl Cut {
+impl Boundary {
     pub const ABOVE_ZERO: Self = Self::above(Decimal::ZERO);
 
     pub const fn below(value: Decimal) -> Self {
@@ -75,7 +75,12 @@ impl Multiples {
     }
 
     /// The members between two positive places that are multiples of `step`, upwards.
-    fn on_grid<'a>(&'a self, lo: &Cut, hi: Option<&'a Cut>, step: Decimal) -> impl Iterator<Item = Decimal> + 'a {
+    fn on_grid<'a>(
+        &'a self,
+        lo: &Boundary,
+        hi: Option<&'a Boundary>,
+        step: Decimal,
+    ) -> impl Iterator<Item = Decimal> + 'a {
         let first =
             if !lo.above && lo.value.is_multiple_of(&step) { lo.value.clone() } else { lo.value.next_multiple(&step) };
         let mut last: Option<Decimal> = None;
@@ -89,7 +94,7 @@ impl Multiples {
     }
 
     /// Whether there is a member between two positive places, `lo < hi`, with no digit below ten to the `finest`.
-    pub fn meets(&self, lo: &Cut, hi: Option<&Cut>, finest: Option<i64>) -> bool {
+    pub fn meets(&self, lo: &Boundary, hi: Option<&Boundary>, finest: Option<i64>) -> bool {
         match self.step(finest) {
             Some(step) => self.on_grid(lo, hi, step).next().is_some(),
             None => hi.is_none_or(|hi| hi.value != lo.value) || !self.excludes(&lo.value),
@@ -99,8 +104,8 @@ impl Multiples {
     /// Those members, each once: whole numbers first, then those with one digit after the point, and so on.
     pub fn members<'a>(
         &'a self,
-        lo: &'a Cut,
-        hi: Option<&'a Cut>,
+        lo: &'a Boundary,
+        hi: Option<&'a Boundary>,
         finest: Option<i64>,
     ) -> impl Iterator<Item = Decimal> + 'a {
         let point = hi.is_some_and(|hi| hi.value == lo.value).then(|| lo.value.exponent());
@@ -167,31 +172,32 @@ impl Rule {
 /// The members of a set on one side of zero, by their absolute value.
 #[derive(Clone, Debug)]
 pub(crate) struct Stretch {
-    pub lo: Cut,
-    pub hi: Option<Cut>,
+    pub lo: Boundary,
+    pub hi: Option<Boundary>,
     pub options: Vec<Multiples>,
 }
 
 /// The positive part, or the mirrored negative part, of what lies between two places.
-fn one_side(lo: Option<&Cut>, hi: Option<&Cut>, negative: bool) -> Option<(Cut, Option<Cut>)> {
-    let (lo, hi) = if negative { (hi.map(Cut::mirrored), lo.map(Cut::mirrored)) } else { (lo.cloned(), hi.cloned()) };
-    let lo = lo.map_or(Cut::ABOVE_ZERO, |lo| lo.max(Cut::ABOVE_ZERO));
+fn one_side(lo: Option<&Boundary>, hi: Option<&Boundary>, negative: bool) -> Option<(Boundary, Option<Boundary>)> {
+    let (lo, hi) =
+        if negative { (hi.map(Boundary::mirrored), lo.map(Boundary::mirrored)) } else { (lo.cloned(), hi.cloned()) };
+    let lo = lo.map_or(Boundary::ABOVE_ZERO, |lo| lo.max(Boundary::ABOVE_ZERO));
     hi.as_ref().is_none_or(|hi| lo < *hi).then_some((lo, hi))
 }
 
 /// A set of numbers. A stretch without members is always marked so, which makes [`NumberSet::is_empty`] exact.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct NumberSet(Steps<Cut, Rule>);
+pub(crate) struct NumberSet(Steps<Boundary, Rule>);
 
 impl NumberSet {
     pub const NONE: Self = Self(Steps::constant(Rule::Never));
     pub const ALL: Self = Self(Steps::constant(Rule::Always));
 
-    pub fn after(cut: Cut) -> Self {
+    pub fn after(cut: Boundary) -> Self {
         Self(Steps::new(Rule::Never, [(cut, Rule::Always)]))
     }
 
-    pub fn before(cut: Cut) -> Self {
+    pub fn before(cut: Boundary) -> Self {
         Self(Steps::new(Rule::Always, [(cut, Rule::Never)]))
     }
 
@@ -202,7 +208,8 @@ impl NumberSet {
     pub fn of(mut values: Vec<Decimal>) -> Self {
         values.sort();
         values.dedup();
-        let around = |value: Decimal| [(Cut::below(value.clone()), Rule::Always), (Cut::above(value), Rule::Never)];
+        let around =
+            |value: Decimal| [(Boundary::below(value.clone()), Rule::Always), (Boundary::above(value), Rule::Never)];
         Self(Steps::new(Rule::Never, values.into_iter().flat_map(around)))
     }
 
@@ -220,7 +227,7 @@ impl NumberSet {
     }
 
     pub fn contains(&self, value: &Decimal) -> bool {
-        self.0.at(&Cut::below(value.clone())).options().iter().any(|option| option.contains(value))
+        self.0.at(&Boundary::below(value.clone())).options().iter().any(|option| option.contains(value))
     }
 
     pub fn combine(&self, op: SetOp, other: &Self) -> Result<Self, TooLarge> {

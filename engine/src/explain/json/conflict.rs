@@ -3,7 +3,7 @@
 
 use super::partial::{Kind, Partial};
 use super::verdict::Judge;
-use super::{Place, applying, sentence, with_algebra};
+use super::{JsonCursor, applying, sentence, with_algebra};
 use crate::Whitespace;
 use crate::explain::{Rejection, words};
 use crate::json::Store;
@@ -11,12 +11,12 @@ use crate::json::{Gaps, JsonMachine};
 use crate::schema::conflict;
 use crate::schema::keyword::Rule;
 use crate::util::limits;
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 
 /// The steps of normalising that one explanation may take.
 const WORK: usize = limits::SCHEMA_WORK / 8;
 
-impl Place<'_> {
+impl JsonCursor<'_> {
     /// Blames `uniqueItems` where an item is not finished yet, but can only become one that its array has.
     pub(super) fn blame_repeat(&mut self, text: &[u8], offset: usize) -> Option<Rejection> {
         self.machine.view().must_repeat(self.store, &self.state, *text.get(offset)?).then_some(())?;
@@ -52,7 +52,7 @@ impl Place<'_> {
         };
         with_algebra(self.constraint, |algebra| {
             let schemas = &mut algebra.schemas;
-            let culprits = conflict::culprits(schemas, WORK, Stop::never(), still_refuses).ok()?;
+            let culprits = conflict::culprits(schemas, WORK, CancelFlag::never(), still_refuses).ok()?;
             let shown = conflict::worth_showing(schemas, &culprits);
             let names = shown.iter().map(|keyword| sentence::named(schemas, schemas.keyword_name(keyword), keyword));
             let (names, found) = (words::distinct(names), words::found(text, before.len()));

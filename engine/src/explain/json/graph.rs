@@ -4,7 +4,7 @@
 //! small however large the schema is. Only the string or number that is being written is shown by characters.
 
 use super::partial::{Kind, NodeId, Partial};
-use super::{Place, next, scalar};
+use super::{JsonCursor, next, scalar};
 use crate::explain::picture::{self, MOVES, STATES_AHEAD, STATES_BEHIND};
 use crate::explain::words::{self, quoted};
 use crate::explain::{Counter, Graph, GraphEdge};
@@ -33,7 +33,7 @@ struct Drawing<'a> {
     pending: std::collections::VecDeque<Pending>,
 }
 
-impl Place<'_> {
+impl JsonCursor<'_> {
     pub fn graph(&mut self) -> Graph {
         let (json, digits) = (self.machine.view(), self.next_digits());
         let mut drawing = Drawing { json, graph: Graph::default(), known: Vec::new(), pending: Default::default() };
@@ -41,13 +41,13 @@ impl Place<'_> {
         let partial = Partial::new(&self.store.text, false);
         let ways = json.ways(&mut store, &state);
         let pattern = match &ways[..] {
-            [Way { token: Token::Text { band, .. }, .. }] if state.decoder().is_some() => Some(*band),
+            [Way { token: Token::Text { automaton, .. }, .. }] if state.decoder().is_some() => Some(*automaton),
             _ => None,
         };
         let last = drawing.way_taken(&partial, pattern.is_some());
-        if let Some(band) = pattern {
+        if let Some(automaton) = pattern {
             let string = if partial.in_key() { partial.key(partial.focus) } else { &partial.nodes[partial.focus] };
-            let mut exits = drawing.graft(last, picture::automaton(band, &string.content));
+            let mut exits = drawing.graft(last, picture::automaton(automaton, &string.content));
             let quote = if exits.is_empty() { "…\"" } else { "\"" };
             exits.extend(exits.is_empty().then_some(drawing.graph.nodes.len() - 1));
             let first = drawing.graph.edges.len();

@@ -30,7 +30,7 @@ use crate::matcher::Machine;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
 use crate::schema::meaning::Algebra;
 use crate::schema::schemas::Schemas;
-use crate::source::Written;
+use crate::source::CompileInput;
 use crate::{Location, Style};
 
 /// The levels of an output, from the innermost, whose counters and schemas a position lists.
@@ -41,7 +41,7 @@ const LEVELS: usize = 8;
 const DIGITS_AHEAD: usize = 200;
 
 /// A JSON machine that has read the store's text.
-pub(super) struct Place<'a> {
+pub(super) struct JsonCursor<'a> {
     constraint: &'a Compiled,
     machine: &'a JsonMachine,
     store: &'a mut Store,
@@ -51,7 +51,7 @@ pub(super) struct Place<'a> {
 /// Calls `look` with the schema as it is written. Reading it again costs little, since keywords are read on demand and
 /// patterns are shared across the process. `None` if the constraint has no source of its own.
 fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
-    let Written { source, documents, .. } = constraint.written()?;
+    let CompileInput { source, documents, .. } = constraint.written()?;
     let text = source.text();
     let mut schemas = Schemas::new(&text, documents).ok()?;
     if let Machine::Json(machine) = constraint.machine() {
@@ -60,7 +60,7 @@ fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) ->
     look(&mut Algebra::new(schemas, &Style::exact()))
 }
 
-impl<'a> Place<'a> {
+impl<'a> JsonCursor<'a> {
     pub fn new(constraint: &'a Compiled, machine: &'a JsonMachine, store: &'a mut Store, state: State) -> Self {
         Self { constraint, machine, store, state }
     }

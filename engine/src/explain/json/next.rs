@@ -1,16 +1,17 @@
 //! What may come next, in words.
 
-use super::{Place, scalar};
-use crate::automata::band::Band;
+use super::{JsonCursor, scalar};
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::explain::Counter;
 use crate::explain::words::{self, one_of, quoted};
 use crate::json::inspect::{Token, Way};
 
 /// "a string of 5 to 9 characters". A pattern is shown by its shortest `example`.
-fn text_of(band: &Band, noun: &str, example: &str) -> String {
-    let length = Counter::new("characters", 0, band.min, band.max).bounds().map(|bounds| format!(" of {bounds}"));
+fn text_of(automaton: &LengthBoundedDfa, noun: &str, example: &str) -> String {
+    let length =
+        Counter::new("characters", 0, automaton.min, automaton.max).bounds().map(|bounds| format!(" of {bounds}"));
     match example.strip_suffix('"').and_then(|example| example.strip_prefix('"')) {
-        _ if band.dfa.is_any() => format!("{noun}{}", length.unwrap_or_default()),
+        _ if automaton.dfa.is_any() => format!("{noun}{}", length.unwrap_or_default()),
         Some(example) if !example.is_empty() => format!("{noun} like \"{}\"", words::excerpt(example)),
         _ => format!("{noun} that fits its pattern"),
     }
@@ -25,9 +26,9 @@ pub(super) fn words_for(way: &Way<'_>) -> Vec<String> {
         Token::Literal(word) => word.clone(),
         Token::Number(lexeme) => return scalar::numbers(lexeme),
         Token::Name { text, .. } => quoted(text),
-        Token::Text { band, is_key, has_exceptions, .. } => {
+        Token::Text { automaton, is_key, has_exceptions, .. } => {
             let noun = [["a string", "a key"], ["another string", "another key"]][usize::from(*has_exceptions)];
-            text_of(band, noun[usize::from(*is_key)], way.example().trim_start())
+            text_of(automaton, noun[usize::from(*is_key)], way.example().trim_start())
         }
     }]
 }
@@ -44,7 +45,7 @@ fn summary(ways: &[Way<'_>]) -> Vec<String> {
     words::distinct(names(true).map(|keys| format!("the key {keys}")).into_iter().chain(names(false)).chain(others))
 }
 
-impl Place<'_> {
+impl JsonCursor<'_> {
     /// The characters that can go on with the number that is being written.
     pub(super) fn next_digits(&mut self) -> Option<String> {
         let (json, bytes) = (self.machine.view(), self.state.numeral()?.next_bytes());
@@ -72,8 +73,8 @@ impl Place<'_> {
             };
             let mut ranges = Vec::new();
             ways.retain(|way| {
-                let Token::Text { band, at, .. } = way.token else { return way.example() != "\"" };
-                ranges.extend(words::next_ranges(band, at, decoder));
+                let Token::Text { automaton, at, .. } = way.token else { return way.example() != "\"" };
+                ranges.extend(words::next_ranges(automaton, at, decoder));
                 false
             });
             expected.extend(summary(&ways).into_iter().map(|names| format!("the rest of {names}")));

@@ -1,10 +1,10 @@
 //! Whether a string, number or literal, whole or begun, is in a set; and sets of numbers in words.
 
 use super::partial::{Kind, Node, NodeId, Partial};
-use crate::automata::band::{Band, BandState};
 use crate::automata::decode::Decoder;
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
-use crate::automata::number::{Cut, Decimal, Digits, Notation, NumberLexeme, NumberSet, Numeral};
+use crate::automata::number::{Boundary, Decimal, Digits, Notation, NumberLexeme, NumberSet, Numeral};
 use crate::explain::words;
 use crate::schema::meaning::Meaning;
 use crate::schema::strings::StringSet;
@@ -43,25 +43,28 @@ pub(super) fn allows_string(set: &StringSet, string: &Node, decoder: Decoder) ->
         return Some(set.contains(&string.content));
     }
     let is_listed = set.exceptions().iter().any(|name| begins(name, &string.content, decoder) && set.contains(name));
-    let is_in_band = set.general().bands(&Names::new(&[])).ok()?.iter().any(|band| {
-        let at = string.content.chars().try_fold(BandState::default(), |at, char| band.next(at, char.into()));
-        at.is_some_and(|at| decoder == Decoder::Idle || band.moves_among(at, decoder.candidates()).next().is_some())
+    let is_in_automaton = set.general().automata(&Names::new(&[])).ok()?.iter().any(|automaton| {
+        let at =
+            string.content.chars().try_fold(LengthBoundedState::default(), |at, char| automaton.next(at, char.into()));
+        at.is_some_and(|at| {
+            decoder == Decoder::Idle || automaton.moves_among(at, decoder.candidates()).next().is_some()
+        })
     });
-    (!is_listed && !is_in_band).then_some(false)
+    (!is_listed && !is_in_automaton).then_some(false)
 }
 
 /// How many characters of a string some member of the set begins with.
 pub(super) fn reach(set: &StringSet, string: &str) -> usize {
     let names = set.exceptions().iter().filter(|name| set.contains(name));
     let listed = names.map(|name| name.chars().zip(string.chars()).take_while(|(a, b)| a == b).count());
-    let bands = set.general().bands(&Names::new(&[])).unwrap_or_default();
-    listed.chain(bands.iter().map(|band| follow(band, string).length as usize)).max().unwrap_or(0)
+    let automata = set.general().automata(&Names::new(&[])).unwrap_or_default();
+    listed.chain(automata.iter().map(|automaton| follow(automaton, string).length as usize)).max().unwrap_or(0)
 }
 
-/// The last place in a band that a string reaches.
-pub(super) fn follow(band: &Band, string: &str) -> BandState {
-    let mut at = BandState::default();
-    string.chars().find(|&char| band.next(at, char.into()).map(|next| at = next).is_none());
+/// The last place in an automaton that a string reaches.
+pub(super) fn follow(automaton: &LengthBoundedDfa, string: &str) -> LengthBoundedState {
+    let mut at = LengthBoundedState::default();
+    string.chars().find(|&char| automaton.next(at, char.into()).map(|next| at = next).is_none());
     at
 }
 
@@ -96,7 +99,7 @@ pub(super) fn decimal(number: &Decimal) -> String {
 }
 
 /// "at least 1", "less than 5".
-pub(super) fn bound(cut: &Cut, is_upper: bool) -> String {
+pub(super) fn bound(cut: &Boundary, is_upper: bool) -> String {
     let relation = [["at least", "more than"], ["less than", "at most"]][usize::from(is_upper)][usize::from(cut.above)];
     format!("{relation} {}", decimal(&cut.value))
 }
@@ -105,12 +108,14 @@ pub(super) fn bound(cut: &Cut, is_upper: bool) -> String {
 pub(super) fn numbers(lexeme: &NumberLexeme) -> Vec<String> {
     let (below, above) = (lexeme.set().side(true), lexeme.set().side(false));
     // From left to right, each with its ends.
-    let negative = below.iter().rev().map(|part| (part.hi.as_ref().map(Cut::mirrored), Some(part.lo.mirrored())));
-    let zero =
-        lexeme.set().contains(&Decimal::ZERO).then_some((Some(Cut::below(Decimal::ZERO)), Some(Cut::ABOVE_ZERO)));
+    let negative = below.iter().rev().map(|part| (part.hi.as_ref().map(Boundary::mirrored), Some(part.lo.mirrored())));
+    let zero = lexeme
+        .set()
+        .contains(&Decimal::ZERO)
+        .then_some((Some(Boundary::below(Decimal::ZERO)), Some(Boundary::ABOVE_ZERO)));
     let positive = above.iter().map(|part| (Some(part.lo.clone()), part.hi.clone()));
     let parts: Vec<_> = negative.chain(zero).chain(positive).collect();
-    let point = |(lo, hi): &(Option<Cut>, Option<Cut>)| {
+    let point = |(lo, hi): &(Option<Boundary>, Option<Boundary>)| {
         lo.as_ref().zip(hi.as_ref()).filter(|(lo, hi)| lo.value == hi.value).map(|(lo, _)| decimal(&lo.value))
     };
     let (Some(first), Some(last), None) =

@@ -332,15 +332,16 @@ impl Wording<'_, '_, '_> {
 
     /// How a pattern or a format would go on from where the string leaves it.
     fn next_chars(&mut self, site: Site, value: NodeId) -> String {
-        let bands = self.judge.meaning(site).and_then(|meaning| meaning.scalars.strings.bands(&Names::new(&[])).ok());
-        let Some([band]) = bands.as_deref() else { return String::new() };
+        let automata =
+            self.judge.meaning(site).and_then(|meaning| meaning.scalars.strings.automata(&Names::new(&[])).ok());
+        let Some([automaton]) = automata.as_deref() else { return String::new() };
         let content = &self.shown.nodes[value].content;
-        let at = scalar::follow(band, content);
-        let next = words::class(words::next_ranges(band, at, Decoder::Idle));
+        let at = scalar::follow(automaton, content);
+        let next = words::class(words::next_ranges(automaton, at, Decoder::Idle));
         let skipped = (at.length as usize).saturating_sub(CONTEXT_CHARS);
         let before = content.chars().take(at.length as usize).skip(skipped);
         let before = quoted(&(skipped > 0).then_some('…').into_iter().chain(before).collect::<String>());
-        let or_ends = if band.accepts(at) { "ends or " } else { "" };
+        let or_ends = if automaton.accepts(at) { "ends or " } else { "" };
         match next {
             Some(class) if class == words::ANY_CHARACTER => String::new(),
             Some(class) if at.length == 0 => format!(", which begins with {class}"),

@@ -1,6 +1,6 @@
 //! Whether a style option, and not the schema, refuses a text.
 
-use super::Place;
+use super::JsonCursor;
 use super::partial::{Kind, Partial};
 use super::sentence::subject;
 use crate::automata::number::{Numeral, Part};
@@ -18,7 +18,7 @@ const OPTIONS: [StyleOption; 4] =
 /// Sets of [`OPTIONS`] are bits.
 const ALL: usize = 15;
 
-impl Place<'_> {
+impl JsonCursor<'_> {
     fn widened(&self, options: usize) -> Option<JsonMachine> {
         let written = self.constraint.written()?;
         let chosen = OPTIONS.iter().enumerate().filter(|(bit, _)| options >> bit & 1 == 1);

@@ -20,10 +20,10 @@ use crate::automata::text::TextLexeme;
 use crate::matcher::Machine;
 use crate::matcher::earley::Leaf;
 use crate::matcher::earley::Rules;
-use crate::matcher::earley::outline::{Place, RuleName};
+use crate::matcher::earley::outline::{RuleName, SymbolSource};
 use crate::matcher::earley::utf8::Transition;
 use crate::matcher::earley::{Definition, SymbolId};
-use crate::util::limits::Stop;
+use crate::util::limits::CancelFlag;
 use crate::util::memo::Identity;
 use crate::{CompileError, Spelling, Style, Whitespace};
 
@@ -50,7 +50,7 @@ pub(crate) struct Input<'a> {
 struct Lowering<'a> {
     input: Input<'a>,
     purpose: Purpose,
-    stop: Stop<'a>,
+    stop: CancelFlag<'a>,
     tree: Tree<'a>,
     measures: Vec<Measure>,
     fuser: Fuser,
@@ -69,7 +69,7 @@ pub(super) fn lower(
     grammar: &Grammar,
     input: Input<'_>,
     purpose: Purpose,
-    stop: Stop<'_>,
+    stop: CancelFlag<'_>,
 ) -> Result<Rules, CompileError> {
     let tree = Tree::new(grammar);
     let mut lowering = Lowering {
@@ -103,7 +103,7 @@ pub(super) fn lower(
     let name =
         |rule: &Rule| RuleName { name: rule.name.clone(), span: rule.span.clone(), is_terminal: rule.is_terminal };
     let names: Vec<_> = grammar.rules.iter().map(name).map(Arc::new).collect();
-    let place = |Origin { span, rule, .. }| Place { span, rule: rule.map(|id| names[id.0].clone()) };
+    let place = |Origin { span, rule, .. }| SymbolSource { span, rule: rule.map(|id| names[id.0].clone()) };
     let adjacency = lowering.slots.map(|slots| Arc::new(slots.into_adjacency()));
     Ok(Rules {
         definitions: lowering.definitions,
@@ -148,7 +148,7 @@ impl Lowering<'_> {
         let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.stop).ok()? else {
             return Some(self.add(Definition::Choice(Vec::new()), node));
         };
-        let key = (lexeme.band().dfa.identity(), lexeme.band().min, lexeme.band().max);
+        let key = (lexeme.automaton().dfa.identity(), lexeme.automaton().min, lexeme.automaton().max);
         if let Some(&known) = self.by_lexeme.get(&key).filter(|_| self.purpose == Purpose::Masks) {
             return Some(known);
         }

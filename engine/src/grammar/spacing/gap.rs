@@ -5,8 +5,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::automata::band::{Band, BandState};
 use crate::automata::dfa::{Dfa, LAST_CHAR, Language, SetOp, StateId, UNBOUNDED, combine, intervals};
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::pattern::{Counted, parse_class};
 use crate::automata::text::TextLexeme;
 use crate::json;
@@ -84,7 +84,7 @@ pub(super) struct Ignored {
 impl Ignored {
     pub fn new(lexeme: &TextLexeme, bound: &Bound) -> Result<Option<Self>, TooLarge> {
         let longest_gap = if bound.is_bounded { MAX_CHARACTERS } else { UNBOUNDED };
-        let Some(dfa) = with_lengths_unrolled(lexeme.band(), longest_gap)? else { return Ok(None) };
+        let Some(dfa) = with_lengths_unrolled(lexeme.automaton(), longest_gap)? else { return Ok(None) };
         let (mut is_blank, mut pending) = (vec![false; dfa.state_count()], vec![Dfa::START]);
         while let Some(state) = pending.pop() {
             if !std::mem::replace(&mut is_blank[state as usize], true) {
@@ -101,21 +101,21 @@ impl Ignored {
     }
 }
 
-/// The automaton for a band by itself, as far as texts of up to `horizon` characters can tell.
-fn with_lengths_unrolled(band: &Band, horizon: u32) -> Result<Language, TooLarge> {
+/// The automaton for an automaton by itself, as far as texts of up to `horizon` characters can tell.
+fn with_lengths_unrolled(automaton: &LengthBoundedDfa, horizon: u32) -> Result<Language, TooLarge> {
     static UNROLLED: LazyLock<Memo<(Identity, u32, u32), Language>> = LazyLock::new(|| Memo::new(8 << 20));
-    let max = if band.max >= horizon { UNBOUNDED } else { band.max };
-    if (band.min, max) == (0, UNBOUNDED) {
-        return Ok(Some(band.dfa.clone()));
+    let max = if automaton.max >= horizon { UNBOUNDED } else { automaton.max };
+    if (automaton.min, max) == (0, UNBOUNDED) {
+        return Ok(Some(automaton.dfa.clone()));
     }
-    let Some(band) = Band::new(band.dfa.clone(), band.min, max)? else { return Ok(None) };
-    UNROLLED.get_or_try((band.dfa.identity(), band.min, max), || {
-        let longest_counted = if band.max == UNBOUNDED { band.min } else { band.max };
-        let language = Dfa::explore(BandState::default(), |&at, moves| {
-            for (edge, next) in band.moves(at, 0, LAST_CHAR) {
-                moves.push((edge.lo, edge.hi, BandState { length: next.length.min(longest_counted), ..next }));
+    let Some(automaton) = LengthBoundedDfa::new(automaton.dfa.clone(), automaton.min, max)? else { return Ok(None) };
+    UNROLLED.get_or_try((automaton.dfa.identity(), automaton.min, max), || {
+        let longest_counted = if automaton.max == UNBOUNDED { automaton.min } else { automaton.max };
+        let language = Dfa::explore(LengthBoundedState::default(), |&at, moves| {
+            for (edge, next) in automaton.moves(at, 0, LAST_CHAR) {
+                moves.push((edge.lo, edge.hi, LengthBoundedState { length: next.length.min(longest_counted), ..next }));
             }
-            Ok(band.accepts(at))
+            Ok(automaton.accepts(at))
         })?;
         Ok(super::weighed(language))
     })
@@ -133,8 +133,8 @@ pub(super) fn lexeme(
     static GAPS: LazyLock<Memo<Key, Language>> = LazyLock::new(|| Memo::new(8 << 20));
     let key = (ignored.iter().map(|it| it.dfa.identity()).collect(), gap as u8, bound.is_bounded, takes_longest);
     let language = GAPS.get_or_try(key, || runs(ignored, gap, bound.is_bounded, takes_longest).map(super::weighed))?;
-    TextLexeme::new(match bound.whole.as_ref().map(TextLexeme::band) {
-        Some(Band { dfa, min, max, .. }) => {
+    TextLexeme::new(match bound.whole.as_ref().map(TextLexeme::automaton) {
+        Some(LengthBoundedDfa { dfa, min, max, .. }) => {
             let blank = combine(SetOp::And, &language, &super::automaton(r"[ \t\r\n]*"))?;
             Counted { language: combine(SetOp::And, &blank, &Some(dfa.clone()))?, min: *min, max: *max }
         }
@@ -151,7 +151,7 @@ pub(super) fn beginning_with_comment(ignored: &[TextLexeme]) -> Result<Language,
         After,
     }
     static TEXTS: LazyLock<Memo<Identity, Language>> = LazyLock::new(|| Memo::new(8 << 20));
-    let any = ignored.iter().try_fold(None, |any, it| combine(SetOp::Or, &any, &Some(it.band().dfa.clone())))?;
+    let any = ignored.iter().try_fold(None, |any, it| combine(SetOp::Or, &any, &Some(it.automaton().dfa.clone())))?;
     let Some(comment) = combine(SetOp::And, &any, &super::automaton(r"(?s)\S.*"))? else { return Ok(None) };
     TEXTS.get_or_try(comment.identity(), || {
         let language = Dfa::explore(State::Before, |state, moves| {

@@ -37,7 +37,7 @@ use super::tree::{Node, NodeId, Tree};
 use crate::automata::dfa::Language;
 use crate::automata::text::TextLexeme;
 use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId};
-use crate::util::limits::{Stop, TooLarge};
+use crate::util::limits::{CancelFlag, TooLarge};
 use crate::{CompileError, CompileErrorKind, Spelling, Whitespace};
 
 /// Steps for all pairs of terminals of one grammar.
@@ -76,7 +76,7 @@ struct Terminal {
 
 struct Budget<'a> {
     spent: usize,
-    stop: Stop<'a>,
+    stop: CancelFlag<'a>,
 }
 
 impl Budget<'_> {
@@ -93,7 +93,7 @@ impl Spacing {
         measures: &[Measure],
         fuser: &mut Fuser,
         input: Input<'_>,
-        stop: Stop<'_>,
+        stop: CancelFlag<'_>,
     ) -> Result<Self, CompileError> {
         let mut builder = Builder { tree, measures, fuser, input, stop, pieces: Vec::new(), terminals: Vec::new() };
         let nodes = neighbours::rule_nodes(tree);
@@ -153,7 +153,7 @@ struct Builder<'a> {
     measures: &'a [Measure],
     fuser: &'a mut Fuser,
     input: Input<'a>,
-    stop: Stop<'a>,
+    stop: CancelFlag<'a>,
     pieces: Vec<Piece>,
     terminals: Vec<Terminal>,
 }
@@ -175,7 +175,7 @@ impl Builder<'_> {
                 }
                 _ => {
                     let whole = self.lexeme(body)?;
-                    let key = whole.as_ref().map(TextLexeme::band).map(|it| (it.dfa.identity(), it.min, it.max));
+                    let key = whole.as_ref().map(TextLexeme::automaton).map(|it| (it.dfa.identity(), it.min, it.max));
                     let terminal = *by_lexeme.entry(key).or_insert(new);
                     if terminal == new {
                         let pieces = whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::cut(whole, comments));
@@ -186,7 +186,7 @@ impl Builder<'_> {
             };
             by_body.insert(body, terminal);
             let can_be_empty =
-                self.terminals[terminal].whole.as_ref().is_some_and(|it| it.band().accepts(Default::default()));
+                self.terminals[terminal].whole.as_ref().is_some_and(|it| it.automaton().accepts(Default::default()));
             uses.push(Use { node, terminal, can_be_empty });
         }
         Ok(uses)
@@ -267,7 +267,7 @@ fn cached<K: Eq + Hash, V: Clone>(
 
 /// The automaton for one of this module's own regexes, which have no count that would go into the length register.
 fn automaton(regex: &str) -> Language {
-    TextLexeme::from_regex(regex).ok().map(|lexeme| lexeme.band().dfa.clone())
+    TextLexeme::from_regex(regex).ok().map(|lexeme| lexeme.automaton().dfa.clone())
 }
 
 /// A language and its size, for a [`crate::util::memo::Memo`].

@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock};
 use regex_syntax::hir::ClassUnicode;
 
 use super::{ClassKey, automaton, weighed};
-use crate::automata::band::Band;
 use crate::automata::dfa::{Dfa, Language, SetOp, StateId, UNBOUNDED, combine};
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::pattern::{Counted, code_points, negate};
 use crate::automata::text::TextLexeme;
 use crate::matcher::Compiled;
@@ -55,8 +55,8 @@ impl Piece {
         Self { variants: vec![lexeme], schema: None, ending }
     }
 
-    pub(super) fn band(&self) -> &Band {
-        self.variants[0].band()
+    pub(super) fn automaton(&self) -> &LengthBoundedDfa {
+        self.variants[0].automaton()
     }
 }
 
@@ -65,7 +65,7 @@ pub(super) fn cut(terminal: &TextLexeme, comments: &Language) -> Result<Vec<Piec
     let Some(terminal) = not_beginning_with(&without_comments(terminal, comments)?, &ClassUnicode::empty())? else {
         return Ok(Vec::new());
     };
-    let Band { dfa, min, max, .. } = terminal.band();
+    let LengthBoundedDfa { dfa, min, max, .. } = terminal.automaton();
     let all = Some(dfa.clone());
     let can_be_number = dfa.edges_within(Dfa::START, '0'.into(), '9'.into()).next().is_some();
     let words = if can_be_number { None } else { combine(SetOp::And, &all, &ENDS_WITH_WORD)? };
@@ -106,7 +106,7 @@ pub(super) fn cut(terminal: &TextLexeme, comments: &Language) -> Result<Vec<Piec
 /// Free text such as `/\S+/` takes `#note` only by accident, and Lark's LALR parser reads a comment there. A terminal
 /// such as `/#[0-9a-f]{6}/` asks for it, and is left as it is.
 fn without_comments(terminal: &TextLexeme, comments: &Language) -> Result<TextLexeme, TooLarge> {
-    let Band { dfa, min, max, .. } = terminal.band();
+    let LengthBoundedDfa { dfa, min, max, .. } = terminal.automaton();
     let marks = (0..0x80u8).filter(|&it| it.is_ascii_punctuation() && dfa.next(Dfa::START, it.into()).is_some());
     if marks.count() < FREE_TEXT_MARKS || dfa.next(Dfa::START, 'a'.into()).is_none() {
         return Ok(terminal.clone());
@@ -140,7 +140,7 @@ pub(super) fn of_schema(schema: Arc<Compiled>) -> Option<Piece> {
 pub(super) fn not_beginning_with(lexeme: &TextLexeme, barred: &ClassUnicode) -> Result<Option<TextLexeme>, TooLarge> {
     // Shared, so that the result keeps its identity and with it its masks.
     static RESTRICTED: LazyLock<Memo<(Identity, ClassKey), Language>> = LazyLock::new(|| Memo::new(16 << 20));
-    let Band { dfa, min, max, .. } = lexeme.band();
+    let LengthBoundedDfa { dfa, min, max, .. } = lexeme.automaton();
     if barred.ranges().is_empty() && !dfa.accepts(Dfa::START) {
         return Ok(Some(lexeme.clone()));
     }
@@ -172,7 +172,8 @@ fn accepting_only(dfa: &Dfa, keeps: impl Fn(StateId) -> bool) -> Result<Language
 
 /// Whether there are several texts, and few and short enough to be listed.
 fn has_few_texts(dfa: &Arc<Dfa>) -> bool {
-    dfa.longest(Dfa::START) <= 8 && Band::whole(dfa.clone()).count(MAX_OPERATORS).is_some_and(|count| count > 1)
+    dfa.longest(Dfa::START) <= 8
+        && LengthBoundedDfa::whole(dfa.clone()).count(MAX_OPERATORS).is_some_and(|count| count > 1)
 }
 
 /// Every text of a finite automaton.

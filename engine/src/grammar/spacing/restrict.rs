@@ -87,9 +87,9 @@ impl<'a> Restrictor<'a> {
     fn new(spacing: Spacing, terminals: &'a [Terminal], ignored: &[Ignored], budget: Budget<'a>) -> Self {
         let mut overlaps = Overlaps::new(budget);
         for piece in &spacing.pieces {
-            overlaps.add(&piece.band().dfa);
+            overlaps.add(&piece.automaton().dfa);
         }
-        let wholes = terminals.iter().map(|it| Some(overlaps.add(&it.whole.as_ref()?.band().dfa))).collect();
+        let wholes = terminals.iter().map(|it| Some(overlaps.add(&it.whole.as_ref()?.automaton().dfa))).collect();
         let ignores_space = ignored.iter().any(|it| it.dfa.matches(" "));
         let ignored = ignored.iter().map(|it| overlaps.add(&it.dfa)).collect();
         let word = WORD_CHARACTER.as_ref().filter(|_| ignores_space);
@@ -132,8 +132,9 @@ impl<'a> Restrictor<'a> {
 
     /// The tail of a piece at a place where the terminals `instead` can stand too.
     fn tail(&mut self, terminal: usize, piece: PieceId, instead: &TerminalSet) -> Result<Tail, TooLarge> {
-        let (band, ending) = (self.spacing.piece(piece).band(), self.spacing.piece(piece).ending);
-        let (is_finite, has_fixed_length) = (band.dfa.longest(Dfa::START) != UNBOUNDED, band.min == band.max);
+        let (automaton, ending) = (self.spacing.piece(piece).automaton(), self.spacing.piece(piece).ending);
+        let (is_finite, has_fixed_length) =
+            (automaton.dfa.longest(Dfa::START) != UNBOUNDED, automaton.min == automaton.max);
         let mut continuations = Vec::new();
         if let Some(whole) = self.wholes[terminal].filter(|_| !has_fixed_length) {
             continuations = self.overlaps.continuations(piece as AutomatonId, whole)?;
@@ -208,7 +209,7 @@ impl<'a> Restrictor<'a> {
         let (budget, found) = (&mut self.overlaps.budget, &mut self.spacing.pieces[piece as usize]);
         budget.spend(barred.ranges().len())?;
         cached(&mut self.variants, (piece, super::key(&barred)), || {
-            budget.spend(found.band().dfa.heap_bytes())?;
+            budget.spend(found.automaton().dfa.heap_bytes())?;
             let variant = piece::not_beginning_with(&found.variants[0], &barred)?.filter(|_| found.schema.is_none());
             Ok(variant.map(|variant| {
                 found.variants.push(variant);

@@ -2,24 +2,24 @@
 //!
 //! The trie of tokens is walked with the machine, but whatever stays inside one lexeme (whitespace, a string, digits)
 //! is taken whole from the vocabulary's cache. Only the few tokens that leave it are run. The result is kept for the
-//! next state in the same [`situation`].
+//! next state in the same [`mask key`].
 
+mod mask_key;
 mod names;
-mod situation;
 mod string;
 mod taken;
 
 use std::sync::LazyLock;
 
-use situation::Situation;
+use mask_key::MaskKey;
 
 use super::gaps::GapKind;
 use super::novelty::PLENTY_OF_DIGITS;
 use super::state::{Expect, Kind, Phase, State};
 use super::{Json, JsonMachine};
 use crate::TokenId;
-use crate::automata::band::BandState;
 use crate::automata::decode::Decoder;
+use crate::automata::length_bounded::LengthBoundedState;
 use crate::automata::number::{DIGITS, NumberLexeme, Numeral};
 use crate::automata::reader::{Reader, ReaderState};
 use crate::automata::text::TextLexeme;
@@ -27,7 +27,7 @@ use crate::json::Store;
 use crate::mask::Leaving;
 use crate::mask::MaskBuilder;
 use crate::util::bits::ByteSet;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 
 const TOKEN_STARTS: ByteSet = ByteSet::of(b"{}[],:\"-0123456789ntf");
 
@@ -43,21 +43,19 @@ impl JsonMachine {
         &self,
         store: &mut Store,
         state: &State,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
         leaving: &mut Leaving<'a>,
     ) {
         let (json, reach, horizon) = (self.view(), mask.reach(), place.height());
-        let has_situation = place.key() == mask.root().key()
-            && Situation { json, store, reach, horizon, out: mask.new_situation() }
-                .write(state, leaving.follow)
-                .is_some();
-        if has_situation && mask.allow_known(&self.known) {
+        let has_mask_key = place.key() == mask.root().key()
+            && MaskKey { json, store, reach, horizon, out: mask.new_mask_key() }.write(state, leaving.follow).is_some();
+        if has_mask_key && mask.allow_known(&self.known) {
             return;
         }
         let (recording, exits) = (mask.record(), leaving.places.len());
         Scan { json, store, mask, leaving }.below(state, place);
-        if has_situation && leaving.places.len() == exits {
+        if has_mask_key && leaving.places.len() == exits {
             mask.keep_known(recording, &self.known);
         }
     }
@@ -66,7 +64,7 @@ impl JsonMachine {
 impl<'a> Scan<'_, '_, 'a> {
     /// Allows what ends at `place`, which has brought the machine to `state`, and goes on below it.
     #[inline]
-    fn arrive(&mut self, state: &State, place: Place<'a>) {
+    fn arrive(&mut self, state: &State, place: TrieNode<'a>) {
         self.mask.allow(place.tokens());
         if !place.is_leaf() {
             self.note_end(state, place);
@@ -75,20 +73,20 @@ impl<'a> Scan<'_, '_, 'a> {
     }
 
     #[inline]
-    fn go_on(&mut self, state: Option<&State>, place: Place<'a>) {
+    fn go_on(&mut self, state: Option<&State>, place: TrieNode<'a>) {
         if let Some(state) = state {
             self.arrive(state, place);
         }
     }
 
     #[inline]
-    fn note_end(&mut self, state: &State, place: Place<'a>) {
+    fn note_end(&mut self, state: &State, place: TrieNode<'a>) {
         if !self.leaving.follow.is_empty() && self.json.accepts(self.store, state) {
             self.leaving.places.push(place);
         }
     }
 
-    fn below(&mut self, state: &State, place: Place<'a>) {
+    fn below(&mut self, state: &State, place: TrieNode<'a>) {
         match state.phase {
             Phase::Done => {}
             Phase::Gap { expect, kind, space } if !place.is_small() => self.gap(state, expect, kind, space, place),
@@ -103,10 +101,10 @@ impl<'a> Scan<'_, '_, 'a> {
     #[inline]
     fn each(
         &mut self,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         filter: ByteSet,
         step: impl Fn(&mut Store, u8) -> Option<State>,
-        mut then: impl FnMut(&mut Self, Option<&State>, Place<'a>),
+        mut then: impl FnMut(&mut Self, Option<&State>, TrieNode<'a>),
     ) {
         let mark = self.store.mark();
         for (byte, child) in place.children(filter) {
@@ -117,13 +115,13 @@ impl<'a> Scan<'_, '_, 'a> {
         }
     }
 
-    fn walk(&mut self, state: &State, place: Place<'a>, filter: ByteSet) {
+    fn walk(&mut self, state: &State, place: TrieNode<'a>, filter: ByteSet) {
         let json = self.json;
         self.each(place, filter, |store, byte| json.step(store, state, byte), Self::go_on);
     }
 
     /// Like [`Self::walk`], but byte by byte to the end of the current string or number, with no help from the cache.
-    fn crawl(&mut self, state: &State, place: Place<'a>, without: ByteSet) {
+    fn crawl(&mut self, state: &State, place: TrieNode<'a>, without: ByteSet) {
         if place.is_leaf() {
             return;
         }
@@ -144,7 +142,7 @@ impl<'a> Scan<'_, '_, 'a> {
         );
     }
 
-    fn gap(&mut self, state: &State, expect: Expect, kind: GapKind, space: BandState, place: Place<'a>) {
+    fn gap(&mut self, state: &State, expect: Expect, kind: GapKind, space: LengthBoundedState, place: TrieNode<'a>) {
         let (json, reader) = (self.json, self.json.gaps.get(kind).reader());
         let at = ReaderState { at: space, decoder: Decoder::Idle };
         let exits = self.mask.allow_inside(reader, at, place, TOKEN_STARTS);
@@ -172,7 +170,7 @@ impl<'a> Scan<'_, '_, 'a> {
         }
     }
 
-    fn after_gap(&mut self, state: &State, expect: Expect, place: Place<'a>, filter: ByteSet) {
+    fn after_gap(&mut self, state: &State, expect: Expect, place: TrieNode<'a>, filter: ByteSet) {
         let json = self.json;
         let step = |store: &mut Store, byte| {
             json.after_gap(store, state, expect, byte).and_then(|next| json.unless_doomed(store, next))
@@ -182,7 +180,7 @@ impl<'a> Scan<'_, '_, 'a> {
 
     /// Whether no value here can lead to a repeated item.
     fn is_carefree(&self, state: &State) -> bool {
-        !state.wary || self.json.has_endless_rest(&self.store.json, &state.container)
+        !state.may_repeat_item || self.json.has_endless_rest(&self.store.json, &state.container)
     }
 
     /// Whether no digit can be the first byte after the whole document.
@@ -190,7 +188,7 @@ impl<'a> Scan<'_, '_, 'a> {
         state.container.kind != Kind::Document || self.leaving.follow.intersection(DIGITS).is_empty()
     }
 
-    fn number(&mut self, state: &State, numeral: Numeral, place: Place<'a>) {
+    fn number(&mut self, state: &State, numeral: Numeral, place: TrieNode<'a>) {
         let (json, start) = (self.json, state.start as usize);
         let mut filter = json.next_bytes(self.store, state);
         let threads = || state.threads.range();
@@ -215,7 +213,7 @@ impl<'a> Scan<'_, '_, 'a> {
     }
 
     /// Allows the tokens that have only digits after `place`, for the number that starts at `start` in the text.
-    fn allow_digits(&mut self, number: &NumberLexeme, numeral: Numeral, start: usize, place: Place<'a>) {
+    fn allow_digits(&mut self, number: &NumberLexeme, numeral: Numeral, start: usize, place: TrieNode<'a>) {
         let text = &self.store.text[start..];
         let longest =
             self.mask.longest_inside(digits_reader(), ReaderState::default(), place, ByteSet::ALL.without(DIGITS));
@@ -244,7 +242,7 @@ fn viable_digits(
     number: Option<&NumberLexeme>,
     numeral: Numeral,
     text: &mut Vec<u8>,
-    place: Place<'_>,
+    place: TrieNode<'_>,
     longest: u32,
     tokens: &mut Vec<TokenId>,
 ) {

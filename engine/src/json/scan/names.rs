@@ -7,12 +7,12 @@ use crate::json::state::{Phase, State, Thread};
 use crate::json::string::Track;
 use crate::util::bits::{self, ByteSet};
 use crate::util::span::Span;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 
 impl<'a> Scan<'_, '_, 'a> {
     /// Allows the tokens below `place` for a state whose only thread follows names, but none that starts with the
     /// closing quote.
-    pub(super) fn names(&mut self, state: &State, place: Place<'a>) {
+    pub(super) fn names(&mut self, state: &State, place: TrieNode<'a>) {
         let Phase::String(string) = state.phase else { return };
         let thread = self.store.json.threads[state.threads.start as usize];
         match thread.name {
@@ -27,7 +27,7 @@ impl<'a> Scan<'_, '_, 'a> {
 
     /// Walks the names and the tokens side by side. The machine is needed only for a byte that is no character by
     /// itself, which few tokens have. `closing` is the quote, where it is to be tried.
-    fn spell(&mut self, speller: &Speller<'_>, at: NameCursor, place: Place<'a>, closing: ByteSet) {
+    fn spell(&mut self, speller: &Speller<'_>, at: NameCursor, place: TrieNode<'a>, closing: ByteSet) {
         let Speller { state, thread, names, is_key } = *speller;
         let mut others = if names.whole(at).is_some() { closing } else { ByteSet::EMPTY };
         let is_plain = self.json.program.plain;

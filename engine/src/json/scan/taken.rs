@@ -1,10 +1,10 @@
-//! Follows the strings that a band must not become through a trie of tokens.
+//! Follows the strings that an automaton must not become through a trie of tokens.
 
 use crate::automata::decode::{Decoded, Decoder, lead_byte};
 use crate::automata::names::{NameCursor, Names};
 use crate::automata::seen::{Seen, SeenSets};
 use crate::util::bits::ByteSet;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 
 /// The endings that would make a string one of the schema's names, or one that the output has used.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl Taken<'_> {
     }
 
     /// Whether a token below `place` spells the rest of a taken string and then the closing quote.
-    pub fn can_be_closed(self, decoder: Decoder, place: Place<'_>) -> bool {
+    pub fn can_be_closed(self, decoder: Decoder, place: TrieNode<'_>) -> bool {
         place.children(self.next_bytes(decoder)).any(|(byte, child)| match decoder.json(byte) {
             Some(Decoded::Partial(decoder)) => self.can_be_closed(decoder, child),
             Some(Decoded::Char(char)) => {

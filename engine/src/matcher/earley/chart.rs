@@ -72,10 +72,10 @@ pub(super) struct Chart {
     knots: FxHashMap<Vec<(u32, Item)>, ContextId>,
     unions: FxHashMap<(ContextId, ContextId), ContextId>,
     /// The tokens that a context takes below a place of a trie, where finding them took a long walk.
-    pub walks: FxHashMap<(PlaceKey, ContextId), Arc<[TokenId]>>,
+    pub walks: FxHashMap<(TrieNodeKey, ContextId), Arc<[TokenId]>>,
 }
 
-type PlaceKey = (Identity, u32);
+type TrieNodeKey = (Identity, u32);
 
 /// Items that wait for a symbol, by the symbol's rank. Each is already past that symbol.
 type Waiting = BinaryHeap<Reverse<(u32, Item)>>;

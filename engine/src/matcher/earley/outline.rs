@@ -17,7 +17,7 @@ const ENCLOSING: usize = 12;
 
 /// Where a symbol was written.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct SymbolSource {
     pub span: Range<usize>,
     /// `None` for ignored text.
     pub rule: Option<Arc<RuleName>>,
@@ -31,10 +31,10 @@ pub(crate) struct RuleName {
 }
 
 /// A terminal that is being read or can start.
-pub(crate) struct Reading<'a> {
+pub(crate) struct ActiveTerminal<'a> {
     pub leaf: &'a Leaf,
     /// `None` in a composition.
-    pub place: Option<&'a Place>,
+    pub place: Option<&'a SymbolSource>,
     /// What reads it, unless it is a whole token.
     pub machine: Option<(&'a Machine, matcher::State)>,
     /// The bytes of its token, if it has just one.
@@ -48,7 +48,7 @@ pub(crate) struct Reading<'a> {
 
 /// A rule, or a part of one, that is not over.
 pub(crate) struct Enclosing<'a> {
-    pub place: Option<&'a Place>,
+    pub place: Option<&'a SymbolSource>,
     pub count: Option<Count>,
 }
 
@@ -76,7 +76,7 @@ impl Recogniser {
     }
 
     /// Those that have begun come first.
-    pub fn readings(&self, store: &mut Store, state: &State) -> Vec<Reading<'_>> {
+    pub fn active_terminals(&self, store: &mut Store, state: &State) -> Vec<ActiveTerminal<'_>> {
         let mut readings = Vec::new();
         self.each_thread(store, state, |store, thread| {
             let Definition::Terminal(leaf) = &self.rules().definitions[thread.terminal as usize] else { return };
@@ -87,7 +87,7 @@ impl Recogniser {
                 Matcher::Tokens(tokens) => tokens.only(),
                 _ => None,
             };
-            readings.push(Reading {
+            readings.push(ActiveTerminal {
                 leaf,
                 place: self.place(thread.terminal),
                 machine: self.resume(store, &thread),
@@ -128,7 +128,7 @@ impl Recogniser {
         self.place(self.table.start)?.rule.as_ref()
     }
 
-    fn place(&self, symbol: SymbolId) -> Option<&Place> {
+    fn place(&self, symbol: SymbolId) -> Option<&SymbolSource> {
         self.rules().places.get(symbol as usize)
     }
 

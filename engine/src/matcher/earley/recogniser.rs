@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::adjacency::Adjacency;
 use super::chart::{Chart, ContextId, NOWHERE, Start};
-use super::outline::Place;
+use super::outline::SymbolSource;
 use super::state::{Arena, Progress, State, Thread};
 use super::table::{Definition, IMPOSSIBLE, SymbolId, Table};
 use super::terminal::{Leaf, Matcher, Terminal, Tokens};
@@ -28,7 +28,7 @@ pub(crate) struct Rules {
     pub definitions: Vec<Definition<Leaf>>,
     pub start: SymbolId,
     /// By symbol. Empty for a composition.
-    pub places: Vec<Place>,
+    pub places: Vec<SymbolSource>,
     /// `None` if any terminal may touch any other.
     pub adjacency: Option<Arc<Adjacency>>,
 }
@@ -236,15 +236,15 @@ impl Recogniser {
         if let Some(Machine::Text(lexeme, _)) = self.terminal(thread.terminal).machine() {
             let at = if let Progress::Text(at) = thread.progress { at } else { ReaderState::default() };
             let Some(mut at) = lexeme.reader().step(at, byte) else { return };
-            let band = lexeme.band();
-            if band.max == UNBOUNDED {
-                at.at.length = at.at.length.min(band.min);
+            let automaton = lexeme.automaton();
+            if automaton.max == UNBOUNDED {
+                at.at.length = at.at.length.min(automaton.min);
             }
             if lexeme.reader().accepts(at) {
                 let ended = if self.is_opening(thread.terminal) { &mut next.opened } else { &mut next.ready };
                 *ended = store.grammar.charts[state.chart as usize].union(&self.table, *ended, thread.then);
             }
-            if band.dfa.longest(at.at.state) > 0 && at.at.length < band.max {
+            if automaton.dfa.longest(at.at.state) > 0 && at.at.length < automaton.max {
                 next.threads.push(Thread { progress: Progress::Text(at), ..thread });
             }
         } else if let Some((machine, inner)) = self.resume(store, &thread)
@@ -406,5 +406,5 @@ impl Recogniser {
 /// Whether `shorter` takes every text that `longer` does, since they differ only in a length that is enough in both.
 fn covers(reader: Reader<'_>, shorter: ReaderState, longer: ReaderState) -> bool {
     (shorter.at.state, shorter.decoder) == (longer.at.state, longer.decoder)
-        && (reader.band.min..=longer.at.length).contains(&shorter.at.length)
+        && (reader.automaton.min..=longer.at.length).contains(&shorter.at.length)
 }

@@ -14,7 +14,7 @@ use crate::mask::MaskBuilder;
 use crate::matcher::Store;
 use crate::util::bits::ByteSet;
 use crate::util::span::Span;
-use crate::vocabulary::trie::Place;
+use crate::vocabulary::trie::TrieNode;
 
 /// The rests of the tokens that leave a lexeme are merged into a trie of their own. Where terminals overlap, as in
 /// `WORD+`, the rests of rests would multiply without end, so after this many the bytes are walked one by one.
@@ -25,7 +25,7 @@ const KEPT_WALKS: usize = 256;
 /// Tokens that go on from a place in a context.
 #[derive(Clone, Copy)]
 struct Task<'a> {
-    place: Place<'a>,
+    place: TrieNode<'a>,
     context: ContextId,
     merges: u32,
 }
@@ -45,7 +45,7 @@ impl Recogniser {
         &self,
         store: &mut Store,
         state: &State,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
         leaving: &mut Leaving<'a>,
     ) {
@@ -71,7 +71,7 @@ impl Recogniser {
         &self,
         store: &mut Store,
         state: &State,
-        place: Place<'a>,
+        place: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
         leaving: &mut Leaving<'a>,
     ) {
@@ -114,13 +114,13 @@ impl<'a> Scan<'_, '_, 'a> {
         }
     }
 
-    fn note_end(&mut self, state: &State, place: Place<'a>) {
+    fn note_end(&mut self, state: &State, place: TrieNode<'a>) {
         if !self.leaving.follow.is_empty() && self.grammar.accepts(self.store, state) {
             self.leaving.places.push(place);
         }
     }
 
-    fn threads(&mut self, state: &State, place: Place<'a>, merges: u32) {
+    fn threads(&mut self, state: &State, place: TrieNode<'a>, merges: u32) {
         let Self { grammar, store, mask, leaving, inner, tasks } = self;
         grammar.each_thread(store, state, |store, thread: Thread| {
             let (symbol, is_fresh) =
@@ -138,7 +138,7 @@ impl<'a> Scan<'_, '_, 'a> {
         });
     }
 
-    fn walk(&mut self, state: &State, place: Place<'a>, tokens: &mut Vec<TokenId>) {
+    fn walk(&mut self, state: &State, place: TrieNode<'a>, tokens: &mut Vec<TokenId>) {
         let mark = self.store.mark();
         for (byte, child) in place.children(ByteSet::ALL) {
             self.store.output.text.push(byte);

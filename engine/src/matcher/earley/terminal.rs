@@ -184,7 +184,7 @@ impl Terminal {
         let store = &mut Store::default();
         let start = machine.start(store);
         let cost = match &machine {
-            Machine::Text(lexeme, _) => lexeme.band().remaining(Default::default()).map_or(u64::MAX, u64::from),
+            Machine::Text(lexeme, _) => lexeme.automaton().remaining(Default::default()).map_or(u64::MAX, u64::from),
             Machine::Grammar(grammar) => grammar.shortest(),
             Machine::Json(_) => length(&machine.finish(store, &start)),
         };

@@ -11,7 +11,7 @@ mod grammars;
 mod numbers;
 mod regexes;
 mod serving;
-mod situations;
+mod mask_keys;
 mod walks;
 
 use railmask_engine::{Constraint, Source, Style};

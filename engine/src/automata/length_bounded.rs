@@ -12,7 +12,7 @@ use crate::util::limits::{self, TooLarge};
 
 /// The texts of an automaton that have `min..=max` characters. Never empty.
 #[derive(Clone, Debug)]
-pub(crate) struct Band {
+pub(crate) struct LengthBoundedDfa {
     pub dfa: Arc<Dfa>,
     pub min: u32,
     /// [`UNBOUNDED`] if there is no greatest length.
@@ -22,14 +22,14 @@ pub(crate) struct Band {
     at_least: Option<Arc<[u32]>>,
 }
 
-/// A place in a [`Band`].
+/// A place in a [`LengthBoundedDfa`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct BandState {
+pub(crate) struct LengthBoundedState {
     pub state: StateId,
     pub length: u32,
 }
 
-impl Band {
+impl LengthBoundedDfa {
     /// `None` if no text of the automaton has such a length.
     pub fn new(dfa: Arc<Dfa>, min: u32, max: u32) -> Result<Option<Self>, TooLarge> {
         if min > max || dfa.longest(Dfa::START) < min || u64::from(min) > limits::SHORTEST_TEXT {
@@ -51,8 +51,8 @@ impl Band {
             }
             at_least = Some(table.into());
         }
-        let band = Self { dfa, min, max, at_least };
-        Ok(band.remaining(BandState::default()).map(|_| band))
+        let automaton = Self { dfa, min, max, at_least };
+        Ok(automaton.remaining(LengthBoundedState::default()).map(|_| automaton))
     }
 
     /// All of an automaton's texts.
@@ -67,7 +67,7 @@ impl Band {
 
     /// The least length, and a bound on the greatest. `min` and `max` leave out what the automaton implies.
     pub fn lengths(&self) -> (u32, u32) {
-        (self.remaining(BandState::default()).unwrap_or(self.min), self.max.min(self.dfa.longest(Dfa::START)))
+        (self.remaining(LengthBoundedState::default()).unwrap_or(self.min), self.max.min(self.dfa.longest(Dfa::START)))
     }
 
     /// The number of texts, or `None` if there are more than `limit`.
@@ -76,7 +76,7 @@ impl Band {
             return None;
         }
         let mut total = 0;
-        let mut ways = FxHashMap::from_iter([(BandState::default(), 1u64)]);
+        let mut ways = FxHashMap::from_iter([(LengthBoundedState::default(), 1u64)]);
         while !ways.is_empty() {
             let mut longer = FxHashMap::default();
             for (at, count) in ways {
@@ -94,9 +94,9 @@ impl Band {
         Some(total)
     }
 
-    /// How many more characters are needed at the least, or `None` if no text of the band goes through this place.
+    /// How many more characters are needed at the least, or `None` if no text of the automaton goes through this place.
     #[inline]
-    pub fn remaining(&self, at: BandState) -> Option<u32> {
+    pub fn remaining(&self, at: LengthBoundedState) -> Option<u32> {
         let need = self.min.saturating_sub(at.length);
         let shortest = self.dfa.shortest(at.state);
         let remaining = match &self.at_least {
@@ -109,35 +109,44 @@ impl Band {
     }
 
     #[inline]
-    pub fn next(&self, at: BandState, char: u32) -> Option<BandState> {
+    pub fn next(&self, at: LengthBoundedState, char: u32) -> Option<LengthBoundedState> {
         self.enter(at, self.dfa.next(at.state, char)?)
     }
 
-    /// The place after one more character that leads to `state`, if a text of the band goes through it.
+    /// The place after one more character that leads to `state`, if a text of the automaton goes through it.
     #[inline]
-    pub fn enter(&self, at: BandState, state: StateId) -> Option<BandState> {
-        let next = BandState { state, length: at.length.saturating_add(1) };
+    pub fn enter(&self, at: LengthBoundedState, state: StateId) -> Option<LengthBoundedState> {
+        let next = LengthBoundedState { state, length: at.length.saturating_add(1) };
         self.remaining(next).map(|_| next)
     }
 
     /// The characters of `lo..=hi` that may come next, as edges with the places that they lead to.
-    pub fn moves(&self, at: BandState, lo: u32, hi: u32) -> impl Iterator<Item = (Edge, BandState)> + '_ {
+    pub fn moves(
+        &self,
+        at: LengthBoundedState,
+        lo: u32,
+        hi: u32,
+    ) -> impl Iterator<Item = (Edge, LengthBoundedState)> + '_ {
         self.dfa.edges_within(at.state, lo, hi).filter_map(move |edge| Some((edge, self.enter(at, edge.to)?)))
     }
 
     /// The moves on the characters that an unfinished one can become.
-    pub fn moves_among(&self, at: BandState, candidates: Candidates) -> impl Iterator<Item = (Edge, BandState)> + '_ {
+    pub fn moves_among(
+        &self,
+        at: LengthBoundedState,
+        candidates: Candidates,
+    ) -> impl Iterator<Item = (Edge, LengthBoundedState)> + '_ {
         candidates.into_iter().filter(|(lo, hi)| lo <= hi).flat_map(move |(lo, hi)| self.moves(at, lo, hi))
     }
 
     #[inline]
-    pub fn accepts(&self, at: BandState) -> bool {
+    pub fn accepts(&self, at: LengthBoundedState) -> bool {
         self.dfa.accepts(at.state) && at.length >= self.min
     }
 
     /// The characters still needed and still allowed, as far as the next `horizon` characters can tell. Places with
     /// the same state and window allow the same tokens.
-    pub fn window(&self, at: BandState, horizon: u32) -> (u32, u32) {
+    pub fn window(&self, at: LengthBoundedState, horizon: u32) -> (u32, u32) {
         let mut need = self.min.saturating_sub(at.length);
         let mut room = if self.max == UNBOUNDED { UNBOUNDED } else { self.max - at.length };
         if need <= self.dfa.shortest(at.state) {

@@ -1,11 +1,11 @@
 //! All that the mask of a state depends on, as a list of numbers.
 //!
-//! Two states with the same situation must have the same mask, whichever outputs they belong to. So a situation has no
+//! Two states with the same mask key must have the same mask, whichever outputs they belong to. So a mask key has no
 //! offset into a store, and leaves out what no token can reach: outer containers, counts that are far from any bound,
 //! and the keys that were used, as long as no token can spell one of them.
 
-use crate::automata::band::{Band, BandState};
 use crate::automata::decode::{Decoder, json_chars};
+use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::{NameCursor, Names};
 use crate::automata::number::{NumberLexeme, Numeral, Part};
 use crate::automata::seen::{Seen, SeenSets};
@@ -16,12 +16,12 @@ use crate::json::state::{Arena, Container, Frame, InString, Kind, Phase, State};
 use crate::mask::Reach;
 use crate::util::bits::ByteSet;
 
-/// A situation longer than this is too unlikely to come again.
+/// A mask key longer than this is too unlikely to come again.
 const LONGEST: usize = 4096;
 /// So is a number of more bytes than this.
 const LONGEST_NUMBER: usize = 8;
 
-pub(super) struct Situation<'a> {
+pub(super) struct MaskKey<'a> {
     pub json: Json<'a>,
     pub store: &'a Store,
     pub reach: &'a Reach,
@@ -30,11 +30,11 @@ pub(super) struct Situation<'a> {
     pub out: &'a mut Vec<u32>,
 }
 
-impl Situation<'_> {
-    /// `None` if the mask depends on the text in a way that no situation says. `follow` is what may come after the
+impl MaskKey<'_> {
+    /// `None` if the mask depends on the text in a way that no mask key says. `follow` is what may come after the
     /// document.
     pub fn write(&mut self, state: &State, follow: ByteSet) -> Option<()> {
-        (!state.container.in_unique && !state.wary).then_some(())?;
+        (!state.container.in_unique && !state.may_repeat_item).then_some(())?;
         self.phase(state)?;
         let mut container = &state.container;
         for _ in 0..=self.reach.closes {
@@ -56,7 +56,7 @@ impl Situation<'_> {
             Phase::Done => return None,
             Phase::Gap { expect, kind, space } => {
                 self.out.push(u32::from_le_bytes([0, expect as u8, kind as u8, 0]));
-                self.place(self.json.gaps.get(kind).band(), space, self.horizon);
+                self.place(self.json.gaps.get(kind).automaton(), space, self.horizon);
             }
             Phase::Literal { word, read } => {
                 self.out.extend([u32::from_le_bytes([1, word, read, 0]), threads().len() as u32]);
@@ -87,10 +87,10 @@ impl Situation<'_> {
         for thread in &arena.threads[state.threads.range()] {
             let owner = if string.is_key { thread.owner - state.container.frames.start } else { thread.owner };
             self.out.extend([owner, thread.track, NameCursor::number(thread.name)]);
-            if let (_, Some(band)) = self.json.subject(arena, string.is_key, thread) {
+            if let (_, Some(automaton)) = self.json.subject(arena, string.is_key, thread) {
                 // A key that is used up can strand the beginning of the next one.
-                (!string.is_key || band.is_endless() || thread.name.is_some()).then_some(())?;
-                self.place(band, thread.at, self.horizon);
+                (!string.is_key || automaton.is_endless() || thread.name.is_some()).then_some(())?;
+                self.place(automaton, thread.at, self.horizon);
             }
         }
         if string.is_key {
@@ -104,8 +104,8 @@ impl Situation<'_> {
     }
 
     #[inline]
-    fn place(&mut self, band: &Band, at: BandState, horizon: u32) {
-        let (need, room) = band.window(at, horizon);
+    fn place(&mut self, automaton: &LengthBoundedDfa, at: LengthBoundedState, horizon: u32) {
+        let (need, room) = automaton.window(at, horizon);
         self.out.extend([at.state, need, room]);
     }
 
@@ -121,7 +121,7 @@ impl Situation<'_> {
             match container.kind {
                 Kind::Document => {}
                 Kind::Array => self.place(
-                    &self.json.program.arrays[frame.shape as usize].band,
+                    &self.json.program.arrays[frame.shape as usize].automaton,
                     frame.place(container),
                     self.reach.items,
                 ),
@@ -143,7 +143,7 @@ impl Situation<'_> {
 
     /// Whether a key that was used rules out only itself, and none of its beginnings.
     fn has_endless_keys(&self, object: &Container) -> bool {
-        let is_endless = |shape: &ObjectShape| shape.bands.iter().all(|band| band.0.is_endless());
+        let is_endless = |shape: &ObjectShape| shape.automata.iter().all(|automaton| automaton.0.is_endless());
         let frames = &self.store.json.frames[object.frames.range()];
         frames.iter().all(|frame| is_endless(&self.json.program.objects[frame.shape as usize]))
     }

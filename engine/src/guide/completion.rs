@@ -1,6 +1,6 @@
 //! A run of tokens that finishes the output, and how it changes with each token that is taken.
 //!
-//! Working out an ending takes as long as all that is still owed. So a long witness is only mended at its beginning,
+//! Working out an ending takes as long as all that is still owed. So a long completion is only mended at its beginning,
 //! wherever the machine finds a way back onto it.
 
 use super::Guide;
@@ -8,22 +8,22 @@ use crate::json::Bypass;
 use crate::matcher::{Piece, State};
 use crate::{TokenId, TokenKind};
 
-/// So many tokens of a witness are searched first for a place to rejoin it.
+/// So many tokens of a completion are searched first for a place to rejoin it.
 const NEAREST: usize = 8;
 /// Each further search is so many times as wide.
 const WIDENING: usize = 4;
-/// A search through more than one in so many tokens of the witness would save no time.
+/// A search through more than one in so many tokens of the completion would save no time.
 const FARTHEST_SHARE: usize = 8;
 
 #[derive(Clone)]
-pub(super) struct Witness {
+pub(super) struct Completion {
     /// Last token first.
     reversed: Vec<TokenId>,
     /// How many tokens at the end were spelt in one piece. Those before them have seams, which can waste tokens.
     seamless: usize,
 }
 
-/// A witness, told by how it differs from the one before.
+/// A completion, told by how it differs from the one before.
 #[derive(Clone)]
 pub(super) struct Change {
     /// How many tokens at the end stay.
@@ -38,7 +38,7 @@ impl Change {
     }
 }
 
-impl Witness {
+impl Completion {
     pub fn new(mut tokens: Vec<TokenId>) -> Self {
         tokens.reverse();
         Self { seamless: tokens.len(), reversed: tokens }
@@ -77,22 +77,22 @@ impl Guide {
         tokens
     }
 
-    /// What `witness` becomes after `token`, if that is allowed. Old seams are never why it has more than `room` tokens.
-    pub(super) fn witness_after(&mut self, witness: &Witness, token: TokenId, room: usize) -> Option<Change> {
-        if witness.next() == Some(token) {
-            return Some(Change { kept: witness.reversed.len() - 1, new: Vec::new() });
+    /// What `completion` becomes after `token`, if that is allowed. Old seams are never why it has more than `room` tokens.
+    pub(super) fn completion_after(&mut self, completion: &Completion, token: TokenId, room: usize) -> Option<Change> {
+        if completion.next() == Some(token) {
+            return Some(Change { kept: completion.reversed.len() - 1, new: Vec::new() });
         }
-        self.mend(witness, token)
-            .filter(|change| change.len() <= room || change.kept <= witness.seamless)
+        self.mend(completion, token)
+            .filter(|change| change.len() <= room || change.kept <= completion.seamless)
             .or_else(|| Some(Change { kept: 0, new: self.try_token(token, Self::ending)? }))
     }
 
-    fn mend(&mut self, witness: &Witness, token: TokenId) -> Option<Change> {
-        let farthest = witness.reversed.len() / FARTHEST_SHARE;
+    fn mend(&mut self, completion: &Completion, token: TokenId) -> Option<Change> {
+        let farthest = completion.reversed.len() / FARTHEST_SHARE;
         let is_text = matches!(self.state, State::Json(_)) && self.vocabulary.kind(token) == Some(TokenKind::Ordinary);
         (farthest >= NEAREST && is_text && self.allows(token)).then_some(())?;
         let taken = self.vocabulary.bytes(token)?;
-        let coming = || witness.tokens().filter_map(|token| self.vocabulary.bytes(token));
+        let coming = || completion.tokens().filter_map(|token| self.vocabulary.bytes(token));
         let mut reaches =
             std::iter::successors(Some(NEAREST), |reach| Some(reach * WIDENING).filter(|&next| next <= farthest));
         let Bypass { mut text, mut skipped } = reaches.find_map(|reach| {
@@ -100,7 +100,7 @@ impl Guide {
             self.machine.rejoin(&mut self.store, &self.state, &known, taken)
         })?;
         // The token in which the bypass ends is spelt again together with it.
-        let mut kept = witness.reversed.len();
+        let mut kept = completion.reversed.len();
         for bytes in coming() {
             kept -= 1;
             if skipped < bytes.len() {

@@ -4,21 +4,24 @@
 //! would, but small models follow it poorly and it is long. So a schema becomes a list of its fields. The wording was
 //! chosen by measuring; `docs/prompts.md` has the figures and the command that repeats them.
 
+mod evidence;
 mod outline;
 mod summary;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::Source;
+use evidence::Evidence;
 use outline::{Detail, Outline};
 
 /// From the fullest outline to the shortest that is still of use.
-const DETAILS: [Detail; 5] = [
-    Detail { depth: 16, values: usize::MAX },
-    Detail { depth: 16, values: 12 },
-    Detail { depth: 3, values: 12 },
-    Detail { depth: 2, values: 12 },
-    Detail { depth: 1, values: 12 },
+const DETAILS: [Detail; 6] = [
+    Detail { depth: 16, values: usize::MAX, characters: usize::MAX },
+    Detail { depth: 16, values: 12, characters: usize::MAX },
+    Detail { depth: 16, values: 12, characters: 200 },
+    Detail { depth: 3, values: 12, characters: 200 },
+    Detail { depth: 2, values: 12, characters: 200 },
+    Detail { depth: 1, values: 12, characters: 80 },
 ];
 
 /// What to tell a model about its constraint. See [`Source::describe`].
@@ -26,16 +29,14 @@ const DETAILS: [Detail; 5] = [
 pub struct Description {
     text: String,
     is_shortened: bool,
-    /// The keys, descriptions and values of the schema that the text gives.
-    quoted: Vec<String>,
-    /// The letters and digits of the schema's source; empty for other constraints.
-    schema: String,
+    /// For a schema: what a text has that holds it.
+    evidence: Option<Evidence>,
 }
 
 impl Source {
     /// Says what an answer must be like, in at most `max_bytes`. For a schema that is a list of its fields with their
-    /// descriptions and allowed values, from which long lists of values, then the deepest fields, are left out until it
-    /// fits. `None` if nothing fits, or if the schema cannot be read. `documents` are those that its `$ref`s name.
+    /// descriptions and allowed values, from which long lists of values, long descriptions and the deepest fields
+    /// are cut until it fits. `None` if nothing fits, or if the schema cannot be read. `documents` are those that its `$ref`s name.
     ///
     /// ```
     /// use railmask_engine::Source;
@@ -52,7 +53,7 @@ impl Source {
             Self::Grammar(grammar) => format!("Answer with text that matches this grammar:\n{grammar}"),
             Self::Choice(options) => format!("Answer with exactly one of these:\n{}", options.join("\n")),
         };
-        let description = Description { text, is_shortened: false, quoted: Vec::new(), schema: String::new() };
+        let description = Description { text, is_shortened: false, evidence: None };
         (description.text.len() <= max_bytes).then_some(description)
     }
 }
@@ -60,8 +61,8 @@ impl Source {
 fn describe_schema(schema: &str, documents: &BTreeMap<String, String>, max_bytes: usize) -> Option<Description> {
     let mut schemas = outline::read(schema, documents)?;
     let outline = DETAILS.into_iter().find_map(|detail| Outline::of(&mut schemas, detail, max_bytes))?;
-    let Outline { text, is_shortened, quoted } = outline;
-    Some(Description { text, is_shortened, quoted, schema: letters_and_digits(schema) })
+    let Outline { text, is_shortened, keys, quoted } = outline;
+    Some(Description { text, is_shortened, evidence: Some(Evidence::new(schema, &keys, &quoted)) })
 }
 
 impl Description {
@@ -75,24 +76,8 @@ impl Description {
         self.is_shortened
     }
 
-    /// Whether `prompt` says all this already: in these words, or by holding the schema. Libraries that put a schema into
-    /// a prompt lay it out anew, reorder it and drop keywords, so any text counts that has `properties` and each key,
-    /// description and value.
+    /// Whether `prompt` says all this already: in these words, or by holding the schema in any layout.
     pub fn is_in(&self, prompt: &str) -> bool {
-        if prompt.contains(&self.text) {
-            return true;
-        }
-        if self.schema.is_empty() {
-            return false;
-        }
-        // Characters outside ASCII may be written as escapes, so only the words around them are looked for.
-        let words = self.quoted.iter().flat_map(|text| text.split(|char: char| !char.is_ascii_alphanumeric()));
-        let has_schema = ["\"properties\"", "'properties'", "properties:"].iter().any(|key| prompt.contains(key));
-        (has_schema && !self.quoted.is_empty() && BTreeSet::from_iter(words).iter().all(|word| prompt.contains(word)))
-            || letters_and_digits(prompt).contains(&self.schema)
+        prompt.contains(&self.text) || self.evidence.as_ref().is_some_and(|evidence| evidence.is_in(prompt))
     }
-}
-
-fn letters_and_digits(text: &str) -> String {
-    text.chars().filter(|char| char.is_alphanumeric()).collect()
 }

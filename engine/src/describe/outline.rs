@@ -1,6 +1,6 @@
 //! A schema as an indented list: a line for each field, with its description and what it may hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::summary::{ARRAY, INTEGER, NULL, NUMBER, OBJECT, Summary};
@@ -15,13 +15,17 @@ pub(super) struct Detail {
     pub depth: usize,
     /// The values of one `enum`.
     pub values: usize,
+    /// The characters of one description.
+    pub characters: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Outline {
     pub text: String,
     pub is_shortened: bool,
-    /// The keys, descriptions and values that it takes from the schema.
+    /// The keys that it lists and that the schema defines.
+    pub keys: Vec<String>,
+    /// The descriptions and values that it takes from the schema.
     pub quoted: Vec<String>,
 }
 
@@ -55,8 +59,8 @@ struct Writer<'w, 'a> {
     detail: Detail,
     max_bytes: usize,
     outline: Outline,
-    /// The objects whose fields are being listed: where those are written, and what the list calls the object.
-    open: Vec<(ValueId, String)>,
+    /// The values that are being described: the [structure](Summary::structure) of each, and what the list calls it.
+    open: Vec<(BTreeSet<ValueId>, String)>,
 }
 
 impl Writer<'_, '_> {
@@ -67,14 +71,15 @@ impl Writer<'_, '_> {
         let documents = &self.schemas.documents;
         let wrapper = documents.parent(self.schemas.value(root));
         let wrapped = wrapper.and_then(|wrapper| documents.string(documents.get(wrapper, "description")?)).cloned();
-        for description in wrapped.iter().chain(&summary.description) {
+        for description in wrapped.iter().chain(&summary.descriptions) {
             let line = self.quote(description);
             self.write(0, &line)?;
         }
         let is_record = summary.may_be(OBJECT) && !summary.properties.is_empty();
+        let or_null = if summary.nullable { "null, or with " } else { "" };
         let (notes, entries) = self.examine(summary, "the whole answer", 0);
         let heading = match (is_record, notes.join(", ").as_str()) {
-            (true, _) => "Answer with a JSON object with these fields:".to_owned(),
+            (true, _) => format!("Answer with {or_null}a JSON object with these fields:"),
             (false, "") => "Answer with JSON.".to_owned(),
             (false, notes) => format!("Answer with JSON: {notes}{}", if entries.is_empty() { "." } else { ":" }),
         };
@@ -88,7 +93,12 @@ impl Writer<'_, '_> {
         }
         // Generators make a title out of each key, which says nothing new.
         let title = summary.title.as_ref().filter(|title| !same_words(title, &label) && summary.properties.is_empty());
-        let description = summary.description.as_ref().or(title).cloned().map(|text| self.quote(&text));
+        let texts = if summary.descriptions.is_empty() {
+            title.cloned().into_iter().collect()
+        } else {
+            summary.descriptions.clone()
+        };
+        let description = texts.iter().map(|text| self.quote(text)).reduce(|first, next| sentences(&first, &next));
         let (depth, nullable) = (self.open.len(), summary.nullable);
         let (mut notes, entries) = self.examine(summary, &label, level + 1);
         notes.extend(is_optional.then(|| "optional".into()));
@@ -99,7 +109,7 @@ impl Writer<'_, '_> {
         line.extend(description.map(|description| format!(": {description}")));
         // Without this a small model fills the field with whatever is at hand.
         if let Some(key) = key.filter(|_| nullable) {
-            line = format!("{}. If there is none, write {}: null", line.trim_end_matches('.'), string(&key));
+            line = sentences(&line, &format!("If there is none, write {}: null", string(&key)));
         }
         self.write(level, &line)?;
         entries.into_iter().try_for_each(|entry| self.entry(entry, level + 1))?;
@@ -110,28 +120,44 @@ impl Writer<'_, '_> {
     /// What to say of a value on its own line, and the lines that go under it, at `level`.
     fn examine(&mut self, mut summary: Summary, name: &str, level: usize) -> (Vec<String>, Vec<Entry>) {
         let (mut notes, mut entries) = (Vec::new(), Vec::new());
-        let (mut kind, nullable) = (String::new(), summary.nullable);
+        let (mut kind, nullable, mut in_list) = (String::new(), summary.nullable, false);
         // A list of lists of objects is one line, with the objects' fields under it.
         for _ in 0..self.detail.depth {
-            if !(summary.may_be(ARRAY) && !summary.items.is_empty() && summary.tuple.is_empty()) {
+            if !(summary.may_be(ARRAY) && !summary.items.is_empty() && summary.tuple.is_empty())
+                || self.enclosing(&summary).is_some()
+            {
                 break;
             }
+            if let Some(types) = &mut summary.types {
+                types[ARRAY] = false;
+                kind.extend(
+                    Some(type_names(&summary, in_list))
+                        .filter(|others| !others.is_empty())
+                        .map(|others| others + " or "),
+                );
+            }
+            kind += if in_list { "lists of " } else { "list of " };
             notes.append(&mut summary.rules);
-            kind += if kind.is_empty() { "list of " } else { "lists of " };
-            summary = Summary::of(self.schemas, &summary.items);
-            notes.extend(summary.description.clone().map(|text| format!("each: {}", self.quote(&text))));
+            self.open.push((std::mem::take(&mut summary.structure), name.to_owned()));
+            (summary, in_list) = (Summary::of(self.schemas, &summary.items), true);
+            notes.extend(summary.descriptions.iter().map(|text| format!("each: {}", self.quote(text))));
         }
-        let in_list = !kind.is_empty();
-        let around = summary.properties_at.and_then(|at| self.open.iter().find(|open| open.0 == at));
-        if let Some((_, outer)) = around {
-            kind += &format!("{} like {outer}", if in_list { "objects" } else { "object" });
+        if let Some(outer) = self.enclosing(&summary) {
+            let nouns = if summary.properties.is_empty() { ["value", "values"] } else { ["object", "objects"] };
+            kind += &format!("{} like {outer}", nouns[usize::from(in_list)]);
         } else if let Some(values) = summary.values.take() {
             kind += &self.values(&values, in_list, nullable);
             summary.rules.clear();
         } else {
             entries = self.entries(&summary);
-            self.open.extend(summary.properties_at.map(|at| (at, name.to_owned())));
-            kind += &if summary.alternatives.is_empty() { types(&summary, in_list) } else { "one of these".to_owned() };
+            kind += &match summary.alternatives.is_empty() || !summary.properties.is_empty() {
+                true => type_names(&summary, in_list),
+                false => "one of these".to_owned(),
+            };
+            self.open.push((std::mem::take(&mut summary.structure), name.to_owned()));
+        }
+        if in_list && summary.nullable {
+            kind += " or nulls";
         }
         if nullable {
             kind += if kind.is_empty() { "null" } else { " or null" };
@@ -145,6 +171,12 @@ impl Writer<'_, '_> {
         (notes, entries)
     }
 
+    /// What the list calls the value around this one that has the same schema, if the schema contains itself.
+    fn enclosing(&self, summary: &Summary) -> Option<&str> {
+        let outer = self.open.iter().find(|open| !summary.structure.is_empty() && open.0 == summary.structure);
+        outer.map(|open| open.1.as_str())
+    }
+
     /// The fields of an object, the places of a tuple, and the alternatives of a choice.
     fn entries(&mut self, summary: &Summary) -> Vec<Entry> {
         // Each line has at least this many bytes, so more entries than fit need not be read.
@@ -156,20 +188,28 @@ impl Writer<'_, '_> {
         };
         if summary.may_be(OBJECT) {
             for (key, schemas) in summary.properties.iter().take(most) {
-                self.outline.quoted.push(key.to_string());
+                self.outline.keys.extend((!schemas.is_empty()).then(|| key.to_string()));
                 add(one_line(key), Some(key), schemas);
+            }
+            for (pattern, schema) in summary.patterns.iter().take(most) {
+                add(format!("any key matching {}", one_line(pattern)), None, &[*schema]);
             }
         }
         for (number, &item) in (1..).zip(summary.tuple.iter().take(most)).filter(|_| summary.may_be(ARRAY)) {
             add(format!("item {number}"), None, &[item]);
         }
         for (number, &branch) in (1..).zip(summary.alternatives.iter().take(most)) {
-            add(format!("option {number}"), None, &[branch]);
+            let label = if summary.properties.is_empty() { "option" } else { "with the fields of option" };
+            add(format!("{label} {number}"), None, &[branch]);
         }
         if summary.may_be(OBJECT) && !summary.other_values.is_empty() {
             let label = if summary.properties.is_empty() { "any key" } else { "any other key" };
             add(label.into(), None, &summary.other_values);
-            entries.pop_if(|other| other.summary.types.is_none() && other.summary.description.is_none());
+            entries.pop_if(|other| {
+                other.summary.types.is_none()
+                    && other.summary.descriptions.is_empty()
+                    && other.summary.structure.is_empty()
+            });
         }
         entries
     }
@@ -212,7 +252,10 @@ impl Writer<'_, '_> {
 
     fn quote(&mut self, text: &Rc<str>) -> String {
         self.outline.quoted.push(text.to_string());
-        one_line(text)
+        let line = one_line(text);
+        let end = line.char_indices().nth(self.detail.characters).map(|(end, _)| end);
+        self.outline.is_shortened |= end.is_some();
+        end.map_or_else(|| line.clone(), |end| format!("{}…", &line[..end]))
     }
 
     fn write(&mut self, level: usize, line: &str) -> Option<()> {
@@ -224,7 +267,7 @@ impl Writer<'_, '_> {
 }
 
 /// "string", "integer or boolean"; in a list, "strings".
-fn types(summary: &Summary, in_list: bool) -> String {
+fn type_names(summary: &Summary, in_list: bool) -> String {
     let Some(types) = summary.types else {
         let kinds = if summary.properties.is_empty() { ["", "values"] } else { ["object", "objects"] };
         return kinds[usize::from(in_list)].into();
@@ -233,6 +276,11 @@ fn types(summary: &Summary, in_list: bool) -> String {
     let name =
         |kind: usize| [if kind == ARRAY { "list" } else { TYPES[kind] }, if in_list { "s" } else { "" }].concat();
     (0..TYPES.len()).filter(shown).map(name).collect::<Vec<_>>().join(" or ")
+}
+
+/// One sentence after another, with a full stop between them unless the first has its own mark.
+fn sentences(first: &str, next: &str) -> String {
+    format!("{first}{} {next}", if first.ends_with(['.', '?', '!', '…', '。']) { "" } else { "." })
 }
 
 fn string(text: &str) -> String {
@@ -244,6 +292,6 @@ fn one_line(text: &str) -> String {
 }
 
 fn same_words(a: &str, b: &str) -> bool {
-    let letters = |text: &str| super::letters_and_digits(text).to_lowercase();
+    let letters = |text: &str| text.to_lowercase().replace(|char: char| !char.is_alphanumeric(), "");
     letters(a) == letters(b)
 }

@@ -2,6 +2,7 @@
 //!
 //! A summary is for reading, so it may say less than the schemas do: conditions and negations are left to the mask.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,8 +20,8 @@ pub(super) const OBJECT: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Summary {
-    /// The outermost `description`.
-    pub description: Option<Rc<str>>,
+    /// Each `description`, the outermost first.
+    pub descriptions: Vec<Rc<str>>,
     /// The outermost `title`.
     pub title: Option<Rc<str>>,
     /// `None` where no keyword names a type.
@@ -34,23 +35,29 @@ pub(super) struct Summary {
     pub rules: Vec<String>,
     /// Each key, with the schemas for its value.
     pub properties: Vec<(Rc<str>, Vec<SchemaId>)>,
-    /// Where the first `properties` is written, which tells a schema that contains itself.
-    pub properties_at: Option<ValueId>,
+    /// Where the keywords are written that lead to other values or alternatives. A schema that contains itself meets the
+    /// same ones again.
+    pub structure: BTreeSet<ValueId>,
     pub required: FxHashSet<Rc<str>>,
+    /// Each pattern for keys, with the schema for their values.
+    pub patterns: Vec<(Rc<str>, SchemaId)>,
     /// The schemas for the values of keys that are not named.
     pub other_values: Vec<SchemaId>,
     pub tuple: Vec<SchemaId>,
     pub items: Vec<SchemaId>,
     /// The branches of an `anyOf` or a `oneOf`, apart from `null`, where there are at least two.
     pub alternatives: Vec<SchemaId>,
+    required_in_order: Vec<Rc<str>>,
     property_index: FxHashMap<Rc<str>, usize>,
 }
 
 impl Summary {
     pub fn of(schemas: &mut Schemas<'_>, roots: &[SchemaId]) -> Self {
         let (mut summary, mut seen) = (Self::default(), FxHashSet::default());
-        let mut pending: Vec<SchemaId> = roots.iter().rev().copied().collect();
-        while let Some(schema) = pending.pop() {
+        // With each schema, whether it stands beside an alternative that is `null`, and so cannot rule that out.
+        let mut pending: Vec<(SchemaId, bool)> = roots.iter().rev().map(|&root| (root, false)).collect();
+        let mut forbids_null = false;
+        while let Some((schema, is_beside_null)) = pending.pop() {
             if !seen.insert(schema) {
                 continue;
             }
@@ -59,21 +66,27 @@ impl Summary {
                 let at = schemas.documents.get(schemas.value(schema), name)?;
                 schemas.documents.string(at).filter(|text| !text.trim().is_empty()).cloned()
             };
-            summary.description = summary.description.or_else(|| annotation("description"));
+            summary.descriptions.extend(annotation("description").filter(|text| !summary.descriptions.contains(text)));
             summary.title = summary.title.or_else(|| annotation("title"));
             let mut inner = Vec::new();
-            keywords.iter().for_each(|keyword| summary.add(schemas, keyword, &mut inner));
-            pending.extend(inner.into_iter().rev());
+            for keyword in keywords.iter() {
+                let allows_null = allows_null(schemas, &keyword.rule);
+                summary.nullable |= allows_null == Some(true);
+                forbids_null |= allows_null == Some(false) && !is_beside_null;
+                summary.add(schemas, keyword, &mut inner);
+            }
+            pending.extend(inner.into_iter().rev().map(|(schema, has_null)| (schema, is_beside_null || has_null)));
         }
         let mut said = FxHashSet::default();
         summary.rules.retain(|rule| said.insert(rule.clone()));
+        // A key that is only required is a field too.
+        for key in std::mem::take(&mut summary.required_in_order) {
+            summary.property(&key);
+            summary.required.insert(key);
+        }
+        summary.nullable &= !forbids_null;
         if let Some(values) = &mut summary.values {
-            let count = values.len();
-            values.retain(|&value| !matches!(schemas.documents.content(value), Content::Null));
-            summary.nullable =
-                values.len() < count && summary.types.is_none_or(|types| types[NULL]) || summary.nullable;
-        } else {
-            summary.nullable |= summary.types.is_some_and(|types| types[NULL]);
+            values.retain(|&value| !is_null_value(schemas, value));
         }
         summary
     }
@@ -83,8 +96,16 @@ impl Summary {
         self.values.is_none() && self.types.is_none_or(|types| types[kind])
     }
 
-    /// `inner` gets the schemas that apply to the same value.
-    fn add(&mut self, schemas: &mut Schemas<'_>, keyword: &Keyword, inner: &mut Vec<SchemaId>) {
+    fn property(&mut self, key: &Rc<str>) -> &mut Vec<SchemaId> {
+        let index = *self.property_index.entry(key.clone()).or_insert_with(|| {
+            self.properties.push((key.clone(), Vec::new()));
+            self.properties.len() - 1
+        });
+        &mut self.properties[index].1
+    }
+
+    /// `inner` gets the schemas that apply to the same value, each with whether `null` is an alternative to it.
+    fn add(&mut self, schemas: &mut Schemas<'_>, keyword: &Keyword, inner: &mut Vec<(SchemaId, bool)>) {
         let written = schemas.documents.text(keyword.at);
         let unit = |sized| match sized {
             Sized::String => "character",
@@ -123,33 +144,46 @@ impl Summary {
                 name => format!("in {name} format"),
             }),
             Rule::UniqueItems => self.rules.push("no duplicates".into()),
-            Rule::AllOf(parts) => inner.extend(parts),
+            Rule::AllOf(parts) => inner.extend(parts.iter().map(|&part| (part, false))),
             Rule::AnyOf(branches) | Rule::OneOf(branches) => {
                 let others: Vec<_> = branches.iter().copied().filter(|&branch| !is_null(schemas, branch)).collect();
-                self.nullable |= others.len() < branches.len();
-                match others.len() {
-                    0 | 1 => inner.extend(others),
+                let has_null = others.len() < branches.len();
+                self.nullable |= has_null;
+                match others[..] {
+                    [] => {}
+                    [only] => inner.push((only, has_null)),
                     _ if self.alternatives.is_empty() => self.alternatives = others,
                     _ => {}
                 }
             }
-            Rule::Properties(entries) => {
-                self.properties_at.get_or_insert(keyword.at);
-                for entry in entries {
-                    let index = *self.property_index.entry(entry.key.clone()).or_insert_with(|| {
-                        self.properties.push((entry.key.clone(), Vec::new()));
-                        self.properties.len() - 1
-                    });
-                    self.properties[index].1.push(entry.schema);
-                }
+            Rule::Properties(entries) => entries.iter().for_each(|entry| self.property(&entry.key).push(entry.schema)),
+            Rule::PatternProperties(entries) => {
+                self.patterns.extend(entries.iter().map(|entry| (entry.key.clone(), entry.schema)))
             }
-            Rule::Required(keys) => self.required.extend(keys.iter().cloned()),
+            Rule::Required(keys) => self.required_in_order.extend(keys.iter().cloned()),
             Rule::AdditionalProperties(schema) => self.other_values.push(*schema),
             Rule::PrefixItems(items) if self.tuple.is_empty() => self.tuple = items.clone(),
             Rule::Items(_, schema) => self.items.push(*schema),
             _ => {}
         }
+        let is_single = matches!(&keyword.rule, Rule::AnyOf(_) | Rule::OneOf(_)) && self.alternatives.is_empty();
+        if !is_single && !matches!(keyword.rule, Rule::AllOf(_)) && !keyword.rule.subschemas().is_empty() {
+            self.structure.insert(keyword.at);
+        }
     }
+}
+
+/// What a `type`, an `enum` or a `const` says of `null`.
+fn allows_null(schemas: &Schemas<'_>, rule: &Rule) -> Option<bool> {
+    match rule {
+        Rule::Type { allowed, .. } => Some(allowed[NULL]),
+        Rule::Values(values) => Some(values.iter().any(|&value| is_null_value(schemas, value))),
+        _ => None,
+    }
+}
+
+fn is_null_value(schemas: &Schemas<'_>, value: ValueId) -> bool {
+    matches!(schemas.documents.content(value), Content::Null)
 }
 
 /// Whether a schema plainly allows `null` and nothing else.
@@ -157,7 +191,7 @@ fn is_null(schemas: &mut Schemas<'_>, schema: SchemaId) -> bool {
     schemas.keywords(schema).unwrap_or_default().iter().any(|keyword| match &keyword.rule {
         Rule::Type { allowed, .. } => allowed[NULL] && !allowed[NULL + 1..].contains(&true),
         Rule::Values(values) => {
-            matches!(values[..], [value] if matches!(schemas.documents.content(value), Content::Null))
+            matches!(values[..], [value] if is_null_value(schemas, value))
         }
         _ => false,
     })

@@ -32,8 +32,8 @@ impl Guide {
     /// The bound that masks `token`; `None` if the token is allowed, or masked for another reason. Ask this of the
     /// model's likeliest token, to learn that a value is not the one that the model meant.
     ///
-    /// The bounds are a schema's least and greatest values, lengths and counts, the greatest length of a `pattern` or a
-    /// `format`, and the top of a range such as `{1,8}` on a character of a regex or a grammar.
+    /// The bounds are a schema's least and greatest values, lengths and counts; whatever ends a number that the model would
+    /// go on with; and the top of a range such as `{1,8}` on a character of a `pattern`, a regex or a grammar.
     ///
     /// ```
     /// use railmask_engine::{Constraint, Guide, Source, Style, TokenKind, Vocabulary};
@@ -64,17 +64,24 @@ impl Guide {
         let mark = self.store.mark();
         let cut = self.read_to_refusal(wanted).and_then(|(state, rest)| {
             let parts = ActivePart::all(&self.constraint.0, &self.machine, &mut self.store, state);
-            let in_schema = parts.iter().find_map(|part| {
-                let (Machine::Json(machine), State::Json(state)) = (part.machine, &part.state) else { return None };
-                json::bound::cut(part.constraint, (machine, &mut self.store.output, state), part.start, rest[0])
-            });
-            in_schema.or_else(|| {
-                let next = rest.utf8_chunks().next()?.valid().chars().next();
-                let is_repeat = vocabulary.kind(token) == Some(TokenKind::Ordinary)
-                    && parts.iter().any(ActivePart::has_repeats)
-                    && self.repeat_is_full(&state, next);
-                is_repeat.then(|| Cut::new(String::new(), "repeat"))
-            })
+            let next = rest.utf8_chunks().next()?.valid().chars().next();
+            let ends_repeat = vocabulary.kind(token) == Some(TokenKind::Ordinary)
+                && parts.iter().any(|part| part.has_repeats(&self.store))
+                && self.repeat_is_full(&state, next);
+            // Inside JSON the schema decides, even where a grammar is around it.
+            let mut in_json = parts
+                .iter()
+                .filter_map(|part| {
+                    let (Machine::Json(machine), State::Json(state)) = (part.machine, &part.state) else { return None };
+                    let refusal =
+                        json::bound::Refusal { machine, state, start: part.start, byte: rest[0], ends_repeat };
+                    Some(refusal.cut(part.constraint, &mut self.store.output))
+                })
+                .peekable();
+            match in_json.peek() {
+                Some(_) => in_json.flatten().next(),
+                None => ends_repeat.then(|| Cut::new(String::new(), "repeat")),
+            }
         });
         self.store.truncate(mark);
         cut

@@ -39,9 +39,14 @@ impl<'a> ActivePart<'a> {
             if machine.view().bound_may_force(&store.output, state, byte))
     }
 
-    /// Whether it is a regex or a grammar, whose bounds are counted repeats.
-    pub fn has_repeats(&self) -> bool {
-        self.constraint.written().is_some_and(|written| matches!(written.source, Source::Regex(_) | Source::Grammar(_)))
+    /// Whether a counted repeat can apply here: it is a regex or a grammar, or it is in a string that may have a pattern.
+    pub fn has_repeats(&self, store: &Store) -> bool {
+        match (self.machine, &self.state) {
+            (Machine::Json(machine), State::Json(state)) => {
+                machine.view().string_is_full(&store.output, state).is_some()
+            }
+            _ => self.constraint.written().is_some_and(|input| !matches!(input.source, Source::Choice(_))),
+        }
     }
 }
 
@@ -59,7 +64,7 @@ impl Guide {
         let mark = self.store.mark();
         let parts = ActivePart::all(&self.constraint.0, &self.machine, &mut self.store, *state);
         let may_force = parts.iter().any(|part| part.bound_may_force(&self.store, byte))
-            || (is_first && parts.iter().any(ActivePart::has_repeats) && self.repeat_is_full(state, None));
+            || (is_first && parts.iter().any(|part| part.has_repeats(&self.store)) && self.repeat_is_full(state, None));
         self.store.truncate(mark);
         may_force
     }

@@ -22,6 +22,8 @@ impl Json<'_> {
             Phase::Gap { expect, .. } => match expect {
                 _ if byte.is_ascii_whitespace() => false,
                 Expect::Value | Expect::Item | Expect::ItemOrEnd if byte == b'-' || byte.is_ascii_digit() => true,
+                // `minContains` and `maxContains` are in the array's automaton, and not in its count.
+                Expect::CommaOrEnd if state.container.kind == Kind::Array => true,
                 Expect::CommaOrEnd | Expect::ItemOrEnd | Expect::KeyOrEnd => self.count_is_bound(store, state),
                 _ => false,
             },
@@ -39,10 +41,10 @@ impl Json<'_> {
         self.bound_may_refuse(store, state, other)
     }
 
-    /// Whether the string that is being written has as many characters as it can have.
-    pub fn string_is_full(self, store: &Store, state: &State) -> bool {
-        let length = self.tallies(store, state).next().filter(|tally| tally.units == "characters");
-        length.is_some_and(|length| length.count >= length.max)
+    /// In a string that is not one of some listed ones: whether it has as many characters as it can have.
+    pub fn string_is_full(self, store: &Store, state: &State) -> Option<bool> {
+        let length = self.tallies(store, state).next().filter(|tally| tally.units == "characters")?;
+        Some(length.count >= length.max)
     }
 
     /// Whether, for some shape of the innermost container, its count demands or forbids one more member or item.

@@ -37,7 +37,7 @@ Answer with a JSON object with these fields:
 - id (integer, at least 1, below 100)
 - when (string, a date as YYYY-MM-DD): Day of delivery
 - coupon (string or null, at most 8 characters). If there is none, write "coupon": null
-- size (one of "S", "L" or null): How large. If there is none, write "size": null
+- size (one of "S", "L" or null): How large. A size. If there is none, write "size": null
 - lines (list of objects, at most 3 items)
   - sku (string)
   - parts (list of objects like lines, optional)
@@ -85,4 +85,61 @@ fn what_does_not_fit_loses_its_deepest_fields() {
     let schema = json!({"$ref": "#/$defs/0", "$defs": serde_json::Map::from_iter((0..=40).map(level))});
     let lines = |max_bytes| describe(&schema, max_bytes).map(|text| text.lines().count());
     assert_eq!([4000, 300, 100, 10].map(lines), [Some(15), Some(7), Some(3), None]);
+}
+
+/// The lines for a field `a` with this schema.
+fn field(schema: serde_json::Value) -> String {
+    let base = json!({"properties": {"id": {"type": "integer"}}, "required": ["id"]});
+    let any = json!({"anyOf": [{"type": "string"}, {"type": "array", "items": {"$ref": "#/$defs/any"}}]});
+    let root = json!({"allOf": [{"$ref": "#/$defs/base"}, {"properties": {"a": schema}}], "required": ["a"], "$defs": {"base": base, "any": any}});
+    describe(root, 4000).unwrap().split_once("- a").unwrap().1.to_owned()
+}
+
+#[test]
+fn no_line_says_what_the_schema_does_not() {
+    let cases = [
+        (json!({"allOf": [{"$ref": "#/$defs/base"}, {"required": ["b"]}]}), " (object)\n  - id (integer)\n  - b"),
+        (json!({"type": ["string", "array"], "items": {"type": "string"}}), " (string or list of strings)"),
+        (json!({"type": "array", "items": {"type": ["string", "null"]}}), " (list of strings or nulls)"),
+        (json!({"allOf": [{"anyOf": [{"type": "string"}, {"type": "null"}]}, {"type": "string"}]}), " (string)"),
+        (
+            json!({"type": ["boolean", "null"], "description": "Paid?"}),
+            r#" (boolean or null): Paid? If there is none, write "a": null"#,
+        ),
+        (
+            json!({"type": "object", "patternProperties": {"^x": {"type": "number"}}}),
+            " (object)\n  - any key matching ^x (number)",
+        ),
+        (
+            json!({"$ref": "#/$defs/any"}),
+            " (one of these)\n  - option 1 (string)\n  - option 2 (list of values like a)",
+        ),
+    ];
+    for (schema, expected) in cases {
+        assert_eq!(field(schema), expected);
+    }
+}
+
+#[test]
+fn one_long_description_does_not_crowd_out_the_other_fields() {
+    let text = describe(json!({"properties": {"a": {"description": "x".repeat(5000)}, "b": {}}}), 4000).unwrap();
+    assert!(text.ends_with("x…\n- b (optional)"), "{text}");
+}
+
+#[test]
+fn a_prompt_holds_a_schema_only_if_it_defines_the_keys() {
+    let schema = json!({"type": "object", "properties": {"имя": {"type": "string", "description": "Полное"}}});
+    let description = Source::Schema(schema.to_string()).describe(&Default::default(), 4000).unwrap();
+    let cases = [
+        (format!("Use {schema:#}"), true),
+        (
+            r#"{"properties": {"\u0438\u043c\u044f": {"description": "\u041f\u043e\u043b\u043d\u043e\u0435"}}}"#.into(),
+            true,
+        ),
+        ("{'properties': {'имя': {'type': 'string'}}}".into(), false),
+        (r#"{"type": "Feature", "properties": {"имя": "Полное"}}"#.into(), false),
+    ];
+    for (prompt, holds) in cases {
+        assert_eq!(description.is_in(&prompt), holds, "{prompt}");
+    }
 }

@@ -21,7 +21,7 @@ use super::dfa::SetOp;
 use crate::util::memo::{Identity, Memo};
 
 /// The digits that the plain spelling allows before and after the point, unless the set needs more.
-pub(crate) const PLAIN_DIGITS: u32 = 20;
+pub(super) const PLAIN_DIGITS: u32 = 20;
 const EXPONENT_DIGITS: u32 = 3;
 const LARGEST_EXPONENT: i64 = 999;
 const UNLIMITED: u32 = u32::MAX;

@@ -2,44 +2,84 @@
 
 use super::partial::{Kind, Partial, ROOT};
 use super::verdict::{Detail, Fault, Judge};
-use super::with_algebra;
-use crate::automata::number::{PLAIN_DIGITS, Part};
+use super::{applying, with_algebra};
 use crate::explain::Cut;
-use crate::json::Store;
-use crate::json::{JsonMachine, State};
+use crate::json::{JsonMachine, State, Store};
 use crate::matcher::Compiled;
 use crate::schema::keyword::{Rule, Sized};
 use crate::schema::meaning::Algebra;
 
-/// The bound for which `machine`, in `state` after the store's text from `start` on, refuses `byte`.
-pub(in crate::explain) fn cut(
-    constraint: &Compiled,
-    (machine, store, state): (&JsonMachine, &mut Store, &State),
-    start: usize,
-    byte: u8,
-) -> Option<Cut> {
-    if !machine.view().bound_may_refuse(store, state, byte) {
-        return None;
-    }
-    // A character of several bytes counts once it is whole, and any character is as long as any other.
-    let is_full = machine.view().string_is_full(store, state) && byte != b'"';
-    let owed_digits = machine.view().number_ending(store, state).len().saturating_sub(1);
-    let before = &store.text[start..];
-    let text = [before, &[if is_full { b'a' } else { byte }]].concat();
-    let found = with_algebra(constraint, |algebra| blame(algebra, &text, is_full, owed_digits));
-    found.or_else(|| {
-        let is_long =
-            state.numeral().is_some_and(|numeral| numeral.part == Part::Integer && numeral.digits >= PLAIN_DIGITS);
-        (is_long && byte.is_ascii_digit()).then(|| {
-            let partial = Partial::new(before, false);
-            Cut::new(partial.pointer(partial.place()), "spelling")
-        })
-    })
+/// A byte that a JSON machine refuses.
+pub(in crate::explain) struct Refusal<'a> {
+    pub machine: &'a JsonMachine,
+    pub state: &'a State,
+    /// Where the JSON starts in the store's text.
+    pub start: usize,
+    pub byte: u8,
+    /// Whether a counted repeat has just reached the top of its range, and would otherwise take the byte.
+    pub ends_repeat: bool,
 }
 
-/// The bound that `text` breaks with its last byte. `is_full` says that this is one character more than fits a string.
-/// In a number, `owed_digits` more would have followed an allowed byte.
-fn blame(algebra: &mut Algebra<'_>, text: &[u8], is_full: bool, owed_digits: usize) -> Option<Cut> {
+/// What the machine knows of the value in which a byte is refused.
+#[derive(Clone, Copy)]
+struct Hints {
+    /// In a string: the byte is one character more than a length or a count allows.
+    is_past_count: bool,
+    /// In a number: the digits that would have had to follow an allowed byte.
+    owed_digits: usize,
+}
+
+impl Refusal<'_> {
+    pub fn cut(&self, constraint: &Compiled, store: &mut Store) -> Option<Cut> {
+        let (json, byte) = (self.machine.view(), self.byte);
+        if !self.ends_repeat && !json.bound_may_refuse(store, self.state, byte) {
+            return None;
+        }
+        let is_full = json.string_is_full(store, self.state) == Some(true) && byte != b'"';
+        let owed_digits = json.number_ending(store, self.state).len().saturating_sub(1);
+        let hints = Hints { is_past_count: is_full || self.ends_repeat, owed_digits };
+        let before = &store.text[self.start..];
+        // A character of several bytes counts once it is whole, and in a full string any other is refused as well.
+        let text = [before, &[if is_full { b'a' } else { byte }]].concat();
+        with_algebra(constraint, |algebra| {
+            broken_bound(algebra, &text, hints)
+                .or_else(|| self.shortened_number(algebra, before))
+                .or_else(|| self.contains(algebra, before))
+        })
+    }
+
+    /// Whatever keeps a number from going on changes its value: `type` makes 19 of 19.99.
+    fn shortened_number(&self, algebra: &mut Algebra<'_>, before: &[u8]) -> Option<Cut> {
+        let partial = Partial::new(before, false);
+        // After a number that is the whole output, a point is more likely to be the end of a sentence.
+        let is_point = self.byte == b'.' && partial.place() != ROOT;
+        self.state.numeral()?.next(self.byte).filter(|_| is_point || self.byte.is_ascii_digit())?;
+        let text = [before, &[self.byte], if is_point { b"5 " } else { b" " }].concat();
+        let ended = Partial::new(&text, false);
+        let judge = &mut Judge::new(algebra, &ended);
+        let keyword = judge
+            .verdict(judge.algebra.schemas.root, ROOT)
+            .fault()
+            .map(|fault| judge.keywords(fault.site.0)[fault.site.1].clone());
+        let name = keyword.as_ref().map_or("spelling", |keyword| judge.algebra.schemas.keyword_name(keyword));
+        Some(Cut::new(partial.pointer(partial.place()), name))
+    }
+
+    /// `maxContains` refuses a comma when every further item would match, before any item is there to break it.
+    fn contains(&self, algebra: &mut Algebra<'_>, before: &[u8]) -> Option<Cut> {
+        let text = [before, b" "].concat();
+        let partial = Partial::new(&text, false);
+        let array =
+            Some(partial.place()).filter(|&value| self.byte == b',' && partial.nodes[value].kind == Kind::Array)?;
+        let judge = &mut Judge::new(algebra, &partial);
+        let mut keywords = applying(judge, array).pop()?.into_iter().flat_map(|schema| judge.keywords(schema).to_vec());
+        let is_capped = keywords.any(|keyword| matches!(keyword.rule, Rule::Contains { max: Some(_), .. }));
+        is_capped.then(|| Cut::new(partial.pointer(array), "maxContains"))
+    }
+}
+
+/// The bound that `text` breaks with its last byte.
+fn broken_bound(algebra: &mut Algebra<'_>, text: &[u8], hints: Hints) -> Option<Cut> {
     let partial = Partial::new(text, false);
     let judge = &mut Judge::new(algebra, &partial);
     let Fault { site, value, detail, .. } = judge.verdict(judge.algebra.schemas.root, ROOT).fault()?;
@@ -47,16 +87,24 @@ fn blame(algebra: &mut Algebra<'_>, text: &[u8], is_full: bool, owed_digits: usi
     let keyword = match (&blamed.rule, detail) {
         // No number from 2000 to 2009 begins with 202, though either bound alone has one. Ended, it breaks one of them.
         (_, Detail::Together) if partial.in_number() => {
-            return blame(judge.algebra, &[text, &b"0".repeat(owed_digits), b" "].concat(), false, 0);
+            return broken_bound(judge.algebra, &[text, &b"0".repeat(hints.owed_digits), b" "].concat(), hints);
         }
         (Rule::Minimum(_) | Rule::Maximum(_) | Rule::AtLeast(..) | Rule::AtMost(..), Detail::None) => blamed,
+        // A tuple that allows no further items.
+        (Rule::Items(..) | Rule::UnevaluatedItems(_), Detail::Child(_)) => blamed,
+        (&Rule::Contains { min, .. }, Detail::Matches(found)) => {
+            return Some(Cut::new(
+                partial.pointer(value),
+                if found < min as usize { "minContains" } else { "maxContains" },
+            ));
+        }
         // Beside a pattern or a format, a greatest length can rule a character out before it is reached.
         (_, Detail::Together) if partial.nodes[value].kind == Kind::String => {
             let schemas = judge.settled(|judge| judge.in_place(&[site.0], value, false));
             let mut keywords = schemas.into_iter().flat_map(|schema| judge.keywords(schema).to_vec());
             keywords.find(|keyword| matches!(keyword.rule, Rule::AtMost(Sized::String, _)))?
         }
-        (Rule::Pattern(_) | Rule::Format(_), _) if is_full => blamed,
+        (Rule::Pattern(_) | Rule::Format(_), _) if hints.is_past_count => blamed,
         _ => return None,
     };
     Some(Cut::new(partial.pointer(value), judge.algebra.schemas.keyword_name(&keyword)))

@@ -225,3 +225,38 @@ fn a_row_tells_what_a_bound_cut_in_either_format() {
     assert_eq!(json!([line["cut"], line["cut_by"], line["input_cut"]]), json!([["/a"], ["maxLength"], "mine"]));
     assert_eq!([&row["cut (output)"], &row["cut_by"], &row["cut"]], [r#"["/a"]"#, r#"["maxLength"]"#, "mine"]);
 }
+
+#[test]
+fn what_was_typed_into_a_failed_row_is_set_aside_and_not_lost() {
+    let (desk, command) = (desk(Nan::Never, []), format!("generate -m tiny.gguf --choice x {SHEETS}"));
+    desk.write("in.csv", "id,review\n1,a\n2,\n");
+    for _ in 0..2 {
+        desk.run(&command, &["{review}"]).fails(1, &["1 failed"]);
+        assert!(!desk.path("out.csv.aside").exists());
+    }
+    desk.write("out.csv", desk.read("out.csv").replace("\n2,,,", "\n2,,mine,"));
+    desk.run(&command, &["{review}"]).fails(1, &["filled in were moved to out.csv.aside: 1"]);
+    desk.run(&command, &["{review}"]).fails(1, &["1 failed"]);
+    assert_eq!(cells(&sheet(&desk, "out.csv.aside", b',').1, "value"), ["mine"]);
+}
+
+#[test]
+fn no_row_is_taken_for_a_title_or_joined_to_another() {
+    let desk = desk(Nan::Never, []);
+    desk.write("in.csv", "id,Comment text,kind\n1,good,image\n2,bad,text\n3,ok,video");
+    desk.run(&format!("{RANDOM} {SHEETS}"), &["Rate {text}"])
+        .fails(2, &["no such column", "line 1 was read as the header"]);
+    let unquoted = "id\ttext\n1\t\"Great\n2\tfine\n3\tit is 5\"\n";
+    assert_eq!(prompts("in.tsv", unquoted, &[":{text}"]), [":\"Great", ":fine", ":it is 5\""]);
+    assert_eq!(prompts("in.tsv", "id\ttext\n1\t\"a\nb\"\n", &[":{text}"]), [":a\nb"]);
+}
+
+#[test]
+fn an_output_is_never_written_under_the_name_of_another_format() {
+    let desk = desk(Nan::Never, []);
+    desk.write("in.csv", "prompt\na");
+    for name in ["out.xlsx", "out.csv.gz"] {
+        desk.run(&format!("{RANDOM} --batch in.csv --out {name}"), &[]).fails(2, &["--out cannot be"]);
+        assert!(!desk.path(name).exists());
+    }
+}

@@ -184,8 +184,15 @@ fn from_table(text: &str, template: Option<&str>) -> Result<Input, String> {
     let read = |quoting| Table::read(text, &wanted, quoting).ok_or("it is empty");
     let mut table = read(true)?;
     // Excel quotes the cells of a TSV file as it does in CSV. Google Sheets and `cut` never do.
-    if table.delimiter == b'\t' && table.rows.iter().any(|row| !row.is_well_quoted) {
-        table = read(false)?;
+    // There a quote that opens one row's cell and a quote that ends a later row's would join whole rows into one cell.
+    if table.delimiter == b'\t' {
+        let unquoted = read(false)?;
+        let width = unquoted.header.cells.len();
+        let has_joined_rows =
+            unquoted.rows.len() > table.rows.len() && unquoted.rows.iter().all(|row| row.cells.len() == width);
+        if has_joined_rows || table.rows.iter().any(|row| !row.is_well_quoted) {
+            table = unquoted;
+        }
     }
     table.rows.pop_if(|row| is_fence(&row.cells.concat()) && table.has_title);
     let columns = table.columns()?;

@@ -77,6 +77,10 @@ pub(super) fn run(
     if out.is_file() && same_file::is_same_file(batch, out).unwrap_or(false) {
         return Err(Failure::input("--out is the input file; name another"));
     }
+    let has_ending = |ending: &str| out.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending));
+    if let Some(ending) = ["xlsx", "xls", "ods", "parquet", "gz", "zip"].into_iter().find(|ending| has_ending(ending)) {
+        return Err(Failure::input(format!("--out cannot be a .{ending} file; name a .csv, .tsv or .jsonl file")));
+    }
     let defaults = Defaults { request, system: args.system.clone(), raw: args.raw };
     let job = Job::new(&args.model, &defaults, template)?;
     let (mut output, mut saved) = Output::open(out, &input, &job)?;
@@ -100,7 +104,8 @@ pub(super) fn run(
     let work = async {
         // What is wrong with every row is said once, and before the output is touched.
         let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), &defaults);
-        runner.prepare(trial.map_err(Fault::from)?.request).await?;
+        let trial = runner.prepare(trial.map_err(Fault::from)?.request).await?;
+        trial.request_warnings.iter().for_each(|warning| crate::log(format_args!("warning: {warning}")));
         arrange(&mut output)?;
         let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
         let (mut interrupts, mut waiting, mut running) = (Interrupts::catch(), waiting.into_iter(), JoinSet::new());

@@ -80,7 +80,8 @@ impl Progress {
 /// What the user is told, at the start, of the results of earlier runs.
 pub(super) fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Destination], total: usize) -> Vec<String> {
     let (mut done, mut returned, mut unverified, mut foreign, mut rowless, mut moved) = (0, 0, 0, 0, 0, 0);
-    for (Saved { provenance, is_aside, .. }, destination) in saved.iter().zip(destinations) {
+    let mut annotated = 0;
+    for (Saved { provenance, is_aside, is_annotated_error, .. }, destination) in saved.iter().zip(destinations) {
         match destination {
             Destination::Row(_) => {
                 done += 1;
@@ -89,6 +90,7 @@ pub(super) fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Dest
                 foreign += provenance.iter().filter(|provenance| provenance.job != *job).count();
             }
             Destination::End => rowless += 1,
+            Destination::Aside if *is_annotated_error => annotated += usize::from(!is_aside),
             Destination::Aside => moved += usize::from(!is_aside),
         }
     }
@@ -106,6 +108,12 @@ pub(super) fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Dest
             ),
         ),
         (rowless, format!("note: {out} ends with results whose ids the input does not have: {rowless}")),
+        (
+            annotated,
+            format!(
+                "warning: failed rows are run again; those that you have filled in were moved to {aside}: {annotated}"
+            ),
+        ),
         (moved, format!("note: results that answer no row of this job were moved to {aside}: {moved}")),
     ];
     notes.into_iter().filter(|&(count, _)| count > 0).map(|(_, note)| note).collect()

@@ -73,6 +73,7 @@ impl Resume<'_> {
         let is_unverified = saved.provenance.as_ref().is_none_or(|provenance| provenance.is_unverified);
         let is_this_job = saved.provenance.as_ref().is_none_or(|provenance| provenance.job == *self.job);
         match self.on_change {
+            _ if saved.is_annotated_error => false,
             OnChange::Stop => is_this_job && !(is_unverified && saved.is_aside),
             OnChange::Redo => is_this_job && !is_unverified,
             OnChange::Keep => is_this_job || !saved.is_aside,

@@ -45,6 +45,11 @@ impl Table {
             .flat_map(|&delimiter| rows(delimiter).take(MAX_TITLE_ROWS + 1).map(move |row| (delimiter, row)));
         let (delimiter, mut header) = candidates.min_by_key(|(_, row)| Reverse(row.likeness_to_header(wanted)))?;
 
+        // A title is narrower than the header. Below a row that is as full, a cell with a wanted name is only data.
+        let is_as_full = |row: &TableRow| header.filled() > 1 && row.filled() >= header.filled();
+        if let Some(first) = rows(delimiter).find(is_as_full) {
+            header = first;
+        }
         let delimiter = if header.cells.len() == 1 { NO_DELIMITER } else { delimiter };
         let (above, mut below): (Vec<_>, Vec<_>) = rows(delimiter).partition(|row| row.line <= header.line);
         // Files that were joined with `cat` have the header again.
@@ -101,6 +106,11 @@ impl TableRow {
         self.cells.iter().map(|cell| cell.trim_start_matches('\u{feff}').trim())
     }
 
+    /// The number of cells that are not empty.
+    fn filled(&self) -> usize {
+        self.names().filter(|name| !name.is_empty()).count()
+    }
+
     /// Greatest for the first row that has the most of the wanted names, or where none has any, for the widest.
     fn likeness_to_header(&self, wanted: &[&str]) -> impl Ord + use<> {
         let count = |same: fn(&str, &str) -> bool| {
@@ -108,7 +118,7 @@ impl TableRow {
         };
         let (exact, near) = (count(|a, b| a.to_lowercase() == b.to_lowercase()), count(near_miss::is_near));
         // A title may be the very name of a column, but it stands alone in its row.
-        let has_several = self.names().filter(|name| !name.is_empty()).count() > 1;
+        let has_several = self.filled() > 1;
         (exact, near, has_several, Reverse(if near > 0 { self.line } else { 0 }), self.cells.len())
     }
 }

@@ -106,7 +106,10 @@ impl Task {
             }
         }
         let steered_as_stop = fields.take("steered_as_stop")?.unwrap_or(false);
-        let request = openai::request(&mut fields, prompt, &defaults.request)?;
+        let request = openai::request(&mut fields, prompt, &defaults.request).map_err(|bad| {
+            let advice = if row.contains_key(&bad.name) { ". If it is data, rename it" } else { "" };
+            BadField { message: bad.message + advice, ..bad }
+        })?;
 
         let is_data = |(name, value): &(&String, &String)| {
             *value == "null" || is_column(name, value) || fields.text(name).is_some()

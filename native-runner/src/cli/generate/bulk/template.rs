@@ -38,9 +38,15 @@ impl Template {
         // For each literal brace that is open, how its closing one is written.
         let mut closers = Vec::new();
         let mut rest = text;
+        let is_column = |name: &str| {
+            known.contains(name)
+                || is_name(name)
+                || !name.contains('"')
+                    && known.iter().any(|column| !is_name(column) && near_miss::is_near(name, column))
+        };
         while let Some(next) = rest.chars().next() {
             let mut len = next.len_utf8();
-            if let Some((name, after)) = braced(rest).filter(|&(name, _)| known.contains(name) || is_name(name)) {
+            if let Some((name, after)) = braced(rest).filter(|&(name, _)| is_column(name)) {
                 let column = find_column(name, known).ok_or_else(|| unknown_column(name, known))?;
                 let column = columns.insert_full(column.clone()).0;
                 parts.extend([Part::Text(std::mem::take(&mut literal)), Part::Cell(column)]);
@@ -124,7 +130,7 @@ mod tests {
     #[test]
     fn columns_are_filled_and_other_braces_are_text() {
         for (template, prompt) in [
-            ("é {Text}{ text } {Name, first} {2024}", "é {TEXT}{TEXT} {NAME, FIRST} {2024}"),
+            ("é {Text}{ text } {name, First} {2024}", "é {TEXT}{TEXT} {NAME, FIRST} {2024}"),
             (r#"{"a": {"b": "{text}"}} {"c": {}}"#, r#"{"a": {"b": "{TEXT}"}} {"c": {}}"#),
             (r#"{{"a": {{"b": {text}}}}}"#, r#"{"a": {"b": {TEXT}}}"#),
             ("{{text}} {{other}} {{{text}}}", "{text} {other} {{TEXT}}"),
@@ -137,6 +143,7 @@ mod tests {
     #[test]
     fn an_unknown_column_or_none_at_all_is_an_error() {
         assert!(fill("{txet}").unwrap_err().contains(r#"{txet}, and there is no such column; the nearest is "text""#));
+        assert!(fill("{text} {Name, frist}").unwrap_err().contains(r#"the nearest is "Name, first""#));
         assert!(fill("Rate {{text}}").unwrap_err().contains("names no column"));
     }
 }

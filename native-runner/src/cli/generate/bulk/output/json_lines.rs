@@ -57,6 +57,10 @@ impl Format for JsonLines<'_> {
         record
     }
 
+    fn is_annotated(&self, failed: &Record) -> bool {
+        failed.contains_key("text") || failed.contains_key("value")
+    }
+
     fn whole_file(&mut self, records: &[&Record]) -> io::Result<Vec<u8>> {
         Ok(records.iter().flat_map(|record| line(record)).collect())
     }

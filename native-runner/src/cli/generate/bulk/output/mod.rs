@@ -52,6 +52,9 @@ trait Format {
     /// Brings a saved record up to date with its row, whose carried fields may have `changed`.
     fn refresh(&self, row: &Row, record: Record, changed: bool) -> Record;
 
+    /// Whether the record of a failed row has something that the batch did not put there.
+    fn is_annotated(&self, failed: &Record) -> bool;
+
     fn whole_file(&mut self, records: &[&Record]) -> io::Result<Vec<u8>>;
 
     /// What to append for one more record. `None` if the whole file must change to hold it.
@@ -63,6 +66,8 @@ pub(super) struct Saved {
     pub record: Record,
     /// Version 0.1 recorded none.
     pub provenance: Option<Provenance>,
+    /// It is no result but a failed row, in which someone has filled in cells. It is kept for their sake.
+    pub is_annotated_error: bool,
     /// Whether it is in the file of those that are set aside.
     pub is_aside: bool,
 }
@@ -185,7 +190,8 @@ fn load(format: &mut dyn Format, bytes: Vec<u8>, is_aside: bool) -> Result<Vec<S
     let saved = format.parse(&text)?.into_iter().filter_map(|record| {
         let provenance = provenance_text(&record).and_then(|text| Provenance::parse(&text));
         let is_error = provenance.is_none() && (record.contains_key(provenance::FIELD) || record.contains_key("error"));
-        (!is_error).then_some(Saved { record, provenance, is_aside })
+        let is_annotated_error = is_error && format.is_annotated(&record);
+        (!is_error || is_annotated_error).then_some(Saved { record, provenance, is_annotated_error, is_aside })
     });
     Ok(saved.collect())
 }

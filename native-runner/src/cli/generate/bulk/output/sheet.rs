@@ -156,6 +156,11 @@ impl Format for Sheet<'_> {
         self.with_renamed_fields(record)
     }
 
+    fn is_annotated(&self, failed: &Record) -> bool {
+        let own = [self.column_for("error", OF_OUTPUT), provenance::FIELD.into(), self.column_for_provenance()];
+        failed.iter().any(|(name, cell)| cell != EMPTY && !self.columns.contains(name) && !own.contains(name))
+    }
+
     fn whole_file(&mut self, records: &[&Record]) -> io::Result<Vec<u8>> {
         let used: HashSet<&String> = records.iter().flat_map(|record| record.keys()).collect();
         self.header.retain(|name| used.contains(name));

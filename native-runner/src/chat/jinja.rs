@@ -23,6 +23,10 @@ impl Jinja {
         environment.set_fuel(Some(FUEL));
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_filter("tojson", tojson);
+        // In Python's Jinja an undefined value has no items, as the `properties` of a tool that takes any object.
+        environment.add_filter("items", |value: &Value| {
+            if value.is_undefined() { Ok(Value::from(Vec::<Value>::new())) } else { minijinja::filters::items(value) }
+        });
         // Templates ask this of `tools` before they count them, and Python's `None` is not iterable.
         environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
         environment.add_function("raise_exception", |message: String| -> Result<(), Error> {
@@ -118,6 +122,7 @@ mod tests {
             ("{% for v in [none, 1, x, text] %}{{ 'y' if v is iterable else 'n' }}{% endfor %}", "nnyy"),
             ("a\r\n{% if true %}\r\nb\r{{ 'c\r\n' }}{% endif %}\r\n", "a\nb\nc\n"),
             ("{%- generation %}a{% endgeneration -%} b", "ab"),
+            ("{% for k, v in x.absent | items %}?{% endfor %}{% for k, v in x | items %}{{ k }}{% endfor %}", "za"),
             ("{{ strftime_now('%Y') | length }}", "4"),
         ];
         for (source, expected) in cases {

@@ -22,7 +22,7 @@ impl SystemRole {
         let marked = ["a", "b", "c"].map(|letter| format!("{PROBE}_{letter}"));
         let [a, b, c] = marked.each_ref().map(|text| (System, text.as_str()));
         let spread = render(&[a, (User, "?"), (Assistant, "!"), b, (User, "?"), c]);
-        if marked.iter().all(|text| spread.contains(text)) && render(&[(User, "?"), b]).contains(b.1) {
+        if marked.iter().all(|text| spread.contains(text)) && render(&[(User, "?"), b, (User, "?")]).contains(b.1) {
             Self::Anywhere
         } else if render(&[a, (User, "?")]).contains(a.1) {
             Self::FirstOnly
@@ -60,7 +60,18 @@ impl DefaultPrompt {
 pub(super) fn join(messages: &mut Vec<Message>, role: SystemRole) {
     let opening = messages.iter().take_while(|message| message.role == Role::System).count();
     let reach = if role == SystemRole::Anywhere { opening } else { messages.len() };
-    let joined: Vec<Message> = messages.extract_if(..reach, |message| message.role == Role::System).collect();
+    let (mut joined, mut others, mut follows_system) = (Vec::new(), Vec::<Message>::new(), false);
+    for (index, message) in messages.drain(..).enumerate() {
+        let is_joined = index < reach && message.role == Role::System;
+        // Many templates insist that turns alternate, so two of the user's that a system message stood between become one.
+        match others.last_mut().filter(|last| follows_system && [last.role, message.role] == [Role::User; 2]) {
+            _ if is_joined => joined.push(message),
+            Some(last) => last.content = paragraphs([last.content.as_str(), &message.content]),
+            None => others.push(message),
+        }
+        follows_system = is_joined;
+    }
+    *messages = others;
     if let Some(first) = joined.first() {
         let content = paragraphs(joined.iter().map(|message| message.content.as_str()));
         messages.insert(0, Message { content, ..first.clone() });

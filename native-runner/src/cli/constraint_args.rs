@@ -39,9 +39,9 @@ struct SourceArgs {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "JSON style")]
+#[command(next_help_heading = "Style")]
 pub(super) struct StyleArgs {
-    /// Between JSON tokens: bounded (the default), compact, spaced, any or regex:RE
+    /// Between JSON tokens, and a Lark grammar's ignored text: bounded (the default), compact, spaced, any or regex:RE
     #[arg(long, value_name = "STYLE")]
     whitespace: Option<Whitespace>,
     /// The order of keys: declared (the default) or any
@@ -50,7 +50,7 @@ pub(super) struct StyleArgs {
     /// Keys that the schema does not mention: auto (the default) or allow
     #[arg(long, value_name = "RULE")]
     extra_keys: Option<ExtraKeys>,
-    /// Numbers and escapes: plain (the default) or any
+    /// Numbers, escapes, \d, and terminals that would run together: plain (the default) or any
     #[arg(long, value_name = "STYLE")]
     spelling: Option<Spelling>,
     /// Allow every valid text: each style option that is not given is at its widest

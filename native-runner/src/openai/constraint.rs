@@ -29,8 +29,11 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
     if fields.take("exact")? == Some(true) {
         request.style = Style::exact();
     }
+    let mut description = None;
     if let Some(mut format) = fields.object("response_format")? {
-        found.extend(response_format(&mut format)?.map(|source| ("response_format".to_owned(), source)));
+        found.extend(
+            response_format(&mut format, &mut description)?.map(|source| ("response_format".to_owned(), source)),
+        );
     }
     for (name, read) in TOP_LEVEL {
         found.extend(read(fields, name)?.map(|source| (name.to_owned(), source)));
@@ -69,21 +72,24 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
         return Err(fields.bad(second, format_args!("and {first} are both constraints; send one")));
     }
     if let Some((_, source)) = found.pop() {
-        request.constraint = Some(source);
+        request.constraint = Some(match (source, description) {
+            (Source::Schema(schema), Some(description)) => Source::Schema(with_description(schema, description)),
+            (source, _) => source,
+        });
         request.documents.clear();
     }
     Ok(())
 }
 
-fn response_format(format: &mut Fields) -> Result<Option<Source>, BadField> {
+fn response_format(format: &mut Fields, description: &mut Option<String>) -> Result<Option<Source>, BadField> {
     let source = match format.require::<String>("type")?.as_str() {
         "text" => None,
         "json_object" => Some(schema(format, "schema")?.unwrap_or(Source::JsonObject)),
         "json_schema" => {
-            let source = match format.object("json_schema")? {
-                Some(mut wrapper) => described_schema(&mut wrapper)?,
-                None => described_schema(format)?,
-            };
+            let mut wrapper = format.object("json_schema")?;
+            let holder = wrapper.as_mut().unwrap_or(format);
+            *description = holder.take("description")?;
+            let source = schema(holder, "schema")?;
             Some(source.ok_or_else(|| format.bad("json_schema.schema", "is missing"))?)
         }
         other => {
@@ -96,16 +102,13 @@ fn response_format(format: &mut Fields) -> Result<Option<Source>, BadField> {
     }
 }
 
-/// The `schema` of a response format. The format's `description` is for the model, which is shown that of the schema, so
-/// it moves there.
-fn described_schema(format: &mut Fields) -> Result<Option<Source>, BadField> {
-    let (source, outer) = (schema(format, "schema")?, format.take::<String>("description")?);
-    let (Some(Source::Schema(text)), Some(outer)) = (&source, outer) else { return Ok(source) };
-    let Ok(schema) = Fields::parse(text) else { return Ok(source) };
-    let inner = schema.peek("description").and_then(|inner| serde_json::from_str::<String>(inner).ok());
+/// A response format's `description` is for the model, which is shown that of the schema, so it moves there.
+fn with_description(schema: String, outer: String) -> String {
+    let Ok(keywords) = Fields::parse(&schema) else { return schema };
+    let inner = keywords.peek("description").and_then(|inner| serde_json::from_str::<String>(inner).ok());
     let joined =
         inner.filter(|inner| *inner != outer).map_or_else(|| outer.clone(), |inner| format!("{outer}\n{inner}"));
-    Ok(Some(Source::Schema(schema.with_member(text, "description", &Value::from(joined).to_string()))))
+    keywords.with_member(&schema, "description", &Value::from(joined).to_string())
 }
 
 fn whitespace_pattern(fields: &mut Fields, name: &str, style: &mut Style) -> Result<(), BadField> {

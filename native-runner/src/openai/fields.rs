@@ -117,7 +117,22 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// The names of the members that have not been taken, and that say something.
+    /// A whole number, also where it is written as `9.0`, as data frames write theirs.
+    pub fn integer(&mut self, name: &str) -> Result<Option<i64>, BadField> {
+        match self.take::<f64>(name)? {
+            Some(number) if number.fract() != 0.0 => {
+                Err(self.bad(name, format_args!("must be a whole number, not {number}")))
+            }
+            number => Ok(number.map(|number| number as i64)),
+        }
+    }
+
+    /// The names of the members that have not been taken.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.members.keys().map(String::as_str).filter(|name| self.peek(name).is_some())
+    }
+
+    /// Those of them that say something.
     pub fn rest(&self) -> impl Iterator<Item = &str> {
         let says_nothing = |text: &str| ["null", "false", "\"\"", "[]"].contains(&text);
         self.members.iter().filter(move |(_, value)| !says_nothing(value.get())).map(|(name, _)| name.as_str())

@@ -145,14 +145,14 @@ fn settings(fields: &mut Fields, settings: &mut Settings) -> Result<(), BadField
     for name in
         ["n_predict", "num_predict", "max_new_tokens", "max_output_tokens", "max_tokens", "max_completion_tokens"]
     {
-        if let Some(most) = fields.take(name)? {
+        if let Some(most) = fields.integer(name)? {
             settings.max_tokens = unsigned(most);
         }
     }
-    if let Some(top_k) = fields.take("top_k")? {
+    if let Some(top_k) = fields.integer("top_k")? {
         settings.top_k = Some(unsigned(top_k).unwrap_or(0));
     }
-    if let Some(window) = fields.take("repeat_last_n")? {
+    if let Some(window) = fields.integer("repeat_last_n")? {
         settings.repeat_last_n = Some(unsigned(window).unwrap_or(u32::MAX));
     }
     if let Some(seed) = fields.take::<i128>("seed")? {
@@ -176,10 +176,15 @@ fn settings(fields: &mut Fields, settings: &mut Settings) -> Result<(), BadField
     if let Some(effort) = fields.take::<String>("reasoning_effort")? {
         settings.think = Some(effort != "none");
     }
+    for name in ["reasoning", "thinking"] {
+        if matches!(fields.peek(name), Some("true" | "false")) {
+            fields.update(name, &mut settings.think)?;
+        }
+    }
     fields.update("enable_thinking", &mut settings.think)?;
     fields.update("think", &mut settings.think)?;
     for name in ["thinking_budget_tokens", "thinking_token_budget", "think_budget"] {
-        if let Some(budget) = fields.take(name)? {
+        if let Some(budget) = fields.integer(name)? {
             settings.think_budget = unsigned(budget);
         }
     }

@@ -28,10 +28,11 @@ const CONSTRAINTS: [&str; 11] = [
 
 /// Fields of OpenAI, llama-server, vLLM, SGLang and Ollama that change the result and are not honoured. Each has the
 /// values, as a JSON list, with which it changes nothing; clients send those unasked.
-const SETTINGS: [(&str, &str); 57] = [
+const SETTINGS: [(&str, &str); 58] = [
     // Samplers.
     ("adaptive_target", "[-1]"),
     ("custom_logit_processor", "[]"),
+    ("do_sample", "[true]"),
     ("dry_multiplier", "[0]"),
     ("dynatemp_range", "[0]"),
     ("length_penalty", "[1]"),
@@ -139,8 +140,10 @@ pub(super) fn refuse(fields: &Fields) -> Result<(), BadField> {
 /// A warning for each field that is left and is not known.
 pub(super) fn warnings(fields: &Fields) -> Vec<String> {
     const MAX_WARNINGS: usize = 20;
-    let is_known = |name: &str| HARMLESS.contains(&name) || SETTINGS.iter().any(|known| known.0 == name);
-    let unknown = fields.rest().filter(|name| !is_known(name)).take(MAX_WARNINGS);
+    let is_known = |name: &str| {
+        CONSTRAINTS.contains(&name) || HARMLESS.contains(&name) || SETTINGS.iter().any(|known| known.0 == name)
+    };
+    let unknown = fields.names().filter(|name| !is_known(name)).take(MAX_WARNINGS);
     unknown.map(|name| format!("the field {name:?} is not known, and has no effect")).collect()
 }
 

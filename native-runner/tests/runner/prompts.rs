@@ -74,8 +74,10 @@ fn nothing_is_added_where_it_is_switched_off_raw_or_there_already() {
         assert!(shown.added_to_prompt.is_none() && !shown.prompt.contains("Answer with"), "{}", shown.prompt);
         assert_eq!((shown.request.settings.schema_in_prompt, shown.warnings), (Some(false), vec![]));
     }
-    let mentions = header(&runner, with(chat(&[("user", "Is there a coupon? The code, if any.")]), order()));
-    assert_says(mentions.prompt, &[LINE]);
+    for mention in ["These properties: coupon. The code, if any.", r#"{"properties": {"coupon": "The code, if any"}}"#]
+    {
+        assert_says(header(&runner, with(chat(&[("user", mention)]), order())).prompt, &[LINE]);
+    }
     let asked = json!({"prompt": {"raw": "Hi"}, "settings": {"schema_in_prompt": true}});
     assert!(header(&runner, with(asked, order())).prompt.ends_with(&format!("{LINE}\n\nHi")));
 }
@@ -110,8 +112,10 @@ fn the_description_of_a_response_format_reaches_the_model() {
     let served = Served::new(babbles());
     for schema in [order_schema(), with(order_schema(), json!({"description": "One order."}))] {
         let format = json!({"type": "json_schema", "json_schema": {"name": "o", "description": "For \"billing\".", "schema": schema}});
-        let link =
-            served.post(CHAT, &ask(json!({"response_format": format, "max_tokens": 20}))).ok()["replay_url"].take();
+        let link = served
+            .post(CHAT, &ask(json!({"response_format": format, "json_schema": schema, "max_tokens": 20})))
+            .ok()["replay_url"]
+            .take();
         let id = link.as_str().unwrap().split_once("#request=").unwrap().1;
         let run = served.socket().ask(json!({"type": "replay_recent", "run": 1, "id": id}));
         let inner = schema["description"].as_str().unwrap_or_default();
@@ -121,7 +125,8 @@ fn the_description_of_a_response_format_reaches_the_model() {
 
 #[test]
 fn every_system_message_is_shown_once_under_every_real_template() {
-    let conversations: [&[(&str, &str)]; 4] = [
+    let conversations: [&[(&str, &str)]; 5] = [
+        &[("user", "ALPHA"), ("system", "BETA"), ("user", "Well?")],
         &[("system", "ALPHA"), ("developer", "BETA"), ("user", "Hi")],
         &[("system", "ALPHA"), ("user", "Hi"), ("assistant", "Hello"), ("system", "BETA"), ("user", "Well?")],
         &[("user", "ALPHA"), ("assistant", "Hello"), ("system", "BETA"), ("user", "Well?")],

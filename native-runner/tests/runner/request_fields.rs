@@ -40,6 +40,7 @@ fn a_field_that_would_change_the_result_is_refused_unless_it_is_neutral() {
         ("modalities", json!(["text", "audio"]), json!(["text"])),
         ("options", json!({"temperature": 0}), json!({})),
         ("system", json!("Be brief."), json!("")),
+        ("do_sample", json!(false), json!(true)),
         ("echo", json!(true), json!(false)),
     ];
     for (name, changing, neutral) in cases {
@@ -70,8 +71,12 @@ fn warnings_reach_the_client() {
     let misspelt = object(json!({"a": {"type": "boolean", "maxLenght": 3}}));
     assert_says(warnings(&served, json!({"json_schema": misspelt})), &["in the constraint", "maxLenght", "maxLength"]);
     assert_says(warnings(&served, json!({"temprature": 0})), &["\"temprature\" is not known"]);
+    assert_says(warnings(&served, json!({"stram": false})), &["\"stram\" is not known"]);
     assert_says(warnings(&served, json!({"guided_choice": ["a"], "stop": "."})), &["stop has no effect"]);
-    assert_eq!(warnings(&served, json!({"json_schema": score_schema(), "user": "me", "store": true})), "");
+    assert_eq!(
+        warnings(&served, json!({"json_schema": score_schema(), "user": "me", "thinking": false, "top_k": 9.0})),
+        ""
+    );
 }
 
 #[test]

@@ -8,10 +8,10 @@ mod drafts;
 mod explanations;
 mod generated;
 mod grammars;
+mod mask_keys;
 mod numbers;
 mod regexes;
 mod serving;
-mod mask_keys;
 mod walks;
 
 use railmask_engine::{Constraint, Source, Style};

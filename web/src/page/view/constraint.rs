@@ -7,7 +7,7 @@ use railmask_web::setup::Kind;
 use railmask_web::text::{counted, sentence};
 
 use super::reasons::{place, pointing};
-use super::widgets::{all, group, heading, live, nothing, paragraph, region, span, switch, when};
+use super::widgets::{all, group, heading, keyed, live, nothing, paragraph, region, span, switch};
 use super::{editor, style};
 use crate::app::App;
 
@@ -43,7 +43,7 @@ pub fn view(app: App) -> AnyView {
             ),
             view! { <div class="editor" node_ref=parent hidden=move || kind.get() == Kind::Free /> }.into_any(),
             view! { <div class="problems" role="status">{live(move || problems(app, kind.get()))}</div> }.into_any(),
-            when(move || kind.get() == Kind::Schema, move || style::view(app)),
+            keyed(move || kind.get(), move |kind| style::view(app, kind)),
         ],
     )
 }

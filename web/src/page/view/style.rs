@@ -1,12 +1,19 @@
-//! The style options of a schema.
+//! The style options that apply to a kind of constraint.
 
 use leptos::prelude::*;
 use railmask_engine::{Style, UnknownStyleValue, Whitespace};
+use railmask_web::setup::Kind;
 
-use super::widgets::{Entry, all, entry, field, named_group, when};
+use super::widgets::{Entry, all, entry, field, named_group, nothing, when};
 use crate::app::App;
 
-pub fn view(app: App) -> AnyView {
+pub fn view(app: App, kind: Kind) -> AnyView {
+    // A grammar can hold schemas, so all options apply to it.
+    let skipped = match kind {
+        Kind::Schema | Kind::Grammar => 0,
+        Kind::Regex => 3,
+        Kind::Choice | Kind::Free => return nothing(),
+    };
     type Set = fn(&mut Style, &str) -> Result<(), UnknownStyleValue>;
     let option = move |name, values: &'static [&'static str], get: fn(&Style) -> String, set: Set| {
         let choose = move |event| app.edit(|request| drop(set(&mut request.style, &event_target_value(&event))));
@@ -61,7 +68,9 @@ pub fn view(app: App) -> AnyView {
                 |style| style.spelling.to_string(),
                 |style, word| word.parse().map(|value| style.spelling = value),
             ),
-            when(move || regex().is_some(), regex_entry),
-        ]),
+            when(move || kind != Kind::Regex && regex().is_some(), regex_entry),
+        ]
+        .into_iter()
+        .skip(skipped)),
     )
 }

@@ -222,7 +222,7 @@ in_web() (
 # Builds web/dist, unless it is newer than its sources: a new page would make cargo link the runner again.
 build_page() {
     local page=web/dist/index.html
-    if [[ -f $page && ! $(find Cargo.* engine web \( -name node_modules -o -name dist \) -prune -o -type f -newer $page -print) ]]; then
+    if [[ -f $page && ! $(find Cargo.* crates engine web \( -name node_modules -o -name dist \) -prune -o -type f -newer $page -print) ]]; then
         return
     fi
     say "building the playground"

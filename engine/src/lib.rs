@@ -49,9 +49,6 @@ mod schema;
 mod store;
 mod style;
 mod vocabulary;
-#[cfg(feature = "wire")]
-#[doc(hidden)]
-pub mod wire;
 
 pub use constraint::{Constraint, Source};
 pub use describe::Description;

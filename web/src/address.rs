@@ -1,6 +1,6 @@
 //! What a page's address can ask for: a view in its query, and something to open in its fragment.
 
-use railmask_engine::wire::LINK_PREFIX;
+use railmask_protocol::LINK_PREFIX;
 
 use crate::permalink;
 

@@ -3,8 +3,8 @@
 //! Nearly every finding rests on one kind of evidence: a step where the model put real weight on a token that was
 //! masked. [`moments`] picks those steps, the engine says why each token was masked, and [`diagnose`] sorts the reasons.
 
-use railmask_engine::wire::{FaultKind, FinishReason, Request, Step, StepKind};
 use railmask_engine::{Location, Source, StyleOption, Whitespace};
+use railmask_protocol::{FaultKind, FinishReason, Request, Step, StepKind};
 
 use crate::inspector::{Moment, Reason};
 use crate::json::compact_json;

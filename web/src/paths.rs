@@ -3,7 +3,7 @@
 //! Each branch is a whole trace, with its own copy of the steps that it shares. So any branch can be saved, linked or
 //! removed by itself, and the runner needs to remember nothing for a fork.
 
-use railmask_engine::wire::{Fault, Header, Prompt, Request, RunId, Step, StepKind, Token, Trace};
+use railmask_protocol::{Fault, Header, Prompt, Request, RunId, Step, StepKind, Token, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::inspector::{Output, Probe};
@@ -231,7 +231,7 @@ impl Paths {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use railmask_engine::wire::{Bytes, Odds};
+    use railmask_protocol::{Bytes, Odds};
 
     use super::*;
 

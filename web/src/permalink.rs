@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
-use railmask_engine::wire::{Header, ModelInfo, Trace};
+use railmask_protocol::{Header, ModelInfo, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::paths::by_hand;

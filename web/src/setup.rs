@@ -1,8 +1,8 @@
 //! What the left half of the page holds: the request, and the tests of its constraint.
 
-use railmask_course::Test;
 use railmask_engine::Source;
-use railmask_engine::wire::Request;
+use railmask_protocol::Request;
+use railmask_protocol::site::Test;
 use serde::{Deserialize, Serialize};
 
 use crate::json::pretty_json;

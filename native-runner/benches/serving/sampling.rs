@@ -7,7 +7,7 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use railmask::sampling::{Sampler, everything};
-use railmask_engine::wire::Settings;
+use railmask_protocol::Settings;
 
 const TOKENS: usize = 128_256;
 const ROWS: usize = 17;

@@ -1,6 +1,6 @@
 //! Conversations in the shape that a chat template expects, and what has to be said to a model in words.
 
-use railmask_engine::wire::{Calls, Message, Role, Tool, ToolCall};
+use railmask_protocol::{Calls, Message, Role, Tool, ToolCall};
 use serde_json::{Value, json};
 
 use super::jinja::spaced_json;

@@ -6,7 +6,7 @@ mod quote;
 mod system;
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Calls, Chat, Fault, FaultKind, Message, Role, Thinking, Tool, ToolChoice};
+use railmask_protocol::{Calls, Chat, Fault, FaultKind, Message, Role, Thinking, Tool, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::model::Model;

@@ -3,7 +3,7 @@
 //! Templates differ: some take a system message anywhere, many read only a first one and drop or refuse the others, and
 //! some take none. Many also write a system prompt of their own when they get none, and the model was trained with it.
 
-use railmask_engine::wire::{Message, Role};
+use railmask_protocol::{Message, Role};
 
 use super::PROBE;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use railmask_engine::wire::Prompt;
+use railmask_protocol::Prompt;
 
 use super::model_args::ModelArgs;
 use super::terminal::print;

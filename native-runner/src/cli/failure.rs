@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use railmask_engine::wire::{Fault, FaultKind};
+use railmask_protocol::{Fault, FaultKind};
 
 use crate::hub::HubError;
 

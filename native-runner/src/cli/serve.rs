@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use railmask_engine::wire::{Request, Settings};
+use railmask_protocol::{Request, Settings};
 
 use super::Failure;
 use super::constraint_args::StyleArgs;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use railmask_engine::wire::{Prompt, Request, Settings};
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
+use railmask_protocol::{Prompt, Request, Settings};
 
 use super::hardware::{self, Device, Kind};
 use super::{Choice, Placement};

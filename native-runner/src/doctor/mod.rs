@@ -6,7 +6,7 @@ mod report;
 mod tests;
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::Prompt;
+use railmask_protocol::Prompt;
 
 use crate::device::probe::{self, Reading, TOLERANCE};
 use crate::device::{Loaded, Placement};

@@ -1,7 +1,7 @@
 //! What can be checked of a model without running it.
 
-use railmask_engine::wire::{Chat, Fault, Message, Role};
 use railmask_engine::{TokenId, TokenKind};
+use railmask_protocol::{Chat, Fault, Message, Role};
 
 use super::report::{Check, Outcome};
 use crate::chat::Template;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use indicatif::HumanBytes;
-use railmask_engine::wire::ModelInfo;
+use railmask_protocol::ModelInfo;
 use serde::Serialize;
 
 use crate::device::hardware::{self, Device, Kind};

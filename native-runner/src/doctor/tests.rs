@@ -1,6 +1,6 @@
 //! Verdicts on scripted devices. Those on real models are tested through the binary.
 
-use railmask_engine::wire::Prompt;
+use railmask_protocol::Prompt;
 
 use super::report::Verdict;
 use super::{Examination, Machine, Report};

@@ -8,8 +8,8 @@ pub mod scripted;
 
 use std::sync::Arc;
 
-use railmask_engine::wire::ModelInfo;
 use railmask_engine::{TokenId, Vocabulary};
+use railmask_protocol::ModelInfo;
 
 /// What is known of a model without running it.
 pub struct Model {

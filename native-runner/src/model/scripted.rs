@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use railmask_engine::wire::ModelInfo;
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
+use railmask_protocol::ModelInfo;
 
 use super::{DecodeError, Decoder, Entry, Model, Shape, Tokenizer};
 

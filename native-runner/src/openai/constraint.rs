@@ -1,7 +1,7 @@
 //! Every server's way of saying "constrain this".
 
-use railmask_engine::wire::Request;
 use railmask_engine::{Source, Style, Whitespace};
+use railmask_protocol::Request;
 use serde_json::Value;
 
 use super::{BadField, Fields};

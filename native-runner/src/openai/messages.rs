@@ -1,6 +1,6 @@
 //! The conversation and the tools of a chat request.
 
-use railmask_engine::wire::{Chat, Message, Role, Tool, ToolCall, ToolChoice};
+use railmask_protocol::{Chat, Message, Role, Tool, ToolCall, ToolChoice};
 
 use super::{BadField, Fields};
 

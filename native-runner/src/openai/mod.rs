@@ -9,7 +9,7 @@ mod pasted;
 mod unsupported;
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Prompt, Request, Settings};
+use railmask_protocol::{Prompt, Request, Settings};
 use serde::Deserialize;
 use serde_json::Value;
 

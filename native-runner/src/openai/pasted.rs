@@ -1,6 +1,6 @@
 //! A request and its output, copied from any OpenAI-compatible server, made ready to replay.
 
-use railmask_engine::wire::{Calls, Message, Request, Role, Thinking};
+use railmask_protocol::{Calls, Message, Request, Role, Thinking};
 
 use super::{BadField, Body, Fields, Route, messages};
 

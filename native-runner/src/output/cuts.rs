@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use railmask_engine::Cut;
-use railmask_engine::wire::Step;
+use railmask_protocol::Step;
 use serde_json::Value;
 
 /// A cut, with the index of the tool call in whose arguments it is.

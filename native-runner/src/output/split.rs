@@ -4,7 +4,7 @@
 //! are not streamed are put together from the same pieces, so the two cannot disagree.
 
 use railmask_engine::Constraint;
-use railmask_engine::wire::{Calls, Thinking};
+use railmask_protocol::{Calls, Thinking};
 
 use super::partial_match;
 
@@ -239,8 +239,8 @@ fn until(held: &str, marker: &str, then: State, pass: impl FnOnce(&str)) -> (usi
 
 #[cfg(test)]
 mod tests {
-    use railmask_engine::wire::Tool;
     use railmask_engine::{Source, Style};
+    use railmask_protocol::Tool;
 
     use super::*;
 

@@ -66,7 +66,7 @@ impl TextStream {
 
 #[cfg(test)]
 mod tests {
-    use railmask_engine::wire::{Calls, Thinking, Tool};
+    use railmask_protocol::{Calls, Thinking, Tool};
 
     use super::*;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use railmask_engine::wire::Composition;
 use railmask_engine::{Constraint, Guide, Source, Style, TokenId};
+use railmask_protocol::Composition;
 
 use crate::lock;
 

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{End, Fault, FinishReason, Step, Timings};
+use railmask_protocol::{End, Fault, FinishReason, Step, Timings};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Ticket;

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use railmask_engine::wire::{Fault, FaultKind, Request};
+use railmask_protocol::{Fault, FaultKind, Request};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::chat::Template;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use railmask_engine::wire::{Calls, Composition, Fault, FaultKind, Header, Prompt, Request, Thinking, ToolChoice};
 use railmask_engine::{CompileError, Constraint, Guide, GuideError, Source, TokenId, TokenKind};
+use railmask_protocol::{Calls, Composition, Fault, FaultKind, Header, Prompt, Request, Thinking, ToolChoice};
 
 use super::cache::{Compiled, Key};
 use super::prompt::FittedPrompt;
@@ -265,7 +265,7 @@ fn with_budgets(mut guide: Guide, request: &Request, budget: Option<usize>) -> R
 #[cfg(test)]
 mod tests {
     use railmask_engine::Vocabulary;
-    use railmask_engine::wire::Tool;
+    use railmask_protocol::Tool;
 
     use super::*;
     use crate::model::scripted::Scripted;

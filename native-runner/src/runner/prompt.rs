@@ -1,7 +1,7 @@
 //! From a request to the tokens that the model reads, with a description of the constraint ahead of the user's text.
 
-use railmask_engine::wire::{Fault, FaultKind, Prompt, Request, Role, ToolChoice};
 use railmask_engine::{Description, Source};
+use railmask_protocol::{Fault, FaultKind, Prompt, Request, Role, ToolChoice};
 
 use super::{Runner, validate};
 use crate::chat::Rendered;

@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Fault, FaultKind};
+use railmask_protocol::{Fault, FaultKind};
 
 use super::pace::Pace;
 use super::sequence::Sequence;

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use railmask_engine::wire::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
 use railmask_engine::{Cut, Guide, TokenId, TokenKind, Vocabulary};
+use railmask_protocol::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
 
 use super::generation::{Client, Course, Done, Given, Taken, Then};
 use super::{Metrics, Prepared, Runner, validate};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Chat, Fault, FaultKind, Prompt, Request, Sampling, Settings, ToolChoice};
+use railmask_protocol::{Chat, Fault, FaultKind, Prompt, Request, Sampling, Settings, ToolChoice};
 
 const MAX_STOP_STRINGS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;

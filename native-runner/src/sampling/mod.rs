@@ -15,7 +15,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Sampling, Settings};
+use railmask_protocol::{Sampling, Settings};
 
 pub(crate) use odds::{OddsMeter, describe};
 use scan::Scored;

@@ -1,7 +1,7 @@
 //! What the model thought at one step, before and after the mask. Only traces and `logprobs` pay for this.
 
-use railmask_engine::wire::{Bytes, Candidate, Odds, Token};
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
+use railmask_protocol::{Bytes, Candidate, Odds, Token};
 
 use super::scan::{self, Scored};
 use super::{BadLogits, allows, everything};

@@ -12,7 +12,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use railmask_engine::wire;
+use railmask_protocol as protocol;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
@@ -94,7 +94,9 @@ impl Access {
         let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let protocols = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|value| value.to_str().ok());
         bearer.is_some_and(|(scheme, offered)| scheme.eq_ignore_ascii_case("bearer") && same(offered.trim(), key))
-            || protocols.flat_map(|list| list.split(',')).any(|offered| same(offered.trim(), &wire::key_protocol(key)))
+            || protocols
+                .flat_map(|list| list.split(','))
+                .any(|offered| same(offered.trim(), &protocol::key_protocol(key)))
     }
 }
 

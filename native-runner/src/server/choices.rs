@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use railmask_engine::wire::{FinishReason, Step};
+use railmask_protocol::{FinishReason, Step};
 
 use super::error::ApiError;
 use super::recent::Record;

@@ -12,7 +12,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use railmask_engine::wire::{LINK_PREFIX, Prompt};
+use railmask_protocol::{LINK_PREFIX, Prompt};
 
 use super::App;
 use super::body::JsonText;

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use railmask_engine::wire::{Fault, FaultKind};
+use railmask_protocol::{Fault, FaultKind};
 use serde_json::{Value, json};
 
 use crate::openai::BadField;

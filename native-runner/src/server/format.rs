@@ -1,6 +1,6 @@
 //! Replies and chunks in OpenAI's shapes.
 
-use railmask_engine::wire::{Odds, Step, Token};
+use railmask_protocol::{Odds, Step, Token};
 use serde_json::{Map, Value, json};
 
 use super::choices::{Finish, Update, Usage};

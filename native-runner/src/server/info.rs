@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use railmask_engine::TokenId;
-use railmask_engine::wire::{Health, RecentRequest, Status};
+use railmask_protocol::{Health, RecentRequest, Status};
 use serde_json::{Value, json};
 
 use super::App;

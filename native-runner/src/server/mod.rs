@@ -23,7 +23,7 @@ use axum::Router;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get, post};
-use railmask_engine::wire::{self, Request};
+use railmask_protocol::{self as protocol, Request};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
@@ -175,11 +175,11 @@ fn router(app: &Arc<App>) -> Router {
         .route("/tokenize", post(info::tokenize))
         .route("/detokenize", post(info::detokenize))
         .route("/metrics", get(metrics::metrics))
-        .route(wire::VOCABULARY_PATH, get(info::vocabulary))
-        .route(wire::RECENT_PATH, get(info::recent))
-        .route(wire::WEBSOCKET_PATH, get(socket::upgrade))
+        .route(protocol::VOCABULARY_PATH, get(info::vocabulary))
+        .route(protocol::RECENT_PATH, get(info::recent))
+        .route(protocol::WEBSOCKET_PATH, get(socket::upgrade))
         .route_layer(from_fn_with_state(Arc::clone(app), access::check_key))
-        .route(wire::HEALTH_PATH, get(info::health))
+        .route(protocol::HEALTH_PATH, get(info::health))
         .method_not_allowed_fallback(wrong_method)
         .fallback(crate::page::files().fallback(unknown))
         .layer(app.access.cors())

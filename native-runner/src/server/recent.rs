@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use railmask_engine::wire::{End, FinishReason, Prompt, RecentRequest, Request, StepKind};
+use railmask_protocol::{End, FinishReason, Prompt, RecentRequest, Request, StepKind};
 
 use crate::lock;
 use crate::model::Model;

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use railmask::runner::RunnerOptions;
 use railmask::server::{Server, ServerOptions};
-use railmask_engine::wire::{self, FaultKind};
+use railmask_protocol::{self as protocol, FaultKind};
 use serde_json::json;
 
 use crate::support::*;
@@ -57,7 +57,9 @@ fn the_key_guards_everything_but_health() {
     assert_eq!(served.get("/health").ok()["key_required"], true);
 
     let offering = |key: &str| {
-        served.socket_with(|r| r.with_sub_protocol(wire::PROTOCOL).with_sub_protocol(wire::key_protocol(key))).err()
+        served
+            .socket_with(|r| r.with_sub_protocol(protocol::PROTOCOL).with_sub_protocol(protocol::key_protocol(key)))
+            .err()
     };
     assert_eq!(
         (served.socket_with(|request| request).err(), offering("wrong"), offering("s3cret")),

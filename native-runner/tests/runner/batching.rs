@@ -8,7 +8,7 @@ use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
 use railmask::tiny_model::{Architecture, TinyModel};
-use railmask_engine::wire::{FinishReason, ServerMessage};
+use railmask_protocol::{FinishReason, ServerMessage};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -5,7 +5,7 @@ use railmask::model::llama;
 use railmask::runner::{Runner, RunnerOptions};
 use railmask::tiny_model::{Template, TinyModel};
 use railmask_engine::TokenKind;
-use railmask_engine::wire::{Calls, Request};
+use railmask_protocol::{Calls, Request};
 use serde_json::{Value, json};
 
 use crate::support::*;

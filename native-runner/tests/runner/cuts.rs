@@ -4,7 +4,7 @@ use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
 use railmask::tiny_model::TinyModel;
-use railmask_engine::wire::Calls;
+use railmask_protocol::Calls;
 use serde_json::{Value, json};
 
 use crate::support::*;

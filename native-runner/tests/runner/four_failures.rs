@@ -13,8 +13,8 @@ use railmask::model::scripted::Scripted;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
 use railmask::tiny_model::{Nan, TinyModel};
-use railmask_engine::wire::FinishReason;
 use railmask_engine::{TokenKind, Vocabulary};
+use railmask_protocol::FinishReason;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -169,7 +169,7 @@ fn ctrl_c_ends_a_generation_and_keeps_what_it_wrote() {
     running.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     running.signal("INT");
     assert_eq!(running.finish().code, Some(130));
-    let trace = railmask_engine::wire::Trace::from_json(&desk.read("cut.json")).unwrap();
+    let trace = railmask_protocol::Trace::from_json(&desk.read("cut.json")).unwrap();
     assert_eq!(trace.end.unwrap().reason, FinishReason::Cancelled);
     assert!(!trace.steps.is_empty());
 }
@@ -186,7 +186,7 @@ fn the_stop_button_costs_no_forward_pass() {
     socket.send(json!({"type": "cancel", "run": 1}));
     // Messages are handled in order, so the answer to this one shows that the cancel has landed.
     socket.send(json!({"type": "pause", "run": 99}));
-    while !matches!(socket.next(), railmask_engine::wire::ServerMessage::Error { .. }) {}
+    while !matches!(socket.next(), railmask_protocol::ServerMessage::Error { .. }) {}
     gate.open();
     served.wait_idle();
     assert_eq!(served.metric("outputs_total{reason=\"cancelled\"}"), 1);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use railmask::runner::{Runner, RunnerOptions};
-use railmask_engine::wire::Header;
+use railmask_protocol::Header;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 //! Every field of a request is honoured, refused or warned about.
 
 use railmask::tiny_model::TinyModel;
-use railmask_engine::wire::Calls;
+use railmask_protocol::Calls;
 use serde_json::{Value, json};
 
 use crate::support::*;

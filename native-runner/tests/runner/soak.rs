@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use railmask::tiny_model::TinyModel;
-use railmask_engine::wire::FinishReason;
+use railmask_protocol::FinishReason;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use railmask::tiny_model::TinyModel;
-use railmask_engine::wire::Trace;
+use railmask_protocol::Trace;
 use serde_json::{Value, json};
 
 use crate::support::*;

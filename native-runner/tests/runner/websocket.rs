@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use railmask_engine::wire::{Calls, FaultKind, FinishReason, ServerMessage, StepKind};
+use railmask_protocol::{Calls, FaultKind, FinishReason, ServerMessage, StepKind};
 use serde_json::{Value, json};
 use tungstenite::Message;
 

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use railmask::tiny_model::{Architecture, Nan, TinyModel};
-use railmask_engine::wire::Trace;
+use railmask_protocol::Trace;
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, Folder, Run};

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use railmask_engine::wire::Trace;
+use railmask_protocol::Trace;
 
 use crate::support::Folder;
 

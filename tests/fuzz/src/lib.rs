@@ -5,10 +5,10 @@ pub mod constraint;
 pub mod generate;
 #[path = "../../conformance/src/oracle.rs"]
 pub mod oracle;
+pub mod protocol;
 #[path = "../../conformance/src/validator.rs"]
 pub mod validator;
 pub mod vocabulary;
-pub mod wire;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

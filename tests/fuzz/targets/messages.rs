@@ -1,8 +1,8 @@
 //! Any text as a websocket message, in either direction.
 #![no_main]
 
-use railmask_engine::wire::{ClientMessage, Composition, ServerMessage};
-use railmask_fuzz::wire::{check_round_trip, rebuild};
+use railmask_fuzz::protocol::{check_round_trip, rebuild};
+use railmask_protocol::{ClientMessage, Composition, ServerMessage};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(message) = serde_json::from_str::<ClientMessage>(text) {

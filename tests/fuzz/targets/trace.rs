@@ -1,8 +1,8 @@
 //! Any text as a saved trace.
 #![no_main]
 
-use railmask_engine::wire::Trace;
-use railmask_fuzz::wire::{check_round_trip, rebuild};
+use railmask_fuzz::protocol::{check_round_trip, rebuild};
+use railmask_protocol::Trace;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(trace) = Trace::from_json(text) else { return };

@@ -39,7 +39,7 @@ fn literal(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use railmask_course::Test;
+    use railmask_protocol::site::Test;
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! A request as a call of `railmask generate`.
 
 use railmask_engine::Source;
-use railmask_engine::wire::{Message, Prompt, Request, Role};
+use railmask_protocol::{Message, Prompt, Request, Role};
 
 use super::{changed_settings, quoted, style_options};
 

@@ -1,7 +1,7 @@
 //! A request as a call to the OpenAI-compatible API.
 
 use railmask_engine::Source;
-use railmask_engine::wire::{Chat, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
+use railmask_protocol::{Chat, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
 
 use super::{Server, changed_settings, json, json_array, json_object, quoted, style_options};
 use crate::json::{compact_json, pretty_json, schema_json, string_len};

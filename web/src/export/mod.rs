@@ -5,8 +5,8 @@ mod command;
 mod http;
 
 pub use cases::case_file;
-use railmask_engine::wire::{Request, Settings};
 use railmask_engine::{Style, StyleOption};
+use railmask_protocol::{Request, Settings};
 use serde::Serialize;
 
 /// The forms that a request can take.

@@ -1,8 +1,8 @@
 //! A lesson's goal, held against what the learner has done so far.
 
-use railmask_course::Goal;
-use railmask_engine::wire::Step;
 use railmask_engine::{Constraint, Source, Style};
+use railmask_protocol::Step;
+use railmask_protocol::site::Goal;
 use serde::{Deserialize, Serialize};
 
 use super::{Inspector, Output, Question, Scene, message};

@@ -1,6 +1,6 @@
 //! One constraint on two vocabularies.
 
-use railmask_engine::wire::Token;
+use railmask_protocol::Token;
 use serde::{Deserialize, Serialize};
 
 use super::{Inspector, Output, Question, Scene, Search};

@@ -15,11 +15,11 @@ pub use attempt::{Attempt, Condition};
 pub use compare::{Compare, Side};
 pub use questions::*;
 pub use quiz::{Choice, Form, Predict, Quiz};
-use railmask_engine::wire::{Bytes, Composition, Header, ModelInfo, Request, Token};
 use railmask_engine::{
     Cause, CompileError, Constraint, Guide, Location, Rejection, Source, Style, StyleOption, TokenId, TokenKind,
     Vocabulary,
 };
+use railmask_protocol::{Bytes, Composition, Header, ModelInfo, Request, Token};
 pub use recorded_style::RecordedStyle;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! The questions that the page asks, each with its answer.
 
-use railmask_engine::wire::{Bytes, Token};
 use railmask_engine::{Diagnostic, Position, TokenId};
+use railmask_protocol::{Bytes, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

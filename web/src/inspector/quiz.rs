@@ -1,7 +1,7 @@
 //! A lesson's prediction, turned into choices. What is right comes from the engine, or from a model's recorded odds.
 
-use railmask_course::Prediction;
-use railmask_engine::wire::{Candidate, Odds};
+use railmask_protocol::site::Prediction;
+use railmask_protocol::{Candidate, Odds};
 use serde::{Deserialize, Serialize};
 
 use super::{Inspector, Output, Question, Scene, message};
@@ -158,8 +158,8 @@ impl Question for Predict {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use railmask_engine::wire::Bytes;
     use railmask_engine::{Source, TokenKind, Vocabulary};
+    use railmask_protocol::Bytes;
 
     use super::*;
     use crate::inspector::Rules;

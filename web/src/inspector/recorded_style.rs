@@ -36,8 +36,8 @@ impl Question for RecordedStyle {
 
 #[cfg(test)]
 mod tests {
-    use railmask_engine::wire::Bytes;
     use railmask_engine::{Source, StyleOption};
+    use railmask_protocol::Bytes;
 
     use super::*;
     use crate::inspector::{Output, Rules};

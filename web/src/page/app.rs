@@ -4,9 +4,9 @@
 //! engine, for the constraint as it stands in the editor, so an edit shows at once what it does to the path.
 
 use leptos::prelude::*;
-use railmask_course::{Catalogue, Tab};
 use railmask_engine::Location;
-use railmask_engine::wire::{Header, Request, Step, Trace};
+use railmask_protocol::site::{Catalogue, Tab};
+use railmask_protocol::{Header, Request, Step, Trace};
 use railmask_web::address::View;
 use railmask_web::inspector::{Check, Compile, Inspect, Reason, Rules, Scene, Slot};
 use railmask_web::paths::{Branch, BranchId, Origin, Paths};

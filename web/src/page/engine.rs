@@ -10,7 +10,7 @@ use std::time::Duration;
 use js_sys::{Array, Date, Promise};
 use leptos::prelude::*;
 use railmask_engine::TokenId;
-use railmask_engine::wire::ModelInfo;
+use railmask_protocol::ModelInfo;
 use railmask_web::inspector::{Compile, LOAD_VOCABULARY, Question, Slot};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;

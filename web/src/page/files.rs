@@ -3,7 +3,7 @@
 use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_engine::wire::Trace;
+use railmask_protocol::Trace;
 use railmask_web::files::{Content, SNIFFED, decode, sniff};
 use railmask_web::inspector::Slot;
 use railmask_web::setup::spread_out;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_course::{Example, Lesson, LessonStep, ListedLesson, Prediction, Stage};
-use railmask_engine::wire::{Bytes, Header, Trace};
+use railmask_protocol::site::{Example, Lesson, LessonStep, ListedLesson, Prediction, Stage};
+use railmask_protocol::{Bytes, Header, Trace};
 use railmask_web::address::lesson_fragment;
 use railmask_web::inspector::{Extend, Extension, Output, Rules, Scene};
 use railmask_web::paths::{Branch, Origin, by_hand};

@@ -1,7 +1,7 @@
 //! Paths made by hand.
 
 use leptos::prelude::*;
-use railmask_engine::wire::{Bytes, Header, Token, Trace};
+use railmask_protocol::{Bytes, Header, Token, Trace};
 use railmask_web::inspector::{Extend, Extension, Output, Scene};
 use railmask_web::paths::{Branch, Link, Origin, by_hand};
 use railmask_web::text::sentence;

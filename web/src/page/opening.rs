@@ -3,8 +3,8 @@
 use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_course::{Example, Test};
-use railmask_engine::wire::{ClientMessage, Trace};
+use railmask_protocol::site::{Example, Test};
+use railmask_protocol::{ClientMessage, Trace};
 use railmask_web::address::{Target, View};
 use railmask_web::inspector::{RecordedStyle, Rules, Scene};
 use railmask_web::paths::{Branch, Origin};

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use leptos::prelude::*;
-use railmask_engine::wire::{
-    self, ClientMessage, HEALTH_PATH, Health, ModelInfo, PROTOCOL, RECENT_PATH, RecentRequest, ServerMessage,
-    WEBSOCKET_PATH,
+use railmask_protocol::{
+    self as protocol, ClientMessage, HEALTH_PATH, Health, ModelInfo, PROTOCOL, RECENT_PATH, RecentRequest,
+    ServerMessage, WEBSOCKET_PATH,
 };
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
@@ -132,7 +132,7 @@ async fn attempt(app: App) -> Runner {
 fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
     let url = Url::new_with_base(WEBSOCKET_PATH.trim_start_matches('/'), &host::address())?;
     url.set_protocol(&url.protocol().replace("http", "ws"));
-    let protocols = [PROTOCOL.to_owned()].into_iter().chain(key.map(wire::key_protocol));
+    let protocols = [PROTOCOL.to_owned()].into_iter().chain(key.map(protocol::key_protocol));
     let socket =
         WebSocket::new_with_str_sequence(&url.href(), &protocols.map(JsValue::from).collect::<js_sys::Array>())?;
     let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use railmask_engine::TokenId;
-use railmask_engine::wire::{ClientMessage, End, FinishReason, Header, Request, ServerMessage, Token, Trace};
+use railmask_protocol::{ClientMessage, End, FinishReason, Header, Request, ServerMessage, Token, Trace};
 use railmask_web::paths::{Branch, BranchId, Link, Origin};
 use railmask_web::setup::spread_out;
 use railmask_web::text::sentence;

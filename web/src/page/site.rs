@@ -1,8 +1,8 @@
 //! The files beside the page: its catalogue, the examples and the lessons.
 
 use leptos::prelude::*;
-use railmask_course::{CATALOGUE, Lesson, ListedLesson};
-use railmask_engine::wire::Trace;
+use railmask_protocol::Trace;
+use railmask_protocol::site::{CATALOGUE, Lesson, ListedLesson};
 
 use crate::app::App;
 use crate::host;

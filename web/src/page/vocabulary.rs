@@ -5,9 +5,9 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_course::ListedVocabulary;
 use railmask_engine::TokenId;
-use railmask_engine::wire::{ModelInfo, VOCABULARY_PATH};
+use railmask_protocol::site::ListedVocabulary;
+use railmask_protocol::{ModelInfo, VOCABULARY_PATH};
 use railmask_web::inspector::Slot;
 use wasm_bindgen::prelude::*;
 use web_sys::Blob;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use railmask_course::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Recording, proofread};
-use railmask_engine::wire::{Prompt, Trace};
+use railmask_protocol::site::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Recording, proofread};
+use railmask_protocol::{Prompt, Trace};
 use serde::Serialize;
 
 use crate::cli::terminal::printable;

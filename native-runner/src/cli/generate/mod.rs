@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use railmask_engine::wire::{Prompt, Request, Settings, Trace};
+use railmask_protocol::{Prompt, Request, Settings, Trace};
 
 use super::constraint_args::ConstraintArgs;
 use super::description_args::DescriptionArgs;

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use railmask_engine::wire::{End, FinishReason};
+use railmask_protocol::{End, FinishReason};
 
 use super::transcript::Transcript;
 use crate::cli::Failure;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use railmask_engine::wire::Trace;
+use railmask_protocol::Trace;
 
 use crate::cli::Failure;
 

@@ -1,7 +1,7 @@
 //! One output, gathered for its line of JSON.
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::End;
+use railmask_protocol::End;
 use serde_json::{Value, json};
 
 use crate::output::{Cuts, Piece, Reply, Splitter};

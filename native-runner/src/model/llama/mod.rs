@@ -16,8 +16,8 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
-use railmask_engine::wire::ModelInfo;
 use railmask_engine::{TokenId, Vocabulary};
+use railmask_protocol::ModelInfo;
 
 use super::{Decoder, Model, Shape};
 use decoder::LlamaDecoder;

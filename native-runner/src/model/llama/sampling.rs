@@ -1,7 +1,7 @@
 //! The sampling that a model's makers recommend, from the `general.sampling.*` keys of its GGUF file.
 
 use llama_cpp_2::model::LlamaModel;
-use railmask_engine::wire::Sampling;
+use railmask_protocol::Sampling;
 
 use crate::runner::validate;
 

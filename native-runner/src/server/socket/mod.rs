@@ -1,4 +1,4 @@
-//! The websocket: one connection, with any number of runs. The messages are those of [`railmask_engine::wire`].
+//! The websocket: one connection, with any number of runs. The messages are those of [`railmask_protocol`].
 //!
 //! One task reads, one writes, and each run has its own. A client that reads slowly holds up only its own runs' tasks,
 //! never the scheduler.
@@ -16,7 +16,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::stream::SplitSink;
 use futures_util::{SinkExt, StreamExt};
-use railmask_engine::wire::{self, ClientMessage, Fault, FaultKind, RunId, ServerMessage};
+use railmask_protocol::{self as protocol, ClientMessage, Fault, FaultKind, RunId, ServerMessage};
 use tokio::sync::mpsc;
 
 use super::error::ApiError;
@@ -41,7 +41,7 @@ pub(super) async fn upgrade(State(app): State<Arc<App>>, upgrade: WebSocketUpgra
     let place = Arc::clone(&app.sockets).try_acquire_owned().map_err(|_| {
         ApiError::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("all {MAX_SOCKETS} websockets are taken"))
     })?;
-    let upgrade = upgrade.protocols([wire::PROTOCOL]).max_message_size(MAX_READ).max_frame_size(MAX_READ);
+    let upgrade = upgrade.protocols([protocol::PROTOCOL]).max_message_size(MAX_READ).max_frame_size(MAX_READ);
     Ok(upgrade.on_upgrade(async move |socket| {
         serve(socket, app, runner).await;
         drop(place);
@@ -52,7 +52,7 @@ async fn serve(socket: WebSocket, app: Arc<App>, runner: Arc<Runner>) {
     let mut closing = app.closing.subscribe();
     let (sink, mut source) = socket.split();
     let (outbox, messages) = mpsc::channel(256);
-    let _ = outbox.send(ServerMessage::Hello { version: wire::VERSION, model: runner.model().info.clone() }).await;
+    let _ = outbox.send(ServerMessage::Hello { version: protocol::VERSION, model: runner.model().info.clone() }).await;
     let mut connection = Connection { app, runner, outbox, runs: VecDeque::new() };
     let read = async {
         loop {

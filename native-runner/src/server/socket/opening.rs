@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use railmask_engine::wire::{End, Fault, FaultKind, Output, Request};
 use railmask_engine::{Cause, Style, TokenId};
+use railmask_protocol::{End, Fault, FaultKind, Output, Request};
 
 use crate::openai::Pasted;
 use crate::runner::{self, Course, Given, Prepared, Runner, TRACE_CANDIDATES, Then};

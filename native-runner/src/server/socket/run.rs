@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 
 use railmask_engine::TokenId;
-use railmask_engine::wire::{End, Fault, FaultKind, FinishReason, Header, RunId, ServerMessage, Timings};
+use railmask_protocol::{End, Fault, FaultKind, FinishReason, Header, RunId, ServerMessage, Timings};
 use tokio::sync::{Notify, mpsc};
 
 use super::opening::Opening;

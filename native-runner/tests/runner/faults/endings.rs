@@ -1,6 +1,6 @@
 //! Outputs that never ended, or ended in the wrong place.
 
-use railmask_engine::wire::Calls;
+use railmask_protocol::Calls;
 use serde_json::json;
 
 use crate::support::*;

@@ -5,7 +5,7 @@ use std::thread::scope;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
 use railmask::tiny_model::{Nan, TinyModel};
-use railmask_engine::wire::FinishReason;
+use railmask_protocol::FinishReason;
 use serde_json::{Value, json};
 
 use crate::support::*;

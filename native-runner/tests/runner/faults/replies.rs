@@ -1,7 +1,7 @@
 //! Replies in the wrong shape, and constraints that got lost on the way in.
 
 use railmask::model::scripted::Scripted;
-use railmask_engine::wire::Calls;
+use railmask_protocol::Calls;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 //! Tokens that should never be sampled, and text that is not whole tokens.
 
-use railmask_engine::wire::{FaultKind, StepKind};
 use railmask_engine::{Constraint, Guide, GuideError, TokenKind};
+use railmask_protocol::{FaultKind, StepKind};
 use serde_json::json;
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use railmask_engine::wire::{self, End, Header, ServerMessage, Step};
+use railmask_protocol::{self as protocol, End, Header, ServerMessage, Step};
 use serde_json::{Value, json};
 use tungstenite::{ClientRequestBuilder, Message, WebSocket};
 
@@ -184,7 +184,7 @@ impl Client {
         &self,
         change: impl FnOnce(ClientRequestBuilder) -> ClientRequestBuilder,
     ) -> Result<Socket, u16> {
-        let url = format!("ws://127.0.0.1:{}{}", self.port, wire::WEBSOCKET_PATH).parse().unwrap();
+        let url = format!("ws://127.0.0.1:{}{}", self.port, protocol::WEBSOCKET_PATH).parse().unwrap();
         let mut socket = match tungstenite::client(change(ClientRequestBuilder::new(url)), self.connect()) {
             Ok((socket, _)) => Socket(socket),
             Err(tungstenite::HandshakeError::Failure(tungstenite::Error::Http(reply))) => {
@@ -262,7 +262,7 @@ impl Socket {
 
     /// Sends a message that is to be refused.
     #[track_caller]
-    pub fn refusal(&mut self, message: Value) -> wire::Fault {
+    pub fn refusal(&mut self, message: Value) -> protocol::Fault {
         self.send(message);
         match self.next() {
             ServerMessage::Error { fault, .. } => fault,

@@ -1,7 +1,7 @@
 //! The tree of paths.
 
 use leptos::prelude::*;
-use railmask_engine::wire::ClientMessage;
+use railmask_protocol::ClientMessage;
 use railmask_web::paths::{Branch, BranchId, Link, Origin};
 use railmask_web::text::visible;
 

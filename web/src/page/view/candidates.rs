@@ -2,7 +2,7 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use railmask_engine::wire::{Candidate, Step};
+use railmask_protocol::{Candidate, Step};
 use railmask_web::inspector::Reason;
 use railmask_web::text::{percent, visible};
 

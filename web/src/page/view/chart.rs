@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use leptos::ev;
 use leptos::prelude::*;
-use railmask_engine::wire::Odds;
+use railmask_protocol::Odds;
 use railmask_web::paths::Branch;
 use wasm_bindgen::JsCast;
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use leptos::prelude::*;
 use leptos::{ev, html};
-use railmask_engine::wire::{Bytes, Step, StepKind, Token};
+use railmask_protocol::{Bytes, Step, StepKind, Token};
 use railmask_web::paths::{Branch, BranchId, word_for};
 use railmask_web::text::{percent, visible};
 use wasm_bindgen::JsCast;

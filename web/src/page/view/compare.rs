@@ -3,7 +3,7 @@
 use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_engine::wire::Token;
+use railmask_protocol::Token;
 use railmask_web::inspector::{Compare, Side, Slot};
 use railmask_web::text::{counted, grouped, sentence};
 

@@ -3,8 +3,8 @@
 use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_course::{Example, ListedLesson};
-use railmask_engine::wire::{ClientMessage, RecentRequest};
+use railmask_protocol::site::{Example, ListedLesson};
+use railmask_protocol::{ClientMessage, RecentRequest};
 use railmask_web::address::View;
 use railmask_web::text::{counted, sentence};
 

@@ -3,7 +3,7 @@
 use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_course::{LessonStep, ListedLesson, Part};
+use railmask_protocol::site::{LessonStep, ListedLesson, Part};
 use railmask_web::text::counted;
 
 use super::icons::Icon;

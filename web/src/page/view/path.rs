@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::{ev, html};
-use railmask_engine::wire::FinishReason;
+use railmask_protocol::FinishReason;
 use railmask_web::paths::{Branch, Origin};
 use railmask_web::text::{counted, sentence, without_final_line_breaks};
 

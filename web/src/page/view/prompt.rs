@@ -1,7 +1,7 @@
 //! The prompt.
 
 use leptos::prelude::*;
-use railmask_engine::wire::{Message, Prompt, Request, Role};
+use railmask_protocol::{Message, Prompt, Request, Role};
 use railmask_web::text::counted;
 
 use super::icons::Icon;

@@ -1,7 +1,7 @@
 //! The sampling settings.
 
 use leptos::prelude::*;
-use railmask_engine::wire::{Sampling, Settings};
+use railmask_protocol::{Sampling, Settings};
 
 use super::icons::Icon;
 use super::widgets::{Button, checkbox, field, group, heading, region};

@@ -3,7 +3,7 @@
 use leptos::html;
 use leptos::prelude::*;
 use railmask_engine::Counter;
-use railmask_engine::wire::{Step, StepKind};
+use railmask_protocol::{Step, StepKind};
 use railmask_web::inspector::{Inspection, WhyNot};
 use railmask_web::paths::{Branch, Origin, word_for};
 use railmask_web::text::{grouped, percent, quoted, sentence};

@@ -1,7 +1,7 @@
 //! The tabs beside the step. Only the open one asks the engine anything, apart from the counts on two of them.
 
 use leptos::prelude::*;
-use railmask_course::Tab;
+use railmask_protocol::site::Tab;
 use railmask_web::paths::{Branch, Origin};
 use railmask_web::text::counted;
 

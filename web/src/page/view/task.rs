@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use leptos::{ev, html};
-use railmask_course::{Goal, Prediction};
+use railmask_protocol::site::{Goal, Prediction};
 use railmask_web::inspector::{Attempt, Choice, Condition, Form, Predict, Quiz, Scene, Slot};
 use railmask_web::text::sentence;
 

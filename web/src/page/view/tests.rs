@@ -2,7 +2,7 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use railmask_course::Test;
+use railmask_protocol::site::Test;
 use railmask_web::export::case_file;
 use railmask_web::inspector::{Reason, RunTests};
 use railmask_web::paths::Branch;

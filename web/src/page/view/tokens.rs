@@ -1,7 +1,7 @@
 //! The vocabulary at the selected step: which tokens are allowed, and which are masked.
 
 use leptos::prelude::*;
-use railmask_engine::wire::Token;
+use railmask_protocol::Token;
 use railmask_web::inspector::{Found, Mask, Search, WhyMasked};
 use railmask_web::text::{counted, grouped, sentence, visible};
 

@@ -1,7 +1,7 @@
 //! Choosing a vocabulary, and watching it load.
 
 use leptos::prelude::*;
-use railmask_course::ListedVocabulary;
+use railmask_protocol::site::ListedVocabulary;
 use railmask_web::inspector::Slot;
 use railmask_web::text::counted;
 

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos::{ev, html};
-use railmask_engine::wire::Token;
+use railmask_protocol::Token;
 use railmask_web::text::{Piece, literals, pieces};
 
 use super::icons::{Icon, icon};

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use railmask_engine::TokenKind;
-use railmask_engine::wire::{Fault, Request};
+use railmask_protocol::{Fault, Request};
 use tokio::task::JoinSet;
 
 use super::{Args, leave};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use indicatif::ProgressBar;
-use railmask_engine::wire::Fault;
+use railmask_protocol::Fault;
 
 use super::output::{Saved, aside_path};
 use super::provenance::Job;

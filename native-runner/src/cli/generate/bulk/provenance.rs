@@ -11,7 +11,7 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 use railmask_engine::Source;
-use railmask_engine::wire::Request;
+use railmask_protocol::Request;
 use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};

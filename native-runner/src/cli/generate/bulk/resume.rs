@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use indexmap::IndexSet;
-use railmask_engine::wire::Request;
 use railmask_engine::{Constraint, Source, Style};
+use railmask_protocol::Request;
 
 use super::OnChange;
 use super::input::Row;

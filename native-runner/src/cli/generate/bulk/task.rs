@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use railmask_engine::Source;
-use railmask_engine::wire::{Fault, FinishReason, Message, Prompt, Request, Role};
+use railmask_protocol::{Fault, FinishReason, Message, Prompt, Request, Role};
 use serde_json::json;
 
 use super::record::{self, Record};

@@ -10,7 +10,7 @@ mod sheet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use railmask_engine::wire::Fault;
+use railmask_protocol::Fault;
 use serde_json::json;
 
 use super::input::{Input, Row};

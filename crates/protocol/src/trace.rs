@@ -1,9 +1,9 @@
 //! The record of one generation, step by step. It opens without its vocabulary: every token carries its bytes.
 
+use railmask_engine::{Cut, Diagnostic, Rejection, TokenId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Composition, Request, Sampling, VERSION, is_default};
-use crate::{Cut, Diagnostic, Rejection, TokenId};
+use crate::{Composition, Request, Sampling, VERSION, is_default};
 
 /// One generation: what the websocket streams as a header, steps and an end, and what a saved file holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,7 +100,7 @@ pub struct ModelInfo {
     pub chat_template: bool,
     /// The number of tokens in its vocabulary.
     pub vocabulary_size: u32,
-    /// [`Vocabulary::fingerprint`](crate::Vocabulary::fingerprint) as 16 hexadecimal digits.
+    /// [`Vocabulary::fingerprint`](railmask_engine::Vocabulary::fingerprint) as 16 hexadecimal digits.
     pub vocabulary_hash: String,
     /// The tokens that end generation.
     pub end_tokens: Vec<TokenId>,

@@ -4,10 +4,10 @@
 //! answered by `started` (unless it is refused or cancelled first), then `step`s and `paused`s, and exactly one
 //! `finished`.
 
+use railmask_engine::TokenId;
 use serde::{Deserialize, Serialize};
 
-use super::{End, Fault, Header, ModelInfo, Request, Step, is_default};
-use crate::TokenId;
+use crate::{End, Fault, Header, ModelInfo, Request, Step, is_default};
 
 /// The client's number for a run. It must not be that of an unfinished run on the same connection.
 pub type RunId = u32;
@@ -32,7 +32,7 @@ pub enum ClientMessage {
         /// Pause before the first sampled token.
         #[serde(default, skip_serializing_if = "is_default")]
         paused: bool,
-        /// Send [`Odds`](super::Odds) with each step. On unless it is `false`.
+        /// Send [`Odds`](crate::Odds) with each step. On unless it is `false`.
         #[serde(default = "on")]
         trace: bool,
     },
@@ -125,7 +125,7 @@ pub enum Output {
 pub enum ServerMessage {
     /// The first message on a connection.
     Hello {
-        /// [`VERSION`](super::VERSION).
+        /// [`VERSION`](crate::VERSION).
         version: u32,
         /// The model.
         model: ModelInfo,

@@ -1,11 +1,11 @@
 //! Finds the faults of a lesson before a class does.
 
-use railmask_engine::wire::{Step, Trace};
 use railmask_engine::{Constraint, Source, Style};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Goal, Lesson, LessonStep, Prediction, Range, Stage};
+use super::{Goal, Lesson, LessonStep, Prediction, Range, Stage};
+use crate::{Step, Trace};
 
 /// A fault, and its place in the lesson's file.
 #[derive(Debug, PartialEq, Eq)]
@@ -154,15 +154,15 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::Example;
+    use crate::site::Example;
 
     fn read(text: &str) -> Result<Lesson, LessonError> {
         proofread(text, |recording| {
             let name = match recording {
                 Recording::Example(id) => Example::file(id),
-                Recording::File(name) => crate::ListedLesson::beside(name),
+                Recording::File(name) => crate::site::ListedLesson::beside(name),
             };
-            let text = std::fs::read_to_string(Path::new("..").join(&name)).map_err(|_| format!("no {name}"))?;
+            let text = std::fs::read_to_string(Path::new("../../web").join(&name)).map_err(|_| format!("no {name}"))?;
             Trace::from_json(&text).map_err(|error| error.to_string())
         })
     }
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn every_built_in_lesson_is_sound() {
-        let files = std::fs::read_dir("../lessons").unwrap().map(|entry| entry.unwrap().path());
+        let files = std::fs::read_dir("../../web/lessons").unwrap().map(|entry| entry.unwrap().path());
         let lessons: Vec<_> = files.filter(|path| path.to_string_lossy().ends_with(".lesson.json")).collect();
         assert_eq!(lessons.len(), 7);
         for path in lessons {

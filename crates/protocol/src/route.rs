@@ -5,12 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FinishReason, ModelInfo};
+use crate::{FinishReason, ModelInfo};
 
 /// `GET`: a [`Health`]. The status is 503 while the model loads.
 pub const HEALTH_PATH: &str = "/health";
 
-/// `GET`: the header of the model's GGUF file, for [`Vocabulary::from_gguf`](crate::Vocabulary::from_gguf). Its `ETag`
+/// `GET`: the header of the model's GGUF file, for [`Vocabulary::from_gguf`](railmask_engine::Vocabulary::from_gguf). Its `ETag`
 /// is the vocabulary's hash.
 pub const VOCABULARY_PATH: &str = "/vocabulary";
 
@@ -24,7 +24,7 @@ pub const WEBSOCKET_PATH: &str = "/ws/v1";
 pub const PROTOCOL: &str = "railmask.v1";
 
 /// The link on an API reply is the playground's address, then this, then the id that
-/// [`ClientMessage::ReplayRecent`](super::ClientMessage::ReplayRecent) takes.
+/// [`ClientMessage::ReplayRecent`](crate::ClientMessage::ReplayRecent) takes.
 pub const LINK_PREFIX: &str = "#request=";
 
 /// The subprotocol that carries an API key: `railmask.key.` and the key's bytes in lower-case hexadecimal.

@@ -1,9 +1,10 @@
 //! A lesson file. It holds questions and no answers: the engine works those out in the learner's browser.
 
-use railmask_engine::wire::{Request, StepKind};
 use railmask_engine::{Source, Style};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use crate::{Request, StepKind};
 
 /// A guided walk through the playground.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,8 +2,8 @@
 //! the routes that the playground uses.
 //!
 //! These types are defined once, here, so that the runner, the page and saved files cannot drift apart. Their JSON
-//! is kept compatible. The Rust types are not part of the library's API: they are public, behind the cargo feature
-//! `wire`, only because the runner and the page are other crates.
+//! is kept compatible; the Rust types may change in any release. The module [`site`] holds the files of an exported
+//! playground: lessons and the catalogue.
 //!
 //! Within a [`VERSION`], fields and kinds are only ever added, so a reader of a trace or a reply ignores the fields
 //! that it does not know. A request is the opposite: an unknown field there could be a constraint, and is refused.
@@ -12,6 +12,7 @@ mod composition;
 mod message;
 mod request;
 mod route;
+pub mod site;
 mod trace;
 
 pub use composition::{Calls, Composition, Thinking};

@@ -1,9 +1,9 @@
 //! The think block and the tool calls that a runner puts around a request's own constraint.
 
+use railmask_engine::{CompileError, Constraint, Source, Style};
 use serde::{Deserialize, Serialize};
 
-use super::{Tool, is_default};
-use crate::{CompileError, Constraint, Source, Style};
+use crate::{Tool, is_default};
 
 /// What surrounds the answer. A trace holds this so that a reader can rebuild the very constraint that was enforced.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

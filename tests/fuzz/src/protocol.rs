@@ -1,6 +1,6 @@
 //! Holds traces and messages to what their readers rely on.
 
-use railmask_engine::wire::{Composition, Request};
+use railmask_protocol::{Composition, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use railmask_engine::{Source, Style, TokenId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::is_default;
-use crate::{Source, Style, TokenId};
+use crate::is_default;
 
 /// One generation. The command line, the HTTP API and the websocket all come down to this.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,15 +5,14 @@
 
 #[doc(hidden)]
 pub mod cases;
-mod chat;
 mod cli;
+mod cuts;
 mod device;
 mod doctor;
 #[doc(hidden)]
 pub mod model;
 mod near_miss;
 mod openai;
-mod output;
 mod page;
 #[doc(hidden)]
 pub mod runner;

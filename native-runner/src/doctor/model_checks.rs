@@ -4,7 +4,6 @@ use railmask_engine::{TokenId, TokenKind};
 use railmask_protocol::{Chat, Fault, Message, Role};
 
 use super::report::{Check, Outcome};
-use crate::chat::Template;
 use crate::model::Model;
 
 const QUESTION: &str = "What is the capital of France?";
@@ -21,7 +20,7 @@ pub(super) fn run(model: &Model) -> [Check; 3] {
 
 /// The prompt for a conversation, through the model's chat template.
 pub(super) fn render(model: &Model, chat: &Chat) -> Result<Vec<TokenId>, Fault> {
-    Ok(Template::new(model)?.render(model, chat, None, None)?.tokens)
+    Ok(model.render_chat(&model.compile_template()?, chat, None, None)?.tokens)
 }
 
 fn chat(turns: &[(Role, &str)]) -> Chat {

@@ -3,11 +3,13 @@
 //! [`llama`] gives both for a GGUF file. [`scripted`] gives both for tests, with logits that no real model would
 //! produce on demand. Nothing else in the runner knows which it has.
 
+mod chat;
 pub mod llama;
 pub mod scripted;
 
 use std::sync::Arc;
 
+pub use railmask_chat::Tokenizer;
 use railmask_engine::{TokenId, Vocabulary};
 use railmask_protocol::ModelInfo;
 
@@ -73,17 +75,6 @@ impl Model {
     pub(crate) fn spell(&self, tokens: &[TokenId]) -> String {
         let bytes = tokens.iter().filter_map(|&token| self.vocabulary.bytes(token)).flatten();
         String::from_utf8_lossy(&bytes.copied().collect::<Vec<u8>>()).into_owned()
-    }
-}
-
-/// A model's own way of splitting a prompt. The names of special tokens become those tokens; BOS is not added.
-pub trait Tokenizer: Send + Sync {
-    /// The tokens of a text that starts a prompt. A SentencePiece model puts a space in front.
-    fn tokenize(&self, text: &str) -> Vec<TokenId>;
-
-    /// The tokens of a text that follows other text, with nothing put in front.
-    fn tokenize_rest(&self, text: &str) -> Vec<TokenId> {
-        self.tokenize(text)
     }
 }
 

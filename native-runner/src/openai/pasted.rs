@@ -1,6 +1,6 @@
 //! A request and its output, copied from any OpenAI-compatible server, made ready to replay.
 
-use railmask_protocol::{Calls, Message, Request, Role, Thinking};
+use railmask_protocol::{Message, Request, Role, Thinking};
 
 use super::{BadField, Body, Fields, Route, messages};
 
@@ -37,16 +37,7 @@ impl Pasted {
 
     /// The output as this model would have written it.
     pub fn text(&self, thinking: Option<&Thinking>) -> String {
-        let mut text = String::new();
-        if let Some((Thinking { open, close }, thought)) = thinking.zip(self.reply.reasoning.as_deref()) {
-            text.extend(open.iter().flat_map(|open| [open, "\n"]).chain([thought, "\n", close, "\n\n"]));
-        }
-        text += &self.reply.content;
-        for (index, call) in self.reply.tool_calls.iter().enumerate() {
-            let gap = if index > 0 || !self.reply.content.is_empty() { "\n" } else { "" };
-            text.extend([gap, &Calls::write(&call.name, &call.arguments)]);
-        }
-        text
+        railmask_chat::write_reply(&self.reply, thinking)
     }
 }
 

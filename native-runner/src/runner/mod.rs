@@ -20,10 +20,10 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use railmask_chat::ChatTemplate;
 use railmask_protocol::{Fault, FaultKind, Request};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::chat::Template;
 use crate::model::{Decoder, Model};
 use cache::GuideCache;
 pub use generation::{Cancel, Course, Done, Event, Generation, Given, Taken, Then};
@@ -82,7 +82,7 @@ impl Default for RunnerOptions {
 /// A model at work.
 pub struct Runner {
     model: Model,
-    template: Result<Template, Fault>,
+    template: Result<ChatTemplate, Fault>,
     stream_interval: Duration,
     think: Option<bool>,
     think_budget: Option<u32>,
@@ -109,7 +109,7 @@ impl Runner {
         let scheduler = Scheduler::new(decoder, device, options.pass_time, options.fallback, Arc::clone(&metrics));
         let (orders, thread) = scheduler::spawn(move |orders| scheduler.run(&orders));
         Arc::new(Self {
-            template: Template::new(&model),
+            template: model.compile_template(),
             model,
             stream_interval: options.stream_interval,
             think: options.think,

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use railmask_chat::{RenderedPrompt, ReplyParser, TextStream};
 use railmask_engine::{CompileError, Constraint, Guide, GuideError, Source, TokenId, TokenKind};
-use railmask_protocol::{Calls, Composition, Fault, FaultKind, Header, Prompt, Request, Thinking, ToolChoice};
+use railmask_protocol::{Composition, Fault, FaultKind, Header, Prompt, Request, Thinking};
 
 use super::cache::{Compiled, Key};
 use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
-use crate::chat::Rendered;
-use crate::output::{Splitter, TextStream};
 
 /// The most warnings about the constraint and the tools of one request.
 const MAX_WARNINGS: usize = 20;
@@ -61,7 +60,7 @@ impl Prepared {
     /// Turns the bytes of an output of this request into text, up to a stop string.
     pub(super) fn text_stream(&self) -> TextStream {
         let stops = if self.has_free_text() { self.request.settings.stop.as_slice() } else { &[] };
-        TextStream::new(stops, self.composition.calls.is_some().then(|| self.splitter()))
+        TextStream::new(stops, self.composition.calls.is_some().then(|| self.parser()))
     }
 
     /// Whether a reply can have text that is neither a constrained answer nor a call.
@@ -75,8 +74,8 @@ impl Prepared {
     }
 
     /// Takes an output of this request apart into reasoning, content and calls.
-    pub(crate) fn splitter(&self) -> Splitter {
-        Splitter::new(self.thinking.clone(), self.composition.calls.as_ref(), self.answer.as_ref())
+    pub(crate) fn parser(&self) -> ReplyParser {
+        ReplyParser::new(self.thinking.clone(), self.composition.calls.as_ref(), self.answer.as_ref())
     }
 
     pub(super) fn guide(&self) -> Option<Guide> {
@@ -103,10 +102,13 @@ impl Runner {
         self.fill_defaults(&mut request);
         let request = Arc::new(request);
         let (runner, shared) = (Arc::clone(self), Arc::clone(&request));
-        let FittedPrompt { rendered: Rendered { tokens: prompt, thinking }, description, limit, warning } =
+        let FittedPrompt { rendered: RenderedPrompt { tokens: prompt, thinking }, description, limit, warning } =
             blocking(move || runner.prompt(&shared)).await?;
 
-        let calls = calls(&request);
+        let calls = match &request.prompt {
+            Prompt::Chat(chat) => railmask_chat::allowed_calls(chat),
+            _ => None,
+        };
         let constrained = request.constraint.is_some() || calls.is_some();
         let enforced = thinking.clone().filter(|_| constrained || request.settings.think_budget.is_some());
         let composition = Composition { thinking: enforced, calls };
@@ -205,7 +207,7 @@ impl Runner {
         };
         answer.iter().for_each(|answer| lint("the constraint", answer));
         let mut what = "the tools".to_owned();
-        let whole = key.composition.around_with(answer.clone(), |tool| {
+        let whole = railmask_chat::compose_with(&key.composition, answer.clone(), |tool| {
             let parameters = format!("the parameters of the tool {:?}", tool.name);
             compile(&Source::Schema(tool.parameters.clone()), &BTreeMap::new())
                 .inspect(|constraint| lint(&parameters, constraint))
@@ -219,20 +221,6 @@ impl Runner {
         let guide = guide.map_err(|error| Fault::new(FaultKind::Constraint, error.to_string()))?;
         Ok(Compiled { guide, answer, warnings: warnings.into() })
     }
-}
-
-fn calls(request: &Request) -> Option<Calls> {
-    let Prompt::Chat(chat) = &request.prompt else { return None };
-    let (mut tools, mut parallel) = (chat.tools.clone(), chat.parallel_tool_calls);
-    match &chat.tool_choice {
-        ToolChoice::None => tools.clear(),
-        ToolChoice::Named(name) => {
-            tools.retain(|tool| tool.name == *name);
-            parallel = false;
-        }
-        ToolChoice::Auto | ToolChoice::Required => {}
-    }
-    (!tools.is_empty()).then_some(Calls { tools, required: chat.tool_choice != ToolChoice::Auto, parallel })
 }
 
 fn compile_fault(what: &str, error: &CompileError) -> Fault {
@@ -265,7 +253,7 @@ fn with_budgets(mut guide: Guide, request: &Request, budget: Option<usize>) -> R
 #[cfg(test)]
 mod tests {
     use railmask_engine::Vocabulary;
-    use railmask_protocol::Tool;
+    use railmask_protocol::{Calls, Tool};
 
     use super::*;
     use crate::model::scripted::Scripted;

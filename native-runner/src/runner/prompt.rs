@@ -1,10 +1,10 @@
 //! From a request to the tokens that the model reads, with a description of the constraint ahead of the user's text.
 
+use railmask_chat::RenderedPrompt;
 use railmask_engine::{Description, Source};
 use railmask_protocol::{Fault, FaultKind, Prompt, Request, Role, ToolChoice};
 
 use super::{Runner, validate};
-use crate::chat::Rendered;
 
 /// A description has at most this many bytes for each token of the context, which is about a quarter of it.
 const BYTES_PER_CONTEXT_TOKEN: usize = 1;
@@ -13,7 +13,7 @@ const MIN_OUTPUT_TOKENS: usize = 256;
 
 /// A prompt that fits the context.
 pub(super) struct FittedPrompt {
-    pub rendered: Rendered,
+    pub rendered: RenderedPrompt,
     /// The description of the constraint that it holds.
     pub description: Option<String>,
     /// The most tokens that can follow it.
@@ -58,12 +58,12 @@ impl Runner {
         Ok(FittedPrompt { rendered, description, limit: max_tokens.min(context - tokens), warning })
     }
 
-    fn render(&self, request: &Request, description: Option<&str>) -> Result<Rendered, Fault> {
+    fn render(&self, request: &Request, description: Option<&str>) -> Result<RenderedPrompt, Fault> {
         let model = &self.model;
-        let plain = |tokens| Rendered { tokens, thinking: None };
+        let plain = |tokens| RenderedPrompt { tokens, thinking: None };
         let mut rendered = match &request.prompt {
-            Prompt::Chat(chat) => self.template.as_ref().map_err(Fault::clone)?.render(
-                model,
+            Prompt::Chat(chat) => model.render_chat(
+                self.template.as_ref().map_err(Fault::clone)?,
                 chat,
                 description,
                 request.settings.think,

@@ -7,12 +7,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use railmask_chat::TextStream;
 use railmask_engine::{Cut, Guide, TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
 
 use super::generation::{Client, Course, Done, Given, Taken, Then};
 use super::{Metrics, Prepared, Runner, validate};
-use crate::output::TextStream;
 use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
 
 /// Where a token came from.

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::task::Poll;
 
+use railmask_chat::{Delta, ReplyParser};
 use railmask_protocol::{FinishReason, Step};
 
 use super::error::ApiError;
 use super::recent::Record;
-use crate::output::{Cuts, Piece, Splitter};
+use crate::cuts::Cuts;
 use crate::runner::{Done, Event, Generation};
 
 pub(super) struct Choice {
     generation: Option<Generation>,
-    splitter: Splitter,
+    parser: ReplyParser,
     /// Its record, and the link to it.
     link: Option<(Arc<Record>, String)>,
     calls: usize,
@@ -20,8 +21,8 @@ pub(super) struct Choice {
 }
 
 impl Choice {
-    pub fn new(generation: Generation, splitter: Splitter, link: Option<(Arc<Record>, String)>) -> Self {
-        Self { generation: Some(generation), splitter, link, calls: 0, cuts: Cuts::default() }
+    pub fn new(generation: Generation, parser: ReplyParser, link: Option<(Arc<Record>, String)>) -> Self {
+        Self { generation: Some(generation), parser, link, calls: 0, cuts: Cuts::default() }
     }
 
     fn replay_url(&self) -> Option<String> {
@@ -38,8 +39,8 @@ impl Drop for Choice {
 /// What one choice has gained.
 pub(super) struct Update {
     pub index: usize,
-    pub pieces: Vec<Piece>,
-    /// The calls that it had made before these pieces.
+    pub deltas: Vec<Delta>,
+    /// The calls that it had made before these deltas.
     pub earlier_calls: usize,
     /// The step that they come from, unless it is the end.
     pub step: Option<Step>,
@@ -94,13 +95,13 @@ impl Choices {
 
     fn update(&mut self, index: usize, event: Event) -> Result<Update, ApiError> {
         let choice = &mut self.all[index];
-        let pieces = match &event {
-            Event::Step(taken) => choice.splitter.push(&taken.text),
-            Event::Done(_) => choice.splitter.finish(),
+        let deltas = match &event {
+            Event::Step(taken) => choice.parser.push(&taken.text),
+            Event::Done(_) => choice.parser.finish(),
         };
         let earlier_calls = choice.calls;
-        choice.calls += pieces.iter().filter(|piece| matches!(piece, Piece::Call(_))).count();
-        let mut update = Update { index, pieces, earlier_calls, step: None, finish: None };
+        choice.calls += deltas.iter().filter(|delta| matches!(delta, Delta::Call(_))).count();
+        let mut update = Update { index, deltas, earlier_calls, step: None, finish: None };
         match event {
             Event::Step(taken) => {
                 choice.link.iter().for_each(|(record, _)| record.add(&taken));

@@ -12,6 +12,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use railmask_chat::Reply;
 use railmask_protocol::{LINK_PREFIX, Prompt};
 
 use super::App;
@@ -21,7 +22,6 @@ use super::error::ApiError;
 use super::format::Format;
 use super::recent::random_id;
 use crate::openai::{BadField, Body, Route};
-use crate::output::Reply;
 use crate::runner::Course;
 
 pub(super) async fn chat(app: State<Arc<App>>, headers: HeaderMap, body: JsonText) -> Result<Response, ApiError> {
@@ -57,7 +57,7 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
         let generation = runner.submit(prepared, course, ticket).await?;
         let record = app.recent.as_ref().and_then(|recent| recent.open(prepared, choice, created, body_bytes / body.n));
         let url = record.as_ref().map(|record| format!("{}{LINK_PREFIX}{}", app.access.page_url(headers), record.id));
-        choices.all.push(Choice::new(generation, prepared.splitter(), record.zip(url)));
+        choices.all.push(Choice::new(generation, prepared.parser(), record.zip(url)));
         echoes.push(match &prepared.request.prompt {
             _ if !body.echo => String::new(),
             Prompt::Raw(text) => text.clone(),
@@ -87,7 +87,7 @@ async fn whole(mut choices: Choices, mut format: Format, echoes: Vec<String>) ->
     let mut outputs: Vec<_> = echoes.into_iter().map(start).collect();
     while let Some(update) = choices.next().await.transpose()? {
         let (reply, steps, finish) = &mut outputs[update.index];
-        update.pieces.iter().for_each(|piece| reply.add(piece));
+        update.deltas.iter().for_each(|delta| reply.add(delta));
         steps.extend(update.step.filter(|_| format.logprobs));
         *finish = update.finish;
     }

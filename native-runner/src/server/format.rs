@@ -1,11 +1,11 @@
 //! Replies and chunks in OpenAI's shapes.
 
+use railmask_chat::{Delta, Reply};
 use railmask_protocol::{Odds, Step, Token};
 use serde_json::{Map, Value, json};
 
 use super::choices::{Finish, Update, Usage};
 use crate::openai::Route;
-use crate::output::{Piece, Reply};
 
 /// What all the chunks of a reply share.
 pub(super) struct Format {
@@ -68,15 +68,15 @@ impl Format {
 
     /// `None` if the update shows nothing.
     pub fn chunk(&mut self, update: Update) -> Option<Value> {
-        let Update { index, pieces, earlier_calls, step, finish } = update;
+        let Update { index, deltas, earlier_calls, step, finish } = update;
         let step = step.filter(|_| self.logprobs);
-        if pieces.is_empty() && step.is_none() && finish.is_none() {
+        if deltas.is_empty() && step.is_none() && finish.is_none() {
             return None;
         }
         // Arguments that come first go on with the latest call, and so do without a name.
-        let continues = matches!(pieces.first(), Some(Piece::Arguments(_)));
+        let continues = matches!(deltas.first(), Some(Delta::Arguments(_)));
         let mut gained = Reply { calls: Vec::from_iter(continues.then(Default::default)), ..Reply::default() };
-        pieces.iter().for_each(|piece| gained.add(piece));
+        deltas.iter().for_each(|delta| gained.add(delta));
         let (key, value) = match self.route {
             Route::Chat => ("delta", self.delta(index, earlier_calls - usize::from(continues), gained)),
             Route::Completion => ("text", gained.content.into()),

@@ -4,8 +4,9 @@ use railmask::model::Model;
 use railmask::model::llama;
 use railmask::runner::{Runner, RunnerOptions};
 use railmask::tiny_model::{Template, TinyModel};
+use railmask_chat::hermes;
 use railmask_engine::TokenKind;
-use railmask_protocol::{Calls, Request};
+use railmask_protocol::Request;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -108,7 +109,7 @@ fn tools_go_through_a_template_that_knows_them_and_are_spelt_out_for_one_that_do
     let (prompt, _) = prompt_of(tiny(Template::ChatMl, false), request);
     assert_says(
         prompt,
-        &[listed, &format!("assistant\n{}", Calls::write("f", r#"{"z": 1}"#)), "user\n<tool_response>\ndone\n"],
+        &[listed, &format!("assistant\n{}", hermes::write("f", r#"{"z": 1}"#)), "user\n<tool_response>\ndone\n"],
     );
 }
 
@@ -148,7 +149,7 @@ fn a_reasoning_model_thinks_within_its_budget_and_answers_validly() {
 #[test]
 fn tool_choice_decides_what_may_be_called() {
     let (rate, add) =
-        (Calls::write("rate", r#"{"score": 4}"#), Calls::write("add", r#"{"name": "Ada", "admin": true}"#));
+        (hermes::write("rate", r#"{"score": 4}"#), hermes::write("add", r#"{"name": "Ada", "admin": true}"#));
     let names = |text: &str, more: Value| {
         let tools = json!([tool("rate", score_schema()), tool("add", person_schema())]);
         let answer =
@@ -166,7 +167,7 @@ fn tool_choice_decides_what_may_be_called() {
     assert_eq!(names(&both, json!({"tool_choice": "none"})), "");
     assert_eq!(names("No need.", json!({})), "");
     assert_ne!(names("No need.", json!({"tool_choice": "required"})), "");
-    assert_eq!(names(&Calls::write("rate", r#"{"score": "high"}"#), json!({"parallel_tool_calls": false})), "rate");
+    assert_eq!(names(&hermes::write("rate", r#"{"score": "high"}"#), json!({"parallel_tool_calls": false})), "rate");
     assert_eq!(names(&rate, json!({"json_schema": person_schema()})), "rate");
     assert_eq!(names("{}", json!({"response_format": {"type": "json_object"}})), "");
 }

@@ -4,7 +4,7 @@ use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
 use railmask::tiny_model::TinyModel;
-use railmask_protocol::Calls;
+use railmask_chat::hermes;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -64,7 +64,7 @@ fn the_model_is_asked_even_where_a_bound_ends_the_whole_output() {
 
 #[test]
 fn a_cut_in_a_tool_call_says_which_call() {
-    let calls = [Calls::write("rate", r#"{"score":4}"#), Calls::write("rate", r#"{"score":9}"#)].join("\n");
+    let calls = [hermes::write("rate", r#"{"score":4}"#), hermes::write("rate", r#"{"score":9}"#)].join("\n");
     let choice = choice(&Served::new(writes(&calls)), json!({"tools": [tool("rate", score_schema())]}));
     assert_eq!(choice["message"]["tool_calls"].as_array().unwrap().len(), 2);
     let listed = ["cut", "cut_by", "cut_in_call"].map(|name| choice[name].clone());

@@ -1,7 +1,7 @@
 //! Every field of a request is honoured, refused or warned about.
 
 use railmask::tiny_model::TinyModel;
-use railmask_protocol::Calls;
+use railmask_chat::hermes;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -20,7 +20,7 @@ fn stop_ends_the_free_text_beside_tools_and_never_a_call() {
     let body = ask(json!({"tools": [tool("add", person_schema())], "stop": ["END", "\n\n"], "max_tokens": 200}));
     let answer = Served::new(writes("No need. END And more")).chat_both_ways(&body);
     assert_eq!((answer.content.as_str(), answer.finish.as_str()), ("No need. ", "stop"));
-    let text = format!("So. {}Done.END And more", Calls::write("add", arguments));
+    let text = format!("So. {}Done.END And more", hermes::write("add", arguments));
     let answer = Served::new(writes(&text)).chat_both_ways(&body);
     assert_eq!((answer.content.as_str(), answer.finish.as_str()), ("So.Done.", "tool_calls"));
     assert_eq!(answer.calls, [("add".to_owned(), arguments.to_owned())]);
@@ -76,7 +76,7 @@ fn warnings_reach_the_client() {
 
 #[test]
 fn a_sloppy_tool_is_taken_with_a_warning() {
-    let served = Served::new(writes(&Calls::write("sloppy", "{}")));
+    let served = Served::new(writes(&hermes::write("sloppy", "{}")));
     let schemas = [
         json!({"type": "object", "properties": {"q": {"type": "string", "required": false}}, "required": []}),
         json!({"type": "object", "properties": {"q": {"type": "string"}}, "required": null}),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use railmask_protocol::{Calls, FaultKind, FinishReason, ServerMessage, StepKind};
+use railmask_chat::hermes;
+use railmask_protocol::{FaultKind, FinishReason, ServerMessage, StepKind};
 use serde_json::{Value, json};
 use tungstenite::Message;
 
@@ -185,7 +186,7 @@ fn another_servers_request_and_reply_can_be_replayed() {
     let call = whole(json!({"tool_calls": [{"function": {"name": "add", "arguments": PERSON}}]}));
     assert_eq!(
         replay(json!({"tools": [tool("add", person_schema())]}), &call.to_string()),
-        Calls::write("add", PERSON)
+        hermes::write("add", PERSON)
     );
 }
 

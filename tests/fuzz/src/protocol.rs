@@ -18,7 +18,9 @@ pub fn check_round_trip<T: Serialize + DeserializeOwned>(value: &T) {
 /// Builds the constraint that a request was answered under, as the runner and the page do, and follows it.
 pub fn rebuild(request: &Request, composition: &Composition, output: &[u8]) {
     let answer = request.constraint.as_ref().map(|source| constraint::compile(source, &request.style)).transpose();
-    let Ok(Some(whole)) = answer.and_then(|answer| composition.around(answer, &request.style)) else { return };
+    let Ok(Some(whole)) = answer.and_then(|answer| railmask_chat::compose(composition, answer, &request.style)) else {
+        return;
+    };
     if let Err(rejection) = whole.position(output).and_then(|_| whole.graph(output)) {
         assert!(rejection.offset <= output.len(), "{rejection:?}");
     }

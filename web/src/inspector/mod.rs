@@ -46,7 +46,8 @@ impl Rules {
     fn compile(&self) -> Result<Compiled, CompileError> {
         let compile = |source| Constraint::compile_with_documents(source, &self.style, &self.documents);
         let answer = self.source.as_ref().map(compile).transpose()?;
-        let whole = self.composition.around(answer.clone(), &self.style)?.unwrap_or_else(Constraint::text);
+        let whole =
+            railmask_chat::compose(&self.composition, answer.clone(), &self.style)?.unwrap_or_else(Constraint::text);
         Ok(Compiled { rules: self.clone(), answer: answer.unwrap_or_else(Constraint::text), whole, guide: None })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::io::{IsTerminal, Write};
 
+use railmask_chat::Delta;
 use railmask_protocol::{End, FinishReason};
 
 use super::transcript::Transcript;
 use crate::cli::Failure;
 use crate::cli::terminal::{print, print_part};
-use crate::output::Piece;
 
 pub(super) struct Screen {
     /// Show only the line of JSON at the end.
@@ -21,12 +21,12 @@ impl Screen {
         Self { quiet, thinking: false, answering: false }
     }
 
-    pub fn show(&mut self, pieces: &[Piece]) -> Result<(), Failure> {
-        for piece in pieces.iter().filter(|_| !self.quiet) {
-            if let Piece::Reasoning(text) = piece {
+    pub fn show(&mut self, deltas: &[Delta]) -> Result<(), Failure> {
+        for delta in deltas.iter().filter(|_| !self.quiet) {
+            if let Delta::Reasoning(text) = delta {
                 self.thinking = true;
                 let _ = write!(std::io::stderr(), "{}", for_screen(text, std::io::stderr().is_terminal()));
-            } else if let Piece::Content(text) = piece {
+            } else if let Delta::Content(text) = delta {
                 if std::mem::take(&mut self.thinking) {
                     crate::log(format_args!("\n"));
                 }

@@ -1,14 +1,15 @@
 //! One output, gathered for its line of JSON.
 
+use railmask_chat::{Delta, Reply, ReplyParser};
 use railmask_engine::TokenId;
 use railmask_protocol::End;
 use serde_json::{Value, json};
 
-use crate::output::{Cuts, Piece, Reply, Splitter};
+use crate::cuts::Cuts;
 use crate::runner::{Event, Prepared};
 
 pub(super) struct Transcript {
-    splitter: Splitter,
+    parser: ReplyParser,
     reply: Reply,
     tokens: Vec<TokenId>,
     pub cuts: Cuts,
@@ -18,23 +19,23 @@ pub(super) struct Transcript {
 impl Transcript {
     pub fn new(prepared: &Prepared) -> Self {
         let (reply, tokens, cuts) = Default::default();
-        Self { splitter: prepared.splitter(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
+        Self { parser: prepared.parser(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
     }
 
-    /// The pieces that the event adds.
-    pub fn add(&mut self, event: &Event) -> Vec<Piece> {
-        let pieces = match event {
+    /// The deltas that the event adds.
+    pub fn add(&mut self, event: &Event) -> Vec<Delta> {
+        let deltas = match event {
             Event::Step(taken) => {
                 self.tokens.extend((!taken.ends).then_some(taken.step.token.id));
-                self.splitter.push(&taken.text)
+                self.parser.push(&taken.text)
             }
-            Event::Done(_) => self.splitter.finish(),
+            Event::Done(_) => self.parser.finish(),
         };
-        pieces.iter().for_each(|piece| self.reply.add(piece));
+        deltas.iter().for_each(|delta| self.reply.add(delta));
         if let Event::Step(taken) = event {
             self.cuts.add(&taken.step, self.reply.calls.len());
         }
-        pieces
+        deltas
     }
 
     pub fn json(&self, end: &End) -> Value {

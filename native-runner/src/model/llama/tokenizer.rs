@@ -40,11 +40,11 @@ impl Alphabet {
         }
         let (vocab, mut alphabet) = (model.vocab(), Self { bytes: [false; 256], characters: HashSet::new() });
         for token in vocab.tokens() {
-            let piece = vocab.token_to_piece(token, true, None);
-            if let [byte] = piece[..] {
+            let delta = vocab.token_to_piece(token, true, None);
+            if let [byte] = delta[..] {
                 alphabet.bytes[usize::from(byte)] = true;
             }
-            alphabet.characters.extend(str::from_utf8(&piece).ok().and_then(|piece| piece.parse::<char>().ok()));
+            alphabet.characters.extend(str::from_utf8(&delta).ok().and_then(|delta| delta.parse::<char>().ok()));
         }
         alphabet.bytes.contains(&false).then_some(alphabet)
     }
@@ -63,9 +63,9 @@ pub(super) fn kind(model: &LlamaModel) -> String {
 impl LlamaTokenizer {
     pub fn new(model: Arc<LlamaModel>) -> Self {
         let mut tokenizer = Self { alphabet: Alphabet::new(&model), model, anchor: Vec::new(), added: OnceLock::new() };
-        let piece = |&token: &TokenId| tokenizer.model.vocab().token_to_piece(LlamaToken(token as i32), true, None);
-        let first = tokenizer.split("a", false).first().map(piece);
-        if first.is_some_and(|piece| piece.starts_with(b" ")) {
+        let delta = |&token: &TokenId| tokenizer.model.vocab().token_to_piece(LlamaToken(token as i32), true, None);
+        let first = tokenizer.split("a", false).first().map(delta);
+        if first.is_some_and(|delta| delta.starts_with(b" ")) {
             tokenizer.anchor = tokenizer.split(ANCHOR, false);
         }
         tokenizer

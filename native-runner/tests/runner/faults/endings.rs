@@ -1,6 +1,6 @@
 //! Outputs that never ended, or ended in the wrong place.
 
-use railmask_protocol::Calls;
+use railmask_chat::hermes;
 use serde_json::json;
 
 use crate::support::*;
@@ -44,7 +44,7 @@ fn the_zeros_of_a_number_stop() {
 #[test]
 fn a_cut_tool_call_is_length_in_both_modes() {
     let arguments = r#"{"name": "Ada", "admin": true}"#;
-    let served = Served::new(writes(&Calls::write("add", arguments)));
+    let served = Served::new(writes(&hermes::write("add", arguments)));
     let body =
         ask(json!({"tools": [tool("add", person_schema())], "tool_choice": "required", "parallel_tool_calls": false}));
     let full = served.post(CHAT, &body).ok()["usage"]["completion_tokens"].as_u64().unwrap();

@@ -1,7 +1,7 @@
 //! Replies in the wrong shape, and constraints that got lost on the way in.
 
 use railmask::model::scripted::Scripted;
-use railmask_protocol::Calls;
+use railmask_chat::hermes;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -139,7 +139,7 @@ fn every_streamed_tool_call_has_its_own_index() {
     let calls = [("rate", ANSWER), ("add", r#"{"name": "}", "admin": true}"#), ("rate", r#"{"score": 1}"#)];
     let served = Served::new(writes(&format!(
         "On it.\n{}",
-        calls.map(|(name, arguments)| Calls::write(name, arguments)).join("\n")
+        calls.map(|(name, arguments)| hermes::write(name, arguments)).join("\n")
     )));
     let body = ask(json!({"tools": [tool("rate", score_schema()), tool("add", person_schema())]}));
     let answer = served.chat_both_ways(&body);

@@ -5,11 +5,11 @@ mod messages;
 mod quote;
 mod system;
 
-use railmask_engine::TokenId;
-use railmask_protocol::{Calls, Chat, Fault, FaultKind, Message, Role, Thinking, Tool, ToolChoice};
+use railmask_engine::{TokenId, Vocabulary};
+use railmask_protocol::{Chat, Message, Role, Thinking, Tool, ToolChoice};
 use serde_json::{Value, json};
 
-use crate::model::Model;
+use crate::hermes;
 use jinja::Jinja;
 use quote::Markers;
 use system::{DefaultPrompt, SystemRole};
@@ -26,12 +26,40 @@ const THINK_MARKERS: [(&str, &str); 5] = [
     ("<|channel>thought", "<channel|>"),
 ];
 
-/// A model's chat template, and what has been learnt about it.
-pub(crate) struct Template {
+/// A model's own way of splitting a prompt. The names of special tokens become those tokens; BOS is not added.
+pub trait Tokenizer: Send + Sync {
+    /// The tokens of a text that starts a prompt. A SentencePiece model puts a space in front.
+    fn tokenize(&self, text: &str) -> Vec<TokenId>;
+
+    /// The tokens of a text that follows other text, with nothing put in front.
+    fn tokenize_rest(&self, text: &str) -> Vec<TokenId> {
+        self.tokenize(text)
+    }
+}
+
+/// Why a template cannot be used, or cannot render one conversation.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TemplateError {
+    /// The template's source cannot be compiled.
+    #[error("{0}")]
+    Invalid(String),
+    /// The template raised an error for this conversation.
+    #[error("the model's chat template refuses this conversation: {0}")]
+    Refused(String),
+    /// The messages use every character that could keep special tokens' names in them as plain text.
+    #[error("the messages hold every noncharacter from U+FDD0 to U+FDEF; remove them")]
+    NoFreeFence,
+}
+
+/// A model's chat template, and what probing has shown that it supports.
+pub struct ChatTemplate {
     jinja: Jinja,
+    bos_token: String,
+    eos_token: String,
     markers: Markers,
     think_markers: Option<(&'static str, &'static str)>,
-    /// Whether it shows tools, and asks for calls in the form of [`Calls`].
+    /// Whether it shows tools, and asks for calls in the [`hermes`] format.
     knows_calls: bool,
     system_role: SystemRole,
     /// Whether it shows content only as a list of parts, as some that are made for images do.
@@ -39,24 +67,25 @@ pub(crate) struct Template {
 }
 
 /// A prompt, ready for the model.
-pub(crate) struct Rendered {
+pub struct RenderedPrompt {
+    /// The tokens. They start with BOS only if the template writes it.
     pub tokens: Vec<TokenId>,
     /// The think block that the reply may start with, or is already in.
     pub thinking: Option<Thinking>,
 }
 
-impl Template {
-    /// The error is what to tell whoever sends a conversation.
-    pub fn new(model: &Model) -> Result<Self, Fault> {
-        let unusable = |what: String| {
-            let help =
-                "give it a raw prompt (--raw, or /v1/completions), or a Jinja template with --chat-template FILE";
-            Fault::new(FaultKind::Request, format!("{} {what}\nhelp: {help}", model.info.name))
-        };
-        let source = model.template.as_deref().ok_or_else(|| unusable("has no chat template".into()))?;
-        let broken =
-            |error: &dyn std::fmt::Display| unusable(format!("has a chat template that cannot be used: {error}"));
-        let jinja = Jinja::new(source).map_err(|error| broken(&error))?;
+impl ChatTemplate {
+    /// Compiles the Jinja `source`. `bos` and `eos` are the tokens that it knows as `bos_token` and `eos_token`.
+    pub fn new(
+        source: &str,
+        vocabulary: &Vocabulary,
+        bos: Option<TokenId>,
+        eos: Option<TokenId>,
+    ) -> Result<Self, TemplateError> {
+        let jinja = Jinja::new(source).map_err(|error| TemplateError::Invalid(error.to_string()))?;
+        let [bos_token, eos_token] = [bos, eos].map(|token| {
+            String::from_utf8_lossy(token.and_then(|token| vocabulary.bytes(token)).unwrap_or_default()).into_owned()
+        });
         // What a template can do shows only in what it renders.
         let probe = |messages: &[(Role, &str)], in_parts: bool, tools: Value| {
             render_probe(&jinja, json!({"tools": tools, "bos_token": "", "eos_token": ""}), messages, in_parts)
@@ -66,11 +95,13 @@ impl Template {
         let tool = Tool { name: PROBE.into(), description: None, parameters: r#"{"properties": {}}"#.into() };
         let with_tool = probe(&[(Role::User, "?")], needs_parts, json!([messages::tool_value(&tool)]));
         Ok(Self {
-            markers: Markers::new(model, source).map_err(|error| broken(&error))?,
+            markers: Markers::new(vocabulary, source).map_err(|error| TemplateError::Invalid(error.to_string()))?,
+            bos_token,
+            eos_token,
             think_markers: THINK_MARKERS
                 .into_iter()
                 .find(|(open, close)| source.contains(open) || source.contains(close)),
-            knows_calls: [PROBE, Calls::OPEN, "\"arguments\""].iter().all(|part| with_tool.contains(part)),
+            knows_calls: [PROBE, hermes::OPEN, "\"arguments\""].iter().all(|part| with_tool.contains(part)),
             system_role: SystemRole::probe(|messages| probe(messages, needs_parts, Value::Null)),
             needs_parts,
             jinja,
@@ -80,27 +111,22 @@ impl Template {
     /// Renders `chat`, with `description` at the end of its system message. `think` overrides the template's default.
     pub fn render(
         &self,
-        model: &Model,
+        tokenizer: &dyn Tokenizer,
         chat: &Chat,
         description: Option<&str>,
         think: Option<bool>,
-    ) -> Result<Rendered, Fault> {
-        let refused = |message: String| Fault::new(FaultKind::Request, message);
+    ) -> Result<RenderedPrompt, TemplateError> {
         let tools = if chat.tool_choice == ToolChoice::None { &[] } else { chat.tools.as_slice() };
         let mut variables = self.variables(chat, tools, think);
         let listed = (!self.knows_calls && !tools.is_empty()).then(|| messages::describe_tools(tools));
         let added = system::paragraphs(listed.as_deref().into_iter().chain(description));
         let fence = quote::free_fence(&json!([variables, chat.messages, added]).to_string())
-            .ok_or_else(|| refused("the messages hold every noncharacter from U+FDD0 to U+FDEF; remove them".into()))?;
+            .ok_or(TemplateError::NoFreeFence)?;
         self.markers.quote(&mut variables, fence);
-        for (name, token) in [("bos_token", model.bos), ("eos_token", model.eos)] {
-            variables[name] = model.spell(token.as_slice()).into();
-        }
+        variables["bos_token"] = self.bos_token.as_str().into();
+        variables["eos_token"] = self.eos_token.as_str().into();
         variables["messages"] = self.messages(chat, &added, &variables, fence);
-        let mut prompt = self
-            .jinja
-            .render(&variables)
-            .map_err(|error| refused(format!("the model's chat template refuses this conversation: {error}")))?;
+        let mut prompt = self.jinja.render(&variables).map_err(|error| TemplateError::Refused(error.to_string()))?;
 
         let thinking = self.think_markers.and_then(|(open, close)| {
             let (opened, closed) = (prompt.trim_end().ends_with(open), prompt.trim_end().ends_with(close));
@@ -111,7 +137,7 @@ impl Template {
             let open = (!opened).then(|| open.to_owned());
             (!closed && think != Some(false)).then(|| Thinking { open, close: close.to_owned() })
         });
-        Ok(Rendered { tokens: model.with_bos(quote::tokenize(model, &prompt, fence)), thinking })
+        Ok(RenderedPrompt { tokens: quote::tokenize(tokenizer, &prompt, fence), thinking })
     }
 
     /// The conversation as this template can show it, with `added` in its system message and its markers fenced.

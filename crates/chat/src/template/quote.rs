@@ -5,10 +5,10 @@
 //! tokenised alone. The model sees the same text, in ordinary tokens.
 
 use aho_corasick::AhoCorasick;
-use railmask_engine::{TokenId, TokenKind};
+use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use serde_json::Value;
 
-use crate::model::Model;
+use super::Tokenizer;
 
 /// Unicode's noncharacters, which are set aside for such internal use.
 const FENCES: std::ops::RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
@@ -18,8 +18,7 @@ pub(super) struct Markers(AhoCorasick);
 
 impl Markers {
     /// Control tokens, and those ordinary tokens (`<think>`) that the template uses as markers.
-    pub fn new(model: &Model, template: &str) -> Result<Self, aho_corasick::BuildError> {
-        let vocabulary = &model.vocabulary;
+    pub fn new(vocabulary: &Vocabulary, template: &str) -> Result<Self, aho_corasick::BuildError> {
         let names = (0..vocabulary.len() as TokenId).filter_map(|token| {
             let name = str::from_utf8(vocabulary.bytes(token)?).ok()?;
             let tag = name.len() > 4 && name.starts_with(['<', '[']) && name.ends_with(['>', ']']);
@@ -63,9 +62,9 @@ pub(super) fn free_fence(text: &str) -> Option<char> {
 }
 
 /// The tokens of a rendered prompt, without its fences.
-pub(super) fn tokenize(model: &Model, prompt: &str, fence: char) -> Vec<TokenId> {
+pub(super) fn tokenize(tokenizer: &dyn Tokenizer, prompt: &str, fence: char) -> Vec<TokenId> {
     let mut pieces = prompt.split(fence);
-    let mut tokens = model.tokenizer.tokenize(pieces.next().unwrap_or_default());
-    pieces.for_each(|piece| tokens.extend(model.tokenizer.tokenize_rest(piece)));
+    let mut tokens = tokenizer.tokenize(pieces.next().unwrap_or_default());
+    pieces.for_each(|piece| tokens.extend(tokenizer.tokenize_rest(piece)));
     tokens
 }

@@ -1,9 +1,10 @@
 //! Conversations in the shape that a chat template expects, and what has to be said to a model in words.
 
-use railmask_protocol::{Calls, Message, Role, Tool, ToolCall};
+use railmask_protocol::{Message, Role, Tool, ToolCall};
 use serde_json::{Value, json};
 
 use super::jinja::spaced_json;
+use crate::hermes;
 
 /// JSON text as a value, or as a string if it is not JSON.
 fn parsed(json: &str) -> Value {
@@ -56,7 +57,7 @@ pub(super) fn spell_out_calls(messages: &mut Vec<Message>) {
     for mut message in messages.drain(..) {
         for call in std::mem::take(&mut message.tool_calls) {
             let gap = if message.content.is_empty() { "" } else { "\n" };
-            message.content.extend([gap, &Calls::write(&call.name, &call.arguments)]);
+            message.content.extend([gap, &hermes::write(&call.name, &call.arguments)]);
         }
         if message.role == Role::Tool {
             let result = format!("<tool_response>\n{}\n</tool_response>", message.content);
@@ -75,7 +76,7 @@ pub(super) fn spell_out_calls(messages: &mut Vec<Message>) {
 /// What such a template's model is told about the tools.
 pub(super) fn describe_tools(tools: &[Tool]) -> String {
     let list: Vec<String> = tools.iter().map(|tool| spaced_json(&tool_value(tool)["function"])).collect();
-    let example = Calls::write("the function's name", "{the arguments}");
+    let example = hermes::write("the function's name", "{the arguments}");
     format!("You can call these functions:\n{}\n\nTo call one, write:\n{example}", list.join("\n"))
 }
 

@@ -1,16 +1,16 @@
 //! Takes an output apart, as it streams, into reasoning, content and tool calls.
 //!
 //! The guide has already made sure that the output has this form; here the markers are only found again. Replies that
-//! are not streamed are put together from the same pieces, so the two cannot disagree.
+//! are not streamed are put together from the same deltas, so the two cannot disagree.
 
 use railmask_engine::Constraint;
 use railmask_protocol::{Calls, Thinking};
 
-use super::partial_match;
+use crate::{hermes, partial_match};
 
 /// A run of text of one kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Piece {
+pub enum Delta {
     Reasoning(String),
     Content(String),
     /// The start of a call to the function of this name.
@@ -19,9 +19,9 @@ pub(crate) enum Piece {
     Arguments(String),
 }
 
-/// Pieces, joined.
+/// A whole reply: its deltas, joined.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Reply {
+pub struct Reply {
     pub reasoning: String,
     pub content: String,
     /// The name and the arguments of each.
@@ -29,12 +29,12 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub fn add(&mut self, piece: &Piece) {
-        match piece {
-            Piece::Reasoning(text) => self.reasoning += text,
-            Piece::Content(text) => self.content += text,
-            Piece::Call(name) => self.calls.push((name.clone(), String::new())),
-            Piece::Arguments(text) => self.calls.last_mut().into_iter().for_each(|(_, arguments)| *arguments += text),
+    pub fn add(&mut self, delta: &Delta) {
+        match delta {
+            Delta::Reasoning(text) => self.reasoning += text,
+            Delta::Content(text) => self.content += text,
+            Delta::Call(name) => self.calls.push((name.clone(), String::new())),
+            Delta::Arguments(text) => self.calls.last_mut().into_iter().for_each(|(_, arguments)| *arguments += text),
         }
     }
 }
@@ -63,7 +63,7 @@ enum State {
     Tail,
 }
 
-pub(crate) struct Splitter {
+pub struct ReplyParser {
     thinking: Option<Thinking>,
     /// The names of the tools.
     tools: Vec<String>,
@@ -74,15 +74,15 @@ pub(crate) struct Splitter {
     held: String,
 }
 
-impl Splitter {
+impl ReplyParser {
     pub fn new(thinking: Option<Thinking>, calls: Option<&Calls>, answer: Option<&Constraint>) -> Self {
         let after_thinking =
             thinking.iter().flat_map(|think| [" ", "\n", "\r", "\t"].into_iter().chain(think.open.as_deref()));
-        let starts: Vec<&str> = after_thinking.chain(calls.map(|_| Calls::OPEN)).collect();
+        let starts: Vec<&str> = after_thinking.chain(calls.map(|_| hermes::OPEN)).collect();
         let ambiguous =
             answer.filter(|answer| starts.iter().any(|start| answer.allows_prefix(start.as_bytes()))).cloned();
         let tools = calls.iter().flat_map(|calls| &calls.tools).map(|tool| tool.name.clone()).collect();
-        let mut splitter = Self {
+        let mut parser = Self {
             thinking,
             tools,
             constrained: answer.is_some(),
@@ -90,49 +90,49 @@ impl Splitter {
             state: State::Start,
             held: String::new(),
         };
-        splitter.state = match &splitter.thinking {
+        parser.state = match &parser.thinking {
             Some(Thinking { open: Some(_), .. }) => State::Start,
             Some(Thinking { open: None, .. }) => State::Gap { thinking: true },
-            None => splitter.answer_state(),
+            None => parser.answer_state(),
         };
-        splitter
+        parser
     }
 
-    /// The pieces that `text` settles.
-    pub fn push(&mut self, text: &str) -> Vec<Piece> {
+    /// The deltas that `text` settles.
+    pub fn push(&mut self, text: &str) -> Vec<Delta> {
         self.held += text;
-        let mut pieces = Vec::new();
-        while self.ambiguous.is_none() && self.advance(&mut pieces) {}
-        pieces
+        let mut deltas = Vec::new();
+        while self.ambiguous.is_none() && self.advance(&mut deltas) {}
+        deltas
     }
 
     /// If the output so far ends in free text: how many of its last bytes may yet turn out to be a marker.
-    pub fn undecided_in_free_text(&self) -> Option<usize> {
+    pub(crate) fn undecided_in_free_text(&self) -> Option<usize> {
         match self.state {
             State::Start => Some(self.held.len()),
-            State::Text => Some(partial_match(&self.held, Calls::OPEN)),
+            State::Text => Some(partial_match(&self.held, hermes::OPEN)),
             _ => None,
         }
     }
 
-    /// The pieces that were held back.
-    pub fn finish(&mut self) -> Vec<Piece> {
-        if let Some(pieces) = self.ambiguous.take().and_then(|answer| self.split_by_checking(&answer)) {
+    /// The deltas that were held back.
+    pub fn finish(&mut self) -> Vec<Delta> {
+        if let Some(deltas) = self.ambiguous.take().and_then(|answer| self.split_by_checking(&answer)) {
             self.held.clear();
-            return pieces;
+            return deltas;
         }
-        let mut pieces = self.push("");
+        let mut deltas = self.push("");
         let rest = std::mem::take(&mut self.held);
         match self.state {
-            State::Reasoning => emit(&mut pieces, Piece::Reasoning, rest.trim_end()),
-            State::Start | State::AnswerOrCall | State::Text => emit(&mut pieces, Piece::Content, &rest),
+            State::Reasoning => emit(&mut deltas, Delta::Reasoning, rest.trim_end()),
+            State::Start | State::AnswerOrCall | State::Text => emit(&mut deltas, Delta::Content, &rest),
             _ => {}
         }
-        pieces
+        deltas
     }
 
     /// The reading of the whole output in which the answer is valid; with a think block, if there is such a reading.
-    fn split_by_checking(&self, answer: &Constraint) -> Option<Vec<Piece>> {
+    fn split_by_checking(&self, answer: &Constraint) -> Option<Vec<Delta>> {
         let block = self.thinking.as_ref().and_then(|think| {
             let inside =
                 think.open.as_ref().map_or(Some(self.held.as_str()), |open| self.held.trim_start().strip_prefix(open));
@@ -146,10 +146,10 @@ impl Splitter {
         let optional = self.thinking.as_ref().is_none_or(unopened);
         let mut readings = with_block.chain(optional.then_some(("", self.held.as_str())));
         let (thought, content) = readings.find(|(_, content)| answer.matches(content.as_bytes()))?;
-        let mut pieces = Vec::new();
-        emit(&mut pieces, Piece::Reasoning, thought);
-        emit(&mut pieces, Piece::Content, content);
-        Some(pieces)
+        let mut deltas = Vec::new();
+        emit(&mut deltas, Delta::Reasoning, thought);
+        emit(&mut deltas, Delta::Content, content);
+        Some(deltas)
     }
 
     fn answer_state(&self) -> State {
@@ -161,14 +161,14 @@ impl Splitter {
     }
 
     /// Settles what it can in this state. True if it has moved to another.
-    fn advance(&mut self, pieces: &mut Vec<Piece>) -> bool {
+    fn advance(&mut self, deltas: &mut Vec<Delta>) -> bool {
         let (held, think) = (self.held.as_str(), self.thinking.as_ref());
         let (used, next) = match self.state {
             State::Start => {
                 let open = think.and_then(|think| think.open.as_deref()).unwrap_or_default();
                 branch(held, open, State::Gap { thinking: true }, self.answer_state())
             }
-            State::AnswerOrCall => branch(held, Calls::OPEN, State::Head, State::Answer),
+            State::AnswerOrCall => branch(held, hermes::OPEN, State::Head, State::Answer),
             State::Gap { thinking } => {
                 let rest = held.trim_ascii_start();
                 let next = if thinking { State::Reasoning } else { self.answer_state() };
@@ -176,17 +176,17 @@ impl Splitter {
             }
             State::Reasoning => {
                 let close = think.map_or("", |think| &think.close);
-                until(held, close, State::Gap { thinking: false }, |text| emit(pieces, Piece::Reasoning, text))
+                until(held, close, State::Gap { thinking: false }, |text| emit(deltas, Delta::Reasoning, text))
             }
-            State::Text => until(held, Calls::OPEN, State::Head, |text| emit(pieces, Piece::Content, text)),
+            State::Text => until(held, hermes::OPEN, State::Head, |text| emit(deltas, Delta::Content, text)),
             State::Answer => {
-                emit(pieces, Piece::Content, held);
+                emit(deltas, Delta::Content, held);
                 (held.len(), None)
             }
-            State::Head => match self.tools.iter().find(|name| held.starts_with(&Calls::head(name))) {
+            State::Head => match self.tools.iter().find(|name| held.starts_with(&hermes::head(name))) {
                 Some(name) => {
-                    pieces.push(Piece::Call(name.clone()));
-                    (Calls::head(name).len(), Some(State::Arguments { depth: 0, in_string: false, escaped: false }))
+                    deltas.push(Delta::Call(name.clone()));
+                    (hermes::head(name).len(), Some(State::Arguments { depth: 0, in_string: false, escaped: false }))
                 }
                 None => (0, None),
             },
@@ -205,19 +205,19 @@ impl Splitter {
                     false
                 });
                 let used = end.unwrap_or(held.len());
-                emit(pieces, Piece::Arguments, &held[..used]);
+                emit(deltas, Delta::Arguments, &held[..used]);
                 self.state = State::Arguments { depth, in_string, escaped };
                 (used, end.map(|_| State::Tail))
             }
-            State::Tail => until(held, Calls::CLOSE, State::Gap { thinking: false }, |_| {}),
+            State::Tail => until(held, hermes::CLOSE, State::Gap { thinking: false }, |_| {}),
         };
         self.held.drain(..used);
         next.map(|next| self.state = next).is_some()
     }
 }
 
-fn emit(pieces: &mut Vec<Piece>, kind: fn(String) -> Piece, text: &str) {
-    pieces.extend((!text.is_empty()).then(|| kind(text.to_owned())));
+fn emit(deltas: &mut Vec<Delta>, kind: fn(String) -> Delta, text: &str) {
+    deltas.extend((!text.is_empty()).then(|| kind(text.to_owned())));
 }
 
 /// The bytes used and the next state, by whether `held` starts with `marker`; no state while that is open.
@@ -264,12 +264,12 @@ mod tests {
         let expected = Reply { reasoning: reasoning.into(), content: content.into(), calls };
         let characters: Vec<char> = output.chars().collect();
         for size in 1..=characters.len() {
-            let mut splitter = Splitter::new(thinking.clone(), case.tools.then_some(&tools), answer.as_ref());
-            let mut pieces: Vec<_> =
-                characters.chunks(size).flat_map(|chunk| splitter.push(&String::from_iter(chunk))).collect();
-            pieces.extend(splitter.finish());
+            let mut parser = ReplyParser::new(thinking.clone(), case.tools.then_some(&tools), answer.as_ref());
+            let mut deltas: Vec<_> =
+                characters.chunks(size).flat_map(|chunk| parser.push(&String::from_iter(chunk))).collect();
+            deltas.extend(parser.finish());
             let mut reply = Reply::default();
-            pieces.iter().for_each(|piece| reply.add(piece));
+            deltas.iter().for_each(|delta| reply.add(delta));
             assert_eq!(reply, expected, "in chunks of {size}");
         }
     }
@@ -290,7 +290,7 @@ mod tests {
     #[test]
     fn calls_are_cut_out_of_text() {
         let tricky = r#"{"a": {"b": "}\"\\"}, "c": "}\n</tool_call>"}"#;
-        let output = format!("Let me see. \n{}\n{}\n", Calls::write("fg", tricky), Calls::write("f", "{}"));
+        let output = format!("Let me see. \n{}\n{}\n", hermes::write("fg", tricky), hermes::write("f", "{}"));
         check(CALLS, &output, "", "Let me see.", &[("fg", tricky), ("f", "{}")]);
         check(CALLS, "no call < here \n", "", "no call < here \n", &[]);
     }
@@ -301,7 +301,7 @@ mod tests {
         check(object(), r#"{"a": "<tool_call>"}"#, "", r#"{"a": "<tool_call>"}"#, &[]);
         check(
             object(),
-            &[Calls::write("f", "{}"), Calls::write("f", "{ }")].join("\n"),
+            &[hermes::write("f", "{}"), hermes::write("f", "{ }")].join("\n"),
             "",
             "",
             &[("f", "{}"), ("f", "{ }")],

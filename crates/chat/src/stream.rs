@@ -2,37 +2,37 @@
 
 use railmask_engine::TextDecoder;
 
-use super::Splitter;
+use crate::{ReplyParser, partial_match};
 
-pub(crate) struct TextStream {
+pub struct TextStream {
     decoder: TextDecoder,
     stops: Vec<String>,
     /// Where there are tool calls: what tells them from the free text, to which alone the stop strings apply.
-    splitter: Option<Splitter>,
+    parser: Option<ReplyParser>,
     /// Text that may be the start of a stop string.
     held: String,
     stopped: bool,
 }
 
 impl TextStream {
-    pub fn new(stops: &[String], splitter: Option<Splitter>) -> Self {
-        let splitter = splitter.filter(|_| !stops.is_empty());
-        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), splitter, held: String::new(), stopped: false }
+    pub fn new(stops: &[String], parser: Option<ReplyParser>) -> Self {
+        let parser = parser.filter(|_| !stops.is_empty());
+        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), parser, held: String::new(), stopped: false }
     }
 
     /// The text that can be shown now that `bytes` have come.
     pub fn push(&mut self, bytes: &[u8]) -> String {
         let text = self.decoder.push(bytes);
-        if self.splitter.is_none() {
+        if self.parser.is_none() {
             self.held += &text;
             return self.release(0);
         }
         let mut shown = String::new();
         for char in text.split_inclusive(|_| true) {
-            let Some(splitter) = self.splitter.as_mut().filter(|_| !self.stopped) else { break };
-            splitter.push(char);
+            let Some(parser) = self.parser.as_mut().filter(|_| !self.stopped) else { break };
+            parser.push(char);
             self.held += char;
-            shown += &match splitter.undecided_in_free_text() {
+            shown += &match parser.undecided_in_free_text() {
                 Some(undecided) => self.release(undecided),
                 None => self.finish(),
             };
@@ -49,7 +49,7 @@ impl TextStream {
             self.held.truncate(stop);
             return self.finish();
         }
-        let unsure = self.stops.iter().map(|stop| super::partial_match(text, stop)).max().unwrap_or(0);
+        let unsure = self.stops.iter().map(|stop| partial_match(text, stop)).max().unwrap_or(0);
         let held = self.held.split_off(text.len() - unsure);
         std::mem::replace(&mut self.held, held)
     }
@@ -69,6 +69,7 @@ mod tests {
     use railmask_protocol::{Calls, Thinking, Tool};
 
     use super::*;
+    use crate::hermes;
 
     /// The text is shown up to `expected`, and has stopped or not, however its bytes are split.
     #[track_caller]
@@ -99,9 +100,9 @@ mod tests {
         let stream = || {
             let thinking = Thinking { open: Some("<think>".into()), close: "</think>".into() };
             let stops = ["<END>", "\n", "call"].map(String::from);
-            TextStream::new(&stops, Some(Splitter::new(Some(thinking), Some(&calls), None)))
+            TextStream::new(&stops, Some(ReplyParser::new(Some(thinking), Some(&calls), None)))
         };
-        let call = Calls::write("f", r#"{"a": "<END>"}"#);
+        let call = hermes::write("f", r#"{"a": "<END>"}"#);
         let whole = format!("<think>\n<END></think>\n\nSo.{call}\n{call}\nDone.");
         check(stream, &whole, &whole, false);
         check(stream, &format!("{whole}<END> more"), &whole, true);

@@ -20,8 +20,13 @@ pub mod runner;
 pub mod sampling;
 #[doc(hidden)]
 pub mod server;
-#[doc(hidden)]
-pub mod tiny_model;
+
+// The scripted model is shared with the integration tests, so it names this crate as they do.
+#[cfg(test)]
+extern crate self as railmask;
+#[cfg(test)]
+#[path = "../../tests/support/scripted_model.rs"]
+mod scripted_model;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

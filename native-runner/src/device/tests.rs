@@ -9,8 +9,8 @@ use railmask_protocol::{Prompt, Request, Settings};
 use super::hardware::{self, Device, Kind};
 use super::{Choice, Placement};
 use crate::model::llama::{LoadError, LoadOptions};
-use crate::model::scripted::Scripted;
 use crate::runner::{Course, Event, Generation, Runner, RunnerOptions};
+use crate::scripted_model::Scripted;
 
 const GIB: u64 = 1 << 30;
 const LAYERS: u32 = 32;

@@ -1,11 +1,10 @@
 //! A model, in two halves: what every thread may read ([`Model`]), and what one thread owns ([`Decoder`]).
 //!
-//! [`llama`] gives both for a GGUF file. [`scripted`] gives both for tests, with logits that no real model would
-//! produce on demand. Nothing else in the runner knows which it has.
+//! [`llama`] gives both for a GGUF file. Nothing else in the runner depends on where they come from, so tests can supply
+//! a decoder of their own.
 
 mod chat;
 pub mod llama;
-pub mod scripted;
 
 use std::sync::Arc;
 
@@ -37,7 +36,7 @@ pub struct Model {
 
 impl Model {
     /// A model with this vocabulary, and neither a template nor BOS.
-    fn new(info: ModelInfo, vocabulary: Vocabulary, tokenizer: Arc<dyn Tokenizer>) -> Self {
+    pub fn new(info: ModelInfo, vocabulary: Vocabulary, tokenizer: Arc<dyn Tokenizer>) -> Self {
         let info = ModelInfo {
             vocabulary_size: vocabulary.len() as u32,
             vocabulary_hash: format!("{:016x}", vocabulary.fingerprint()),

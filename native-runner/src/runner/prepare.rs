@@ -256,8 +256,8 @@ mod tests {
     use railmask_protocol::{Calls, Tool};
 
     use super::*;
-    use crate::model::scripted::Scripted;
     use crate::runner::RunnerOptions;
+    use crate::scripted_model::Scripted;
 
     #[test]
     fn a_compile_gives_up_once_nobody_waits_for_it() {

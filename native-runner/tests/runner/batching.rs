@@ -7,8 +7,8 @@ use std::time::Duration;
 use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
-use railmask::tiny_model::{Architecture, TinyModel};
 use railmask_protocol::{FinishReason, ServerMessage};
+use railmask_tiny_model::{Architecture, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -3,10 +3,10 @@
 use railmask::model::Model;
 use railmask::model::llama;
 use railmask::runner::{Runner, RunnerOptions};
-use railmask::tiny_model::{Template, TinyModel};
 use railmask_chat::hermes;
 use railmask_engine::TokenKind;
 use railmask_protocol::Request;
+use railmask_tiny_model::{Template, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::*;

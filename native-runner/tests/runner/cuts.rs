@@ -3,8 +3,8 @@
 use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
-use railmask::tiny_model::TinyModel;
 use railmask_chat::hermes;
+use railmask_tiny_model::TinyModel;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -9,14 +9,14 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::sampling::LlamaSampler;
 use railmask::model::llama::{self, LoadOptions};
-use railmask::model::scripted::Scripted;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
-use railmask::tiny_model::{Nan, TinyModel};
 use railmask_engine::{TokenKind, Vocabulary};
 use railmask_protocol::FinishReason;
+use railmask_tiny_model::{Nan, TinyModel};
 use serde_json::{Value, json};
 
+use crate::scripted_model::Scripted;
 use crate::support::*;
 
 fn poem_schema() -> Value {

@@ -1,7 +1,7 @@
 //! `railmask generate` and `railmask serve` as commands.
 
-use railmask::tiny_model::{Template, TinyModel};
 use railmask_protocol::{FinishReason, Trace};
+use railmask_tiny_model::{Template, TinyModel};
 use serde_json::json;
 
 use crate::support::*;

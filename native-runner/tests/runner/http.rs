@@ -2,8 +2,8 @@
 
 use railmask::runner::RunnerOptions;
 use railmask::server::{Server, ServerOptions};
-use railmask::tiny_model::{Template, TinyModel};
 use railmask_engine::Vocabulary;
+use railmask_tiny_model::{Template, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -11,6 +11,8 @@ mod generate;
 mod http;
 mod prompts;
 mod request_fields;
+#[path = "../../../tests/support/scripted_model.rs"]
+mod scripted_model;
 mod soak;
 mod support;
 #[cfg(unix)]

@@ -1,7 +1,7 @@
 //! Every field of a request is honoured, refused or warned about.
 
-use railmask::tiny_model::TinyModel;
 use railmask_chat::hermes;
+use railmask_tiny_model::TinyModel;
 use serde_json::{Value, json};
 
 use crate::support::*;

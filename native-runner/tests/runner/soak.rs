@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use railmask::tiny_model::TinyModel;
 use railmask_protocol::FinishReason;
+use railmask_tiny_model::TinyModel;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -5,8 +5,8 @@
 
 use std::path::Path;
 
-use railmask::tiny_model::TinyModel;
 use railmask_protocol::Trace;
+use railmask_tiny_model::TinyModel;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,6 +1,6 @@
 //! `railmask doctor` and `--device`, with tiny models on the CPU.
 
-use railmask::tiny_model::{Architecture, Nan, Template, TinyModel};
+use railmask_tiny_model::{Architecture, Nan, Template, TinyModel};
 use serde_json::Value;
 
 use crate::support::{Folder, Run};

@@ -7,8 +7,8 @@ use std::process::Child;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use railmask::tiny_model::{Architecture, Nan, TinyModel};
 use railmask_protocol::Trace;
+use railmask_tiny_model::{Architecture, Nan, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, Folder, Run};

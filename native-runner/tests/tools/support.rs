@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
-use railmask::tiny_model::TinyModel;
+use railmask_tiny_model::TinyModel;
 use serde_json::Value;
 use tempfile::TempDir;
 

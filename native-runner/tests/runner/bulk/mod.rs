@@ -5,7 +5,7 @@ mod sheets;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use railmask::tiny_model::{Nan, TinyModel};
+use railmask_tiny_model::{Nan, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -4,8 +4,8 @@ use std::thread::scope;
 
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
-use railmask::tiny_model::{Nan, TinyModel};
 use railmask_protocol::FinishReason;
+use railmask_tiny_model::{Nan, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,9 +1,9 @@
 //! Replies in the wrong shape, and constraints that got lost on the way in.
 
-use railmask::model::scripted::Scripted;
 use railmask_chat::hermes;
 use serde_json::{Value, json};
 
+use crate::scripted_model::Scripted;
 use crate::support::*;
 
 const ANSWER: &str = r#"{"score": 4}"#;

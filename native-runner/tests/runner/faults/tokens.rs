@@ -95,7 +95,7 @@ fn forced_tokens_are_the_tokens_that_the_model_would_have_written() {
 
 #[test]
 fn a_token_that_the_model_suppresses_is_sampled_only_where_nothing_else_is_allowed() {
-    let served = Served::tiny(railmask::tiny_model::TinyModel { suppressed: b"01234678", ..Default::default() });
+    let served = Served::tiny(railmask_tiny_model::TinyModel { suppressed: b"01234678", ..Default::default() });
     let write =
         |regex: &str| served.chat(&ask(json!({"regex": regex, "temperature": 5, "forced_tokens": false}))).content;
     assert!(write("[0-9]{40}").bytes().all(|digit| b"59".contains(&digit)));

@@ -2,7 +2,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::{Child, ChildStderr, Command, Stdio};
 
-use railmask::tiny_model::TinyModel;
+use railmask_tiny_model::TinyModel;
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -2,8 +2,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use railmask::model::scripted::Scripted;
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
+
+use crate::scripted_model::Scripted;
 
 pub const END: TokenId = 256;
 pub const OTHER_END: TokenId = 257;

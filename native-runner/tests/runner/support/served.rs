@@ -3,14 +3,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use railmask::model::llama::{self, LoadOptions};
-use railmask::model::scripted::Scripted;
 use railmask::model::{Decoder, Model};
 use railmask::runner::{Runner, RunnerOptions};
 use railmask::server::{Server, ServerOptions};
-use railmask::tiny_model::TinyModel;
+use railmask_tiny_model::TinyModel;
 use tokio::runtime::Runtime;
 
 use super::{Client, wait_until};
+use crate::scripted_model::Scripted;
 
 /// A server in this process, on a port of its own.
 pub struct Served {

@@ -2,14 +2,16 @@
 //!
 //! Its memory is strict where llama.cpp's is lenient: a token at the wrong position, or a cut into state that cannot be
 //! cut, fails the batch. A script sees exactly what its slot holds, so a leak between slots changes its output.
+//!
+//! This is a module that tests include by `#[path]`, and not a crate: the runner's unit tests need it to implement
+//! `Decoder` of the very build that they are part of, and a crate could only depend on another build.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use railmask::model::{DecodeError, Decoder, Entry, Model, Shape, Tokenizer};
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use railmask_protocol::ModelInfo;
-
-use super::{DecodeError, Decoder, Entry, Model, Shape, Tokenizer};
 
 /// Given all the tokens of a slot, prompt included, sets some of the logits, which start at zero.
 type Script = dyn Fn(&[TokenId], &mut [f32]) + Send + Sync;

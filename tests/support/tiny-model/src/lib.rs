@@ -1,4 +1,4 @@
-//! Tiny GGUF models for tests, with seeded random weights. Not part of the supported interface.
+//! Tiny GGUF models for tests, with seeded random weights.
 //!
 //! They write nonsense, but through the real llama.cpp, in milliseconds and without a download. The vocabulary has a
 //! token for every byte, a few longer ones, and the markers of ChatML, thinking and tool calls.
@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::hub::gguf::{self, Metadata, Storage, Tensor, TokenType};
+use railmask_hub::gguf::{self, Metadata, Storage, Tensor, TokenType};
 
 const WIDTH: usize = 64;
 const HEADS: usize = 2;

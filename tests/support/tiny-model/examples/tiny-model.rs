@@ -1,8 +1,8 @@
 //! Writes a tiny GGUF model with random weights, for tests that are not written in Rust.
 //!
-//! `cargo run --example tiny-model -- PATH [nan] [no-template] [thinking] [recurrent] [hybrid]`
+//! `cargo run -p railmask-tiny-model --example tiny-model -- PATH [nan] [no-template] [thinking] [recurrent] [hybrid]`
 
-use railmask::tiny_model::{Architecture, Nan, Template, TinyModel};
+use railmask_tiny_model::{Architecture, Nan, Template, TinyModel};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut arguments = std::env::args().skip(1);

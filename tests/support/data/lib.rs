@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// Where a file should be: under `RAILMASK_DATA`, by default `../shared`, from the repository's root.
 pub fn path(name: &str) -> PathBuf {
     let folder = std::env::var_os("RAILMASK_DATA").unwrap_or_else(|| "../shared".into());
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder).join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..").join(folder).join(name)
 }
 
 /// The file or folder, for a test. `None` comes with a notice that the test is skipped; under `CI=true` it fails.

@@ -30,7 +30,7 @@ mod scripted_model;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use railmask_hub::progress::{log, progress_bar};
+use railmask_hub::progress::progress_bar;
 use railmask_hub::{self as hub, whole_file};
 
 pub use cli::main;

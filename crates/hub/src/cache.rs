@@ -13,7 +13,6 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::plan::Listing;
-use crate::progress::log;
 use crate::{HubError, Settings};
 
 pub(crate) struct RepoCache {
@@ -94,7 +93,7 @@ impl RepoCache {
             match file.try_lock() {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => {
-                    log(format_args!("waiting for another download of {}", self.model_name));
+                    tracing::info!("waiting for another download of {}", self.model_name);
                     file.lock()?;
                 }
                 Err(TryLockError::Error(error)) => return Err(error),

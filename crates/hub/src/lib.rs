@@ -59,7 +59,7 @@ pub fn pull(model: &str, settings: &Settings) -> Result<PathBuf, HubError> {
     fetch(&name, &cache, settings).or_else(|error| match error {
         HubError::Unreachable { .. } | HubError::Offline { .. } => {
             let path = find_cached(&name, &cache).ok_or(error)?;
-            progress::log(format_args!("could not look for a newer {}; using the cached copy", name.repo));
+            tracing::info!("could not look for a newer {}; using the cached copy", name.repo);
             Ok(path)
         }
         _ => Err(error),

@@ -29,11 +29,11 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let name = input::name(&path);
     let Attempt { text, changes, verdict } = best_attempt(&compiled.constraint, &input::read_bytes(&path)?);
     if !changes.is_empty() {
-        crate::log(format_args!("note: {name} was matched {changes}"));
+        tracing::info!("note: {name} was matched {changes}");
     }
     let Err(rejection) = verdict else { return print(&format!("ok: {name} matches")) };
     if text.get(rejection.offset) == Some(&0) {
-        crate::log(format_args!("note: {name} may be UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8"));
+        tracing::info!("note: {name} may be UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8");
     }
     let output = Named { name, text: String::from_utf8_lossy(&text).into_owned() };
     // The answer is no, whether or not anyone reads why.

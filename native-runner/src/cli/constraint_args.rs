@@ -129,7 +129,7 @@ impl ConstraintArgs {
             log_drawn(&format!("{}\n", sources.diagnostic(Level::WARNING, warning)));
         }
         if warnings.len() > MAX_WARNINGS {
-            log_drawn(&format!("and {} more warnings", warnings.len() - MAX_WARNINGS));
+            tracing::info!("and {} more warnings", warnings.len() - MAX_WARNINGS);
         }
         Ok(Some(Compiled { constraint, source, sources }))
     }

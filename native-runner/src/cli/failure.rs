@@ -45,7 +45,7 @@ impl Failure {
     /// Prints the message, if there is one, and gives the exit code.
     pub(super) fn report(self) -> ExitCode {
         if let Self::Input(message) | Self::Model(message) = &self {
-            crate::log(format_args!("error: {message}"));
+            tracing::error!("{message}");
         }
         ExitCode::from(match self {
             Self::ClosedPipe => 0,

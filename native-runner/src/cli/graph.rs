@@ -24,7 +24,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         Failure::No
     })?;
     if graph.truncated {
-        crate::log(format_args!("note: distant states are left out; --after moves to another part"));
+        tracing::info!("note: distant states are left out; --after moves to another part");
     }
     print(graph.to_dot().trim_end())
 }

@@ -13,6 +13,7 @@ mod failure;
 mod generate;
 mod graph;
 mod input;
+mod logging;
 mod model_args;
 mod one_dash;
 mod pull;
@@ -66,6 +67,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    logging::init();
     run(Cli::parse_from(one_dash::long_options(std::env::args_os())).command)
         .map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -157,18 +157,23 @@ impl ModelArgs {
         let template = self.template()?;
         let placement = self.place(&hub::resolve(&self.model)?, outputs)?;
         if let Some(hint) = self.unused_gpu_hint() {
-            crate::log(format_args!("note: {hint}"));
+            tracing::info!("note: {hint}");
         }
-        let opened = placement.open(&mut |warning| crate::log(format_args!("warning: {warning}")));
+        let opened = placement.open(&mut |warning| tracing::warn!("{warning}"));
         let (mut model, decoder) = opened.map_err(Failure::model)?;
         if let Some(template) = template {
             model.set_template(template);
         }
         let info = &model.info;
-        crate::log(format_args!(
+        tracing::info!(
             "{} on {}, {} of {} layers offloaded, context {}, llama.cpp {}",
-            info.name, info.device, info.layers_offloaded, info.layers, info.context, info.llama_cpp
-        ));
+            info.name,
+            info.device,
+            info.layers_offloaded,
+            info.layers,
+            info.context,
+            info.llama_cpp
+        );
         let fallback = (self.on_nan == OnNan::Cpu && info.layers_offloaded > 0).then(|| placement.into_fallback());
         let options =
             RunnerOptions { think: self.think.setting(), think_budget: self.think_budget, fallback, ..options };

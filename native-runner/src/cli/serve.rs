@@ -99,10 +99,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     // The first constrained request should not pay for the vocabulary's tables.
     runner.model().vocabulary.prepare();
     if let Some(fault) = runner.chat_fault() {
-        crate::log(format_args!("warning: {fault}"));
+        tracing::warn!("{fault}");
     }
     if let Some(cause) = crate::page::missing() {
-        crate::log(format_args!("warning: there is no playground: {cause}"));
+        tracing::warn!("there is no playground: {cause}");
     }
     let mut address = server.address();
     if address.ip().is_unspecified() {
@@ -113,9 +113,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     runtime.block_on(async {
         let mut interrupts = Interrupts::catch();
         server.set_runner(runner);
-        crate::log(format_args!("Playground: {url}/\nAPI:        {url}/v1"));
+        tracing::info!("Playground: {url}/\nAPI:        {url}/v1");
         interrupts.reach(1).await;
-        crate::log(format_args!("finishing the requests in progress; Ctrl-C again ends them"));
+        tracing::info!("finishing the requests in progress; Ctrl-C again ends them");
         server.close(async { drop(tokio::time::timeout(GRACE, interrupts.reach(2)).await) }).await;
     });
     runtime.shutdown_timeout(Duration::from_secs(2));

@@ -36,10 +36,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let cases = Case::parse_with_warnings(&input::read_text(&args.cases)?, |warning| warnings.push(warning))
         .map_err(|error| Failure::Input(format!("{name}: {error}")))?;
     for warning in warnings.iter().take(MAX_WARNINGS) {
-        crate::log(format_args!("warning: {name}: {warning}"));
+        tracing::warn!("{name}: {warning}");
     }
     if warnings.len() > MAX_WARNINGS {
-        crate::log(format_args!("and {} more warnings", warnings.len() - MAX_WARNINGS));
+        tracing::info!("and {} more warnings", warnings.len() - MAX_WARNINGS);
     }
     let vocabulary = args.vocabulary.load()?;
     // What is computed once for a vocabulary is no part of the first case's time.
@@ -59,7 +59,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     });
     let printed = printed.and_then(|()| match args.json {
         true => {
-            crate::log(format_args!("{summary}"));
+            tracing::info!("{summary}");
             Ok(())
         }
         false => print(&summary.to_string()),

@@ -346,7 +346,7 @@ impl Scheduler {
         let (step, device) = (sequence.written(), &self.device);
         let what = format!("the model gave {logits} at step {step} on {device}");
         if let Some(refuge) = self.refuge() {
-            crate::log(format_args!("warning: {what}; going on with the fallback device"));
+            tracing::warn!("{what}; going on with the fallback device");
             match refuge.send(Order::Run(sequence)) {
                 Err(mpsc::SendError(Order::Run(returned))) => sequence = returned,
                 _ => return,

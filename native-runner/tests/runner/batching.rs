@@ -243,10 +243,7 @@ fn closing_lets_requests_finish_and_ends_websocket_runs() {
 
 #[test]
 fn requests_that_outlast_the_closing_get_an_error() {
-    let mut served = Served::new(scripted(|tokens, _, logits| {
-        std::thread::sleep(Duration::from_millis(20));
-        babble(tokens, logits);
-    }));
+    let mut served = Served::new(never_ends());
     let server = served.server.take().unwrap();
     scope(|scope| {
         let reply = scope.spawn(|| served.post(CHAT, &ask(json!({}))));

@@ -192,10 +192,7 @@ fn another_servers_request_and_reply_can_be_replayed() {
 
 #[test]
 fn a_closed_socket_cancels_its_runs() {
-    let served = Served::new(scripted(|tokens, _, logits| {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-        babble(tokens, logits);
-    }));
+    let served = Served::new(never_ends());
     let mut socket = served.socket();
     (0..6).for_each(|run| socket.send(start(run, None, json!({}))));
     served.wait_in_flight(6);

@@ -6,6 +6,7 @@ mod convert;
 mod doctor;
 mod export_site;
 mod gpu;
+mod logging;
 mod pull;
 mod support;
 mod user_files;

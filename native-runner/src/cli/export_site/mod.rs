@@ -45,14 +45,14 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
                 "{error}\nhelp: with --vocab, the site can do without this vocabulary"
             )));
         }
-        Err(error) => terminal::log_drawn(&format!(
-            "warning: the site lacks the default model's vocabulary, so its lessons will use the first --vocab: {error}"
-        )),
+        Err(error) => tracing::warn!(
+            "the site lacks the default model's vocabulary, so its lessons will use the first --vocab: {error}"
+        ),
     }
     args.vocab.iter().try_for_each(|path| site.add_vocabulary(path, site::vocabulary_name(path)))?;
-    site.missing_vocabularies().iter().for_each(|warning| terminal::log_drawn(warning));
+    site.missing_vocabularies().iter().for_each(|warning| tracing::warn!("{warning}"));
     let summary = site.summary();
     folder::write(&args.folder, &site.into_files())?;
-    terminal::log_drawn(&format!("wrote {summary}; serve the folder with any web server"));
+    tracing::info!("wrote {summary}; serve the folder with any web server");
     terminal::print(&args.folder.display().to_string())
 }

@@ -126,9 +126,7 @@ impl Site {
         let lacks = |hash: &String| self.catalogue.vocabularies.iter().all(|listed| listed.hash != *hash);
         let traces: BTreeMap<_, _> = self.recorded_with.iter().filter(|(_, hash)| lacks(hash)).cloned().collect();
         let warn = |name: &String| {
-            format!(
-                "warning: {name} opens, but its masks will be another vocabulary's\nhelp: add its model with --vocab"
-            )
+            format!("{name} opens, but its masks will be another vocabulary's\nhelp: add its model with --vocab")
         };
         traces.keys().map(warn).collect()
     }

@@ -163,7 +163,7 @@ async fn generate(
 ) -> Result<(), Failure> {
     let prepared = runner.prepare(request).await?;
     // Those about the constraint have been shown, with their source, when it was read.
-    prepared.request_warnings.iter().for_each(|warning| crate::log(format_args!("warning: {warning}")));
+    prepared.request_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let mut interrupts = Interrupts::catch();
     let mut choices = 0..args.n;
     // Outputs are printed in order, while later ones are decoded in the same batches.

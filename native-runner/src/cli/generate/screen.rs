@@ -25,10 +25,10 @@ impl Screen {
         for delta in deltas.iter().filter(|_| !self.quiet) {
             if let Delta::Reasoning(text) = delta {
                 self.thinking = true;
-                let _ = write!(std::io::stderr(), "{}", for_screen(text, std::io::stderr().is_terminal()));
+                show_reasoning(text);
             } else if let Delta::Content(text) = delta {
                 if std::mem::take(&mut self.thinking) {
-                    crate::log(format_args!("\n"));
+                    show_reasoning("\n\n");
                 }
                 self.answering = true;
                 print_part(&for_screen(text, std::io::stdout().is_terminal()))?;
@@ -39,7 +39,7 @@ impl Screen {
 
     pub fn finish(self, end: &End, transcript: &Transcript) -> Result<(), Failure> {
         if self.thinking {
-            crate::log(format_args!(""));
+            show_reasoning("\n");
         }
         if self.quiet {
             return if end.fault.is_some() { Ok(()) } else { print(&transcript.json(end).to_string()) };
@@ -47,13 +47,18 @@ impl Screen {
         if self.answering || end.fault.is_none() {
             print_part("\n")?;
         }
-        transcript.cuts.sentences().for_each(|sentence| crate::log(format_args!("warning: {sentence}")));
+        transcript.cuts.sentences().for_each(|sentence| tracing::warn!("{sentence}"));
         if end.reason == FinishReason::Length {
             let what = if end.steered { "closed, valid, to fit" } else { "cut at" };
-            crate::log(format_args!("note: the output was {what} the token limit"));
+            tracing::info!("note: the output was {what} the token limit");
         }
         Ok(())
     }
+}
+
+/// Reasoning is output and not a log line, so it is written as it comes. A closed standard error is no reason to stop.
+fn show_reasoning(text: &str) {
+    let _ = write!(std::io::stderr(), "{}", for_screen(text, std::io::stderr().is_terminal()));
 }
 
 /// A model's text must not drive the terminal. Into a pipe it goes as it is.

@@ -134,10 +134,7 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
         decoder.allow_shelving();
     }
     if let Some(tensor) = norms::find_nan(path) {
-        crate::log(format_args!(
-            "warning: the tensor {tensor:?} of {} holds NaN, so every logit is NaN",
-            path.display()
-        ));
+        tracing::warn!("the tensor {tensor:?} of {} holds NaN, so every logit is NaN", path.display());
         decoder.mark_logits_as_nan();
     }
 

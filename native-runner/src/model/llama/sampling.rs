@@ -12,9 +12,7 @@ const PENALTY_WINDOW: u32 = 64;
 pub(super) fn defaults(weights: &LlamaModel) -> Sampling {
     let number = |key: &str| weights.meta_val_str(&format!("general.sampling.{key}")).ok()?.parse::<f32>().ok();
     for key in ["mirostat", "xtc_probability"].into_iter().filter(|key| number(key).is_some_and(|value| value > 0.0)) {
-        crate::log(format_args!(
-            "warning: the model's file sets general.sampling.{key}, a sampler that Railmask lacks"
-        ));
+        tracing::warn!("the model's file sets general.sampling.{key}, a sampler that Railmask lacks");
     }
     let usual = Sampling::default();
     let repeat_penalty = number("penalty_repeat").filter(|&penalty| penalty != 1.0);
@@ -31,7 +29,7 @@ pub(super) fn defaults(weights: &LlamaModel) -> Sampling {
         },
     };
     validate::sampling(&sampling).map(|()| sampling).unwrap_or_else(|fault| {
-        crate::log(format_args!("warning: the sampling settings in the model's file are not used: {fault}"));
+        tracing::warn!("the sampling settings in the model's file are not used: {fault}");
         usual
     })
 }

@@ -64,6 +64,13 @@ pub fn babbles() -> Scripted {
     scripted(|tokens, _, logits| babble(tokens, logits))
 }
 
+/// A babbling model with so large a context that an output without `max_tokens` ends only when something stops it.
+pub fn never_ends() -> Scripted {
+    let mut model = babbles();
+    model.shape.context = 1 << 24;
+    model
+}
+
 /// Holds the scheduler inside a forward pass, so that a test decides what happens between two steps.
 #[derive(Clone, Default)]
 pub struct Gate(Arc<(Mutex<usize>, Condvar)>);

@@ -27,7 +27,7 @@ use crate::runner::validate::refusal;
 use crate::runner::{Runner, RunnerOptions};
 use input::{Input, Row};
 use output::{Output, aside_path};
-use progress::Progress;
+use progress::{Progress, ResumeSummary};
 use provenance::Job;
 use record::Record;
 use resume::{Destination, Resume};
@@ -72,7 +72,7 @@ pub(super) fn run(
 ) -> Result<(), Failure> {
     let input = Input::read(batch, template)?;
     for warning in &input.warnings {
-        crate::log(format_args!("warning: {}: {warning}", crate::cli::input::name(batch)));
+        tracing::warn!("{}: {warning}", crate::cli::input::name(batch));
     }
     if out.is_file() && same_file::is_same_file(batch, out).unwrap_or(false) {
         return Err(Failure::input("--out is the input file; name another"));
@@ -90,8 +90,8 @@ pub(super) fn run(
     }
     let waiting: Vec<(usize, &Row)> = input.rows.iter().enumerate().filter(|&(index, _)| !is_done[index]).collect();
     let arrange = |output: &mut Output| {
-        let notes = progress::notes(out, &job, &saved, &destinations, input.rows.len());
-        output.arrange(saved, &destinations).map(|()| notes.iter().for_each(|note| crate::log(format_args!("{note}"))))
+        let summary = ResumeSummary::new(&job, &saved, &destinations);
+        output.arrange(saved, &destinations).map(|()| summary.log(out, input.rows.len()))
     };
     if waiting.is_empty() {
         return arrange(&mut output);

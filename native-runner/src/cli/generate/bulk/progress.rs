@@ -51,13 +51,13 @@ impl Progress {
         }
         // Into a log goes a line for each twentieth.
         if self.bar.is_hidden() && (self.done.is_multiple_of(self.total.div_ceil(20)) || self.done == self.total) {
-            crate::log(format_args!("{}/{}", self.done, self.total));
+            tracing::info!("{}/{}", self.done, self.total);
         }
     }
 
     pub fn interrupt(&self) -> Failure {
         self.bar.abandon();
-        crate::log(format_args!("interrupted; the same command goes on from here"));
+        tracing::info!("interrupted; the same command goes on from here");
         Failure::Interrupted
     }
 
@@ -65,48 +65,71 @@ impl Progress {
         self.bar.finish();
         let (shortened, failed, out) = (self.shortened, self.failed, out.display());
         if shortened > 0 {
-            crate::log(format_args!(
-                "warning: a limit shortened {shortened}: see \"cut\" and \"finish_reason\" in {out}"
-            ));
+            tracing::warn!("a limit shortened {shortened}: see \"cut\" and \"finish_reason\" in {out}");
         }
         let Some(first) = &self.first_error else { return Ok(()) };
-        crate::log(format_args!(
+        tracing::info!(
             "{failed} failed: see \"error\" in {out}; the same command tries them again\nthe first: {first}"
-        ));
+        );
         Err(self.model_failure.take().map_or(Failure::No, Failure::Model))
     }
 }
 
-/// What the user is told, at the start, of the results of earlier runs.
-pub(super) fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Destination], total: usize) -> Vec<String> {
-    let (mut done, mut returned, mut unverified, mut foreign, mut rowless, mut moved) = (0, 0, 0, 0, 0, 0);
-    for (Saved { provenance, is_aside, .. }, destination) in saved.iter().zip(destinations) {
-        match destination {
-            Destination::Row(_) => {
-                done += 1;
-                returned += usize::from(*is_aside);
-                unverified += provenance.iter().filter(|provenance| provenance.is_unverified).count();
-                foreign += provenance.iter().filter(|provenance| provenance.job != *job).count();
+/// How many results of earlier runs went where, which the user is told at the start.
+#[derive(Default)]
+pub(super) struct ResumeSummary {
+    /// Results that answer a row. The next three count among these.
+    done: usize,
+    back_from_aside: usize,
+    from_other_jobs: usize,
+    unverified: usize,
+    without_row: usize,
+    moved_aside: usize,
+}
+
+impl ResumeSummary {
+    pub fn new(job: &Job, saved: &[Saved], destinations: &[Destination]) -> Self {
+        let mut summary = Self::default();
+        for (Saved { provenance, is_aside, .. }, destination) in saved.iter().zip(destinations) {
+            match destination {
+                Destination::Row(_) => {
+                    summary.done += 1;
+                    summary.back_from_aside += usize::from(*is_aside);
+                    summary.unverified += provenance.iter().filter(|provenance| provenance.is_unverified).count();
+                    summary.from_other_jobs += provenance.iter().filter(|provenance| provenance.job != *job).count();
+                }
+                Destination::End => summary.without_row += 1,
+                Destination::Aside => summary.moved_aside += usize::from(!is_aside),
             }
-            Destination::End => rowless += 1,
-            Destination::Aside => moved += usize::from(!is_aside),
+        }
+        summary
+    }
+
+    /// Logs each count that is not zero, for the output file `out` of a job of `total` rows.
+    pub fn log(self, out: &Path, total: usize) {
+        let Self { done, back_from_aside, from_other_jobs, unverified, without_row, moved_aside } = self;
+        let aside = aside_path(out);
+        let (out, aside) = (out.display(), aside.display());
+        if done > 0 {
+            tracing::info!("{done} of {total} are already in {out}");
+        }
+        if back_from_aside > 0 {
+            tracing::info!("note: {back_from_aside} of them came back from {aside}");
+        }
+        if from_other_jobs > 0 {
+            tracing::info!("note: another job produced {from_other_jobs} of them");
+        }
+        if unverified > 0 {
+            tracing::warn!(
+                "version 0.1 wrote {unverified} of them, and did not record from what; they are taken by their ids. \
+                 If the prompts, the model or the settings were others, add `--on-change redo`"
+            );
+        }
+        if without_row > 0 {
+            tracing::info!("note: {out} ends with results whose ids the input does not have: {without_row}");
+        }
+        if moved_aside > 0 {
+            tracing::info!("note: results that answer no row of this job were moved to {aside}: {moved_aside}");
         }
     }
-    let aside = aside_path(out);
-    let (out, aside) = (out.display(), aside.display());
-    let notes = [
-        (done, format!("{done} of {total} are already in {out}")),
-        (returned, format!("note: {returned} of them came back from {aside}")),
-        (foreign, format!("note: another job produced {foreign} of them")),
-        (
-            unverified,
-            format!(
-                "warning: version 0.1 wrote {unverified} of them, and did not record from what; they are taken by \
-                 their ids. If the prompts, the model or the settings were others, add `--on-change redo`"
-            ),
-        ),
-        (rowless, format!("note: {out} ends with results whose ids the input does not have: {rowless}")),
-        (moved, format!("note: results that answer no row of this job were moved to {aside}: {moved}")),
-    ];
-    notes.into_iter().filter(|&(count, _)| count > 0).map(|(_, note)| note).collect()
 }

@@ -5,6 +5,7 @@
 //! steps all live sequences in one batch.
 
 mod cache;
+mod compile_queue;
 mod generation;
 mod metrics;
 mod pace;
@@ -26,6 +27,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::model::{Decoder, Model};
 use cache::GuideCache;
+use compile_queue::CompileQueue;
 pub use generation::{Cancel, Course, Done, Event, Generation, Given, Taken, Then};
 pub use metrics::Metrics;
 pub use prepare::Prepared;
@@ -37,9 +39,6 @@ pub const STACK_BYTES: usize = 16 << 20;
 
 /// The candidates of a traced step, before masking and after.
 pub const TRACE_CANDIDATES: usize = 10;
-
-/// How many constraints are compiled at once. More would take cores from the model.
-const COMPILERS: usize = 2;
 
 /// Loads the model again on a device that can be trusted, and names that device. It is called at most once, when the
 /// first sequence gets logits that are not finite; that sequence, and any later one, then goes on there.
@@ -87,7 +86,7 @@ pub struct Runner {
     think: Option<bool>,
     think_budget: Option<u32>,
     guides: GuideCache,
-    compilers: Arc<Semaphore>,
+    compile_queue: CompileQueue,
     /// One for each slot and each place in the queue. They are what bounds the channel to the scheduler.
     tickets: Arc<Semaphore>,
     capacity: usize,
@@ -115,7 +114,7 @@ impl Runner {
             think: options.think,
             think_budget: options.think_budget,
             guides: GuideCache::new(options.cached_constraints),
-            compilers: Arc::new(Semaphore::new(COMPILERS)),
+            compile_queue: CompileQueue::new(),
             tickets: Arc::new(Semaphore::new(slots + options.queue)),
             capacity: slots + options.queue,
             slots,

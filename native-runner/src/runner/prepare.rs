@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use railmask_chat::{RenderedPrompt, ReplyParser, TextStream};
 use railmask_engine::{CompileError, Constraint, Guide, GuideError, Source, TokenId, TokenKind};
@@ -80,16 +80,6 @@ impl Prepared {
 
     pub(super) fn guide(&self) -> Option<Guide> {
         self.guide.as_ref().map(|guide| crate::lock(guide).clone())
-    }
-}
-
-/// Whoever waits for a compile. When it is dropped its flag is set, and the compile gives up.
-#[derive(Default)]
-struct Waiter(Arc<AtomicBool>);
-
-impl Drop for Waiter {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
     }
 }
 
@@ -177,30 +167,30 @@ impl Runner {
         if let Some(compiled) = self.guides.get(&key) {
             return Ok(compiled);
         }
-        let turn = Arc::clone(&self.compilers).acquire_owned().await;
-        let (runner, waiter) = (Arc::clone(self), Waiter::default());
-        let stop = Arc::clone(&waiter.0);
-        blocking(move || {
-            let _turn = turn;
-            // Whoever had the turn before may have compiled the same.
+        let (runner, counted) = (Arc::clone(self), Once::new());
+        let job = move |stop: &AtomicBool| {
+            // Another request may have compiled the same while this one was in the queue.
             if let Some(compiled) = runner.guides.get(&key) {
                 return Ok(compiled);
             }
-            runner.metrics.compiles.add(1);
-            let compiled = runner.compile(&key, &stop)?;
-            runner.guides.insert(key, compiled.clone());
+            counted.call_once(|| runner.metrics.compiles.add(1));
+            let compiled = runner.compile(&key, stop)?;
+            runner.guides.insert(key.clone(), compiled.clone());
             Ok(compiled)
-        })
-        .await
+        };
+        self.compile_queue.run(job).await
     }
 
+    /// Compiles the answer's constraint and the tools, and collects their warnings. Fails soon after `stop` is set.
     fn compile(&self, key: &Key, stop: &AtomicBool) -> Result<Compiled, Fault> {
         let compile = |source: &Source, documents: &_| Constraint::compile_until(source, &key.style, documents, stop);
         let answer = key.source.as_ref().map(|source| compile(source, &key.documents));
         let answer = answer.transpose().map_err(|error| compile_fault("the constraint", &error))?;
-        let mut warnings = Vec::new();
+        let (mut warnings, mut lint_skipped) = (Vec::new(), false);
         let mut lint = |what: &str, constraint: &Constraint| {
-            if warnings.len() < MAX_WARNINGS && !stop.load(Ordering::Relaxed) {
+            // Linting takes as long as compiling, and cannot be stopped once it has begun.
+            lint_skipped |= stop.load(Ordering::Relaxed);
+            if warnings.len() < MAX_WARNINGS && !lint_skipped {
                 let found = constraint.warnings().into_iter().take(MAX_WARNINGS - warnings.len());
                 warnings.extend(found.map(|warning| format!("in {what}: {warning}")));
             }
@@ -214,6 +204,10 @@ impl Runner {
                 .inspect_err(|_| what = parameters)
         });
         let whole = whole.map_err(|error| Fault { diagnostic: None, ..compile_fault(&what, &error) })?;
+        if lint_skipped {
+            // A result that lacks its warnings must not reach the cache.
+            return Err(Fault::new(FaultKind::Constraint, "compiling was stopped"));
+        }
         let end_tokens = [self.model.vocabulary.end_tokens(), &key.stop_tokens].concat();
         let vocabulary = self.model.vocabulary.clone().with_end_tokens(&end_tokens);
         let vocabulary = vocabulary.map_err(|error| validate::refusal(error.to_string()))?;
@@ -260,7 +254,7 @@ mod tests {
     use crate::scripted_model::Scripted;
 
     #[test]
-    fn a_compile_gives_up_once_nobody_waits_for_it() {
+    fn a_compile_gives_up_when_it_is_stopped() {
         let bytes = (0..=255).map(|byte| (vec![byte], TokenKind::Ordinary));
         let vocabulary = Vocabulary::new(bytes.chain([("</s>".into(), TokenKind::End)])).unwrap();
         let (model, decoder) = Scripted::new(vocabulary, |_, _| {}).load();
@@ -271,11 +265,8 @@ mod tests {
         let with_tools = Composition { thinking: None, calls: Some(Calls { tools, required: true, parallel: false }) };
         let with_schema = Request { constraint: Some(Source::Schema(schema)), ..Request::default() };
         for key in [runner.key(&with_schema, &Composition::default()), runner.key(&Request::default(), &with_tools)] {
-            let waiter = Waiter::default();
-            let stop = Arc::clone(&waiter.0);
-            assert!(runner.compile(&key, &stop).is_ok());
-            drop(waiter);
-            assert!(runner.compile(&key, &stop).is_err());
+            assert!(runner.compile(&key, &AtomicBool::new(false)).is_ok());
+            assert!(runner.compile(&key, &AtomicBool::new(true)).is_err());
         }
     }
 }

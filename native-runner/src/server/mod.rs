@@ -31,6 +31,7 @@ use crate::runner::Runner;
 use access::Access;
 use error::ApiError;
 pub(crate) use format::logprobs;
+use listener::ConnectionLimits;
 use recent::Recent;
 
 /// How a server listens, and whom it lets in.
@@ -126,7 +127,9 @@ impl Server {
             options,
         });
         let shared = Arc::clone(&app);
-        let accepting = tokio::spawn(async move { listener::accept(listener, router(&shared), &shared.closing).await });
+        let accepting = tokio::spawn(async move {
+            listener::accept(listener, router(&shared), ConnectionLimits::default(), &shared.closing).await
+        });
         Ok(Self { app, address, accepting })
     }
 

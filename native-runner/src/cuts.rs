@@ -9,7 +9,7 @@ use serde_json::Value;
 /// A cut, with the index of the tool call in whose arguments it is.
 type Placed = (Cut, Option<usize>);
 
-/// Each cut once, in the order of the output.
+/// The cuts of one output, each once, in the order in which they occurred.
 #[derive(Default)]
 pub(crate) struct Cuts {
     all: Vec<Placed>,
@@ -36,7 +36,7 @@ impl Cuts {
         }
     }
 
-    /// A sentence for each.
+    /// A sentence for each cut, to warn a user with.
     pub fn sentences(&self) -> impl Iterator<Item = String> {
         self.all.iter().map(|(Cut { pointer, keyword, .. }, _)| {
             let value = if pointer.is_empty() { "the output".into() } else { pointer.escape_debug().to_string() };

@@ -35,7 +35,7 @@ use railmask_hub::{self as hub, whole_file};
 
 pub use cli::main;
 
-/// Locks a mutex. None here guards anything that a panic could leave half changed.
+/// Locks a mutex, ignoring poisoning: no mutex in this crate guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Whether a name that a user typed is a slip for one that is known.
+//! Edit distance between names, for "did you mean" suggestions.
 
 /// The edits that turn one name into the other. Case, spaces, hyphens and underscores do not count.
 pub(crate) fn distance(typed: &str, known: &str) -> usize {

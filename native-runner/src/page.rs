@@ -12,7 +12,8 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 
-/// The page may load from and talk to this server alone, and runs no script or style that is written inline.
+/// The content security policy: the page may load from and talk to this server alone, and runs no inline script or
+/// style.
 const POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; font-src 'self'; \
                       img-src 'self' data:; connect-src 'self'; worker-src 'self'; base-uri 'none'; \
                       form-action 'none'; frame-ancestors 'none'";
@@ -23,7 +24,7 @@ const INDEX: &str = "index.html";
 enum Page {
     Embedded(&'static [(&'static str, &'static [u8])]),
     Folder(&'static str),
-    /// And why.
+    /// There is no page, for this reason.
     Missing(&'static str),
 }
 

@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use railmask::model::{DecodeError, Decoder, Entry, Model, Shape, Tokenizer};
+use railmask::model::{BatchEntry, DecodeError, Decoder, DecoderLimits, Model, Tokenizer};
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use railmask_protocol::ModelInfo;
 
@@ -21,8 +21,8 @@ type Script = dyn Fn(&[TokenId], &mut [f32]) + Send + Sync;
 pub struct Scripted {
     /// Its tokens.
     pub vocabulary: Vocabulary,
-    /// Its sizes.
-    pub shape: Shape,
+    /// The capacities of its decoder.
+    pub limits: DecoderLimits,
     /// Its chat template.
     pub template: Option<String>,
     /// The logits that it has beyond the vocabulary's tokens.
@@ -41,7 +41,7 @@ impl Scripted {
     pub fn new(vocabulary: Vocabulary, script: impl Fn(&[TokenId], &mut [f32]) + Send + Sync + 'static) -> Self {
         Self {
             vocabulary,
-            shape: Shape { slots: 4, context: 4096, batch: 64, least_batch: 1 },
+            limits: DecoderLimits { slots: 4, context: 4096, batch: 64, min_batch: 1 },
             template: None,
             padding: 0,
             recurrent: false,
@@ -57,14 +57,14 @@ impl Scripted {
             name: "scripted".into(),
             scripted: true,
             device: self.device.clone(),
-            context: self.shape.context as u32,
+            context: self.limits.context as u32,
             ..ModelInfo::default()
         };
         let mut model = Model::new(info, self.vocabulary.clone(), Arc::new(ByName(self.vocabulary.clone())));
         if let Some(template) = &self.template {
             model.set_template(template.clone());
         }
-        let slots = vec![Vec::new(); self.shape.slots];
+        let slots = vec![Vec::new(); self.limits.slots];
         (model, Box::new(ScriptedDecoder { recipe: self.clone(), slots, rows: Vec::new(), cells: 0, misuse: None }))
     }
 }
@@ -101,18 +101,18 @@ struct ScriptedDecoder {
 }
 
 impl Decoder for ScriptedDecoder {
-    fn shape(&self) -> Shape {
-        self.recipe.shape
+    fn limits(&self) -> DecoderLimits {
+        self.recipe.limits
     }
 
-    fn decode(&mut self, batch: &[Entry]) -> Result<(), DecodeError> {
-        let Scripted { shape, vocabulary, padding, script, fed, .. } = &self.recipe;
-        if let Some(misuse) = self.misuse.take().or((batch.len() > shape.batch).then_some("the batch is too large")) {
+    fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError> {
+        let Scripted { limits, vocabulary, padding, script, fed, .. } = &self.recipe;
+        if let Some(misuse) = self.misuse.take().or((batch.len() > limits.batch).then_some("the batch is too large")) {
             return Err(DecodeError::Failed(misuse.into()));
         }
-        if self.slots.iter().map(Vec::len).sum::<usize>() + batch.len() > shape.context {
+        if self.slots.iter().map(Vec::len).sum::<usize>() + batch.len() > limits.context {
             let used: std::collections::HashSet<u64> = self.slots.iter().flatten().map(|&(_, cell)| cell).collect();
-            if used.len() + batch.len() > shape.context {
+            if used.len() + batch.len() > limits.context {
                 return Err(DecodeError::Full);
             }
         }

@@ -1,4 +1,4 @@
-//! Takes an output apart, as it streams, into reasoning, content and tool calls.
+//! Parses an output, as it streams, into reasoning, content and tool calls.
 //!
 //! The guide has already made sure that the output has this form; here the markers are only found again. Replies that
 //! are not streamed are put together from the same deltas, so the two cannot disagree.
@@ -8,10 +8,12 @@ use railmask_protocol::{Calls, Thinking};
 
 use crate::{hermes, partial_match};
 
-/// A run of text of one kind.
+/// An increment of a reply, like a `delta` of OpenAI's streaming API.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delta {
+    /// More text of the think block.
     Reasoning(String),
+    /// More text of the answer.
     Content(String),
     /// The start of a call to the function of this name.
     Call(String),
@@ -24,11 +26,12 @@ pub enum Delta {
 pub struct Reply {
     pub reasoning: String,
     pub content: String,
-    /// The name and the arguments of each.
+    /// The function name and the arguments of each tool call.
     pub calls: Vec<(String, String)>,
 }
 
 impl Reply {
+    /// Appends one delta.
     pub fn add(&mut self, delta: &Delta) {
         match delta {
             Delta::Reasoning(text) => self.reasoning += text,
@@ -54,27 +57,33 @@ enum State {
     Answer,
     /// In content that a call may interrupt.
     Text,
+    /// Between the opening marker of a call and its arguments.
     Head,
     Arguments {
         depth: usize,
         in_string: bool,
         escaped: bool,
     },
+    /// Between the arguments of a call and its closing marker.
     Tail,
 }
 
+/// A streaming parser for one output.
 pub struct ReplyParser {
     thinking: Option<Thinking>,
     /// The names of the tools.
     tools: Vec<String>,
     constrained: bool,
-    /// An answer that can itself start with whitespace or a marker. Then only the whole output shows where it starts.
+    /// The answer's constraint, if the answer can itself start with whitespace or a marker. Only the whole output then
+    /// shows where the answer starts, so nothing is emitted before `finish`.
     ambiguous: Option<Constraint>,
     state: State,
+    /// Text that has been pushed and not yet emitted.
     held: String,
 }
 
 impl ReplyParser {
+    /// A parser for an output under [`compose`](crate::compose()) of this think block, these calls and this answer.
     pub fn new(thinking: Option<Thinking>, calls: Option<&Calls>, answer: Option<&Constraint>) -> Self {
         let after_thinking =
             thinking.iter().flat_map(|think| [" ", "\n", "\r", "\t"].into_iter().chain(think.open.as_deref()));
@@ -98,7 +107,7 @@ impl ReplyParser {
         parser
     }
 
-    /// The deltas that `text` settles.
+    /// Appends `text` to the output, and returns the deltas that are now certain.
     pub fn push(&mut self, text: &str) -> Vec<Delta> {
         self.held += text;
         let mut deltas = Vec::new();
@@ -115,7 +124,7 @@ impl ReplyParser {
         }
     }
 
-    /// The deltas that were held back.
+    /// Ends the output, and returns the deltas that were held back.
     pub fn finish(&mut self) -> Vec<Delta> {
         if let Some(deltas) = self.ambiguous.take().and_then(|answer| self.split_by_checking(&answer)) {
             self.held.clear();
@@ -131,7 +140,7 @@ impl ReplyParser {
         deltas
     }
 
-    /// The reading of the whole output in which the answer is valid; with a think block, if there is such a reading.
+    /// Splits the whole output so that `answer` matches its content. A split with a think block is preferred.
     fn split_by_checking(&self, answer: &Constraint) -> Option<Vec<Delta>> {
         let block = self.thinking.as_ref().and_then(|think| {
             let inside =
@@ -160,7 +169,7 @@ impl ReplyParser {
         }
     }
 
-    /// Settles what it can in this state. True if it has moved to another.
+    /// Emits what the buffered text decides in the current state. Returns whether the state has changed.
     fn advance(&mut self, deltas: &mut Vec<Delta>) -> bool {
         let (held, think) = (self.held.as_str(), self.thinking.as_ref());
         let (used, next) = match self.state {
@@ -220,7 +229,8 @@ fn emit(deltas: &mut Vec<Delta>, kind: fn(String) -> Delta, text: &str) {
     deltas.extend((!text.is_empty()).then(|| kind(text.to_owned())));
 }
 
-/// The bytes used and the next state, by whether `held` starts with `marker`; no state while that is open.
+/// The bytes consumed and the next state, by whether `held` starts with `marker`. There is no next state while `held`
+/// is too short to tell.
 fn branch(held: &str, marker: &str, with: State, without: State) -> (usize, Option<State>) {
     match held.trim_ascii_start() {
         rest if rest.starts_with(marker) => (held.len() - rest.len() + marker.len(), Some(with)),
@@ -229,7 +239,8 @@ fn branch(held: &str, marker: &str, with: State, without: State) -> (usize, Opti
     }
 }
 
-/// Passes on the text before `marker` and the whitespace in front of it; holds back what may yet be either.
+/// Passes on the text before `marker`, less its trailing whitespace, and holds back what may yet be that whitespace or
+/// the marker. Returns the bytes consumed, and the state `then` once the marker is found.
 fn until(held: &str, marker: &str, then: State, pass: impl FnOnce(&str)) -> (usize, Option<State>) {
     let found = held.find(marker);
     let text = held[..found.unwrap_or_else(|| held.len() - partial_match(held, marker))].trim_end();

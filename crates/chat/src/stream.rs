@@ -1,13 +1,14 @@
-//! An output as whole characters, up to its stop string.
+//! Decodes an output's bytes into whole characters, and ends it at its first stop string.
 
 use railmask_engine::TextDecoder;
 
 use crate::{ReplyParser, partial_match};
 
+/// A streaming detokenizer for one output, which holds back unfinished characters and possible stop strings.
 pub struct TextStream {
     decoder: TextDecoder,
     stops: Vec<String>,
-    /// Where there are tool calls: what tells them from the free text, to which alone the stop strings apply.
+    /// Present if the output may have tool calls. It tells them from free text, to which alone the stop strings apply.
     parser: Option<ReplyParser>,
     /// Text that may be the start of a stop string.
     held: String,
@@ -15,6 +16,7 @@ pub struct TextStream {
 }
 
 impl TextStream {
+    /// A stream that ends before the first of `stops`. With `parser`, only free text is searched for them.
     pub fn new(stops: &[String], parser: Option<ReplyParser>) -> Self {
         let parser = parser.filter(|_| !stops.is_empty());
         Self { decoder: TextDecoder::new(), stops: stops.to_vec(), parser, held: String::new(), stopped: false }
@@ -40,8 +42,8 @@ impl TextStream {
         shown
     }
 
-    /// What is held and cannot be part of a stop string, or all before the first one. The last `undecided` bytes may yet
-    /// turn out to be a marker, and are not searched.
+    /// Returns the held text that cannot be part of a stop string, or all of it before the first stop string. The last
+    /// `undecided` bytes may yet turn out to be a marker, and are not searched.
     fn release(&mut self, undecided: usize) -> String {
         let text = &self.held[..self.held.len().saturating_sub(undecided)];
         if let Some(stop) = self.stops.iter().filter_map(|stop| text.find(stop)).min() {
@@ -54,11 +56,12 @@ impl TextStream {
         std::mem::replace(&mut self.held, held)
     }
 
+    /// Whether a stop string has been found.
     pub fn has_stopped(&self) -> bool {
         self.stopped
     }
 
-    /// What was held back. A character that the token limit cut in two is dropped.
+    /// Returns the text that was held back. A character that the token limit cut in two is dropped.
     pub fn finish(&mut self) -> String {
         std::mem::take(&mut self.held)
     }

@@ -19,7 +19,7 @@ use crate::settings::TokenSource;
 use crate::{HubError, Settings};
 
 const PATH_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
-/// A page lists a thousand files, so only a listing that loops gets this far.
+/// The most pages of a repository's listing. A page lists a thousand files, so only a listing that loops gets this far.
 const MAX_PAGES: usize = 100;
 const MAX_REDIRECTS: usize = 10;
 

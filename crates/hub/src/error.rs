@@ -1,4 +1,4 @@
-//! Why a model could not be had.
+//! The errors of finding, downloading and converting a model.
 
 use std::io;
 use std::path::{Path, PathBuf};

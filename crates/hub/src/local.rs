@@ -1,4 +1,4 @@
-//! What is wrong with a file that was given as a model, in better words than llama.cpp's.
+//! Checks a local model file, and says what is wrong with it more clearly than llama.cpp does.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};

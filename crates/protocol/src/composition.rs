@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Tool, is_default};
 
-/// What surrounds the answer. A trace holds this so that a reader can rebuild the very constraint that was enforced.
+/// The think block and the tool calls around the answer. A trace holds this so that a reader can rebuild the very
+/// constraint that was enforced.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Composition {
@@ -19,19 +20,19 @@ pub struct Composition {
 /// The markers of a think block.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Thinking {
-    /// `None` when the chat template has already opened the block.
+    /// The marker that opens the block. `None` when the chat template has already opened it.
     pub open: Option<String>,
-    /// What closes it.
+    /// The marker that closes the block.
     pub close: String,
 }
 
 /// The tool calls that a reply may make. The crate `railmask-chat` knows how they are written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Calls {
-    /// The functions.
+    /// The functions that may be called.
     pub tools: Vec<Tool>,
     /// Whether the reply is nothing but calls.
     pub required: bool,
-    /// Whether there may be more than one.
+    /// Whether a reply may hold more than one call.
     pub parallel: bool,
 }

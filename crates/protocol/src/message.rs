@@ -12,11 +12,11 @@ use crate::{End, Fault, Header, ModelInfo, Request, Step, is_default};
 /// The client's number for a run. It must not be that of an unfinished run on the same connection.
 pub type RunId = u32;
 
-/// What a client says.
+/// A message from the client to the runner.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum ClientMessage {
-    /// Makes a run.
+    /// Starts a run.
     Start {
         /// The new run.
         run: RunId,
@@ -60,7 +60,7 @@ pub enum ClientMessage {
         /// What was answered.
         output: Output,
     },
-    /// The same for a request to any OpenAI-compatible server.
+    /// Like `Replay`, for a request that was sent to any OpenAI-compatible server.
     ReplayHttp {
         /// The new run.
         run: RunId,
@@ -69,7 +69,7 @@ pub enum ClientMessage {
         /// The output, or the text of the whole reply.
         output: String,
     },
-    /// The same for one of this runner's recent requests.
+    /// Like `Replay`, for one of this runner's recent requests.
     ReplayRecent {
         /// The new run.
         run: RunId,
@@ -115,11 +115,11 @@ fn on() -> bool {
 pub enum Output {
     /// Text, which the model's tokenizer splits.
     Text(String),
-    /// Tokens as they stand.
+    /// Token ids, used unchanged.
     Tokens(Vec<TokenId>),
 }
 
-/// What the runner says.
+/// A message from the runner to the client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ServerMessage {
@@ -159,14 +159,14 @@ pub enum ServerMessage {
     Finished {
         /// The run.
         run: RunId,
-        /// How.
+        /// How the run ended.
         end: End,
     },
     /// A message was refused and had no effect.
     Error {
         /// The run that it named, if that could be read.
         run: Option<RunId>,
-        /// Why.
+        /// Why the message was refused.
         fault: Fault,
     },
 }

@@ -43,9 +43,9 @@ impl Request {
 pub enum Prompt {
     /// A conversation, which goes through the model's chat template.
     Chat(Chat),
-    /// Text as it stands. It may name special tokens, and gets a BOS token if the model wants one.
+    /// Text that skips the chat template. It may name special tokens, and gets a BOS token if the model wants one.
     Raw(String),
-    /// Tokens as they stand.
+    /// Token ids, used unchanged.
     Tokens(Vec<TokenId>),
 }
 
@@ -73,7 +73,7 @@ pub struct Chat {
     /// The functions that the model may call.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Vec<Tool>,
-    /// Whether it must.
+    /// Whether the model must call one of the tools.
     #[serde(skip_serializing_if = "is_default")]
     pub tool_choice: ToolChoice,
     /// Whether one reply may hold several calls.
@@ -133,9 +133,9 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
-    /// Its name.
+    /// The function's name.
     pub name: String,
-    /// What it does, for the model to read.
+    /// What the function does, for the model to read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<String>,
     /// The text of the JSON Schema of its arguments.
@@ -146,9 +146,9 @@ pub struct Tool {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolCall {
-    /// What the tool's answer will refer to.
+    /// The id by which the tool's answer refers to this call.
     pub id: String,
-    /// The function.
+    /// The name of the function.
     pub name: String,
     /// The arguments, as JSON text.
     pub arguments: String,
@@ -158,14 +158,14 @@ pub struct ToolCall {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolChoice {
-    /// It decides.
+    /// The model decides.
     #[default]
     Auto,
-    /// It must not.
+    /// The model must not call a tool.
     None,
-    /// It must call at least one.
+    /// The model must call at least one tool.
     Required,
-    /// It must call this one, once.
+    /// The model must call the tool of this name, once.
     Named(String),
 }
 
@@ -175,7 +175,7 @@ pub enum ToolChoice {
 pub struct Settings {
     /// The most tokens to generate, the end token not counted. `None` is what is left of the context.
     pub max_tokens: Option<u32>,
-    /// 0 is greedy.
+    /// The sampling temperature. 0 is greedy.
     #[serde(skip_serializing_if = "is_default")]
     pub temperature: Option<f32>,
     /// Keep this many of the likeliest tokens. 0 keeps all.
@@ -187,7 +187,7 @@ pub struct Settings {
     /// Drop tokens that are less than this fraction as likely as the likeliest.
     #[serde(skip_serializing_if = "is_default")]
     pub min_p: Option<f32>,
-    /// `None` lets the runner draw one; a trace holds the one that was used.
+    /// The seed of the sampler. `None` lets the runner draw one; a trace holds the one that was used.
     pub seed: Option<u64>,
     /// Close a constrained output, valid, within `max_tokens`. Without this it is cut there.
     pub budget: bool,
@@ -215,10 +215,10 @@ pub struct Settings {
     /// What to add to the logits of some tokens.
     #[serde(skip_serializing_if = "is_default")]
     pub logit_bias: Vec<(TokenId, f32)>,
-    /// Taken once from the logit of a token that is already in the output.
+    /// Subtracted once from the logit of a token that is already in the output.
     #[serde(skip_serializing_if = "is_default")]
     pub presence_penalty: f32,
-    /// Taken from a token's logit for each time that it is in the output.
+    /// Subtracted from a token's logit for each time that it is in the output.
     #[serde(skip_serializing_if = "is_default")]
     pub frequency_penalty: f32,
     /// Divides the positive logit, and multiplies the negative one, of a token that is already in the output.
@@ -268,7 +268,7 @@ impl Settings {
         }
     }
 
-    /// Writes `defaults` into the settings that do not say.
+    /// Fills each sampling setting that is `None` from `defaults`.
     pub fn fill(&mut self, defaults: &Sampling) {
         let Sampling { temperature, top_k, top_p, min_p, repeat_penalty, repeat_last_n } = self.sampling(defaults);
         (self.temperature, self.top_k, self.top_p, self.min_p) =

@@ -36,7 +36,7 @@ pub fn key_protocol(key: &str) -> String {
 /// The state of a runner.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Health {
-    /// Whether it takes requests.
+    /// Whether the runner takes requests.
     pub status: Status,
     /// The version of Railmask.
     pub version: String,
@@ -52,9 +52,9 @@ pub struct Health {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// Not yet.
+    /// The model is still loading.
     Loading,
-    /// Yes.
+    /// The model is loaded, and requests are served.
     Ok,
 }
 

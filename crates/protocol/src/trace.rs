@@ -12,7 +12,7 @@ pub struct Trace {
     pub version: u32,
     /// What was known before the first token.
     pub header: Header,
-    /// One for each token, and one for the end token if the model was asked for it.
+    /// One step for each token, and one for the end token if the model was asked for it.
     pub steps: Vec<Step>,
     /// `None` while the generation is unfinished.
     pub end: Option<End>,
@@ -53,7 +53,7 @@ impl Trace {
 /// What is known of a generation before its first token.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
-    /// Who computed the probabilities.
+    /// The model that computed the probabilities.
     pub model: ModelInfo,
     /// What was asked, with the seed and the defaults that were used.
     pub request: Request,
@@ -90,7 +90,7 @@ pub struct ModelInfo {
     pub device: String,
     /// The layers on a GPU.
     pub layers_offloaded: u32,
-    /// All its layers, counted as for `layers_offloaded`.
+    /// The total number of layers, counted as for `layers_offloaded`.
     pub layers: u32,
     /// The version of llama.cpp.
     pub llama_cpp: String,
@@ -119,7 +119,7 @@ pub struct Step {
     /// The user picked it, not the sampler.
     #[serde(default, skip_serializing_if = "is_default")]
     pub chosen: bool,
-    /// What the model thought. `None` in a run without tracing.
+    /// The model's probabilities at this step. `None` in a run without tracing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub odds: Option<Odds>,
     /// The bound that masked the model's first choice, if one did. It is there without tracing too.
@@ -135,7 +135,7 @@ pub enum StepKind {
     Free,
     /// The model's first choice was masked.
     Overruled,
-    /// The constraint left one way on.
+    /// The constraint allowed only one continuation.
     Forced,
     /// The budget turned the output towards its end.
     Steered,
@@ -211,7 +211,7 @@ impl<'de> Deserialize<'de> for Bytes {
 /// How a generation ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
-    /// Why.
+    /// Why the generation ended.
     pub reason: FinishReason,
     /// The budget closed the output. It is whole and valid, though the reason is `length`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -242,9 +242,9 @@ pub enum FinishReason {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Timings {
-    /// From getting a slot until the prompt was read.
+    /// The time from getting a slot until the prompt was processed.
     pub prompt_ms: f64,
-    /// From then to the last token.
+    /// The time from the end of the prompt to the last token.
     pub decode_ms: f64,
     /// The time spent in the guide.
     pub mask_ms: f64,

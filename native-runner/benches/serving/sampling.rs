@@ -6,7 +6,7 @@ use std::time::Instant;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
-use railmask::sampling::{Sampler, everything};
+use railmask::sampling::{Sampler, full_mask};
 use railmask_protocol::Settings;
 
 const TOKENS: usize = 128_256;
@@ -59,7 +59,7 @@ pub fn run() {
         ("1% allowed", 0.01),
         ("0.02% allowed", 0.0002),
     ] {
-        let mut mask = everything(TOKENS);
+        let mut mask = full_mask(TOKENS);
         (0..TOKENS).filter(|_| random.f64() >= share).for_each(|token| mask[token / 32] &= !(1 << (token % 32)));
         let mut sampler = Sampler::new(&Settings::default(), 1);
         let ours = |logits: &[f32]| _ = black_box(sampler.sample(logits, &mask, 0).unwrap());

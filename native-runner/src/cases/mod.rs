@@ -17,13 +17,13 @@ pub use summary::Summary;
 /// One constraint with its texts.
 #[derive(Clone, Debug)]
 pub struct Case {
-    /// Its name.
+    /// The case's name.
     pub id: String,
     /// The constraint. A schema keeps the text that it has in the file, so no number is rounded.
     pub source: Source,
     /// Whole texts that must match.
     pub accept: Vec<String>,
-    /// Whole texts that must not.
+    /// Whole texts that must not match.
     pub reject: Vec<String>,
     /// Whether it runs in the exact style, whatever style is asked for.
     pub exact: bool,
@@ -60,9 +60,9 @@ pub struct Outcome {
     pub status: Status,
     /// The first fault of that kind, in words.
     pub error: Option<String>,
-    /// From the constraint's source text to the first filled mask, if there was one.
+    /// The time from the constraint's source text to the first filled mask, if there was one.
     pub first_mask_us: Option<f64>,
-    /// One fill and one advance for each token that was tried, the end token included.
+    /// The time of one `fill_mask` and one `advance`, for each token that was tried, the end token included.
     pub mask_us: Vec<f64>,
     /// The finished random walks.
     pub samples: Vec<String>,

@@ -6,7 +6,7 @@ use railmask_engine::{Constraint, Rejection};
 
 use super::constraint_args::ConstraintArgs;
 use super::render::Named;
-use super::terminal::{print, print_drawn};
+use super::terminal::{print, print_styled};
 use super::{Failure, input};
 
 /// Compile a constraint and show its warnings; with FILE, say whether that text matches
@@ -37,7 +37,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     }
     let output = Named { name, text: String::from_utf8_lossy(&text).into_owned() };
     // The answer is no, whether or not anyone reads why.
-    let _ = print_drawn(&compiled.sources.rejection("no match", &output, &rejection));
+    let _ = print_styled(&compiled.sources.rejection("no match", &output, &rejection));
     Err(Failure::No)
 }
 

@@ -8,12 +8,13 @@ use railmask_engine::{Constraint, ExtraKeys, KeyOrder, Source, Spelling, Style, 
 
 use super::references::{SchemaFile, no_such_file};
 use super::render::{Named, Sources};
-use super::terminal::log_drawn;
+use super::terminal::eprint_styled;
 use super::{Failure, input};
 
-/// Each file costs a compile, and a folder that links to itself has no end of them.
+/// The most files that a schema's `$ref`s may name. Each costs a compile, and a folder that links to itself has no end
+/// of them.
 const MAX_DOCUMENTS: usize = 1000;
-/// A large generated schema can earn the same warning a thousand times.
+/// The most warnings that are shown. A large generated schema can earn the same warning a thousand times.
 pub(super) const MAX_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
@@ -121,12 +122,12 @@ impl ConstraintArgs {
                     None => {}
                 }
             }
-            log_drawn(&sources.diagnostic(Level::ERROR, &diagnostic));
+            eprint_styled(&sources.diagnostic(Level::ERROR, &diagnostic));
             return Err(Failure::Refused);
         };
         let warnings = constraint.warnings();
         for warning in warnings.iter().take(MAX_WARNINGS) {
-            log_drawn(&format!("{}\n", sources.diagnostic(Level::WARNING, warning)));
+            eprint_styled(&format!("{}\n", sources.diagnostic(Level::WARNING, warning)));
         }
         if warnings.len() > MAX_WARNINGS {
             tracing::info!("and {} more warnings", warnings.len() - MAX_WARNINGS);

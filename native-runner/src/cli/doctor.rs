@@ -7,7 +7,7 @@ use railmask_protocol::Prompt;
 use super::model_args::ModelArgs;
 use super::terminal::print;
 use super::{Failure, input};
-use crate::doctor::{Examination, Machine, Report};
+use crate::doctor::{DoctorOptions, Machine, Report};
 use crate::hub::{self, HubError};
 
 /// Check the devices and a model, and say which of them is at fault
@@ -39,7 +39,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     args.model.hide_unwanted_gpus();
     let text = args.prompt_file.as_deref().map(|path| input::read_prompt(path, args.raw)).transpose()?;
-    let examination = Examination {
+    let options = DoctorOptions {
         prompt: text.map(|text| if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) }),
         template: args.model.template()?,
         steps: args.max_tokens.into(),
@@ -50,7 +50,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     }
     let mut report = Report::new(machine);
     match hub::resolve(&args.model.model) {
-        Ok(path) => report.examine(&args.model.place(&path, 1)?, &examination).map_err(Failure::input)?,
+        Ok(path) => report.examine(&args.model.place(&path, 1)?, &options).map_err(Failure::input)?,
         Err(HubError::BadFile { path, reason }) if path.exists() => report.reject_file(&reason),
         Err(error) => return Err(error.into()),
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Failure;
 use super::constraint_args::{Compiled, ConstraintArgs};
 use super::render::Named;
-use super::terminal::{print, print_drawn, printable};
+use super::terminal::{print, print_styled, printable};
 
 /// Say where an unfinished output stands in a constraint, and why a token may or may not come next
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             (None, Some(token)) => Some(format!("allowed: {token:?} may come next")),
             (None, None) => None,
         });
-        print_drawn(&parts.join("\n\n"))
+        print_styled(&parts.join("\n\n"))
     };
     if rejection.is_some() { Err(Failure::No) } else { printed }
 }

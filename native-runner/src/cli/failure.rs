@@ -1,4 +1,4 @@
-//! How a command ends when it does not end well.
+//! The ways in which a command fails, and their exit codes.
 
 use std::fmt::Display;
 use std::io;

@@ -1,7 +1,7 @@
 //! `railmask graph`: a constraint's automaton, for Graphviz.
 
 use super::constraint_args::ConstraintArgs;
-use super::terminal::{log_drawn, print};
+use super::terminal::{eprint_styled, print};
 use super::{Failure, explain};
 
 /// Print a constraint's automaton as Graphviz source
@@ -20,7 +20,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let compiled = args.constraint.require()?;
     let graph = compiled.constraint.graph(args.after.as_bytes()).map_err(|rejection| {
-        log_drawn(&explain::bad_start(&compiled, &args.after, &rejection));
+        eprint_styled(&explain::bad_start(&compiled, &args.after, &rejection));
         Failure::No
     })?;
     if graph.truncated {

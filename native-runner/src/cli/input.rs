@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::Failure;
 
-/// A file of this size is a model or a data set that was named by mistake.
+/// The largest file that is read. Anything larger is a model or a data set that was named by mistake.
 const MAX_BYTES: u64 = 512 << 20;
 
 /// A file's name for messages.
@@ -42,7 +42,7 @@ fn describe_byte(bytes: &[u8], offset: usize) -> String {
     format!("line {} has the byte {:#04X}", bytes[..offset].split(|&byte| byte == b'\n').count(), bytes[offset])
 }
 
-/// A prompt. A raw one is as it stands. A message has LF for CRLF, and no whitespace at its end.
+/// Reads a prompt. A raw one is unchanged. A chat message gets LF for CRLF, and loses the whitespace at its end.
 pub(super) fn read_prompt(path: &Path, raw: bool) -> Result<String, Failure> {
     let text = read_text(path)?;
     match text.trim_end() {

@@ -109,7 +109,8 @@ impl ModelArgs {
         self.device != Choice::Cpu && self.n_gpu_layers != Some(0)
     }
 
-    /// Every command with these arguments calls this first, before it has a second thread.
+    /// Keeps llama.cpp from starting GPU drivers if no GPU is wanted. It sets environment variables, so a command must
+    /// call it before it has a second thread.
     pub fn hide_unwanted_gpus(&self) {
         if !self.wants_gpu() {
             hardware::hide_gpus();

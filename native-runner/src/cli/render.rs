@@ -1,6 +1,6 @@
 //! Draws the engine's errors, warnings and explanations, with the source underlined.
 //!
-//! What is returned has colour codes, so it goes out through `print_drawn` or `log_drawn`.
+//! What is returned has colour codes, so it goes out through `print_styled` or `eprint_styled`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

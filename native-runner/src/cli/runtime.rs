@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use super::Failure;
 use crate::runner::STACK_BYTES;
 
-/// Its threads only pass tokens on, so two are enough; the cores are the model's.
+/// A Tokio runtime of two threads. They only pass tokens on, and the cores are left to the model.
 pub(super) fn runtime() -> Result<Runtime, Failure> {
     let runtime = Builder::new_multi_thread().worker_threads(2).thread_stack_size(STACK_BYTES).enable_all().build();
     runtime.map_err(|error| Failure::Model(format!("cannot start threads: {error}")))
@@ -16,7 +16,7 @@ pub(super) fn runtime() -> Result<Runtime, Failure> {
 pub(super) struct Interrupts(watch::Receiver<u32>);
 
 impl Interrupts {
-    /// The handlers are in place when this returns.
+    /// Installs the signal handlers. They are in place when this returns.
     pub fn catch() -> Self {
         let (count, counted) = watch::channel(0);
         #[cfg(unix)]
@@ -31,7 +31,8 @@ impl Interrupts {
             tokio::spawn(async move {
                 while signal.recv().await.is_some() {
                     count.send_modify(|count| *count += 1);
-                    // A command that is stuck writing to a full pipe never gets to look.
+                    // The third signal ends the process, since a command that is stuck writing to a full pipe never
+                    // reads the count.
                     if *count.borrow() > 2 {
                         crate::model::llama::exit_at_once(130);
                     }
@@ -41,7 +42,7 @@ impl Interrupts {
         Self(counted)
     }
 
-    /// Waits until there have been this many.
+    /// Waits until there have been `count` signals.
     pub async fn reach(&mut self, count: u32) {
         if self.0.wait_for(|&seen| seen >= count).await.is_err() {
             std::future::pending().await

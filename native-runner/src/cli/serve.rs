@@ -13,12 +13,13 @@ use super::runtime::{Interrupts, runtime};
 use crate::runner::RunnerOptions;
 use crate::server::{Server, ServerError, ServerOptions};
 
-/// A cancel waits for the batch in progress, and should land within a quarter of a second.
+/// The target time of a prefill batch. A cancel waits for the batch in progress, and should land within a quarter of a
+/// second.
 const PASS_TIME: Duration = Duration::from_millis(100);
-/// Thirty updates a second still look smooth.
+/// How long a stream buffers tokens between two sends. Thirty updates a second still look smooth.
 const STREAM_INTERVAL: Duration = Duration::from_millis(32);
 /// How long requests may take to finish after Ctrl-C.
-const GRACE: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serve the playground, the websocket and an OpenAI-compatible API
 #[derive(clap::Args)]
@@ -116,7 +117,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         tracing::info!("Playground: {url}/\nAPI:        {url}/v1");
         interrupts.reach(1).await;
         tracing::info!("finishing the requests in progress; Ctrl-C again ends them");
-        server.close(async { drop(tokio::time::timeout(GRACE, interrupts.reach(2)).await) }).await;
+        server.close(async { drop(tokio::time::timeout(SHUTDOWN_TIMEOUT, interrupts.reach(2)).await) }).await;
     });
     runtime.shutdown_timeout(Duration::from_secs(2));
     Ok(())

@@ -17,12 +17,13 @@ pub(super) fn print_part(text: &str) -> Result<(), Failure> {
 
 /// Writes a result that has colour codes. For a pipe, or under `NO_COLOR`, they are dropped, and with them all other
 /// control characters; so this is not for data.
-pub(super) fn print_drawn(text: &str) -> Result<(), Failure> {
+pub(super) fn print_styled(text: &str) -> Result<(), Failure> {
     writeln!(anstream::stdout(), "{text}").map_err(Failure::output)
 }
 
-/// As [`print_drawn`], to standard error.
-pub(super) fn log_drawn(text: &str) {
+/// Like [`print_styled`], to standard error. This is for diagnostics with underlined source; plain lines go through
+/// `tracing`.
+pub(super) fn eprint_styled(text: &str) {
     // There is nowhere to report that standard error is closed.
     let _ = writeln!(anstream::stderr(), "{text}");
 }

@@ -56,7 +56,8 @@ pub(super) fn read(path: &Path) -> Result<(Vec<u8>, Vocabulary), Failure> {
     Ok((bytes, vocabulary))
 }
 
-/// Looks into regular files only: a peek would eat the start of a pipe.
+/// Whether the file starts with GGUF's magic number. Only a regular file is read, since a peek would consume the start
+/// of a pipe.
 fn is_gguf(path: &Path) -> bool {
     let mut magic = [0; 4];
     path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"GGUF"

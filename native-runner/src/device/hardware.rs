@@ -1,4 +1,4 @@
-//! What this build and this machine have.
+//! The back ends of this build, and the devices of this machine.
 
 use std::path::Path;
 
@@ -99,7 +99,8 @@ pub(crate) fn cpu_features() -> Vec<String> {
     cpu.split(" | ").filter_map(|feature| feature.strip_suffix(" = 1")).map(str::to_owned).collect()
 }
 
-/// llama.cpp starts the driver of every back end that it has, and takes memory on each GPU, unless told not to.
+/// Hides every GPU from llama.cpp, which would otherwise start the driver of each back end that it has, and take memory
+/// on each GPU.
 #[allow(unsafe_code, reason = "the environment is llama.cpp's only switch for this")]
 pub(crate) fn hide_gpus() {
     for (backend, name, value) in [

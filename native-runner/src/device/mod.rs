@@ -1,4 +1,4 @@
-//! Where a model runs, and whether that device can be believed.
+//! Chooses the device that a model runs on, and tests that it computes correctly.
 //!
 //! A GPU with a stale driver or kernel rarely reports an error: it returns NaN, or finite nonsense. So a model is tried
 //! before it is used. Under `--device auto` whatever goes wrong ends in fewer layers or on the CPU, with a warning; a
@@ -20,10 +20,10 @@ use crate::model::llama::{self, LoadError, LoadOptions};
 use crate::model::{Decoder, Model};
 use crate::runner::Fallback;
 use hardware::Device;
-use probe::{Reading, TOLERANCE};
+use probe::{ProbeResult, TOLERANCE};
 
 /// Up to this size the self-test runs on the CPU as well. Beyond it, that would delay the start by many seconds.
-const LARGEST_COMPARED_MODEL: u64 = 2 << 30;
+const MAX_COMPARED_MODEL_BYTES: u64 = 2 << 30;
 /// Back ends have other kernels for a batch than for one token, and the self-test must reach both.
 const SELF_TEST_PROMPT: usize = 16;
 const SELF_TEST_STEPS: usize = 2;
@@ -76,7 +76,7 @@ pub(crate) enum DeviceError {
 pub(crate) struct Placement {
     /// Empty for the CPU.
     pub gpus: Vec<Device>,
-    /// Whether the user named them, so that nothing else will do.
+    /// Whether the user named the GPUs, in which case there is no fallback.
     named: bool,
     pub model_bytes: u64,
     options: LoadOptions,
@@ -114,7 +114,7 @@ impl Placement {
         (self.load)(&LoadOptions { devices: Some(Vec::new()), ..self.options.clone() })
     }
 
-    /// What `--on-nan cpu` goes on with.
+    /// The loader of the CPU copy on which `--on-nan cpu` continues a sequence.
     pub fn into_fallback(self) -> Fallback {
         Box::new(move || self.on_cpu().map(|(model, cpu)| (cpu, model.info.device)).map_err(|error| error.to_string()))
     }
@@ -157,17 +157,17 @@ impl Placement {
     fn self_test(&self, (model, decoder): &mut Loaded) -> Result<(), String> {
         let tokens = probe::prompt(model, SELF_TEST_PROMPT + SELF_TEST_STEPS);
         let (prompt, steps) = tokens.split_at(tokens.len().saturating_sub(SELF_TEST_STEPS));
-        let reading = Reading::take(model, decoder.as_mut(), prompt, steps)?;
-        let (reference, whose) = if self.model_bytes <= LARGEST_COMPARED_MODEL {
+        let result = ProbeResult::measure(model, decoder.as_mut(), prompt, steps)?;
+        let (reference, whose) = if self.model_bytes <= MAX_COMPARED_MODEL_BYTES {
             // A CPU that cannot give a second opinion is no evidence against the GPU.
             let Ok((model, mut cpu)) = self.small_on_cpu() else { return Ok(()) };
-            let Ok(reference) = Reading::take(&model, cpu.as_mut(), prompt, steps) else { return Ok(()) };
+            let Ok(reference) = ProbeResult::measure(&model, cpu.as_mut(), prompt, steps) else { return Ok(()) };
             (reference, "the CPU's")
         } else {
-            // All the tokens in one batch must end as they did when the last ones came singly.
-            (Reading::take(model, decoder.as_mut(), &tokens, &[])?, "its own for the same tokens in one batch")
+            // The logits of all the tokens in one batch must match those from feeding the last ones singly.
+            (ProbeResult::measure(model, decoder.as_mut(), &tokens, &[])?, "its own for the same tokens in one batch")
         };
-        match reading.difference(&reference) {
+        match result.difference(&reference) {
             difference if difference <= TOLERANCE => Ok(()),
             difference => {
                 Err(format!("its logits differ from {whose} by {difference:.2}, where {TOLERANCE} is allowed"))

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use railmask_engine::TokenId;
 
-use crate::model::{DecodeError, Decoder, Entry, Model};
+use crate::model::{BatchEntry, DecodeError, Decoder, Model};
 
-/// The most that two healthy devices differ by, as [`Reading::difference`] measures it.
+/// The most that two healthy devices differ by, as [`ProbeResult::difference`] measures it.
 ///
 /// They round differently, and a CPU quantises activations, which gives a few hundredths. Unrelated logits give 1.4.
 pub(crate) const TOLERANCE: f64 = 0.3;
@@ -24,7 +24,7 @@ pub(crate) fn prompt(model: &Model, len: usize) -> Vec<TokenId> {
 }
 
 /// The logits after a prompt and after each of some further tokens, all of them usable.
-pub(crate) struct Reading {
+pub(crate) struct ProbeResult {
     rows: Vec<Vec<f32>>,
     /// The tokens that followed the prompt.
     pub steps: Vec<TokenId>,
@@ -32,9 +32,9 @@ pub(crate) struct Reading {
     pub steps_time: Duration,
 }
 
-impl Reading {
+impl ProbeResult {
     /// Feeds `prompt` in batches, then `steps` one by one. The decoder is left empty. An error says what went wrong.
-    pub fn take(
+    pub fn measure(
         model: &Model,
         decoder: &mut dyn Decoder,
         prompt: &[TokenId],
@@ -43,7 +43,7 @@ impl Reading {
         Self::follow(model, decoder, prompt, |step, _| steps.get(step).copied())
     }
 
-    /// As [`Self::take`], following the likeliest token for `steps` steps.
+    /// As [`Self::measure`], following the likeliest token for `steps` steps.
     pub fn greedy(model: &Model, decoder: &mut dyn Decoder, prompt: &[TokenId], steps: usize) -> Result<Self, String> {
         Self::follow(model, decoder, prompt, |step, row| {
             let best = (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b]))?;
@@ -68,9 +68,9 @@ impl Reading {
             }
             Ok(Self { rows, steps, prompt_time, steps_time: started.elapsed() - prompt_time })
         };
-        let reading = run();
+        let result = run();
         decoder.wipe();
-        reading
+        result
     }
 
     /// The largest difference over the rows that both have, counted from the end.
@@ -88,10 +88,10 @@ fn feed(
     width: usize,
     step: usize,
 ) -> Result<Vec<f32>, String> {
-    let entry = |(at, &token)| Entry { slot: 0, token, position: held + at, logits: at + 1 == tokens.len() };
-    let entries: Vec<Entry> = tokens.iter().enumerate().map(entry).collect();
+    let entry = |(at, &token)| BatchEntry { slot: 0, token, position: held + at, logits: at + 1 == tokens.len() };
+    let entries: Vec<BatchEntry> = tokens.iter().enumerate().map(entry).collect();
     let mut last = None;
-    for batch in entries.chunks(decoder.shape().batch) {
+    for batch in entries.chunks(decoder.limits().batch) {
         decoder.decode(batch).map_err(|error| match error {
             DecodeError::Full => format!("its context was full at step {step}"),
             DecodeError::Failed(cause) => format!("it could not decode step {step}: {cause}"),

@@ -9,7 +9,7 @@ use railmask_protocol::{Prompt, Request, Settings};
 use super::hardware::{self, Device, Kind};
 use super::{Choice, Placement};
 use crate::model::llama::{LoadError, LoadOptions};
-use crate::runner::{Course, Event, Generation, Runner, RunnerOptions};
+use crate::runner::{Event, Generation, GenerationPlan, Runner, RunnerOptions};
 use crate::scripted_model::Scripted;
 
 const GIB: u64 = 1 << 30;
@@ -117,14 +117,14 @@ fn runner(gpu: Damage, retries: bool) -> Arc<Runner> {
 async fn start(runner: &Arc<Runner>, prompt: &str) -> Generation {
     let settings = Settings { max_tokens: Some(50), min_tokens: 50, seed: Some(1), ..Settings::default() };
     let request = Request { prompt: Prompt::Raw(prompt.into()), settings, ..Request::default() };
-    runner.generate(request, Course::default()).await.unwrap()
+    runner.generate(request, GenerationPlan::default()).await.unwrap()
 }
 
 async fn finish(mut generation: Generation) -> (Vec<TokenId>, Option<String>) {
     let mut tokens = Vec::new();
     loop {
         match generation.next().await {
-            Event::Step(taken) => tokens.push(taken.step.token.id),
+            Event::Step(output) => tokens.push(output.step.token.id),
             Event::Done(done) => return (tokens, done.end.fault.map(|fault| fault.message)),
         }
     }
@@ -142,7 +142,7 @@ async fn an_output_whose_logits_go_bad_is_finished_on_the_cpu() {
     assert_eq!(generate(runner(late, true)).await, generate(runner(HEALTHY, false)).await);
 }
 
-/// Vulkan does this through the shared cache.
+/// On Vulkan, one sequence's NaN in the shared KV cache turns into finite nonsense for the others.
 #[tokio::test]
 async fn finite_nonsense_beside_another_sequences_nan_is_not_believed() {
     static BOTH_STARTED: std::sync::OnceLock<()> = std::sync::OnceLock::new();

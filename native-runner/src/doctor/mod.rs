@@ -8,18 +8,19 @@ mod tests;
 use railmask_engine::TokenId;
 use railmask_protocol::Prompt;
 
-use crate::device::probe::{self, Reading, TOLERANCE};
+use crate::device::probe::{self, ProbeResult, TOLERANCE};
 use crate::device::{Loaded, Placement};
 use crate::model::Model;
 use report::{Check, Measurement, Outcome, Trial, Verdict};
 pub(crate) use report::{Machine, Report};
 
 const SHORT_PROMPT: usize = 16;
-/// More than one batch: some faults show only in the kernels for large ones, or once the cache has grown.
+/// The long prompt's tokens. They fill more than one batch: some faults show only in the kernels for large batches, or
+/// once the cache has grown.
 const LONG_PROMPT: usize = 600;
 
 /// What to run.
-pub(crate) struct Examination {
+pub(crate) struct DoctorOptions {
     /// The user's prompt, in place of the short and the long one.
     pub prompt: Option<Prompt>,
     /// A chat template in place of the model's own.
@@ -37,12 +38,12 @@ pub(crate) struct BadPrompt(String);
 struct Reference {
     name: &'static str,
     tokens: Vec<TokenId>,
-    reading: Result<Reading, String>,
+    result: Result<ProbeResult, String>,
 }
 
 impl Report {
     /// Adds the findings about a model. One copy of it is in memory at a time.
-    pub fn examine(&mut self, placement: &Placement, examination: &Examination) -> Result<(), BadPrompt> {
+    pub fn examine(&mut self, placement: &Placement, options: &DoctorOptions) -> Result<(), BadPrompt> {
         let (mut model, mut decoder) = match placement.on_cpu() {
             Ok(loaded) => loaded,
             Err(error) => {
@@ -50,22 +51,22 @@ impl Report {
                 return Ok(());
             }
         };
-        if let Some(template) = &examination.template {
+        if let Some(template) = &options.template {
             model.set_template(template.clone());
         }
         let size = indicatif::HumanBytes(placement.model_bytes);
         self.checks.push(Check::new("file", Outcome::Ok, format!("{size}, {} layers", model.info.layers)));
         self.checks.extend(model_checks::run(&model));
         let mut references = Vec::new();
-        for (name, tokens) in examination.prompts(&model)? {
-            let reading = Reading::greedy(&model, decoder.as_mut(), &tokens, examination.steps);
-            references.push(Reference { name, tokens, reading });
+        for (name, tokens) in options.prompts(&model)? {
+            let result = ProbeResult::greedy(&model, decoder.as_mut(), &tokens, options.steps);
+            references.push(Reference { name, tokens, result });
         }
         self.model = Some(model.info.clone());
         drop((model, decoder));
 
         let mut gpu = self.load_on_gpu(placement);
-        self.trials = references.iter().map(|reference| reference.trial(gpu.as_mut(), examination.steps)).collect();
+        self.trials = references.iter().map(|reference| reference.trial(gpu.as_mut(), options.steps)).collect();
         self.conclude();
         Ok(())
     }
@@ -130,7 +131,7 @@ impl Report {
     }
 }
 
-impl Examination {
+impl DoctorOptions {
     fn prompts(&self, model: &Model) -> Result<Vec<(&'static str, Vec<TokenId>)>, BadPrompt> {
         let (context, steps) = (model.info.context as usize, self.steps);
         let prompts = match &self.prompt {
@@ -155,26 +156,27 @@ impl Examination {
 }
 
 impl Reference {
-    /// The GPU is given the tokens that the CPU chose, so that one near tie cannot make the two drift apart.
+    /// Runs the prompt on the GPU and compares. The GPU is given the tokens that the CPU chose, so that one near tie
+    /// cannot make the two drift apart.
     fn trial(&self, gpu: Option<&mut Loaded>, steps: usize) -> Trial {
-        let on_gpu = gpu.map(|(model, decoder)| match &self.reading {
-            Ok(reading) => Reading::take(model, decoder.as_mut(), &self.tokens, &reading.steps),
-            Err(_) => Reading::greedy(model, decoder.as_mut(), &self.tokens, steps),
+        let on_gpu = gpu.map(|(model, decoder)| match &self.result {
+            Ok(result) => ProbeResult::measure(model, decoder.as_mut(), &self.tokens, &result.steps),
+            Err(_) => ProbeResult::greedy(model, decoder.as_mut(), &self.tokens, steps),
         });
-        let measure = |reading: &Result<Reading, String>| {
-            let (fine, fault) = (reading.as_ref().ok(), reading.as_ref().err().cloned());
+        let measure = |result: &Result<ProbeResult, String>| {
+            let (fine, fault) = (result.as_ref().ok(), result.as_ref().err().cloned());
             Measurement {
                 fault,
                 prompt_tokens_per_second: fine.map(|it| self.tokens.len() as f64 / it.prompt_time.as_secs_f64()),
                 decode_tokens_per_second: fine.map(|it| it.steps.len() as f64 / it.steps_time.as_secs_f64()),
             }
         };
-        let difference = match (&on_gpu, &self.reading) {
+        let difference = match (&on_gpu, &self.result) {
             // JSON has no infinity.
             (Some(Ok(gpu)), Ok(cpu)) => Some(gpu.difference(cpu).min(1e6)),
             _ => None,
         };
-        let (cpu, gpu) = (measure(&self.reading), on_gpu.as_ref().map(measure));
+        let (cpu, gpu) = (measure(&self.result), on_gpu.as_ref().map(measure));
         Trial { prompt: self.name, tokens: self.tokens.len(), cpu, gpu, difference }
     }
 }

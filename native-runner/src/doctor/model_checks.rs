@@ -32,7 +32,7 @@ fn template(model: &Model) -> (Outcome, String) {
         // A base model has none, and is not broken for that.
         Err(_) if model.template.is_none() => (Outcome::Warning, "there is none; use --raw or --chat-template".into()),
         Err(fault) => (Outcome::Failed, fault.message),
-        Ok(tokens) if !model.spell(&tokens).contains(QUESTION) => {
+        Ok(tokens) if !model.detokenize(&tokens).contains(QUESTION) => {
             (Outcome::Failed, "it leaves out the user's message; give another with --chat-template".into())
         }
         Ok(tokens) => (Outcome::Ok, format!("one question makes {} tokens", tokens.len())),
@@ -44,7 +44,7 @@ fn end_tokens(model: &Model) -> (Outcome, String) {
     if ends.is_empty() {
         return (Outcome::Failed, "there are none, so only a limit or a constraint stops an output".into());
     }
-    let names: Vec<String> = ends.iter().map(|&token| format!("{} ({token})", model.spell(&[token]))).collect();
+    let names: Vec<String> = ends.iter().map(|&token| format!("{} ({token})", model.detokenize(&[token]))).collect();
     let names = names.join(", ");
     // A model ends its turn as the template ends it. If that is no end token, it goes on to play the user.
     let turns = [(Role::User, "one"), (Role::Assistant, "two"), (Role::User, "three")];
@@ -58,9 +58,9 @@ fn end_tokens(model: &Model) -> (Outcome, String) {
 
 fn vocabulary(model: &Model) -> (Outcome, String) {
     let vocabulary = &model.vocabulary;
-    let survives = |text: &&str| model.spell(&model.tokenizer.tokenize_rest(text)) == *text;
+    let survives = |text: &&str| model.detokenize(&model.tokenizer.tokenize_rest(text)) == *text;
     if let Some(text) = SAMPLES.iter().find(|text| !survives(text)) {
-        let found = model.spell(&model.tokenizer.tokenize_rest(text));
+        let found = model.detokenize(&model.tokenizer.tokenize_rest(text));
         // Some sound tokenizers fold whitespace or lack a script; none mangles a plain sentence.
         let outcome = if found.contains(QUESTION) || *text != QUESTION { Outcome::Warning } else { Outcome::Failed };
         return (outcome, format!("{text:?} comes back from its tokens as {found:?}"));

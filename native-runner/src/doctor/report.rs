@@ -10,7 +10,7 @@ use crate::device::hardware::{self, Device, Kind};
 use crate::device::probe::TOLERANCE;
 use crate::model::llama;
 
-/// It never holds the text of the user's prompt.
+/// The findings of `railmask doctor`. It never holds the text of the user's prompt.
 #[derive(Serialize)]
 pub(crate) struct Report {
     #[serde(flatten)]
@@ -102,7 +102,7 @@ pub(super) struct Trial {
     pub tokens: usize,
     pub cpu: Measurement,
     pub gpu: Option<Measurement>,
-    /// Between the two, if both gave usable logits.
+    /// The difference between the CPU's and the GPU's logits, if both are usable.
     pub difference: Option<f64>,
 }
 

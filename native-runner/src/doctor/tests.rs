@@ -3,14 +3,14 @@
 use railmask_protocol::Prompt;
 
 use super::report::Verdict;
-use super::{Examination, Machine, Report};
+use super::{DoctorOptions, Machine, Report};
 use crate::device::tests::{Damage, HEALTHY, NAN, NONSENSE, placement};
 
 #[track_caller]
 fn check(cpu: Damage, gpu: Damage, prompt: Option<&str>, verdict: Verdict, says: &str) {
     let mut report = Report::new(Machine::default());
-    let examination = Examination { prompt: prompt.map(|text| Prompt::user(None, text)), template: None, steps: 4 };
-    report.examine(&placement(cpu, gpu, 32), &examination).unwrap();
+    let options = DoctorOptions { prompt: prompt.map(|text| Prompt::user(None, text)), template: None, steps: 4 };
+    report.examine(&placement(cpu, gpu, 32), &options).unwrap();
     assert!(report.verdict == verdict && report.to_string().contains(says), "{report}");
 }
 

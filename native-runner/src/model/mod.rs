@@ -16,7 +16,7 @@ use railmask_protocol::ModelInfo;
 pub struct Model {
     /// What `/health` and traces say of it.
     pub info: ModelInfo,
-    /// Its tokens.
+    /// The model's vocabulary.
     pub vocabulary: Vocabulary,
     /// Turns prompts into tokens.
     pub tokenizer: Arc<dyn Tokenizer>,
@@ -71,20 +71,20 @@ impl Model {
     }
 
     /// The text of these tokens, special ones by name.
-    pub(crate) fn spell(&self, tokens: &[TokenId]) -> String {
+    pub(crate) fn detokenize(&self, tokens: &[TokenId]) -> String {
         let bytes = tokens.iter().filter_map(|&token| self.vocabulary.bytes(token)).flatten();
         String::from_utf8_lossy(&bytes.copied().collect::<Vec<u8>>()).into_owned()
     }
 }
 
-/// A model's memory, and its forward pass. Each *slot* remembers one sequence of tokens.
+/// A model's KV cache and its forward pass. Each *slot* holds the cache of one sequence of tokens.
 pub trait Decoder: Send {
-    /// Its sizes.
-    fn shape(&self) -> Shape;
+    /// The sizes of the decoder's slots, context and batches.
+    fn limits(&self) -> DecoderLimits;
 
     /// Appends each entry's token to its slot. The entries of a slot are in order, and there are at most
-    /// [`Shape::batch`] in all.
-    fn decode(&mut self, batch: &[Entry]) -> Result<(), DecodeError>;
+    /// [`DecoderLimits::batch`] in all.
+    fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError>;
 
     /// The logits after entry `index` of the last batch, which asked for them. They may be more than the vocabulary's
     /// tokens, but not fewer.
@@ -100,15 +100,15 @@ pub trait Decoder: Send {
     /// Shares the first `len` tokens of `from` with the empty slot `to`: all, or any number if `from` can rewind.
     fn copy(&mut self, from: usize, to: usize, len: usize);
 
-    /// Moves these slots out of the context and onto a shelf: all of them, or none if that would not pay. A shelved
-    /// slot can only be [restored](Self::restore) or emptied.
-    fn shelve(&mut self, _slots: &[usize]) -> bool {
+    /// Moves these slots out of the context into swap space: all of them, or none if that would not pay. Returns
+    /// whether it did. A slot that is swapped out can only be [swapped in](Self::swap_in) or emptied.
+    fn swap_out(&mut self, _slots: &[usize]) -> bool {
         false
     }
 
-    /// Puts all that the shelved slot `from` holds into the empty slot `to`, or back in its own place. If there is no
-    /// room for that, nothing changes.
-    fn restore(&mut self, _from: usize, _to: usize) -> bool {
+    /// Copies all that the swapped-out slot `from` holds into the empty slot `to`, which may be `from` itself. Returns
+    /// false, with nothing changed, if the context has no room for it.
+    fn swap_in(&mut self, _from: usize, _to: usize) -> bool {
         false
     }
 
@@ -116,23 +116,23 @@ pub trait Decoder: Send {
     fn wipe(&mut self);
 }
 
-/// The sizes of a [`Decoder`].
+/// The capacities of a [`Decoder`].
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    /// The sequences that it can hold at once.
+pub struct DecoderLimits {
+    /// The number of sequences that the decoder can hold at once.
     pub slots: usize,
-    /// The tokens that they can hold together. Shared tokens count once.
+    /// The number of tokens that all slots can hold together. Shared tokens count once.
     pub context: usize,
     /// The most tokens in one forward pass.
     pub batch: usize,
-    /// Fewer tokens than this are read faster one by one than in a batch.
-    pub least_batch: usize,
+    /// The smallest batch that pays: fewer tokens than this are decoded faster one by one.
+    pub min_batch: usize,
 }
 
 /// One token of a batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    /// Whose it is.
+pub struct BatchEntry {
+    /// The slot of the sequence that the token belongs to.
     pub slot: usize,
     /// The token.
     pub token: TokenId,
@@ -142,7 +142,7 @@ pub struct Entry {
     pub logits: bool,
 }
 
-/// A forward pass that did not happen.
+/// Why a forward pass failed.
 #[derive(Debug)]
 pub enum DecodeError {
     /// The context has no room for the batch. Nothing has changed.

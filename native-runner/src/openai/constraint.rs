@@ -1,4 +1,4 @@
-//! Every server's way of saying "constrain this".
+//! Reads a request's constraint from the fields that OpenAI, llama-server, vLLM and SGLang have for it.
 
 use railmask_engine::{Source, Style, Whitespace};
 use railmask_protocol::Request;
@@ -8,7 +8,7 @@ use super::{BadField, Fields};
 
 type Reader = fn(&mut Fields, &str) -> Result<Option<Source>, BadField>;
 
-/// llama-server's, then vLLM's older ones, then SGLang's.
+/// The top-level constraint fields: llama-server's, then vLLM's older ones, then SGLang's.
 const TOP_LEVEL: [(&str, Reader); 8] = [
     ("json_schema", schema),
     ("grammar", grammar),
@@ -121,7 +121,7 @@ fn schema(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
     Ok(Some(Source::Schema(if text.starts_with('"') { fields.read(name, text)? } else { text.to_owned() })))
 }
 
-/// llama-server's own page sends an empty grammar for none.
+/// A grammar. An empty one counts as absent, because llama-server's own page sends that for none.
 fn grammar(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
     Ok(fields.take(name)?.filter(|text: &String| !text.is_empty()).map(Source::Grammar))
 }

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 /// A field that cannot be used.
 #[derive(Debug)]
 pub(crate) struct BadField {
-    /// Its path; empty for the body as a whole.
+    /// The field's path; empty for the body as a whole.
     pub name: String,
     pub message: String,
 }
@@ -48,7 +48,7 @@ impl<'a> Fields<'a> {
         self.members.remove(name).map(RawValue::get).filter(|&text| text != "null")
     }
 
-    /// The same, without taking it.
+    /// Like [`Self::text`], but leaves the member in place.
     pub fn peek(&self, name: &str) -> Option<&'a str> {
         self.members.get(name).map(|value| value.get()).filter(|&text| text != "null")
     }
@@ -108,7 +108,7 @@ impl<'a> Fields<'a> {
     /// `text`, the member `name`, as a `T`.
     pub fn read<T: Deserialize<'a>>(&self, name: &str, text: &'a str) -> Result<T, BadField> {
         serde_json::from_str(text).map_err(|error| {
-            // The place is within the member, and would mislead.
+            // serde's line and column count from the start of the member, not of the body, so they are dropped.
             let message = error.to_string();
             self.bad(
                 name,
@@ -117,14 +117,14 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// The names of the members that have not been taken, and that say something.
+    /// The names of the members that have not been taken, except those that are `null`, `false` or empty.
     pub fn rest(&self) -> impl Iterator<Item = &str> {
         let says_nothing = |text: &str| ["null", "false", "\"\"", "[]"].contains(&text);
         self.members.iter().filter(move |(_, value)| !says_nothing(value.get())).map(|(name, _)| name.as_str())
     }
 }
 
-/// An object in which no name is repeated: the member that lost could be a constraint.
+/// An object in which no name is repeated. Keeping only one of two members could drop a constraint.
 struct Members<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'de> Deserialize<'de> for Members<'de> {

@@ -28,11 +28,11 @@ pub(crate) enum Route {
     Completion,
 }
 
-/// A body, read.
+/// A parsed request body.
 pub(crate) struct Body {
-    /// One for each prompt.
+    /// One request for each prompt.
     pub requests: Vec<Request>,
-    /// The outputs of each.
+    /// The number of outputs for each prompt.
     pub n: usize,
     pub stream: bool,
     pub include_usage: bool,
@@ -40,7 +40,7 @@ pub(crate) struct Body {
     pub logprobs: Option<usize>,
     pub echo: bool,
     pub steered_as_stop: Option<bool>,
-    /// About its fields that are not known.
+    /// A warning for each unknown field.
     pub warnings: Vec<String>,
 }
 
@@ -54,7 +54,7 @@ enum Prompts {
 }
 
 impl Body {
-    /// What the body leaves out is taken from `defaults`.
+    /// Parses a body. What it leaves out is taken from `defaults`.
     pub fn parse(text: &str, route: Route, defaults: &Request) -> Result<Self, BadField> {
         let mut fields = Fields::parse(text)?;
         let (prompts, logprobs, echo) = match route {
@@ -75,7 +75,7 @@ impl Body {
                 (prompts, fields.take("logprobs")?, fields.take("echo")?.unwrap_or(false))
             }
         };
-        // llama-server's way of asking for the same.
+        // `n_probs` is llama-server's field for the top log probabilities.
         let n_probs = fields.take("n_probs")?.filter(|&top: &usize| top > 0);
         let name = match route {
             _ if n_probs > logprobs => "n_probs",
@@ -145,8 +145,8 @@ fn settings(fields: &mut Fields, settings: &mut Settings) -> Result<(), BadField
     for name in
         ["n_predict", "num_predict", "max_new_tokens", "max_output_tokens", "max_tokens", "max_completion_tokens"]
     {
-        if let Some(most) = fields.take(name)? {
-            settings.max_tokens = unsigned(most);
+        if let Some(max) = fields.take(name)? {
+            settings.max_tokens = unsigned(max);
         }
     }
     if let Some(top_k) = fields.take("top_k")? {

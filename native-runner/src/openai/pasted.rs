@@ -5,7 +5,7 @@ use railmask_protocol::{Message, Request, Role, Thinking};
 use super::{BadField, Body, Fields, Route, messages};
 
 pub(crate) struct Pasted {
-    /// Of a body with several prompts, the first.
+    /// The request; of a body with several prompts, the first.
     pub request: Request,
     reply: Message,
 }
@@ -30,7 +30,7 @@ impl Pasted {
         Ok(Self { request, reply })
     }
 
-    /// The answer alone.
+    /// The reply's content, without reasoning or tool calls.
     pub fn content(&self) -> &str {
         &self.reply.content
     }

@@ -8,27 +8,27 @@ use railmask_protocol::Composition;
 
 use crate::lock;
 
-/// The most source text that the cache stands for. What is compiled from it grows with it.
-const MAX_WEIGHT: usize = 8 << 20;
+/// The most bytes of source text that the cached constraints may have together. It stands in for their compiled size.
+const MAX_SOURCE_BYTES: usize = 8 << 20;
 
-/// All that decides what a guide allows.
+/// The cache key: all that decides what a guide allows.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Key {
+pub(super) struct CacheKey {
     pub source: Option<Source>,
     pub documents: BTreeMap<String, String>,
     pub style: Style,
     pub composition: Composition,
-    /// End tokens that the model does not have, in ascending order.
+    /// The request's stop tokens that are not already end tokens of the model, in ascending order.
     pub stop_tokens: Vec<TokenId>,
 }
 
-impl Key {
+impl CacheKey {
     fn weight(&self) -> usize {
         let tools = self.composition.calls.iter().flat_map(|calls| &calls.tools).map(|tool| tool.parameters.len());
         let texts =
             self.documents.values().map(String::len).chain(self.source.iter().map(|source| source.text().len()));
         // Other end tokens mean another vocabulary, with tables of its own.
-        texts.chain(tools).sum::<usize>() + if self.stop_tokens.is_empty() { 0 } else { MAX_WEIGHT / 4 }
+        texts.chain(tools).sum::<usize>() + if self.stop_tokens.is_empty() { 0 } else { MAX_SOURCE_BYTES / 4 }
     }
 }
 
@@ -43,14 +43,15 @@ pub(super) struct Compiled {
 }
 
 struct Entry {
-    key: Key,
+    key: CacheKey,
     weight: usize,
     compiled: Compiled,
 }
 
 pub(super) struct GuideCache {
     capacity: usize,
-    /// The most recently used first. It is short, and unequal keys mostly differ in length, so it is just searched.
+    /// The entries, the most recently used first. Lookup is a linear scan: the list is short, and unequal keys mostly
+    /// differ in length.
     entries: Mutex<VecDeque<Entry>>,
 }
 
@@ -63,7 +64,7 @@ impl GuideCache {
         lock(&self.entries).len()
     }
 
-    pub fn get(&self, key: &Key) -> Option<Compiled> {
+    pub fn get(&self, key: &CacheKey) -> Option<Compiled> {
         let mut entries = lock(&self.entries);
         let at = entries.iter().position(|entry| entry.key == *key)?;
         let entry = entries.remove(at)?;
@@ -71,13 +72,13 @@ impl GuideCache {
         entries.front().map(|entry| entry.compiled.clone())
     }
 
-    pub fn insert(&self, key: Key, compiled: Compiled) {
+    pub fn insert(&self, key: CacheKey, compiled: Compiled) {
         let mut entries = lock(&self.entries);
         entries.retain(|entry| entry.key != key);
         entries.push_front(Entry { weight: key.weight(), key, compiled });
         let mut weight = 0;
         let kept = entries.iter().take(self.capacity).take_while(|entry| {
-            let room = weight < MAX_WEIGHT;
+            let room = weight < MAX_SOURCE_BYTES;
             weight += entry.weight;
             room
         });

@@ -1,4 +1,4 @@
-//! One output as its client sees it: the course that it is to take, and the events that come back.
+//! One output as its client sees it: the plan for generating it, and the events that come back.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,24 +9,24 @@ use railmask_engine::TokenId;
 use railmask_protocol::{End, Fault, FinishReason, Step, Timings};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::Ticket;
+use super::QueuePermit;
 
-/// How one output of a request goes. The default samples it from start to end, without odds.
+/// How to generate one output of a request. The default samples it from start to end, without odds.
 ///
-/// The scheduler knows nothing of pausing, stepping, forking or replaying. Each is a course, and what makes them cheap
-/// is that a slot still holds the tokens of the sequence that last used it.
+/// The scheduler knows nothing of pausing, stepping, forking or replaying. Each is expressed as a plan, and is cheap
+/// because a slot still caches the tokens of the sequence that last used it.
 #[derive(Clone, Debug, Default)]
-pub struct Course {
+pub struct GenerationPlan {
     /// Added to the request's seed, to tell its outputs apart.
     pub choice: u32,
     /// Tokens that the output already has. They make no events.
     pub prefix: Vec<TokenId>,
-    /// Whether the budget steered any of them.
+    /// Whether the budget steered any token of the prefix.
     pub steered: bool,
     /// Tokens to take next, in place of the sampler's.
-    pub given: Vec<Given>,
-    /// What follows them.
-    pub then: Then,
+    pub preset: Vec<PresetToken>,
+    /// What happens after the preset tokens.
+    pub continuation: Continuation,
     /// Measure the odds of each step, with this many candidates.
     pub candidates: Option<usize>,
     /// Ask the model about the end token even where nothing else can follow.
@@ -35,16 +35,16 @@ pub struct Course {
 
 /// A token that does not come from the sampler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Given {
-    /// The user picked it.
+pub enum PresetToken {
+    /// The user picked the token.
     Chosen(TokenId),
-    /// It was in an output that is being replayed.
+    /// The token was in an output that is being replayed.
     Replayed(TokenId),
-    /// The same, and the budget had steered it.
+    /// The token is being replayed, and the budget had steered it.
     Steered(TokenId),
 }
 
-impl Given {
+impl PresetToken {
     /// The token.
     pub fn token(self) -> TokenId {
         let (Self::Chosen(token) | Self::Replayed(token) | Self::Steered(token)) = self;
@@ -52,37 +52,37 @@ impl Given {
     }
 }
 
-/// What follows the given tokens.
+/// What happens after the preset tokens of a [`GenerationPlan`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Then {
+pub enum Continuation {
     /// The model goes on to the end.
     #[default]
     Sample,
     /// The model goes on until the output has this many tokens; there it is cancelled.
     PauseAt(usize),
-    /// Nothing: the output ends with them.
+    /// The output ends with the preset tokens.
     End,
 }
 
 /// What a [`Generation`] reports.
 #[derive(Debug)]
 pub enum Event {
-    /// It took a token.
-    Step(Taken),
-    /// It is over, and holds neither a slot nor a ticket. This is its last event.
+    /// The output has gained a token.
+    Step(StepOutput),
+    /// The generation is over, and holds neither a slot nor a permit. This is its last event.
     Done(Done),
 }
 
 /// One token of an output.
 #[derive(Debug)]
-pub struct Taken {
-    /// Its place in the output.
+pub struct StepOutput {
+    /// The token's index in the output.
     pub index: usize,
     /// The token, and how it came to be taken.
     pub step: Step,
     /// The text that it adds: whole characters, and nothing that may turn out to be a stop string.
     pub text: String,
-    /// It is an end token, and no part of the output.
+    /// Whether the token is an end token, and so no part of the output's text.
     pub ends: bool,
 }
 
@@ -111,7 +111,7 @@ impl Done {
 
 /// An output in progress. Dropping this cancels it.
 pub struct Generation {
-    /// The scheduler never waits for a reader. What can pile up here is bounded by the output's token limit.
+    /// Unbounded, so that the scheduler never waits for a reader. The output's token limit bounds what can pile up.
     events: UnboundedReceiver<Event>,
     cancel: Cancel,
 }
@@ -139,7 +139,7 @@ impl Generation {
         self.events.poll_recv(context).map(|event| event.unwrap_or_else(lost))
     }
 
-    /// Its flag.
+    /// The flag that cancels this generation.
     pub fn cancel(&self) -> &Cancel {
         &self.cancel
     }
@@ -152,26 +152,26 @@ impl Drop for Generation {
 }
 
 /// The scheduler's end of a [`Generation`].
-pub(super) struct Client {
+pub(super) struct EventSender {
     events: UnboundedSender<Event>,
     cancel: Cancel,
-    ticket: Ticket,
-    /// Steps that the reader has not been woken for.
-    gathered: Vec<Taken>,
+    permit: QueuePermit,
+    /// Steps that have not been sent yet. They go in groups, so that the reader is woken less often.
+    buffered: Vec<StepOutput>,
     interval: Duration,
     flushed: Option<Instant>,
 }
 
-impl Client {
+impl EventSender {
     pub fn is_cancelled(&self) -> bool {
         self.cancel.0.load(Ordering::Relaxed)
     }
 
-    pub fn gather(&mut self, taken: Taken) {
-        self.gathered.push(taken);
+    pub fn buffer(&mut self, output: StepOutput) {
+        self.buffered.push(output);
     }
 
-    /// The first steps go at once, and later ones when the interval has passed.
+    /// Sends the buffered steps if they are the first, or if the interval has passed since the last were sent.
     pub fn flush_if_due(&mut self) {
         if self.flushed.is_none_or(|flushed| flushed.elapsed() >= self.interval) {
             self.flush();
@@ -179,24 +179,24 @@ impl Client {
     }
 
     pub fn flush(&mut self) {
-        for taken in self.gathered.drain(..) {
-            let _ = self.events.send(Event::Step(taken));
+        for output in self.buffered.drain(..) {
+            let _ = self.events.send(Event::Step(output));
             self.flushed = Some(Instant::now());
         }
     }
 
     pub fn close(mut self, done: Done) {
         self.flush();
-        // In this order, whoever sees the end can have the ticket.
-        drop(self.ticket);
+        // The permit is released first, so that a client that sees the end can start its next request at once.
+        drop(self.permit);
         let _ = self.events.send(Event::Done(done));
     }
 }
 
-pub(super) fn channel(ticket: Ticket, interval: Duration) -> (Generation, Client) {
+pub(super) fn channel(permit: QueuePermit, interval: Duration) -> (Generation, EventSender) {
     let (sender, events) = unbounded_channel();
     let cancel = Cancel::default();
-    let client =
-        Client { events: sender, cancel: cancel.clone(), ticket, gathered: Vec::new(), interval, flushed: None };
-    (Generation { events, cancel }, client)
+    let sender =
+        EventSender { events: sender, cancel: cancel.clone(), permit, buffered: Vec::new(), interval, flushed: None };
+    (Generation { events, cancel }, sender)
 }

@@ -36,13 +36,13 @@ pub struct Metrics {
     pub failed: Counter,
     /// Tokens that the model has read, of prompts and outputs.
     pub evaluated_tokens: Counter,
-    /// Tokens that it did not have to read, because a slot held them.
+    /// Tokens that the model did not have to read, because a slot held them.
     pub cached_tokens: Counter,
     /// Tokens of outputs.
     pub generated_tokens: Counter,
-    /// Those of them that a constraint forced.
+    /// Tokens of outputs that a constraint forced.
     pub forced_tokens: Counter,
-    /// Batches.
+    /// Batches that the model has decoded.
     pub forward_passes: Counter,
     /// Rows of logits from which no token could be drawn.
     pub non_finite_logits: Counter,

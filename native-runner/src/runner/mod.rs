@@ -8,7 +8,7 @@ mod cache;
 mod compile_queue;
 mod generation;
 mod metrics;
-mod pace;
+mod prefill;
 mod prepare;
 mod prompt;
 mod scheduler;
@@ -28,16 +28,16 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::model::{Decoder, Model};
 use cache::GuideCache;
 use compile_queue::CompileQueue;
-pub use generation::{Cancel, Course, Done, Event, Generation, Given, Taken, Then};
+pub use generation::{Cancel, Continuation, Done, Event, Generation, GenerationPlan, PresetToken, StepOutput};
 pub use metrics::Metrics;
-pub use prepare::Prepared;
-use scheduler::{Order, Scheduler};
+pub use prepare::PreparedRequest;
+use scheduler::{Scheduler, SchedulerCommand};
 use sequence::Sequence;
 
-/// The stack of each thread that runs the engine, whose limits on nesting assume no less than a main thread's.
+/// The stack size of each thread that runs the engine, whose limits on nesting assume no less than a main thread's.
 pub const STACK_BYTES: usize = 16 << 20;
 
-/// The candidates of a traced step, before masking and after.
+/// How many candidates a traced step lists, before masking and after.
 pub const TRACE_CANDIDATES: usize = 10;
 
 /// Loads the model again on a device that can be trusted, and names that device. It is called at most once, when the
@@ -53,12 +53,12 @@ pub struct RunnerOptions {
     /// How long a forward pass over a prompt should take, which is how long a cancel and other streams wait for it.
     /// `None` fills every batch, so that results do not depend on timing.
     pub pass_time: Option<Duration>,
-    /// How long an output gathers steps before its reader is woken again. Where the model's threads fill the cores,
+    /// How long an output buffers steps before its reader is woken again. Where the model's threads fill the cores,
     /// each waking stalls them all.
     pub stream_interval: Duration,
     /// Whether a reasoning model thinks, for requests that do not say.
     pub think: Option<bool>,
-    /// For how many tokens, for requests that do not say.
+    /// The most tokens of a think block, for requests that do not say.
     pub think_budget: Option<u32>,
     /// Where to go on after logits that are not finite. `None` fails the request.
     pub fallback: Option<Fallback>,
@@ -78,7 +78,7 @@ impl Default for RunnerOptions {
     }
 }
 
-/// A model at work.
+/// A loaded model with its scheduler thread, its queue and its cache of constraints.
 pub struct Runner {
     model: Model,
     template: Result<ChatTemplate, Fault>,
@@ -87,26 +87,26 @@ pub struct Runner {
     think_budget: Option<u32>,
     guides: GuideCache,
     compile_queue: CompileQueue,
-    /// One for each slot and each place in the queue. They are what bounds the channel to the scheduler.
-    tickets: Arc<Semaphore>,
+    /// One permit for each slot and each place in the queue. They bound the channel to the scheduler.
+    permits: Arc<Semaphore>,
     capacity: usize,
     slots: usize,
-    orders: Sender<Order>,
+    commands: Sender<SchedulerCommand>,
     scheduler: Mutex<Option<JoinHandle<()>>>,
     metrics: Arc<Metrics>,
 }
 
-/// A place among the running and waiting sequences.
-pub struct Ticket(#[expect(dead_code, reason = "it is held, not read")] OwnedSemaphorePermit);
+/// The right to have one sequence being prepared, waiting or running.
+pub struct QueuePermit(#[expect(dead_code, reason = "it is held, not read")] OwnedSemaphorePermit);
 
 impl Runner {
     /// Starts the scheduler's thread.
     pub fn start(model: Model, decoder: Box<dyn Decoder>, options: RunnerOptions) -> Arc<Self> {
         let metrics = Arc::new(Metrics::default());
-        let slots = decoder.shape().slots;
+        let slots = decoder.limits().slots;
         let device = model.info.device.clone();
         let scheduler = Scheduler::new(decoder, device, options.pass_time, options.fallback, Arc::clone(&metrics));
-        let (orders, thread) = scheduler::spawn(move |orders| scheduler.run(&orders));
+        let (commands, thread) = scheduler::spawn(move |commands| scheduler.run(&commands));
         Arc::new(Self {
             template: model.compile_template(),
             model,
@@ -115,10 +115,10 @@ impl Runner {
             think_budget: options.think_budget,
             guides: GuideCache::new(options.cached_constraints),
             compile_queue: CompileQueue::new(),
-            tickets: Arc::new(Semaphore::new(slots + options.queue)),
+            permits: Arc::new(Semaphore::new(slots + options.queue)),
             capacity: slots + options.queue,
             slots,
-            orders,
+            commands,
             scheduler: Mutex::new(thread),
             metrics,
         })
@@ -134,22 +134,22 @@ impl Runner {
         self.template.as_ref().err()
     }
 
-    /// The sequences that it decodes at once.
+    /// How many sequences are decoded at once.
     pub fn slots(&self) -> usize {
         self.slots
     }
 
-    /// The sequences that may hold a ticket at once.
+    /// How many sequences may be in flight at once: the slots and the queue together.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
 
-    /// The sequences that hold a ticket: being prepared, waiting or running.
+    /// How many sequences are being prepared, waiting or running.
     pub fn in_flight(&self) -> usize {
-        self.capacity - self.tickets.available_permits()
+        self.capacity - self.permits.available_permits()
     }
 
-    /// The compiled constraints that it keeps.
+    /// How many compiled constraints are in the cache.
     pub fn cached_constraints(&self) -> usize {
         self.guides.len()
     }
@@ -159,9 +159,10 @@ impl Runner {
         &self.metrics
     }
 
-    /// A ticket, unless the queue is full. Take it first, so that a full server does no work for a request.
-    pub fn reserve(&self) -> Result<Ticket, Fault> {
-        Arc::clone(&self.tickets).try_acquire_owned().map(Ticket).map_err(|_| {
+    /// A permit for one sequence, unless the queue is full. Take it before `prepare`, so that a full server does no
+    /// work for a request.
+    pub fn reserve(&self) -> Result<QueuePermit, Fault> {
+        Arc::clone(&self.permits).try_acquire_owned().map(QueuePermit).map_err(|_| {
             let (slots, queue) = (self.slots, self.capacity - self.slots);
             Fault::new(
                 FaultKind::Busy,
@@ -173,30 +174,30 @@ impl Runner {
     /// Starts one output of a prepared request.
     pub async fn submit(
         self: &Arc<Self>,
-        prepared: &Arc<Prepared>,
-        course: Course,
-        ticket: Ticket,
+        prepared: &Arc<PreparedRequest>,
+        plan: GenerationPlan,
+        permit: QueuePermit,
     ) -> Result<Generation, Fault> {
-        let (generation, client) = generation::channel(ticket, self.stream_interval);
+        let (generation, sender) = generation::channel(permit, self.stream_interval);
         let (runner, prepared) = (Arc::clone(self), Arc::clone(prepared));
-        let sequence = blocking(move || Sequence::new(&runner, prepared, course, client)).await?;
+        let sequence = blocking(move || Sequence::new(&runner, prepared, plan, sender)).await?;
         if sequence.is_over() {
             sequence.close();
-        } else if self.orders.send(Order::Run(Box::new(sequence))).is_err() {
+        } else if self.commands.send(SchedulerCommand::Run(Box::new(sequence))).is_err() {
             return Err(shutting_down());
         }
         Ok(generation)
     }
 
     /// Reserves, prepares and submits.
-    pub async fn generate(self: &Arc<Self>, request: Request, course: Course) -> Result<Generation, Fault> {
-        let ticket = self.reserve()?;
-        self.submit(&self.prepare(request).await?, course, ticket).await
+    pub async fn generate(self: &Arc<Self>, request: Request, plan: GenerationPlan) -> Result<Generation, Fault> {
+        let permit = self.reserve()?;
+        self.submit(&self.prepare(request).await?, plan, permit).await
     }
 
     /// Ends every sequence with an error, waits for the batch in progress, and frees the model's context.
     pub fn stop(&self) {
-        let _ = self.orders.send(Order::Stop);
+        let _ = self.commands.send(SchedulerCommand::Stop);
         if let Some(thread) = crate::lock(&self.scheduler).take() {
             let _ = thread.join();
         }

@@ -1,4 +1,5 @@
-//! All that can refuse a request, done before its first token and off the model's thread.
+//! Validates a request, renders its prompt and compiles its constraint, before its first token and off the model's
+//! thread.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +9,7 @@ use railmask_chat::{RenderedPrompt, ReplyParser, TextStream};
 use railmask_engine::{CompileError, Constraint, Guide, GuideError, Source, TokenId, TokenKind};
 use railmask_protocol::{Composition, Fault, FaultKind, Header, Prompt, Request, Thinking};
 
-use super::cache::{Compiled, Key};
+use super::cache::{CacheKey, Compiled};
 use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
 
@@ -16,12 +17,12 @@ use super::{Runner, blocking, validate};
 const MAX_WARNINGS: usize = 20;
 
 /// A request that has been accepted. Any number of outputs can start from it.
-pub struct Prepared {
+pub struct PreparedRequest {
     /// The request, with its seed and the runner's defaults filled in.
     pub request: Arc<Request>,
     /// The prompt's tokens.
     pub prompt: Vec<TokenId>,
-    /// The description of the constraint that is among them.
+    /// The description of the constraint that was put into the prompt.
     description: Option<String>,
     /// The most tokens of an output.
     pub limit: usize,
@@ -32,18 +33,18 @@ pub struct Prepared {
     constraint_warnings: Arc<[String]>,
     /// What is probably a mistake in the request, its constraint and its tools aside.
     pub(crate) request_warnings: Vec<String>,
-    /// At the start of the output, with its budgets set.
+    /// A guide at the start of the output, with its budgets set. Each sequence clones it.
     guide: Option<Mutex<Guide>>,
 }
 
-impl Prepared {
+impl PreparedRequest {
     /// The header of a trace of this request.
     pub fn header(&self, runner: &Runner) -> Header {
         Header {
             model: runner.model.info.clone(),
             request: Request::clone(&self.request),
             composition: self.composition.clone(),
-            prompt: runner.model.spell(&self.prompt),
+            prompt: runner.model.detokenize(&self.prompt),
             added_to_prompt: self.description.clone(),
             prompt_tokens: self.prompt.len() as u32,
             token_limit: self.limit as u32,
@@ -87,7 +88,7 @@ impl Runner {
     /// Checks a request, renders its prompt and compiles its constraint.
     ///
     /// If the future is dropped, a schema that is being compiled is given up, and no other stage is begun.
-    pub async fn prepare(self: &Arc<Self>, mut request: Request) -> Result<Arc<Prepared>, Fault> {
+    pub async fn prepare(self: &Arc<Self>, mut request: Request) -> Result<Arc<PreparedRequest>, Fault> {
         validate::request(&request, self.model.vocabulary.len())?;
         self.fill_defaults(&mut request);
         let request = Arc::new(request);
@@ -111,7 +112,7 @@ impl Runner {
         }
         let mut request = Arc::unwrap_or_clone(request);
         request.settings.schema_in_prompt.get_or_insert(description.is_some());
-        let mut prepared = Prepared {
+        let mut prepared = PreparedRequest {
             request: Arc::new(request),
             prompt,
             description,
@@ -149,12 +150,12 @@ impl Runner {
         settings.seed.get_or_insert_with(|| fastrand::u32(..).into());
     }
 
-    fn key(&self, request: &Request, composition: &Composition) -> Key {
+    fn key(&self, request: &Request, composition: &Composition) -> CacheKey {
         let mut stop_tokens = request.settings.stop_tokens.clone();
         stop_tokens.retain(|&token| self.model.vocabulary.kind(token) != Some(TokenKind::End));
         stop_tokens.sort_unstable();
         stop_tokens.dedup();
-        Key {
+        CacheKey {
             source: request.constraint.clone(),
             documents: request.documents.clone(),
             style: request.style.clone(),
@@ -163,7 +164,7 @@ impl Runner {
         }
     }
 
-    async fn compiled(self: &Arc<Self>, key: Key) -> Result<Compiled, Fault> {
+    async fn compiled(self: &Arc<Self>, key: CacheKey) -> Result<Compiled, Fault> {
         if let Some(compiled) = self.guides.get(&key) {
             return Ok(compiled);
         }
@@ -182,7 +183,7 @@ impl Runner {
     }
 
     /// Compiles the answer's constraint and the tools, and collects their warnings. Fails soon after `stop` is set.
-    fn compile(&self, key: &Key, stop: &AtomicBool) -> Result<Compiled, Fault> {
+    fn compile(&self, key: &CacheKey, stop: &AtomicBool) -> Result<Compiled, Fault> {
         let compile = |source: &Source, documents: &_| Constraint::compile_until(source, &key.style, documents, stop);
         let answer = key.source.as_ref().map(|source| compile(source, &key.documents));
         let answer = answer.transpose().map_err(|error| compile_fault("the constraint", &error))?;

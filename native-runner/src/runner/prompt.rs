@@ -25,7 +25,7 @@ impl Runner {
     pub(super) fn prompt(&self, request: &Request) -> Result<FittedPrompt, Fault> {
         let (context, is_asked_for) =
             (self.model.info.context as usize, request.settings.schema_in_prompt == Some(true));
-        let max_tokens = request.settings.max_tokens.map_or(usize::MAX, |most| most as usize);
+        let max_tokens = request.settings.max_tokens.map_or(usize::MAX, |max| max as usize);
         let source = request.constraint.as_ref().filter(|_| request.shows_constraint() && may_answer(request));
         // Only a schema's description can be shortened. Any other that was asked for is shown whole, or the prompt refused.
         let is_whole = is_asked_for && !matches!(source, Some(Source::Schema(_)));

@@ -1,8 +1,8 @@
 //! The one thread that owns the model. Each turn of its loop steps all live sequences in one batch.
 //!
 //! Cancelling costs one flag for each sequence, read between batches. The slots share one context, so a single sequence
-//! may use all of it: when it is full, first what free slots remember goes, then the youngest sequence goes back to
-//! the queue and is read again later.
+//! may use all of it. When it is full, the cached prefixes of free slots are evicted first. Then the youngest sequence
+//! is preempted: it goes back to the queue, and its tokens are recomputed later.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,21 +15,21 @@ use std::time::{Duration, Instant};
 use railmask_engine::TokenId;
 use railmask_protocol::{Fault, FaultKind};
 
-use super::pace::Pace;
+use super::prefill::PrefillBudget;
 use super::sequence::Sequence;
 use super::slots::{Slots, common_len};
 use super::{Fallback, Metrics, STACK_BYTES};
-use crate::model::{DecodeError, Decoder, Entry};
+use crate::model::{BatchEntry, DecodeError, Decoder};
 use crate::sampling::BadLogits;
 
-/// The room that each sequence should have to grow when another is let in.
-const HEADROOM: usize = 32;
-/// A sequence waits for another to read their common prefix, if that saves it this many tokens.
-const WORTH_WAITING: usize = 8;
+/// The free tokens of context that each running sequence should have when another is admitted.
+const ADMISSION_HEADROOM: usize = 32;
+/// A sequence waits for another to prefill their common prefix, if that saves it at least this many tokens.
+const MIN_SHARED_PREFIX: usize = 8;
 /// The most rows of logits for one sequence in a batch. A row can be a megabyte.
-const MAX_ROWS: usize = 32;
+const MAX_LOGIT_ROWS: usize = 32;
 
-pub(super) enum Order {
+pub(super) enum SchedulerCommand {
     Run(Box<Sequence>),
     Stop,
 }
@@ -37,44 +37,46 @@ pub(super) enum Order {
 struct Active {
     sequence: Box<Sequence>,
     slot: usize,
-    /// It must take a step alone, to show whether it is the source of bad logits.
-    on_trial: bool,
+    /// The sequence must take its next step in a batch of its own, to show whether it is the source of bad logits.
+    isolated: bool,
 }
 
 /// The second scheduler, to which sequences with bad logits go.
-enum Refuge {
+enum FallbackScheduler {
     None,
     Unloaded(Fallback),
-    Running(Sender<Order>, Option<JoinHandle<()>>),
+    Running(Sender<SchedulerCommand>, Option<JoinHandle<()>>),
 }
 
 pub(super) struct Scheduler {
     slots: Slots,
     device: String,
-    pace: Pace,
+    prefill_budget: PrefillBudget,
     pass_time: Option<Duration>,
-    refuge: Refuge,
+    fallback_scheduler: FallbackScheduler,
     metrics: Arc<Metrics>,
     waiting: VecDeque<Box<Sequence>>,
-    /// The oldest first.
+    /// The sequences that have a slot, the oldest first.
     active: Vec<Active>,
     /// Something has happened that may let a waiting sequence in.
     may_admit: bool,
     /// The context was full, and no sequence has left since.
-    crowded: bool,
-    /// A sequence has left tokens in the memory whose logits nobody has seen.
-    unproven: bool,
-    batch: Vec<Entry>,
+    context_was_full: bool,
+    /// A sequence left in mid-prefill, so the KV cache holds tokens whose logits nobody has checked for NaN.
+    has_unchecked_cache: bool,
+    batch: Vec<BatchEntry>,
     /// Which entries of the batch are whose, by index in `active`.
     parts: Vec<(usize, Range<usize>)>,
     passes: u64,
 }
 
 /// Starts a scheduler's thread. If it cannot be started, sending to it fails.
-pub(super) fn spawn(run: impl FnOnce(Receiver<Order>) + Send + 'static) -> (Sender<Order>, Option<JoinHandle<()>>) {
-    let (sender, orders) = mpsc::channel();
+pub(super) fn spawn(
+    run: impl FnOnce(Receiver<SchedulerCommand>) + Send + 'static,
+) -> (Sender<SchedulerCommand>, Option<JoinHandle<()>>) {
+    let (sender, commands) = mpsc::channel();
     let thread = std::thread::Builder::new().name("scheduler".into()).stack_size(STACK_BYTES);
-    (sender, thread.spawn(move || run(orders)).ok())
+    (sender, thread.spawn(move || run(commands)).ok())
 }
 
 impl Scheduler {
@@ -86,46 +88,48 @@ impl Scheduler {
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
-            pace: Pace::new(pass_time, decoder.shape().batch),
+            prefill_budget: PrefillBudget::new(pass_time, decoder.limits().batch),
             slots: Slots::new(decoder),
             device,
             pass_time,
-            refuge: fallback.map_or(Refuge::None, Refuge::Unloaded),
+            fallback_scheduler: fallback.map_or(FallbackScheduler::None, FallbackScheduler::Unloaded),
             metrics,
             waiting: VecDeque::new(),
             active: Vec::new(),
             may_admit: false,
-            crowded: false,
-            unproven: false,
+            context_was_full: false,
+            has_unchecked_cache: false,
             batch: Vec::new(),
             parts: Vec::new(),
             passes: 0,
         }
     }
 
-    pub fn run(mut self, orders: &Receiver<Order>) {
-        while self.receive(orders) {
-            self.retire();
+    pub fn run(mut self, commands: &Receiver<SchedulerCommand>) {
+        while self.receive(commands) {
+            self.remove_finished();
             self.admit();
             if !self.active.is_empty() {
                 self.step();
-                self.retire();
+                self.remove_finished();
             }
         }
         let active = self.active.iter_mut().map(|active| &mut active.sequence);
         active.chain(&mut self.waiting).for_each(|sequence| sequence.fail(super::shutting_down()));
-        self.retire();
-        if let Refuge::Running(orders, Some(thread)) = self.refuge {
-            let _ = orders.send(Order::Stop);
+        self.remove_finished();
+        if let FallbackScheduler::Running(commands, Some(thread)) = self.fallback_scheduler {
+            let _ = commands.send(SchedulerCommand::Stop);
             let _ = thread.join();
         }
     }
 
     /// Takes in new sequences, and sleeps until there is one if there is nothing to do. False means stop.
-    fn receive(&mut self, orders: &Receiver<Order>) -> bool {
+    fn receive(&mut self, commands: &Receiver<SchedulerCommand>) -> bool {
         let idle = self.active.is_empty() && self.waiting.is_empty();
-        for order in idle.then(|| orders.recv().unwrap_or(Order::Stop)).into_iter().chain(orders.try_iter()) {
-            let Order::Run(sequence) = order else { return false };
+        for command in
+            idle.then(|| commands.recv().unwrap_or(SchedulerCommand::Stop)).into_iter().chain(commands.try_iter())
+        {
+            let SchedulerCommand::Run(sequence) = command else { return false };
             self.waiting.push_back(sequence);
             self.may_admit = true;
         }
@@ -133,12 +137,12 @@ impl Scheduler {
     }
 
     /// Closes the sequences that have ended or been cancelled.
-    fn retire(&mut self) {
+    fn remove_finished(&mut self) {
         while let Some(index) = self.active.iter().position(|active| active.sequence.is_over()) {
-            let on_trial = self.active[index].on_trial;
+            let isolated = self.active[index].isolated;
             let sequence = self.remove(index);
-            if on_trial {
-                // What it left must not be held against the next on trial.
+            if isolated {
+                // Any NaN that it left in the KV cache must not be blamed on the next isolated sequence.
                 self.slots.wipe();
             }
             sequence.close();
@@ -152,33 +156,33 @@ impl Scheduler {
     fn remove(&mut self, index: usize) -> Box<Sequence> {
         let Active { mut sequence, slot, .. } = self.active.remove(index);
         sequence.flush();
-        self.unproven |= (1..sequence.prompt_len()).contains(&self.slots.len(slot));
+        self.has_unchecked_cache |= (1..sequence.prompt_len()).contains(&self.slots.len(slot));
         self.slots.release(slot);
         self.metrics.busy_slots.subtract(1);
-        (self.may_admit, self.crowded) = (true, false);
+        (self.may_admit, self.context_was_full) = (true, false);
         sequence
     }
 
     /// Gives free slots to waiting sequences, first come first served.
     fn admit(&mut self) {
-        let held = self.crowded || self.active.iter().any(|active| active.on_trial);
+        let held = self.context_was_full || self.active.iter().any(|active| active.isolated);
         if !self.active.is_empty() && (held || !std::mem::take(&mut self.may_admit)) {
             return;
         }
         let mut index = 0;
-        for _ in self.active.len()..self.slots.shape().slots {
+        for _ in self.active.len()..self.slots.limits().slots {
             let Some(sequence) = self.waiting.get(index).filter(|sequence| self.has_room(sequence.tokens())) else {
                 break;
             };
             let reusable = &sequence.tokens()[..sequence.first_logits_at()];
-            if self.is_being_read(reusable) {
+            if self.is_being_prefilled(reusable) {
                 index += 1;
                 self.may_admit = true;
                 continue;
             }
-            // Tokens that may hold NaN stay where the next step will show it.
-            if self.active.is_empty() && !self.unproven {
-                self.slots.shelve_for(reusable);
+            // Cache that may hold NaN is not swapped out, so that the next step shows the NaN.
+            if self.active.is_empty() && !self.has_unchecked_cache {
+                self.slots.swap_out_for(reusable);
             }
             let Some((slot, mut sequence)) = self.slots.acquire(reusable).zip(self.waiting.remove(index)) else {
                 break;
@@ -186,46 +190,48 @@ impl Scheduler {
             sequence.admit(self.slots.len(slot));
             self.metrics.cached_tokens.add(self.slots.len(slot));
             self.metrics.busy_slots.add(1);
-            self.active.push(Active { sequence, slot, on_trial: false });
+            self.active.push(Active { sequence, slot, isolated: false });
         }
     }
 
-    /// An estimate, which takes every common prefix to be shared. The decoder has the last word.
+    /// Whether the context has room to admit a sequence of `tokens`. This is an estimate, which takes every common
+    /// prefix to be shared; the decoder may still find the context full.
     fn has_room(&self, tokens: &[TokenId]) -> bool {
         let all: Vec<&[TokenId]> = self.active.iter().map(|active| active.sequence.tokens()).chain([tokens]).collect();
-        let needed: usize = all.iter().map(|tokens| tokens.len() + HEADROOM).sum();
+        let needed: usize = all.iter().map(|tokens| tokens.len() + ADMISSION_HEADROOM).sum();
         let shared = |index: usize| {
             let sources = self.active[..index].iter().filter(|source| self.slots.can_rewind(source.slot));
             sources.map(|source| common_len(source.sequence.tokens(), all[index])).max().unwrap_or(0)
         };
-        let context = self.slots.shape().context;
+        let context = self.slots.limits().context;
         self.active.is_empty() || needed <= context || needed - (1..all.len()).map(shared).sum::<usize>() <= context
     }
 
-    /// Whether a live sequence is about to have more of `wanted` in its slot than any slot has now.
-    fn is_being_read(&self, wanted: &[TokenId]) -> bool {
+    /// Whether a running sequence is about to have a longer prefix of `wanted` in its slot than any slot has now.
+    fn is_being_prefilled(&self, wanted: &[TokenId]) -> bool {
         let (_, available) = self.slots.best_source(wanted);
         let mut sources = self.active.iter().filter(|active| self.slots.can_rewind(active.slot));
-        sources.any(|active| common_len(active.sequence.tokens(), wanted) >= available + WORTH_WAITING)
+        sources.any(|active| common_len(active.sequence.tokens(), wanted) >= available + MIN_SHARED_PREFIX)
     }
 
+    /// Decodes one batch. If the context is full, makes room for the next attempt instead.
     fn step(&mut self) {
         self.fill_batch();
         let start = Instant::now();
         let decoded = catch_unwind(AssertUnwindSafe(|| self.slots.decode(&self.batch)));
         match decoded.unwrap_or_else(|_| Err(DecodeError::Failed("an internal error".into()))) {
             Ok(()) => {
-                self.pace.record(self.batch.len(), start.elapsed());
+                self.prefill_budget.record(self.batch.len(), start.elapsed());
                 self.passes += 1;
                 self.metrics.forward_passes.add(1);
                 self.metrics.evaluated_tokens.add(self.batch.len());
-                self.hand_out_logits();
+                self.dispatch_logits();
             }
             Err(DecodeError::Full) if self.slots.evict() => {}
             Err(DecodeError::Full) if self.active.len() > 1 => {
                 let youngest = self.remove(self.active.len() - 1);
                 self.waiting.push_front(youngest);
-                self.crowded = true;
+                self.context_was_full = true;
                 self.metrics.preemptions.add(1);
             }
             Err(DecodeError::Full) => self.fail_batch("its context is full"),
@@ -239,28 +245,29 @@ impl Scheduler {
         self.slots.wipe();
     }
 
-    /// Every sequence that is decoding gets its one token. The rest share the tokens that the pace allows.
+    /// Builds the next batch. Every sequence that is decoding gets its one token; the others share the prefill budget.
     fn fill_batch(&mut self) {
-        let shape = self.slots.shape();
+        let limits = self.slots.limits();
         let unread = |active: &Active| {
-            let end = active.sequence.tokens().len().min(active.sequence.first_logits_at() + MAX_ROWS);
+            let end = active.sequence.tokens().len().min(active.sequence.first_logits_at() + MAX_LOGIT_ROWS);
             self.slots.len(active.slot)..end
         };
         self.parts.clear();
-        match self.active.iter().position(|active| active.on_trial) {
+        match self.active.iter().position(|active| active.isolated) {
             Some(index) => self.parts.push((index, unread(&self.active[index]))),
             None => self.parts.extend(self.active.iter().map(unread).enumerate()),
         }
-        // A short prompt need not wait for a long one; and with every fourth turn by age, the long one is not starved.
+        // Shortest first, so that a short prompt does not wait for a long one. Every fourth pass goes by age instead,
+        // so that the long one is not starved.
         if self.passes % 4 != 3 {
             self.parts.sort_by_key(|(_, positions)| positions.len());
         }
         let is_decoding = |index: usize, positions: &Range<usize>| {
-            positions.start >= self.active[index].sequence.prompt_len() && positions.len() <= MAX_ROWS
+            positions.start >= self.active[index].sequence.prompt_len() && positions.len() <= MAX_LOGIT_ROWS
         };
         let decoding = self.parts.iter().filter(|(index, positions)| is_decoding(*index, positions)).count();
-        let mut spare = self.pace.tokens().min(shape.batch.saturating_sub(decoding));
-        if matches!(&self.parts[..], [(_, positions)] if decoding == 1 && positions.len() < shape.least_batch) {
+        let mut spare = self.prefill_budget.tokens().min(limits.batch.saturating_sub(decoding));
+        if matches!(&self.parts[..], [(_, positions)] if decoding == 1 && positions.len() < limits.min_batch) {
             spare = 0;
         }
         self.batch.clear();
@@ -270,7 +277,7 @@ impl Scheduler {
             let count = range.len().min(own + spare);
             spare -= count - own;
             let first = self.batch.len();
-            self.batch.extend(range.clone().take(count).map(|position| Entry {
+            self.batch.extend(range.clone().take(count).map(|position| BatchEntry {
                 slot: *slot,
                 token: sequence.tokens()[position],
                 position,
@@ -283,7 +290,7 @@ impl Scheduler {
 
     /// The sequences of a shared batch whose last row is bad. A GPU may turn one sequence's NaN into finite nonsense
     /// for the others, so all are looked at before any takes a token.
-    fn spoilt_parts(&self) -> Vec<(usize, BadLogits)> {
+    fn parts_with_bad_logits(&self) -> Vec<(usize, BadLogits)> {
         let shared = self.parts.iter().filter(|_| self.parts.len() > 1);
         let last_rows = shared.filter(|(_, entries)| self.batch[entries.end - 1].logits);
         let check = |&(index, ref entries): &(usize, Range<usize>)| {
@@ -293,62 +300,65 @@ impl Scheduler {
         last_rows.filter_map(check).collect()
     }
 
-    fn hand_out_logits(&mut self) {
-        let spoilt = self.spoilt_parts();
-        if !spoilt.is_empty() {
-            return self.find_culprit(&spoilt, 0);
+    /// Gives each sequence of the batch its rows of logits, from which it takes its next steps.
+    fn dispatch_logits(&mut self) {
+        let corrupted = self.parts_with_bad_logits();
+        if !corrupted.is_empty() {
+            return self.isolate_bad_logits(&corrupted, 0);
         }
-        let (mut sound, mut bad) = (0, Vec::new());
+        let (mut healthy, mut bad) = (0, Vec::new());
         for (index, entries) in &self.parts {
-            let Active { sequence, on_trial, .. } = &mut self.active[*index];
+            let Active { sequence, isolated, .. } = &mut self.active[*index];
             sequence.count_pass();
             let mut rows = entries.clone().filter(|&entry| self.batch[entry].logits).peekable();
             if rows.peek().is_none() {
                 continue;
             }
-            let absorb = || {
-                rows.try_for_each(
-                    |row| if sequence.is_over() { Ok(()) } else { sequence.absorb(self.slots.logits(row)) },
-                )
+            let process_logits = || {
+                rows.try_for_each(|row| {
+                    if sequence.is_over() { Ok(()) } else { sequence.process_logits(self.slots.logits(row)) }
+                })
             };
-            match catch_unwind(AssertUnwindSafe(absorb)) {
+            match catch_unwind(AssertUnwindSafe(process_logits)) {
                 Ok(Ok(())) => {
-                    sound += 1;
-                    self.may_admit |= std::mem::take(on_trial);
+                    healthy += 1;
+                    self.may_admit |= std::mem::take(isolated);
                 }
                 Ok(Err(logits)) => bad.push((*index, logits)),
                 Err(_) => sequence.fail(super::internal_error()),
             }
         }
         if bad.is_empty() {
-            self.unproven &= sound == 0;
+            self.has_unchecked_cache &= healthy == 0;
         } else {
-            self.find_culprit(&bad, sound);
+            self.isolate_bad_logits(&bad, healthy);
         }
     }
 
-    /// Attention multiplies other slots' cells by zero, and zero times NaN is NaN: one sequence can spoil the logits of
-    /// all. So the memory is wiped, and unless it is plain whose fault it was, each takes its next step alone.
-    fn find_culprit(&mut self, bad: &[(usize, BadLogits)], sound: usize) {
+    /// Finds the sequence that caused bad logits. Attention multiplies other slots' cells by zero, and zero times NaN
+    /// is NaN, so one sequence can corrupt the logits of all. The KV cache is therefore wiped, and unless only one
+    /// sequence can be at fault, each takes its next step alone.
+    fn isolate_bad_logits(&mut self, bad: &[(usize, BadLogits)], healthy: usize) {
         self.metrics.non_finite_logits.add(bad.len());
         self.slots.wipe();
-        let only_suspect = !std::mem::take(&mut self.unproven) && sound + 1 == self.active.len();
+        let only_suspect = !std::mem::take(&mut self.has_unchecked_cache) && healthy + 1 == self.active.len();
         match *bad {
-            [(index, logits)] if only_suspect || self.active[index].on_trial => {
+            [(index, logits)] if only_suspect || self.active[index].isolated => {
                 let sequence = self.remove(index);
-                self.condemn(sequence, logits);
+                self.fall_back_or_fail(sequence, logits);
             }
-            _ => self.active.iter_mut().for_each(|active| active.on_trial = true),
+            _ => self.active.iter_mut().for_each(|active| active.isolated = true),
         }
     }
 
-    fn condemn(&mut self, mut sequence: Box<Sequence>, logits: BadLogits) {
-        let (step, device) = (sequence.written(), &self.device);
+    /// Sends a sequence that causes bad logits to the fallback device, or fails it if there is none.
+    fn fall_back_or_fail(&mut self, mut sequence: Box<Sequence>, logits: BadLogits) {
+        let (step, device) = (sequence.output_len(), &self.device);
         let what = format!("the model gave {logits} at step {step} on {device}");
-        if let Some(refuge) = self.refuge() {
+        if let Some(fallback_scheduler) = self.fallback_scheduler() {
             tracing::warn!("{what}; going on with the fallback device");
-            match refuge.send(Order::Run(sequence)) {
-                Err(mpsc::SendError(Order::Run(returned))) => sequence = returned,
+            match fallback_scheduler.send(SchedulerCommand::Run(sequence)) {
+                Err(mpsc::SendError(SchedulerCommand::Run(returned))) => sequence = returned,
                 _ => return,
             }
         }
@@ -360,25 +370,25 @@ impl Scheduler {
         sequence.close();
     }
 
-    /// The second scheduler, started if need be. It loads its model on its own thread.
-    fn refuge(&mut self) -> Option<&Sender<Order>> {
-        self.refuge = match std::mem::replace(&mut self.refuge, Refuge::None) {
-            Refuge::Unloaded(load) => {
+    /// The channel to the fallback scheduler, which is started if need be and loads its model on its own thread.
+    fn fallback_scheduler(&mut self) -> Option<&Sender<SchedulerCommand>> {
+        self.fallback_scheduler = match std::mem::replace(&mut self.fallback_scheduler, FallbackScheduler::None) {
+            FallbackScheduler::Unloaded(load) => {
                 let (pass_time, metrics) = (self.pass_time, Arc::clone(&self.metrics));
-                let (sender, thread) = spawn(move |orders| match load() {
-                    Ok((decoder, device)) => Self::new(decoder, device, pass_time, None, metrics).run(&orders),
+                let (sender, thread) = spawn(move |commands| match load() {
+                    Ok((decoder, device)) => Self::new(decoder, device, pass_time, None, metrics).run(&commands),
                     Err(reason) => {
-                        while let Ok(Order::Run(mut sequence)) = orders.recv() {
+                        while let Ok(SchedulerCommand::Run(mut sequence)) = commands.recv() {
                             let message = format!("the logits were not finite, and the fallback failed: {reason}");
                             sequence.fail(Fault::new(FaultKind::Logits, message));
                             sequence.close();
                         }
                     }
                 });
-                Refuge::Running(sender, thread)
+                FallbackScheduler::Running(sender, thread)
             }
             other => other,
         };
-        if let Refuge::Running(sender, _) = &self.refuge { Some(sender) } else { None }
+        if let FallbackScheduler::Running(sender, _) = &self.fallback_scheduler { Some(sender) } else { None }
     }
 }

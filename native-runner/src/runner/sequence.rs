@@ -1,4 +1,4 @@
-//! One output in the making: which token comes next, and when it is over.
+//! The state of one output being generated: which token comes next, and when it is over.
 //!
 //! A sequence holds all its own state and none of the model's. So it can lose its slot at any moment, and go on in
 //! another slot or on another device once its tokens have been read again.
@@ -11,8 +11,8 @@ use railmask_chat::TextStream;
 use railmask_engine::{Cut, Guide, TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
 
-use super::generation::{Client, Course, Done, Given, Taken, Then};
-use super::{Metrics, Prepared, Runner, validate};
+use super::generation::{Continuation, Done, EventSender, GenerationPlan, PresetToken, StepOutput};
+use super::{Metrics, PreparedRequest, Runner, validate};
 use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
 
 /// Where a token came from.
@@ -20,23 +20,24 @@ use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
 enum Origin {
     Sampled { steered: bool },
     Forced,
-    Given(Given),
+    Preset(PresetToken),
 }
 
 pub(super) struct Sequence {
-    prepared: Arc<Prepared>,
+    prepared: Arc<PreparedRequest>,
     vocabulary: Vocabulary,
     metrics: Arc<Metrics>,
-    client: Client,
-    then: Then,
+    sender: EventSender,
+    continuation: Continuation,
     end_step: bool,
 
     /// The prompt, the output, and then the tokens that are known to come next.
     tokens: Vec<TokenId>,
-    /// The origins of those last tokens. They wait only for their odds, so without a meter there are none.
-    planned: VecDeque<Origin>,
-    given: Vec<Given>,
-    /// The rest of the forced run that given tokens are following.
+    /// The origin of each token at the end of `tokens` that is not yet part of the output. Such a token waits only for
+    /// the logits that give its odds, so without a meter none stays here.
+    pending: VecDeque<Origin>,
+    preset: Vec<PresetToken>,
+    /// The rest of the run of forced tokens that the replayed tokens are matching.
     expected: VecDeque<TokenId>,
 
     guide: Option<Guide>,
@@ -45,7 +46,7 @@ pub(super) struct Sequence {
     meter: Option<OddsMeter>,
     text: TextStream,
     /// The latest step. It is sent once it is known whether it is the last, which carries the text that was held back.
-    unsent: Option<Taken>,
+    unsent: Option<StepOutput>,
     steered: bool,
     ending: Option<(FinishReason, Option<Fault>)>,
 
@@ -57,33 +58,38 @@ pub(super) struct Sequence {
 }
 
 impl Sequence {
-    /// Takes the sequence as far as it goes without the model, which may be to its end.
-    pub fn new(runner: &Runner, prepared: Arc<Prepared>, course: Course, client: Client) -> Result<Self, Fault> {
+    /// Creates a sequence and advances it as far as it goes without the model, which may be to its end.
+    pub fn new(
+        runner: &Runner,
+        prepared: Arc<PreparedRequest>,
+        plan: GenerationPlan,
+        sender: EventSender,
+    ) -> Result<Self, Fault> {
         let (vocabulary, settings) = (&runner.model.vocabulary, &prepared.request.settings);
-        let outside = course.prefix.iter().copied().chain(course.given.iter().map(|given| given.token()));
+        let outside = plan.prefix.iter().copied().chain(plan.preset.iter().map(|preset| preset.token()));
         validate::tokens("the output", outside, vocabulary.len())?;
-        if course.prefix.len() > prepared.limit {
-            let message = format!("the prefix has {} tokens, and the limit is {}", course.prefix.len(), prepared.limit);
+        if plan.prefix.len() > prepared.limit {
+            let message = format!("the prefix has {} tokens, and the limit is {}", plan.prefix.len(), prepared.limit);
             return Err(Fault::new(FaultKind::Budget, message));
         }
         let mut sequence = Self {
             vocabulary: vocabulary.clone(),
             metrics: Arc::clone(&runner.metrics),
-            client,
-            then: course.then,
-            end_step: course.end_step,
+            sender,
+            continuation: plan.continuation,
+            end_step: plan.end_step,
             tokens: prepared.prompt.clone(),
-            planned: VecDeque::new(),
-            given: course.given,
+            pending: VecDeque::new(),
+            preset: plan.preset,
             expected: VecDeque::new(),
             guide: prepared.guide(),
-            mask: sampling::everything(vocabulary.len()),
-            sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(course.choice.into()))
+            mask: sampling::full_mask(vocabulary.len()),
+            sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(plan.choice.into()))
                 .banning(&runner.model.suppressed),
-            meter: course.candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
+            meter: plan.candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
             text: prepared.text_stream(),
             unsent: None,
-            steered: course.steered,
+            steered: plan.steered,
             ending: None,
             admitted: None,
             first_logits: None,
@@ -92,48 +98,50 @@ impl Sequence {
             cached_tokens: 0,
             prepared,
         };
-        for token in course.prefix {
+        for token in plan.prefix {
             if sequence.is_end(token) {
                 return Err(validate::refusal(format!("the prefix holds the end token {token}; leave it out")));
             }
             sequence.advance(token)?;
             sequence.tokens.push(token);
-            sequence.spell(token);
+            sequence.decode_token(token);
         }
-        sequence.check_choice()?;
-        sequence.plan();
+        sequence.check_start()?;
+        sequence.advance_without_logits();
         Ok(sequence)
     }
 
-    /// A chosen token, or a prefix, must keep the promises that the sampler keeps.
-    fn check_choice(&mut self) -> Result<(), Fault> {
-        let (written, limit) = (self.written(), self.prepared.limit);
+    /// Checks that a token that the user chose is allowed, and that after it, or after the prefix, a valid ending still
+    /// fits the budget.
+    fn check_start(&mut self) -> Result<(), Fault> {
+        let (output_len, limit) = (self.output_len(), self.prepared.limit);
         let budget = self.prepared.is_constrained() && self.prepared.request.settings.budget;
         let Some(guide) = &mut self.guide else { return Ok(()) };
-        let fits = match self.given.first() {
-            Some(&Given::Chosen(token)) if !guide.allows(token) => return Err(self.rejection(token)),
-            Some(&Given::Chosen(token)) => guide.fits(token),
-            None if budget && written > 0 => written + guide.finishing_tokens().len() <= limit,
+        let fits = match self.preset.first() {
+            Some(&PresetToken::Chosen(token)) if !guide.allows(token) => return Err(self.rejection(token)),
+            Some(&PresetToken::Chosen(token)) => guide.fits(token),
+            None if budget && output_len > 0 => output_len + guide.finishing_tokens().len() <= limit,
             _ => true,
         };
         let message = || format!("after that token no valid output fits the limit of {limit} tokens");
         if fits {
             Ok(())
         } else {
-            Err(Fault { step: Some(written as u32), ..Fault::new(FaultKind::Budget, message()) })
+            Err(Fault { step: Some(output_len as u32), ..Fault::new(FaultKind::Budget, message()) })
         }
     }
 
     /// All the tokens that the model is to read.
     pub fn tokens(&self) -> &[TokenId] {
-        // The token before a pause is left for whoever goes on. State that cannot be cut could not give its logits twice.
-        let pauses = self.then == Then::PauseAt(self.tokens.len() - self.prompt_len());
-        &self.tokens[..self.tokens.len() - usize::from(pauses && !self.planned.is_empty())]
+        // The token before a pause is left for the generation that resumes. Recurrent state cannot be rewound, so it
+        // could not give that token's logits a second time.
+        let pauses = self.continuation == Continuation::PauseAt(self.tokens.len() - self.prompt_len());
+        &self.tokens[..self.tokens.len() - usize::from(pauses && !self.pending.is_empty())]
     }
 
     /// The position of the token after which logits are next needed. They are needed after each later one too.
     pub fn first_logits_at(&self) -> usize {
-        self.tokens.len() - self.planned.len() - 1
+        self.tokens.len() - self.pending.len() - 1
     }
 
     pub fn prompt_len(&self) -> usize {
@@ -141,15 +149,15 @@ impl Sequence {
     }
 
     /// The length of the output, which is the index of the next step.
-    pub fn written(&self) -> usize {
+    pub fn output_len(&self) -> usize {
         self.first_logits_at() + 1 - self.prompt_len()
     }
 
     pub fn is_over(&self) -> bool {
-        self.ending.is_some() || self.client.is_cancelled()
+        self.ending.is_some() || self.sender.is_cancelled()
     }
 
-    /// Notes that it has got a slot that holds `cached` of its tokens.
+    /// Notes that the sequence has got a slot that already holds `cached` of its tokens.
     pub fn admit(&mut self, cached: usize) {
         if self.admitted.is_none() {
             self.admitted = Some(Instant::now());
@@ -157,29 +165,29 @@ impl Sequence {
         }
     }
 
-    /// Sends the steps that it has gathered, for it may take no more for a while.
+    /// Sends the buffered steps. Call it when the sequence may take no more steps for a while.
     pub fn flush(&mut self) {
-        self.client.flush();
+        self.sender.flush();
     }
 
     pub fn count_pass(&mut self) {
         self.forward_passes += 1;
     }
 
-    /// The logits of its tokens. A model's output layer may be padded past its vocabulary.
+    /// The logits of the vocabulary's tokens. A model's output layer may be padded past its vocabulary.
     pub fn row<'a>(&self, logits: &'a [f32]) -> &'a [f32] {
         &logits[..self.vocabulary.len()]
     }
 
     /// Takes the step that follows these logits, and the steps after it that need none. On an error nothing is taken.
-    pub fn absorb(&mut self, logits: &[f32]) -> Result<(), BadLogits> {
+    pub fn process_logits(&mut self, logits: &[f32]) -> Result<(), BadLogits> {
         self.first_logits.get_or_insert_with(Instant::now);
         let logits = self.row(logits);
-        let (token, origin) = match self.planned.front() {
+        let (token, origin) = match self.pending.front() {
             Some(&origin) => (self.tokens[self.first_logits_at() + 1], origin),
             None => self.sample(logits)?,
         };
-        let mut step = self.describe(token, origin);
+        let mut step = self.new_step(token, origin);
         step.cut = self.cut(logits, token);
         if self.meter.is_some() {
             self.fill_mask();
@@ -195,20 +203,20 @@ impl Sequence {
             }
             step.odds = Some(odds);
         }
-        if self.planned.is_empty() {
+        if self.pending.is_empty() {
             self.tokens.push(token);
-            self.planned.push_back(origin);
+            self.pending.push_back(origin);
         }
-        self.take(step);
-        self.plan();
+        self.commit(step);
+        self.advance_without_logits();
         Ok(())
     }
 
     fn sample(&mut self, logits: &[f32]) -> Result<(TokenId, Origin), BadLogits> {
-        let index = self.written();
+        let index = self.output_len();
         self.fill_mask();
         if index < self.prepared.request.settings.min_tokens as usize {
-            self.hold_back_end();
+            self.mask_end_tokens();
         }
         let Some(guide) = &mut self.guide else {
             return Ok((self.sampler.sample(logits, &self.mask, index)?, Origin::Sampled { steered: false }));
@@ -241,12 +249,12 @@ impl Sequence {
             }
             self.mask_time += start.elapsed();
         } else if self.prepared.request.settings.min_tokens > 0 {
-            self.mask = sampling::everything(self.vocabulary.len());
+            self.mask = sampling::full_mask(self.vocabulary.len());
         }
     }
 
     /// Masks the end tokens, unless nothing else is allowed: `min_tokens` yields to the constraint.
-    fn hold_back_end(&mut self) {
+    fn mask_end_tokens(&mut self) {
         let ends = self.vocabulary.end_tokens().iter().chain(&self.prepared.request.settings.stop_tokens);
         ends.for_each(|&token| self.mask[token as usize / 32] &= !(1 << (token % 32)));
         if self.mask.iter().all(|&word| word == 0) {
@@ -254,56 +262,57 @@ impl Sequence {
         }
     }
 
-    /// Ends the sequence, or lines up the tokens that are known to come next, until the model is needed.
-    fn plan(&mut self) {
+    /// Takes every step that needs no logits, until the sequence ends or the model is needed.
+    fn advance_without_logits(&mut self) {
         while self.ending.is_none() {
-            if self.planned.is_empty() {
-                self.line_up();
+            if self.pending.is_empty() {
+                self.queue_known_tokens();
             }
-            let (Some(&origin), None) = (self.planned.front(), &self.meter) else { break };
-            let step = self.describe(self.tokens[self.first_logits_at() + 1], origin);
-            self.take(step);
+            let (Some(&origin), None) = (self.pending.front(), &self.meter) else { break };
+            let step = self.new_step(self.tokens[self.first_logits_at() + 1], origin);
+            self.commit(step);
         }
         if self.ending.is_none()
-            && let Some(taken) = self.unsent.take()
+            && let Some(output) = self.unsent.take()
         {
-            self.client.gather(taken);
+            self.sender.buffer(output);
         }
-        self.client.flush_if_due();
+        self.sender.flush_if_due();
     }
 
-    fn line_up(&mut self) {
-        let (written, start) = (self.written(), Instant::now());
-        let mut room = self.prepared.limit - written;
+    /// Ends the sequence if it is over. Otherwise queues the preset tokens, or else the forced ones, as pending.
+    fn queue_known_tokens(&mut self) {
+        let (output_len, start) = (self.output_len(), Instant::now());
+        let mut room = self.prepared.limit - output_len;
         let must_end = self.guide.as_mut().is_some_and(Guide::must_end);
-        let no_more = self.given.is_empty() && self.then == Then::End;
+        let no_more = self.preset.is_empty() && self.continuation == Continuation::End;
         // Where a bound may have ended the output, only the model's logits tell whether it had more to write.
         let at_bound = must_end && self.guide.as_mut().is_some_and(Guide::ends_at_bound);
-        let shows_end = self.end_step || !self.given.is_empty() || at_bound;
+        let shows_end = self.end_step || !self.preset.is_empty() || at_bound;
         if must_end && ((room == 0 && !at_bound) || no_more || !shows_end) {
-            self.finish_whole();
+            self.finish_complete();
         } else if room == 0 && !must_end {
-            // Free text around tool calls is complete at any point, but it is no less cut for that.
+            // Free text around tool calls is valid at any point, but text that the limit stopped still counts as cut.
             let closed = self.prepared.request.settings.budget && self.guide.as_ref().is_some_and(Guide::is_complete);
             self.steered |= closed && !self.prepared.has_free_text();
             self.ending = Some((FinishReason::Length, None));
         } else if no_more && self.guide.as_ref().is_none_or(Guide::is_complete) {
-            self.finish_whole();
+            self.finish_complete();
         } else if no_more {
             self.ending = Some((FinishReason::Length, None));
-        } else if matches!(self.then, Then::PauseAt(at) if at <= written) {
+        } else if matches!(self.continuation, Continuation::PauseAt(at) if at <= output_len) {
             self.ending = Some((FinishReason::Cancelled, None));
         } else {
-            if let Then::PauseAt(at) = self.then {
-                room = room.min(at - written);
+            if let Continuation::PauseAt(at) = self.continuation {
+                room = room.min(at - output_len);
             }
-            let given = self.given.drain(..room.min(self.given.len()));
-            let mut next: Vec<_> = given.map(|given| (given.token(), Origin::Given(given))).collect();
+            let preset = self.preset.drain(..room.min(self.preset.len()));
+            let mut next: Vec<_> = preset.map(|preset| (preset.token(), Origin::Preset(preset))).collect();
             if next.is_empty() {
                 next.extend(self.forced().into_iter().take(room).map(|token| (token, Origin::Forced)));
             }
             self.tokens.extend(next.iter().map(|&(token, _)| token));
-            self.planned.extend(next.iter().map(|&(_, origin)| origin));
+            self.pending.extend(next.iter().map(|&(_, origin)| origin));
         }
         if self.guide.is_some() {
             self.mask_time += start.elapsed();
@@ -315,44 +324,44 @@ impl Sequence {
         guide.map(Guide::forced_tokens).unwrap_or_default()
     }
 
-    /// The next step, as far as it can be told without logits.
-    fn describe(&mut self, token: TokenId, origin: Origin) -> Step {
+    /// The record of the next step, without the parts that need logits.
+    fn new_step(&mut self, token: TokenId, origin: Origin) -> Step {
         let kind = match origin {
-            Origin::Sampled { steered: true } | Origin::Given(Given::Steered(_)) => StepKind::Steered,
+            Origin::Sampled { steered: true } | Origin::Preset(PresetToken::Steered(_)) => StepKind::Steered,
             Origin::Forced => StepKind::Forced,
-            Origin::Given(Given::Replayed(_)) => {
+            Origin::Preset(PresetToken::Replayed(_)) => {
                 if self.expected.is_empty() {
                     self.expected = self.forced().into();
                 }
                 if self.expected.front() == Some(&token) { StepKind::Forced } else { StepKind::Free }
             }
-            Origin::Sampled { .. } | Origin::Given(Given::Chosen(_)) => StepKind::Free,
+            Origin::Sampled { .. } | Origin::Preset(PresetToken::Chosen(_)) => StepKind::Free,
         };
         if self.expected.pop_front() != Some(token) {
             self.expected.clear();
         }
-        let chosen = matches!(origin, Origin::Given(Given::Chosen(_)));
+        let chosen = matches!(origin, Origin::Preset(PresetToken::Chosen(_)));
         Step { token: sampling::describe(&self.vocabulary, token), kind, chosen, odds: None, cut: None }
     }
 
-    /// Makes the first planned token part of the output.
-    fn take(&mut self, step: Step) {
-        let (token, index) = (step.token.id, self.written());
+    /// Makes the first pending token part of the output.
+    fn commit(&mut self, step: Step) {
+        let (token, index) = (step.token.id, self.output_len());
         if let Err(fault) = self.advance(token) {
             return self.fail(fault);
         }
-        // Closing a think block on its budget leaves the answer as free as ever.
+        // Closing a think block at its budget does not limit the answer, so it does not count as steering the output.
         self.steered |= step.kind == StepKind::Steered && !self.is_thinking();
-        self.planned.pop_front();
+        self.pending.pop_front();
         let ends = self.is_end(token);
-        let text = if ends { String::new() } else { self.spell(token) };
+        let text = if ends { String::new() } else { self.decode_token(token) };
         if ends || self.text.has_stopped() {
-            self.finish_whole();
+            self.finish_complete();
         }
         self.metrics.generated_tokens.add(usize::from(!ends));
         self.metrics.forced_tokens.add(usize::from(!ends && step.kind == StepKind::Forced));
-        if let Some(earlier) = self.unsent.replace(Taken { index, step, text, ends }) {
-            self.client.gather(earlier);
+        if let Some(earlier) = self.unsent.replace(StepOutput { index, step, text, ends }) {
+            self.sender.buffer(earlier);
         }
     }
 
@@ -369,7 +378,7 @@ impl Sequence {
     }
 
     fn rejection(&self, token: TokenId) -> Fault {
-        let (step, rejection) = (self.written(), self.guide.as_ref().and_then(|guide| guide.why_not(token)));
+        let (step, rejection) = (self.output_len(), self.guide.as_ref().and_then(|guide| guide.why_not(token)));
         let text = String::from_utf8_lossy(self.vocabulary.bytes(token).unwrap_or_default());
         let reason = rejection.as_ref().map_or(String::new(), |rejection| format!(": {rejection}"));
         let message = format!("token {token} ({text:?}) is not allowed at step {step}{reason}");
@@ -386,7 +395,7 @@ impl Sequence {
     }
 
     /// The text that a token adds. A control token is text only where a constraint, or a think block, names it.
-    fn spell(&mut self, token: TokenId) -> String {
+    fn decode_token(&mut self, token: TokenId) -> String {
         let bytes = self.vocabulary.bytes(token).unwrap_or_default();
         let is_marker = || {
             let markers = self.prepared.thinking.iter().flat_map(|think| think.open.iter().chain([&think.close]));
@@ -404,7 +413,7 @@ impl Sequence {
         think.open.as_ref().is_none_or(|open| text.trim_start().starts_with(open)) && !text.contains(&think.close)
     }
 
-    fn finish_whole(&mut self) {
+    fn finish_complete(&mut self) {
         self.ending = Some((if self.steered { FinishReason::Length } else { FinishReason::Stop }, None));
     }
 
@@ -419,7 +428,7 @@ impl Sequence {
             if reason != FinishReason::Cancelled {
                 last.text.push_str(&self.text.finish());
             }
-            self.client.gather(last);
+            self.sender.buffer(last);
         }
         let counter = match reason {
             FinishReason::Stop => &self.metrics.stopped,
@@ -439,6 +448,6 @@ impl Sequence {
         };
         let whole = reason == FinishReason::Length && self.guide.as_ref().is_some_and(Guide::is_complete);
         let end = End { reason, steered: self.steered && whole, fault, timings };
-        self.client.close(Done { end, steered: self.steered, cached_tokens: self.cached_tokens });
+        self.sender.close(Done { end, steered: self.steered, cached_tokens: self.cached_tokens });
     }
 }

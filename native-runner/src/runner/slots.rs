@@ -1,22 +1,22 @@
-//! What each of the model's slots holds, so that a prefix is computed once.
+//! Prefix caching: tracks the tokens in each of the model's slots, so that a prefix is computed once.
 //!
 //! A slot keeps its tokens after its sequence has left. The next sequence starts from the longest run of its own tokens
 //! that any slot holds, in use or not.
 //!
-//! Attention reads the context up to its last cell in use, whoever's that is. So a sequence that finds the model idle
-//! has the other slots moved to a shelf, from which they come back when they are wanted.
+//! Attention reads the context up to its last cell in use, whichever slot that belongs to. So when a sequence finds the
+//! model idle, the other slots are swapped out, and they are swapped in again when their prefix is wanted.
 
 use railmask_engine::TokenId;
 
-use crate::model::{DecodeError, Decoder, Entry, Shape};
+use crate::model::{BatchEntry, DecodeError, Decoder, DecoderLimits};
 
 #[derive(Default)]
 struct Slot {
-    /// Exactly what the decoder holds for it.
+    /// Exactly the tokens that the decoder holds for this slot.
     tokens: Vec<TokenId>,
     busy: bool,
-    shelved: bool,
-    /// When it was last given up.
+    swapped_out: bool,
+    /// The value of `Slots::clock` when the slot was last released.
     released: u64,
 }
 
@@ -32,11 +32,11 @@ pub(super) fn common_len(a: &[TokenId], b: &[TokenId]) -> usize {
 
 impl Slots {
     pub fn new(decoder: Box<dyn Decoder>) -> Self {
-        Self { slots: (0..decoder.shape().slots).map(|_| Slot::default()).collect(), decoder, clock: 0 }
+        Self { slots: (0..decoder.limits().slots).map(|_| Slot::default()).collect(), decoder, clock: 0 }
     }
 
-    pub fn shape(&self) -> Shape {
-        self.decoder.shape()
+    pub fn limits(&self) -> DecoderLimits {
+        self.decoder.limits()
     }
 
     /// How many tokens a slot holds.
@@ -48,7 +48,8 @@ impl Slots {
         self.decoder.can_rewind(slot)
     }
 
-    /// The slot from which most of `wanted` can be had, and how much. Of equals, one in the context, and free.
+    /// The slot with the longest reusable prefix of `wanted`, and that prefix's length. Ties go to a slot that is not
+    /// swapped out, and then to a free one.
     pub fn best_source(&self, wanted: &[TokenId]) -> (usize, usize) {
         let usable = |(index, slot): (usize, &Slot)| {
             let common = common_len(&slot.tokens, wanted);
@@ -56,16 +57,16 @@ impl Slots {
         };
         let sources = self.slots.iter().enumerate().map(usable);
         sources
-            .max_by_key(|&(index, len)| (len, !self.slots[index].shelved, !self.slots[index].busy))
+            .max_by_key(|&(index, len)| (len, !self.slots[index].swapped_out, !self.slots[index].busy))
             .unwrap_or_default()
     }
 
-    /// Takes a free slot and makes it hold as much of the start of `wanted` as can be had without computing.
+    /// Takes a free slot, and fills it with the longest cached prefix of `wanted`.
     pub fn acquire(&mut self, wanted: &[TokenId]) -> Option<usize> {
         let (source, len) = self.best_source(wanted);
-        let slot = self.make_way(source, len)?;
-        if len > 0 && self.slots[source].shelved {
-            self.restore(source, slot, len);
+        let slot = self.pick_slot(source, len)?;
+        if len > 0 && self.slots[source].swapped_out {
+            self.swap_in(source, slot, len);
         } else if len > 0 && slot != source {
             self.decoder.copy(source, slot, len);
             self.slots[slot].tokens.extend_from_slice(&wanted[..len]);
@@ -76,37 +77,39 @@ impl Slots {
         Some(slot)
     }
 
-    /// Clears the context for a sequence that starts with `wanted`, while no slot is in use.
-    pub fn shelve_for(&mut self, wanted: &[TokenId]) {
+    /// Swaps out the cached slots, for a sequence that starts with `wanted`. No slot may be in use.
+    pub fn swap_out_for(&mut self, wanted: &[TokenId]) {
         let (source, len) = self.best_source(wanted);
-        let own = self.make_way(source, len);
+        let own = self.pick_slot(source, len);
         let resident: Vec<usize> = self.free_and_resident().collect();
-        // Beside others, its own slot goes too: that comes back to the first cells.
-        if resident.iter().any(|&slot| Some(slot) != own) && self.decoder.shelve(&resident) {
-            resident.iter().for_each(|&slot| self.slots[slot].shelved = true);
+        // If other slots are resident, the sequence's own is swapped out with them, so that it comes back to the first
+        // cells.
+        if resident.iter().any(|&slot| Some(slot) != own) && self.decoder.swap_out(&resident) {
+            resident.iter().for_each(|&slot| self.slots[slot].swapped_out = true);
         }
     }
 
-    /// The slot for a sequence that gets `len` tokens from `source`: that one, or a free one, emptied.
-    fn make_way(&mut self, source: usize, len: usize) -> Option<usize> {
-        let stalest = self.free().min_by_key(|&slot| (self.len(slot) > 0, self.slots[slot].released))?;
-        // A slot that holds mostly something else may be another conversation's, which will be back for it.
+    /// Picks the slot for a sequence that reuses `len` tokens of `source`: `source` itself, or else the least recently
+    /// used free slot, emptied.
+    fn pick_slot(&mut self, source: usize, len: usize) -> Option<usize> {
+        let least_recent = self.free().min_by_key(|&slot| (self.len(slot) > 0, self.slots[slot].released))?;
+        // A slot that holds mostly other tokens may be another conversation's, which will want them again.
         let in_place = !self.slots[source].busy && len > 0 && 2 * len >= self.len(source);
-        let slot = if in_place { source } else { stalest };
+        let slot = if in_place { source } else { least_recent };
         if slot != source || len == 0 {
             self.truncate(slot, 0);
         }
         Some(slot)
     }
 
-    /// Leaves `slot` with the first `len` tokens of the shelved `source`, or else empty.
-    fn restore(&mut self, source: usize, slot: usize, len: usize) {
-        let restored = self.decoder.restore(source, slot);
-        if restored {
+    /// Leaves `slot` with the first `len` tokens of the swapped-out `source`, or empty if they cannot be swapped in.
+    fn swap_in(&mut self, source: usize, slot: usize, len: usize) {
+        let swapped_in = self.decoder.swap_in(source, slot);
+        if swapped_in {
             self.slots[slot].tokens = self.slots[source].tokens.clone();
-            self.slots[slot].shelved = false;
+            self.slots[slot].swapped_out = false;
         }
-        self.truncate(slot, if restored && self.can_rewind(slot) { len } else { 0 });
+        self.truncate(slot, if swapped_in && self.can_rewind(slot) { len } else { 0 });
     }
 
     pub fn release(&mut self, slot: usize) {
@@ -115,10 +118,10 @@ impl Slots {
         self.slots[slot].released = self.clock;
     }
 
-    /// Empties the stalest free slot that takes room in the context. False if there is none.
+    /// Empties the least recently used free slot that takes room in the context. False if there is none.
     pub fn evict(&mut self) -> bool {
-        let stalest = self.free_and_resident().min_by_key(|&slot| self.slots[slot].released);
-        stalest.map(|slot| self.truncate(slot, 0)).is_some()
+        let least_recent = self.free_and_resident().min_by_key(|&slot| self.slots[slot].released);
+        least_recent.map(|slot| self.truncate(slot, 0)).is_some()
     }
 
     /// Empties every slot, in use or not.
@@ -126,11 +129,11 @@ impl Slots {
         self.decoder.wipe();
         for slot in &mut self.slots {
             slot.tokens.clear();
-            slot.shelved = false;
+            slot.swapped_out = false;
         }
     }
 
-    pub fn decode(&mut self, batch: &[Entry]) -> Result<(), DecodeError> {
+    pub fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError> {
         self.decoder.decode(batch)?;
         batch.iter().for_each(|entry| self.slots[entry.slot].tokens.push(entry.token));
         Ok(())
@@ -145,14 +148,14 @@ impl Slots {
     }
 
     fn free_and_resident(&self) -> impl Iterator<Item = usize> {
-        self.free().filter(|&slot| self.len(slot) > 0 && !self.slots[slot].shelved)
+        self.free().filter(|&slot| self.len(slot) > 0 && !self.slots[slot].swapped_out)
     }
 
     fn truncate(&mut self, slot: usize, len: usize) {
         if len < self.len(slot) {
             self.decoder.truncate(slot, len);
             self.slots[slot].tokens.truncate(len);
-            self.slots[slot].shelved = false;
+            self.slots[slot].swapped_out = false;
         }
     }
 }

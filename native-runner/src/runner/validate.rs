@@ -39,8 +39,8 @@ pub(crate) fn tokens(place: &str, tokens: impl IntoIterator<Item = TokenId>, voc
     }
 }
 
-fn in_range((name, value, least, most): (&str, f32, f32, f32)) -> Result<(), Fault> {
-    require((least..=most).contains(&value), || format!("{name} must be from {least} to {most}, not {value}"))
+fn in_range((name, value, min, max): (&str, f32, f32, f32)) -> Result<(), Fault> {
+    require((min..=max).contains(&value), || format!("{name} must be from {min} to {max}, not {value}"))
 }
 
 pub(crate) fn sampling(sampling: &Sampling) -> Result<(), Fault> {

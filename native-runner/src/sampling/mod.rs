@@ -23,7 +23,7 @@ use scan::Scored;
 /// The bias that bans a token. It is finite, so that it yields where the constraint allows nothing else.
 pub(crate) const BAN: f32 = -1e6;
 
-/// Logits from which no token can honestly be drawn.
+/// Logits from which no token can be drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "each message describes its variant")]
 pub enum BadLogits {
@@ -36,7 +36,7 @@ pub enum BadLogits {
 }
 
 impl BadLogits {
-    /// NaN or +inf anywhere in a row.
+    /// Looks for NaN or +inf anywhere in a row.
     pub(crate) fn find(logits: &[f32]) -> Option<Self> {
         let is_sound = logits.iter().fold(true, |all, &logit| all & (logit <= f32::MAX));
         (!is_sound).then(|| if logits.iter().any(|logit| logit.is_nan()) { Self::Nan } else { Self::Infinite })
@@ -44,7 +44,7 @@ impl BadLogits {
 }
 
 /// The mask that allows each of `tokens` tokens.
-pub fn everything(tokens: usize) -> Vec<u32> {
+pub fn full_mask(tokens: usize) -> Vec<u32> {
     let mut mask = vec![u32::MAX; tokens / 32];
     mask.extend((!tokens.is_multiple_of(32)).then(|| (1 << (tokens % 32)) - 1));
     mask
@@ -74,7 +74,7 @@ impl Sampler {
         Self { settings: settings.clone(), sampling, seed, penalised, counts, adjusted, candidates }
     }
 
-    /// The same sampler, which takes these tokens only where the mask leaves it no other.
+    /// Bans `tokens`: they are sampled only where the mask allows no other.
     pub(crate) fn banning(mut self, tokens: &[TokenId]) -> Self {
         self.settings.logit_bias.extend(tokens.iter().map(|&token| (token, BAN)));
         self
@@ -117,7 +117,8 @@ impl Sampler {
         }
         let weight = |scored: &Scored, temperature: f32| f64::from(((scored.logit - first.logit) / temperature).exp());
 
-        // Both filters keep a run of the likeliest tokens, so their order does not matter once top-p has its total.
+        // Top-p and min-p both keep a run of the likeliest tokens, so their order does not matter once top-p has its
+        // total.
         let floor = first.logit + min_p.ln();
         let total = if top_k == 0 {
             scan::top(logits, mask, usize::MAX, floor.next_down(), candidates)?;

@@ -1,13 +1,13 @@
-//! What the model thought at one step, before and after the mask. Only traces and `logprobs` pay for this.
+//! The model's probabilities at one step, before and after the mask. Only traces and `logprobs` pay for this.
 
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{Bytes, Candidate, Odds, Token};
 
 use super::scan::{self, Scored};
-use super::{BadLogits, allows, everything};
+use super::{BadLogits, allows, full_mask};
 
-/// JSON has no infinity. OpenAI's API uses this for a token that is as good as impossible.
-const LEAST_LOGPROB: f64 = -9999.0;
+/// The lowest log probability that is reported, since JSON has no infinity. OpenAI's API uses the same value.
+const MIN_LOGPROB: f64 = -9999.0;
 
 /// A token with its bytes.
 pub(crate) fn describe(vocabulary: &Vocabulary, id: TokenId) -> Token {
@@ -15,7 +15,7 @@ pub(crate) fn describe(vocabulary: &Vocabulary, id: TokenId) -> Token {
     Token { id, bytes, special: vocabulary.kind(id) != Some(TokenKind::Ordinary) }
 }
 
-/// Measures rows of logits.
+/// Computes the [`Odds`] of steps from rows of logits, and reuses its buffers.
 pub(crate) struct OddsMeter {
     vocabulary: Vocabulary,
     candidates: usize,
@@ -27,7 +27,7 @@ pub(crate) struct OddsMeter {
 impl OddsMeter {
     /// A meter that lists this many candidates.
     pub fn new(vocabulary: &Vocabulary, candidates: usize) -> Self {
-        let all = everything(vocabulary.len());
+        let all = full_mask(vocabulary.len());
         Self { vocabulary: vocabulary.clone(), candidates, all, before: Vec::new(), after: Vec::new() }
     }
 
@@ -41,13 +41,14 @@ impl OddsMeter {
         let (Some(first), Some(first_allowed)) = (self.before.first(), self.after.first()) else {
             return Err(BadLogits::NoneFinite);
         };
-        // Each side has its own maximum, so that neither vanishes when the other holds nearly everything.
+        // The allowed and the masked tokens are each summed against their own maximum, so that neither sum underflows
+        // when the other holds nearly all the probability.
         let kept = scan::exp_sum(logits, mask, true, first_allowed.logit).ln() + f64::from(first_allowed.logit);
         let masked = scan::exp_sum(logits, mask, false, first.logit);
         let total = masked + (kept - f64::from(first.logit)).exp();
         let all = total.ln() + f64::from(first.logit);
 
-        let logprob = |logit: f32, sum: f64| (f64::from(logit) - sum).clamp(LEAST_LOGPROB, 0.0) as f32;
+        let logprob = |logit: f32, sum: f64| (f64::from(logit) - sum).clamp(MIN_LOGPROB, 0.0) as f32;
         let list = |scored: &[Scored], sum: f64| {
             let candidate = |&Scored { token, logit }| Candidate {
                 token: describe(&self.vocabulary, token),

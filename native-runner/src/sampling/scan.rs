@@ -44,9 +44,9 @@ pub(super) fn top(
     best: &mut Vec<Scored>,
 ) -> Result<(), BadLogits> {
     best.clear();
-    let mut bars = Bars::new(floor);
+    let mut thresholds = Thresholds::new(floor);
     for_each_block(logits, mask, |start, block, word| {
-        if !bars.is_passed(block, word) {
+        if !thresholds.is_exceeded(block, word) {
             return Ok(());
         }
         if !block.iter().fold(true, |all, &logit| all & (logit <= f32::MAX)) {
@@ -61,7 +61,7 @@ pub(super) fn top(
         }
         if best.len() / 2 >= k {
             floor = keep(best, k);
-            bars = Bars::new(floor);
+            thresholds = Thresholds::new(floor);
         }
         Ok(())
     })?;
@@ -86,27 +86,27 @@ pub(super) fn likeliest(logits: &[f32]) -> Option<TokenId> {
     best
 }
 
-/// What four logits are held against, for each four bits of a mask: the floor if allowed, else the largest finite
-/// number. So one comparison dismisses nearly every block, whatever the mask is like.
-struct Bars([[f32; 4]; 16]);
+/// The thresholds of four logits, for each value of four bits of a mask: the floor for an allowed token, and the
+/// largest finite number for a masked one. So one comparison dismisses nearly every block, whatever the mask is like.
+struct Thresholds([[f32; 4]; 16]);
 
-impl Bars {
+impl Thresholds {
     fn new(floor: f32) -> Self {
         Self(from_fn(|bits| from_fn(|lane| if bits >> lane & 1 == 1 { floor } else { f32::MAX })))
     }
 
-    /// Whether some logit is above its bar, or NaN.
+    /// Whether some logit is above its threshold, or NaN.
     #[inline(always)]
     #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "NaN is to count")]
-    fn is_passed(&self, block: &[f32; 32], word: u32) -> bool {
-        let mut passed = [0u32; 4];
+    fn is_exceeded(&self, block: &[f32; 32], word: u32) -> bool {
+        let mut exceeded = [0u32; 4];
         for (index, four) in block.as_chunks::<4>().0.iter().enumerate() {
-            let bars = &self.0[(word >> (4 * index) & 15) as usize];
+            let thresholds = &self.0[(word >> (4 * index) & 15) as usize];
             for lane in 0..4 {
-                passed[lane] |= u32::from(!(four[lane] <= bars[lane])).wrapping_neg();
+                exceeded[lane] |= u32::from(!(four[lane] <= thresholds[lane])).wrapping_neg();
             }
         }
-        passed != [0; 4]
+        exceeded != [0; 4]
     }
 }
 
@@ -126,12 +126,12 @@ fn for_each_block<E>(
     Ok(())
 }
 
-/// A bit for each logit that is above `bar`.
+/// A bit for each logit that is above `threshold`.
 #[inline(always)]
-fn above(block: &[f32; 32], bar: f32) -> u32 {
+fn above(block: &[f32; 32], threshold: f32) -> u32 {
     let mut bits = 0;
     for (lane, &logit) in block.iter().enumerate() {
-        bits |= u32::from(logit > bar) << lane;
+        bits |= u32::from(logit > threshold) << lane;
     }
     bits
 }

@@ -12,7 +12,7 @@ const TOKENS: usize = 301;
 fn random_row(seed: u64) -> (Vec<f32>, Vec<u32>) {
     let mut random = fastrand::Rng::with_seed(seed);
     let logits = (0..TOKENS).map(|_| random.f32().powi(8) * 12.0 - 3.0).collect();
-    (logits, everything(TOKENS).iter().map(|word| word & random.u32(..)).collect())
+    (logits, full_mask(TOKENS).iter().map(|word| word & random.u32(..)).collect())
 }
 
 /// The distribution that llama.cpp's own chain leaves of the allowed tokens.
@@ -57,7 +57,7 @@ fn draws_follow_the_distribution_of_llama_cpps_chain() {
 #[test]
 fn greedy_takes_the_first_of_equal_tokens_that_is_allowed() {
     let mut sampler = Sampler::new(&Settings { temperature: Some(0.0), ..Settings::default() }, 0);
-    let mut mask = everything(TOKENS);
+    let mut mask = full_mask(TOKENS);
     mask[0] = 0b1100;
     assert_eq!(sampler.sample(&[1.0; TOKENS], &mask, 0), Ok(2));
 }

@@ -1,4 +1,4 @@
-//! Who may ask.
+//! Access control: the API key, and the checks of `Host` and `Origin`.
 //!
 //! On loopback without a key, the danger is a web page in the user's own browser. It can send requests here, but it
 //! cannot forge `Origin`, it cannot send JSON without asking first, and if it points its own name at 127.0.0.1 that name
@@ -24,7 +24,7 @@ pub(super) struct Access {
     key: Option<String>,
     /// Whether only this machine can reach the server.
     pub private: bool,
-    /// The names that it goes by, besides `localhost` and addresses.
+    /// The host names that the server accepts, besides `localhost` and IP addresses.
     names: Vec<String>,
     origins: Vec<String>,
     public_url: Option<String>,

@@ -9,7 +9,7 @@ use super::error::ApiError;
 
 /// The largest body, and the largest websocket message.
 pub(super) const MAX_BYTES: usize = 8 << 20;
-const TIME_TO_SEND: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A body that claims to be JSON. It has not been parsed.
 pub(super) struct JsonText(pub String);
@@ -24,7 +24,7 @@ impl<S: Sync> FromRequest<S> for JsonText {
             let message = "send the header `Content-Type: application/json`";
             return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "not_json", message));
         }
-        let bytes = tokio::time::timeout(TIME_TO_SEND, axum::body::to_bytes(request.into_body(), MAX_BYTES))
+        let bytes = tokio::time::timeout(READ_TIMEOUT, axum::body::to_bytes(request.into_body(), MAX_BYTES))
             .await
             .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body took too long to arrive"))?
             .map_err(|error| {

@@ -14,7 +14,7 @@ use crate::runner::{Done, Event, Generation};
 pub(super) struct Choice {
     generation: Option<Generation>,
     parser: ReplyParser,
-    /// Its record, and the link to it.
+    /// The choice's record among the recent requests, and the link that replays it.
     link: Option<(Arc<Record>, String)>,
     calls: usize,
     cuts: Cuts,
@@ -40,9 +40,9 @@ impl Drop for Choice {
 pub(super) struct Update {
     pub index: usize,
     pub deltas: Vec<Delta>,
-    /// The calls that it had made before these deltas.
+    /// How many tool calls the choice had made before these deltas.
     pub earlier_calls: usize,
-    /// The step that they come from, unless it is the end.
+    /// The step that the deltas come from, unless this update is the end.
     pub step: Option<Step>,
     pub finish: Option<Finish>,
 }
@@ -63,19 +63,19 @@ pub(super) struct Usage {
 
 pub(super) struct Choices {
     pub all: Vec<Choice>,
-    /// The choices of each prompt.
+    /// The number of choices for each prompt.
     pub n: usize,
     pub steered_as_stop: bool,
     pub usage: Usage,
 }
 
 impl Choices {
-    /// The link to the first.
+    /// The link that replays the first choice.
     pub fn replay_url(&self) -> Option<String> {
         self.all.first()?.replay_url()
     }
 
-    /// `None` once all have finished. One that fails fails the request.
+    /// The next update of any choice, or `None` once all have finished. A choice that fails fails the whole request.
     pub async fn next(&mut self) -> Option<Result<Update, ApiError>> {
         let (index, event) = std::future::poll_fn(|context| {
             let mut live =
@@ -96,18 +96,18 @@ impl Choices {
     fn update(&mut self, index: usize, event: Event) -> Result<Update, ApiError> {
         let choice = &mut self.all[index];
         let deltas = match &event {
-            Event::Step(taken) => choice.parser.push(&taken.text),
+            Event::Step(output) => choice.parser.push(&output.text),
             Event::Done(_) => choice.parser.finish(),
         };
         let earlier_calls = choice.calls;
         choice.calls += deltas.iter().filter(|delta| matches!(delta, Delta::Call(_))).count();
         let mut update = Update { index, deltas, earlier_calls, step: None, finish: None };
         match event {
-            Event::Step(taken) => {
-                choice.link.iter().for_each(|(record, _)| record.add(&taken));
-                choice.cuts.add(&taken.step, choice.calls);
-                self.usage.completion += usize::from(!taken.ends);
-                update.step = (!taken.ends).then_some(taken.step);
+            Event::Step(output) => {
+                choice.link.iter().for_each(|(record, _)| record.add(&output));
+                choice.cuts.add(&output.step, choice.calls);
+                self.usage.completion += usize::from(!output.ends);
+                update.step = (!output.ends).then_some(output.step);
             }
             Event::Done(Done { end, cached_tokens, .. }) => {
                 choice.generation = None;

@@ -22,7 +22,7 @@ use super::error::ApiError;
 use super::format::Format;
 use super::recent::random_id;
 use crate::openai::{BadField, Body, Route};
-use crate::runner::Course;
+use crate::runner::GenerationPlan;
 
 pub(super) async fn chat(app: State<Arc<App>>, headers: HeaderMap, body: JsonText) -> Result<Response, ApiError> {
     complete(&app, Route::Chat, &headers, body.0).await
@@ -41,7 +41,7 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
         let message = format!("n asks for {count} outputs, and the slots and the queue hold {}", runner.capacity());
         return Err(BadField { name: "n".into(), message }.into());
     }
-    let tickets = (0..count).map(|_| runner.reserve()).collect::<Result<Vec<_>, _>>()?;
+    let permits = (0..count).map(|_| runner.reserve()).collect::<Result<Vec<_>, _>>()?;
     let mut requests = Vec::new();
     for request in body.requests {
         requests.push(runner.prepare(request).await?);
@@ -51,17 +51,17 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
     let steered_as_stop = body.steered_as_stop.unwrap_or(app.options.steered_as_stop);
     let mut choices = Choices { all: Vec::new(), n: body.n, steered_as_stop, usage };
     let mut echoes = Vec::new();
-    for (index, ticket) in tickets.into_iter().enumerate() {
+    for (index, permit) in permits.into_iter().enumerate() {
         let (prepared, choice) = (&requests[index / body.n], (index % body.n) as u32);
-        let course = Course { choice, candidates: body.logprobs, ..Course::default() };
-        let generation = runner.submit(prepared, course, ticket).await?;
+        let plan = GenerationPlan { choice, candidates: body.logprobs, ..GenerationPlan::default() };
+        let generation = runner.submit(prepared, plan, permit).await?;
         let record = app.recent.as_ref().and_then(|recent| recent.open(prepared, choice, created, body_bytes / body.n));
         let url = record.as_ref().map(|record| format!("{}{LINK_PREFIX}{}", app.access.page_url(headers), record.id));
         choices.all.push(Choice::new(generation, prepared.parser(), record.zip(url)));
         echoes.push(match &prepared.request.prompt {
             _ if !body.echo => String::new(),
             Prompt::Raw(text) => text.clone(),
-            _ => runner.model().spell(&prepared.prompt),
+            _ => runner.model().detokenize(&prepared.prompt),
         });
     }
     let mut warnings = body.warnings;
@@ -94,7 +94,7 @@ async fn whole(mut choices: Choices, mut format: Format, echoes: Vec<String>) ->
     Ok(Json(format.reply(outputs, &choices.usage)).into_response())
 }
 
-/// A stream that fails ends with its error, and without `[DONE]`.
+/// Replies with server-sent events. A stream that fails ends with its error, and without `[DONE]`.
 fn stream(choices: Choices, mut format: Format, echoes: &[String]) -> Response {
     let opening = echoes.iter().enumerate().map(|(index, echo)| format.first_chunk(index, echo).to_string());
     let state = (opening.collect::<VecDeque<String>>(), Some(choices), format);

@@ -10,12 +10,12 @@ use crate::openai::Route;
 /// What all the chunks of a reply share.
 pub(super) struct Format {
     pub route: Route,
-    /// Hexadecimal digits, at least 16.
+    /// The reply's id: at least 16 hexadecimal digits.
     pub id: String,
     pub created: u64,
     pub model: String,
     pub replay_url: Option<String>,
-    /// They go out once: with the whole reply, or with its first chunk.
+    /// Warnings are sent once: with the whole reply, or with its first chunk.
     pub warnings: Vec<String>,
     pub logprobs: bool,
     pub include_usage: bool,
@@ -54,7 +54,7 @@ impl Format {
             self.choice(index, key, value, &steps, finish)
         });
         let choices = choices.collect();
-        self.opening(with_usage(self.envelope(false, choices), usage))
+        self.with_preamble(with_usage(self.envelope(false, choices), usage))
     }
 
     /// The chunk that opens a choice. `text` is the echo of a prompt.
@@ -63,17 +63,17 @@ impl Format {
             Route::Chat => self.choice(index, "delta", json!({"role": "assistant", "content": ""}), &[], None),
             Route::Completion => self.choice(index, "text", text.into(), &[], None),
         };
-        self.opening(self.envelope(true, vec![choice]))
+        self.with_preamble(self.envelope(true, vec![choice]))
     }
 
-    /// `None` if the update shows nothing.
+    /// The chunk for an update, or `None` if the update shows nothing.
     pub fn chunk(&mut self, update: Update) -> Option<Value> {
         let Update { index, deltas, earlier_calls, step, finish } = update;
         let step = step.filter(|_| self.logprobs);
         if deltas.is_empty() && step.is_none() && finish.is_none() {
             return None;
         }
-        // Arguments that come first go on with the latest call, and so do without a name.
+        // Arguments that come first continue the latest call, so they are sent without a name.
         let continues = matches!(deltas.first(), Some(Delta::Arguments(_)));
         let mut gained = Reply { calls: Vec::from_iter(continues.then(Default::default)), ..Reply::default() };
         deltas.iter().for_each(|delta| gained.add(delta));
@@ -90,7 +90,7 @@ impl Format {
     }
 
     /// Adds what a client gets before any text: the link, and the warnings.
-    fn opening(&mut self, mut value: Value) -> Value {
+    fn with_preamble(&mut self, mut value: Value) -> Value {
         if !self.warnings.is_empty() {
             value["warnings"] = std::mem::take(&mut self.warnings).into();
         }

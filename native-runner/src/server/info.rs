@@ -28,7 +28,7 @@ pub(super) async fn health(app: State<Arc<App>>) -> (StatusCode, Json<Health>) {
     (code, Json(Health { status, version: env!("CARGO_PKG_VERSION").into(), model, key_required, lists_requests }))
 }
 
-/// Every name means the one model.
+/// `/v1/models/NAME`. The server has one model, and describes it whatever name is asked for.
 pub(super) async fn model(app: State<Arc<App>>) -> Answer<Json<Value>> {
     let info = &app.runner()?.model().info;
     let model = json!({"id": info.name, "object": "model", "created": app.started, "owned_by": "railmask", "max_model_len": info.context});
@@ -74,9 +74,9 @@ pub(super) async fn tokenize(app: State<Arc<App>>, body: JsonText) -> Answer<Jso
     fields.update("add_special_tokens", &mut bos)?;
     let with_pieces = fields.take("with_pieces")?.unwrap_or(false);
     // A long text takes seconds, so it counts as a request.
-    let ticket = runner.reserve()?;
+    let permit = runner.reserve()?;
     let reply = runner::blocking(move || {
-        let (_ticket, model) = (ticket, runner.model());
+        let (_permit, model) = (permit, runner.model());
         let tokens = model.tokenizer.tokenize(&text);
         let tokens = if bos { model.with_bos(tokens) } else { tokens };
         let piece = |&id: &TokenId| json!({"id": id, "piece": sampling::describe(&model.vocabulary, id).bytes});
@@ -89,6 +89,6 @@ pub(super) async fn tokenize(app: State<Arc<App>>, body: JsonText) -> Answer<Jso
 pub(super) async fn detokenize(app: State<Arc<App>>, body: JsonText) -> Answer<Json<Value>> {
     let (model, tokens) = (app.runner()?.model(), Fields::parse(&body.0)?.require::<Vec<TokenId>>("tokens")?);
     validate::tokens("tokens", tokens.iter().copied(), model.vocabulary.len())?;
-    let text = model.spell(&tokens);
+    let text = model.detokenize(&tokens);
     Ok(Json(json!({"content": text, "prompt": text})))
 }

@@ -144,13 +144,13 @@ impl Server {
     }
 
     /// Stops listening, closes the websockets, and lets the requests in progress finish. Those that are unfinished when
-    /// `patience` ends get an error.
-    pub async fn close(self, patience: impl Future<Output = ()>) {
+    /// `deadline` completes get an error.
+    pub async fn close(self, deadline: impl Future<Output = ()>) {
         self.accepting.abort();
         self.app.closing.send_replace(true);
         tokio::select! {
             () = self.app.closing.closed() => {}
-            () = patience => {}
+            () = deadline => {}
         }
         if let Some(runner) = self.app.runner.get().cloned() {
             let _ = tokio::task::spawn_blocking(move || runner.stop()).await;

@@ -7,7 +7,7 @@ use railmask_protocol::{End, FinishReason, Prompt, RecentRequest, Request, StepK
 
 use crate::lock;
 use crate::model::Model;
-use crate::runner::{Given, Prepared, Taken};
+use crate::runner::{PreparedRequest, PresetToken, StepOutput};
 
 const MAX_RECORDS: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
@@ -28,22 +28,22 @@ pub(super) struct Record {
     choice: u32,
     constrained: bool,
     bytes: usize,
-    progress: Mutex<(Vec<Given>, Option<End>)>,
+    progress: Mutex<(Vec<PresetToken>, Option<End>)>,
 }
 
 impl Record {
-    pub fn add(&self, taken: &Taken) {
-        let given = if taken.step.kind == StepKind::Steered { Given::Steered } else { Given::Replayed };
-        lock(&self.progress).0.push(given(taken.step.token.id));
+    pub fn add(&self, output: &StepOutput) {
+        let preset = if output.step.kind == StepKind::Steered { PresetToken::Steered } else { PresetToken::Replayed };
+        lock(&self.progress).0.push(preset(output.step.token.id));
     }
 
-    /// Only the first call counts.
+    /// Records how the output ended. Later calls change nothing.
     pub fn end(&self, end: End) {
         lock(&self.progress).1.get_or_insert(end);
     }
 
     /// The request with this output's own seed, the output so far, and its end if it has one.
-    pub fn replay(&self) -> (Request, Vec<Given>, Option<End>) {
+    pub fn replay(&self) -> (Request, Vec<PresetToken>, Option<End>) {
         let mut request = Request::clone(&self.request);
         request.settings.seed = request.settings.seed.map(|seed| seed.wrapping_add(self.choice.into()));
         let (output, end) = lock(&self.progress).clone();
@@ -53,10 +53,10 @@ impl Record {
     fn summary(&self, model: &Model) -> Option<RecentRequest> {
         let progress = lock(&self.progress);
         let finish_reason: FinishReason = progress.1.as_ref()?.reason;
-        let mut tokens: Vec<_> = progress.0.iter().map(|given| given.token()).collect();
+        let mut tokens: Vec<_> = progress.0.iter().map(|preset| preset.token()).collect();
         tokens.pop_if(|last| model.info.end_tokens.contains(last));
         let start = |text: &str| text.chars().take(PREVIEW_CHARACTERS).collect::<String>();
-        let spell = |tokens: &[_]| start(&model.spell(&tokens[..tokens.len().min(PREVIEW_CHARACTERS)]));
+        let spell = |tokens: &[_]| start(&model.detokenize(&tokens[..tokens.len().min(PREVIEW_CHARACTERS)]));
         let prompt = match &self.request.prompt {
             Prompt::Chat(chat) => start(&chat.messages.last()?.content),
             Prompt::Raw(text) => start(text),
@@ -75,20 +75,26 @@ impl Record {
     }
 }
 
-/// The newest first.
+/// The records of recent outputs, the newest first.
 #[derive(Default)]
 pub(super) struct Recent(Mutex<VecDeque<Arc<Record>>>);
 
 impl Recent {
     /// Starts the record of one output of a request whose body had `body_bytes`.
-    pub fn open(&self, prepared: &Prepared, choice: u32, created: u64, body_bytes: usize) -> Option<Arc<Record>> {
+    pub fn open(
+        &self,
+        prepared: &PreparedRequest,
+        choice: u32,
+        created: u64,
+        body_bytes: usize,
+    ) -> Option<Arc<Record>> {
         let record = Arc::new(Record {
             id: random_id()?,
             created,
             request: Arc::clone(&prepared.request),
             choice,
             constrained: prepared.is_constrained(),
-            bytes: body_bytes + prepared.limit * size_of::<Given>(),
+            bytes: body_bytes + prepared.limit * size_of::<PresetToken>(),
             progress: Mutex::default(),
         });
         let mut records = lock(&self.0);
@@ -106,7 +112,7 @@ impl Recent {
         lock(&self.0).iter().find(|record| record.id.as_bytes().ct_eq(id.as_bytes()).into()).cloned()
     }
 
-    /// Those that have ended.
+    /// A summary of each recorded output that has ended.
     pub fn list(&self, model: &Model) -> Vec<RecentRequest> {
         lock(&self.0).iter().filter_map(|record| record.summary(model)).collect()
     }

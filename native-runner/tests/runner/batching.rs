@@ -123,14 +123,14 @@ fn gathered_steps_come_with_the_end_but_the_first_comes_at_once() {
     socket.send(json!({"type": "pause", "run": 99}));
     assert!(matches!(socket.next(), ServerMessage::Error { .. }));
     gate.open();
-    let rest = socket.leg();
+    let rest = socket.segment();
     assert_eq!((rest.first_index, rest.steps.len()), (Some(1), 29));
 }
 
 #[test]
 fn one_request_may_use_the_whole_context_while_the_others_wait() {
     let mut model = babbles();
-    model.shape.context = 200;
+    model.limits.context = 200;
     let served = Served::new(model.clone());
     let prompts = ["a".repeat(20), "b".repeat(30), "c".repeat(150), "d".repeat(10)];
     let reply = served.post(COMPLETIONS, &json!({"prompt": prompts, "seed": 1})).ok();
@@ -188,7 +188,7 @@ fn beyond_the_queue_the_answer_is_429() {
 #[test]
 fn a_reader_that_never_reads_stalls_nobody() {
     let mut model = babbles();
-    model.shape.context = 8192;
+    model.limits.context = 8192;
     let served = Served::new(model);
     // Some ten megabytes each, which is more than the system buffers.
     let _stream =
@@ -233,7 +233,7 @@ fn closing_lets_requests_finish_and_ends_websocket_runs() {
         let reply = scope.spawn(|| Answer::of_stream(&served.stream(&ask(json!({"max_tokens": 20})))));
         served.wait_in_flight(1);
         let closed = scope.spawn(|| served.runtime.block_on(server.close(std::future::pending())));
-        assert_eq!(socket.leg().end().reason, FinishReason::Cancelled);
+        assert_eq!(socket.segment().end().reason, FinishReason::Cancelled);
         assert!(socket.0.read().unwrap().is_close());
         gate.open();
         assert_eq!(reply.join().unwrap()[0].content.len(), 20);

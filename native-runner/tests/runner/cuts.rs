@@ -84,15 +84,15 @@ fn the_real_model_is_seen_to_be_cut() {
 
 #[test]
 fn generate_tells_of_a_cut_on_standard_error_in_json_and_in_a_batch() {
-    let desk = Desk::new(TinyModel::default());
-    desk.write("short.json", object(json!({"a": {"type": "string", "maxLength": 1}})));
+    let workdir = Workdir::new(TinyModel::default());
+    workdir.write("short.json", object(json!({"a": {"type": "string", "maxLength": 1}})));
     // Random weights never want to close a string.
     let command = "generate -m tiny.gguf --temperature 0 --schema short.json";
-    let ran = desk.run(command, &["Hello"]);
+    let ran = workdir.run(command, &["Hello"]);
     ran.fails(0, &["warning: /a was cut by maxLength"]);
-    desk.write("in.jsonl", json!({"prompt": "Hello"}));
-    desk.run(command, &["--batch", "in.jsonl", "--out", "out.jsonl"]).fails(0, &[]);
-    for line in [&desk.run(command, &["--json", "Hello"]).lines()[0], &json_lines(&desk.read("out.jsonl"))[0]] {
+    workdir.write("in.jsonl", json!({"prompt": "Hello"}));
+    workdir.run(command, &["--batch", "in.jsonl", "--out", "out.jsonl"]).fails(0, &[]);
+    for line in [&workdir.run(command, &["--json", "Hello"]).lines()[0], &json_lines(&workdir.read("out.jsonl"))[0]] {
         assert_eq!((&line["cut"], &line["cut_by"]), (&json!(["/a"]), &json!(["maxLength"])));
     }
 }

@@ -25,10 +25,10 @@ fn poem_schema() -> Value {
 
 #[test]
 fn twenty_sampled_poems_finish_valid_with_no_token_limit() {
-    let (desk, _turn) = (Desk::new(TinyModel::default()), default_model());
-    desk.write("poem.json", poem_schema());
+    let (workdir, _turn) = (Workdir::new(TinyModel::default()), default_model());
+    workdir.write("poem.json", poem_schema());
     let poems =
-        desk.run("generate --schema poem.json -n 20 --seed 1 --json", &["Write a long poem about rain."]).lines();
+        workdir.run("generate --schema poem.json -n 20 --seed 1 --json", &["Write a long poem about rain."]).lines();
     assert_eq!(poems.iter().map(|poem| poem["text"].to_string()).collect::<std::collections::HashSet<_>>().len(), 20);
     for poem in poems {
         assert_eq!(poem["finish_reason"], "stop");
@@ -73,15 +73,16 @@ fn write_default_model_with(target: &Path, tensor: &str, nan: &[u8]) {
 
 #[test]
 fn nan_in_a_tensor_is_exit_3_and_names_the_logits_the_step_and_the_device() {
-    let desk = Desk::new(TinyModel { nan: Nan::Always, ..TinyModel::default() });
+    let workdir = Workdir::new(TinyModel { nan: Nan::Always, ..TinyModel::default() });
     // The 16-bit scale of one block of a matrix; and one number of a norm, which llama.cpp's rounding would hide.
-    write_default_model_with(&desk.path("matrix.gguf"), "blk.9.ffn_down.weight", &[0x00, 0x7E]);
-    write_default_model_with(&desk.path("norm.gguf"), "output_norm.weight", &f32::NAN.to_le_bytes());
-    desk.write("score.json", score_schema());
+    write_default_model_with(&workdir.path("matrix.gguf"), "blk.9.ffn_down.weight", &[0x00, 0x7E]);
+    write_default_model_with(&workdir.path("norm.gguf"), "output_norm.weight", &f32::NAN.to_le_bytes());
+    workdir.write("score.json", score_schema());
     let _turn = default_model();
     for model in ["tiny.gguf", "matrix.gguf", "norm.gguf"] {
         for constraint in ["", " --schema score.json"] {
-            let ran = desk.run(&format!("generate -m {model} --device cpu -c 256{constraint}"), &["--raw", "Score:"]);
+            let ran =
+                workdir.run(&format!("generate -m {model} --device cpu -c 256{constraint}"), &["--raw", "Score:"]);
             ran.fails(3, &["NaN logits at step", "on CPU", "railmask doctor"]);
             // Only what the constraint forces comes before the first logits.
             assert!("{\"score\":".starts_with(ran.stdout.trim_end()), "{}", ran.stdout);
@@ -112,7 +113,7 @@ fn bare_greedy(path: &Path, prompt: &str, most: usize) -> Vec<i32> {
 
 #[test]
 fn greedy_output_equals_a_bare_llama_cpp_loop() {
-    let (desk, (path, _turn)) = (Desk::new(TinyModel::default()), default_model());
+    let (workdir, (path, _turn)) = (Workdir::new(TinyModel::default()), default_model());
     let system = "<|im_start|>system\nBe brief.<|im_end|>\n";
     let chat = |question| format!("{system}<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n");
     let cases = [
@@ -122,7 +123,7 @@ fn greedy_output_equals_a_bare_llama_cpp_loop() {
     ];
     for (arguments, prompt) in cases {
         let line =
-            desk.run("generate --device cpu --temperature 0 --max-tokens 48 --json", arguments).lines().remove(0);
+            workdir.run("generate --device cpu --temperature 0 --max-tokens 48 --json", arguments).lines().remove(0);
         assert_eq!(line["tokens"], json!(bare_greedy(&path, &prompt, 48)), "{line}");
     }
 }
@@ -164,12 +165,12 @@ fn the_engine_reads_every_token_as_llama_cpp_does() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_ends_a_generation_and_keeps_what_it_wrote() {
-    let (desk, _turn) = (Desk::new(TinyModel::default()), default_model());
-    let mut running = desk.spawn("generate --regex [a-z]{7000} --trace cut.json Write.", &[]);
+    let (workdir, _turn) = (Workdir::new(TinyModel::default()), default_model());
+    let mut running = workdir.spawn("generate --regex [a-z]{7000} --trace cut.json Write.", &[]);
     running.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     running.signal("INT");
     assert_eq!(running.finish().code, Some(130));
-    let trace = railmask_protocol::Trace::from_json(&desk.read("cut.json")).unwrap();
+    let trace = railmask_protocol::Trace::from_json(&workdir.read("cut.json")).unwrap();
     assert_eq!(trace.end.unwrap().reason, FinishReason::Cancelled);
     assert!(!trace.steps.is_empty());
 }

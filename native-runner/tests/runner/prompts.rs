@@ -13,7 +13,7 @@ const LINE: &str = r#"- coupon (string or null): The code, if any. If there is n
 
 fn runner(template: &str, context: usize) -> Arc<Runner> {
     let mut model = babbles();
-    (model.template, model.shape.context) = (Some(template.into()), context);
+    (model.template, model.limits.context) = (Some(template.into()), context);
     let (model, decoder) = model.load();
     Runner::start(model, decoder, RunnerOptions::default())
 }

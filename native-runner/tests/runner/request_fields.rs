@@ -108,6 +108,8 @@ fn the_sampling_settings_of_the_file_are_the_defaults() {
 
 #[test]
 fn sampling_settings_of_the_file_that_cannot_be_followed_get_a_warning() {
-    let desk = Desk::new(TinyModel { sampling: &[("top_p", 7.0), ("mirostat", 2.0)], ..TinyModel::default() });
-    desk.run("generate -m tiny.gguf --max-tokens 1 Hi", &[]).fails(0, &["top_p must be", "general.sampling.mirostat"]);
+    let workdir = Workdir::new(TinyModel { sampling: &[("top_p", 7.0), ("mirostat", 2.0)], ..TinyModel::default() });
+    workdir
+        .run("generate -m tiny.gguf --max-tokens 1 Hi", &[])
+        .fails(0, &["top_p must be", "general.sampling.mirostat"]);
 }

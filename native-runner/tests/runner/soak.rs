@@ -87,8 +87,8 @@ fn resident(server: &Running) -> Option<u64> {
 #[test]
 fn a_soak_ends_with_every_output_valid_no_slot_lost_and_flat_memory() {
     let model = std::env::var("RAILMASK_SOAK_MODEL").unwrap_or("tiny.gguf".into());
-    let desk = Desk::new(TinyModel::default());
-    let (server, _log, client) = desk.serve(&format!("-m {model}"));
+    let workdir = Workdir::new(TinyModel::default());
+    let (server, _log, client) = workdir.serve(&format!("-m {model}"));
     let mut sockets: Vec<Socket> = (0..5).map(|_| client.socket()).collect();
     let mut paused = Vec::new();
     for run in 0..50 {

@@ -33,13 +33,13 @@ fn recorded(name: &str) -> String {
     std::fs::read_to_string(Path::new(FOLDER).join(name)).unwrap()
 }
 
-/// A desk with a copy of each file.
-fn desk() -> Desk {
-    let desk = Desk::new(TinyModel::default());
+/// A working directory with a copy of each recorded file.
+fn workdir() -> Workdir {
+    let workdir = Workdir::new(TinyModel::default());
     for entry in std::fs::read_dir(FOLDER).unwrap().map(Result::unwrap) {
-        std::fs::copy(entry.path(), desk.path(entry.file_name().to_str().unwrap())).unwrap();
+        std::fs::copy(entry.path(), workdir.path(entry.file_name().to_str().unwrap())).unwrap();
     }
-    desk
+    workdir
 }
 
 /// Each question of a script, with its answers.
@@ -107,9 +107,9 @@ fn a_missing_field_another_type_or_another_word_is_a_break() {
 
 #[test]
 fn commands_exit_and_print_as_they_did() {
-    let (desk, script) = (desk(), recorded("commands.txt"));
+    let (workdir, script) = (workdir(), recorded("commands.txt"));
     for (line, then) in exchanges(&script) {
-        let ran = desk.shell(line);
+        let ran = workdir.shell(line);
         assert_eq!(ran.code, then[0].strip_prefix("exit ").unwrap().parse().ok(), "{line}\n{}", ran.stderr);
         assert_covers(line, &Vec::from_iter(ran.stdout.lines()), &then[1..]);
     }
@@ -117,8 +117,8 @@ fn commands_exit_and_print_as_they_did() {
 
 #[test]
 fn every_command_and_flag_is_in_the_script() {
-    let (desk, script) = (desk(), recorded("commands.txt"));
-    let top = desk.run("--help", &[]).stdout;
+    let (workdir, script) = (workdir(), recorded("commands.txt"));
+    let top = workdir.run("--help", &[]).stdout;
     let commands = top.lines().skip_while(|line| *line != "Commands:").skip(1);
     let commands: Vec<&str> = commands.map_while(|line| line.split_whitespace().next()).collect();
     assert!(commands.contains(&"serve"), "{top}");
@@ -126,7 +126,7 @@ fn every_command_and_flag_is_in_the_script() {
         let lines = script.lines().filter(|line| line.contains(&format!("railmask {command} ")));
         let typed: Vec<&str> = lines.flat_map(str::split_whitespace).chain(["-h", "--help"]).collect();
         assert!(typed.contains(&command), "add `railmask {command}` to commands.txt");
-        let help = desk.run(command, &["-h"]).stdout;
+        let help = workdir.run(command, &["-h"]).stdout;
         for flag in help.lines().flat_map(|line| line.split_whitespace().take_while(|word| word.starts_with('-'))) {
             let flag = flag.trim_end_matches(',');
             assert!(typed.contains(&flag), "add `railmask {command} {flag}` to commands.txt");
@@ -136,7 +136,7 @@ fn every_command_and_flag_is_in_the_script() {
 
 #[test]
 fn routes_answer_as_they_did() {
-    let ((_server, _log, client), script) = (desk().serve("-m tiny.gguf"), recorded("http.txt"));
+    let ((_server, _log, client), script) = (workdir().serve("-m tiny.gguf"), recorded("http.txt"));
     for (request, then) in exchanges(&script) {
         let reply = match request.splitn(3, ' ').collect::<Vec<_>>()[..] {
             ["POST", path, body] => client.post(path, &body),
@@ -152,7 +152,7 @@ fn routes_answer_as_they_did() {
 
 #[test]
 fn the_websocket_answers_as_it_did() {
-    let ((_server, _log, client), script) = (desk().serve("-m tiny.gguf"), recorded("websocket.txt"));
+    let ((_server, _log, client), script) = (workdir().serve("-m tiny.gguf"), recorded("websocket.txt"));
     let link =
         client.post(CHAT, &ask(json!({"guided_choice": ["a"], "schema_in_prompt": false}))).ok()["replay_url"].take();
     let (_, id) = link.as_str().unwrap().split_once("/#request=").unwrap();
@@ -187,17 +187,17 @@ fn a_saved_trace_opens_loses_nothing_and_replays() {
 
 #[test]
 fn a_batch_gives_the_results_that_it_gave_and_goes_on_from_them() {
-    let (desk, then) = (desk(), recorded("results.jsonl"));
+    let (workdir, then) = (workdir(), recorded("results.jsonl"));
     let command = "generate -m tiny.gguf --schema score.schema.json --batch batch.jsonl --out";
-    desk.run(command, &["new.jsonl"]).fails(1, &["1 failed"]);
-    let now = json_lines(&desk.read("new.jsonl"));
+    workdir.run(command, &["new.jsonl"]).fails(1, &["1 failed"]);
+    let now = json_lines(&workdir.read("new.jsonl"));
     for then in json_lines(&then) {
         assert_eq!(covers(now.iter().find(|now| now["id"] == then["id"]).unwrap(), &then), Ok(()), "{now:?}");
     }
     // The error is tried again, and so is the row that was known only by its line. Its old result is set aside.
-    desk.run(command, &["results.jsonl"]).fails(1, &["2 of 5 are already", "version 0.1 wrote 2", "1 failed"]);
-    let (now, then) = (json_lines(&desk.read("results.jsonl")), json_lines(&then));
+    workdir.run(command, &["results.jsonl"]).fails(1, &["2 of 5 are already", "version 0.1 wrote 2", "1 failed"]);
+    let (now, then) = (json_lines(&workdir.read("results.jsonl")), json_lines(&then));
     assert_eq!(now.len(), 5);
     assert_eq!([&now[0]["timings"], &now[1]["timings"]], [&then[3]["timings"], &then[1]["timings"]]);
-    assert_eq!(json_lines(&desk.read("results.jsonl.aside")), then[2..3]);
+    assert_eq!(json_lines(&workdir.read("results.jsonl.aside")), then[2..3]);
 }

@@ -83,20 +83,20 @@ fn stepping_pausing_and_resuming_change_nothing_and_a_paused_run_holds_no_slot()
     let opening = socket.ask(with(start(2, Some(&schema), json!({})), json!({"paused": true})));
     assert_eq!((opening.paused_at, opening.steps.len()), (Some(0), 0));
     (0..6).for_each(|_| socket.send(command("step", 2)));
-    let mut steps: Vec<_> = (0..6).flat_map(|_| socket.leg().steps).collect();
+    let mut steps: Vec<_> = (0..6).flat_map(|_| socket.segment().steps).collect();
     assert_eq!(steps.len(), 6);
     gate.allow(5);
     socket.send(command("resume", 2));
     socket.send(command("pause", 2));
     std::thread::scope(|scope| {
         // The pause must wait for the batch in progress, if the gate holds one.
-        let leg = scope.spawn(|| socket.leg());
+        let segment = scope.spawn(|| socket.segment());
         wait_until("it has paused", || {
             gate.allow(1);
             std::thread::sleep(std::time::Duration::from_millis(200));
-            leg.is_finished()
+            segment.is_finished()
         });
-        steps.extend(leg.join().unwrap().steps);
+        steps.extend(segment.join().unwrap().steps);
     });
     assert_eq!((served.runner.in_flight(), served.metric("slots_busy")), (0, 0));
     gate.open();
@@ -115,8 +115,8 @@ fn a_forced_token_is_taken_only_if_it_is_allowed_and_fits() {
     let refused = socket.refusal(force(b'x'));
     assert!(refused.kind == FaultKind::Rejected && refused.rejection.is_some() && refused.step == Some(0));
     assert_eq!(socket.refusal(force(b'c')).kind, FaultKind::Budget);
-    let leg = socket.ask(force(b'b'));
-    assert!(leg.steps[0].chosen && leg.paused_at == Some(1));
+    let segment = socket.ask(force(b'b'));
+    assert!(segment.steps[0].chosen && segment.paused_at == Some(1));
     assert_eq!(socket.ask(command("resume", 1)).text, "a");
 }
 

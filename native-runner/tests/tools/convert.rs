@@ -1,6 +1,6 @@
 //! Safetensors to GGUF. The converted model, run by llama.cpp, is held against Llama as Transformers defines it.
 
-use railmask::model::Entry;
+use railmask::model::BatchEntry;
 use railmask::model::llama::{self, LoadOptions};
 use railmask_mock_hub::llama::{Repository, dot};
 
@@ -20,7 +20,7 @@ fn a_converted_model_computes_what_the_original_would() {
     // `bc` has the earlier merge, though `ab` has the lower id; `é` exists only as bytes.
     let tokens = model.tokenizer.tokenize("abc abé");
     assert_eq!(tokens, [259, 260, 264, 259, 263, 3 + 0xC3, 3 + 0xA9]);
-    let entry = |(position, &token)| Entry { slot: 0, token, position, logits: true };
+    let entry = |(position, &token)| BatchEntry { slot: 0, token, position, logits: true };
     decoder.decode(&tokens.iter().enumerate().map(entry).collect::<Vec<_>>()).unwrap();
     let expected = repository.logits(&tokens);
     let errors: Vec<f32> = expected.iter().zip(decoder.logits(tokens.len() - 1)).map(|(a, b)| a - b).collect();

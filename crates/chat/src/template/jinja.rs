@@ -9,7 +9,8 @@ use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 const NAME: &str = "chat template";
 
-/// A template comes with a model, from anyone. This ends one that loops; a real one takes a few hundred a message.
+/// The most instructions of one rendering. A template comes with a model, from anyone, and may loop; a real one takes a
+/// few hundred for each message.
 const FUEL: u64 = 200_000_000;
 
 /// A parsed template.
@@ -44,7 +45,7 @@ impl Jinja {
     }
 }
 
-/// `{% generation %}` marks the assistant's text for training and renders its body, as an `if` that holds does.
+/// Replaces `{% generation %}` blocks, which only mark the assistant's text for training, with `{% if true %}`.
 fn without_generation_tags(mut source: String) -> String {
     for open in ["{% ", "{%- "] {
         for close in [" %}", " -%}"] {

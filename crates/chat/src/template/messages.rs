@@ -1,4 +1,5 @@
-//! Conversations in the shape that a chat template expects, and what has to be said to a model in words.
+//! Converts messages and tools to the values that a chat template expects, and to plain text where it does not support
+//! them.
 
 use railmask_protocol::{Message, Role, Tool, ToolCall};
 use serde_json::{Value, json};
@@ -19,7 +20,8 @@ pub(super) fn tool_value(tool: &Tool) -> Value {
     json!({"type": "function", "function": function})
 }
 
-/// Writes the sloppy keywords that the engine takes as they are meant. Templates loop over these, and fail on them.
+/// Normalises a `required` that is null and a `properties` that is no object. The engine tolerates both, but templates
+/// loop over them and fail.
 fn tidy_schema(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     if keywords.get("required").is_some_and(Value::is_null) {
@@ -52,7 +54,7 @@ pub(super) fn message_value(message: &Message, in_parts: bool) -> Value {
 
 /// Rewrites a conversation for a template that does not know tools, or not in the form that the runner enforces. The
 /// calls and their results become text of assistant and user messages.
-pub(super) fn spell_out_calls(messages: &mut Vec<Message>) {
+pub(super) fn inline_tool_calls(messages: &mut Vec<Message>) {
     let mut rewritten: Vec<Message> = Vec::with_capacity(messages.len() + 1);
     for mut message in messages.drain(..) {
         for call in std::mem::take(&mut message.tool_calls) {
@@ -73,7 +75,7 @@ pub(super) fn spell_out_calls(messages: &mut Vec<Message>) {
     *messages = rewritten;
 }
 
-/// What such a template's model is told about the tools.
+/// The system text that lists `tools`, for a template that cannot show them itself.
 pub(super) fn describe_tools(tools: &[Tool]) -> String {
     let list: Vec<String> = tools.iter().map(|tool| spaced_json(&tool_value(tool)["function"])).collect();
     let example = hermes::write("the function's name", "{the arguments}");
@@ -81,7 +83,7 @@ pub(super) fn describe_tools(tools: &[Tool]) -> String {
 }
 
 /// Moves a think block that a client left in an earlier answer to where templates look for it.
-pub(super) fn lift_reasoning(message: &mut Message, open: &str, close: &str) {
+pub(super) fn extract_reasoning(message: &mut Message, open: &str, close: &str) {
     if message.role == Role::Assistant
         && message.reasoning.is_none()
         && let Some((thought, answer)) = message.content.split_once(close)

@@ -14,7 +14,7 @@ use jinja::Jinja;
 use quote::Markers;
 use system::{DefaultPrompt, SystemRole};
 
-/// A word that no template has of its own.
+/// A word that occurs in no template, so that finding it in a prompt shows that the template rendered the input.
 const PROBE: &str = "railmask_probe";
 
 /// The ways in which templates open and close a think block.
@@ -60,7 +60,7 @@ pub struct ChatTemplate {
     markers: Markers,
     think_markers: Option<(&'static str, &'static str)>,
     /// Whether it shows tools, and asks for calls in the [`hermes`] format.
-    knows_calls: bool,
+    supports_tools: bool,
     system_role: SystemRole,
     /// Whether it shows content only as a list of parts, as some that are made for images do.
     needs_parts: bool,
@@ -86,7 +86,7 @@ impl ChatTemplate {
         let [bos_token, eos_token] = [bos, eos].map(|token| {
             String::from_utf8_lossy(token.and_then(|token| vocabulary.bytes(token)).unwrap_or_default()).into_owned()
         });
-        // What a template can do shows only in what it renders.
+        // A template does not declare what it supports, so short conversations are rendered to find out.
         let probe = |messages: &[(Role, &str)], in_parts: bool, tools: Value| {
             render_probe(&jinja, json!({"tools": tools, "bos_token": "", "eos_token": ""}), messages, in_parts)
         };
@@ -101,7 +101,7 @@ impl ChatTemplate {
             think_markers: THINK_MARKERS
                 .into_iter()
                 .find(|(open, close)| source.contains(open) || source.contains(close)),
-            knows_calls: [PROBE, hermes::OPEN, "\"arguments\""].iter().all(|part| with_tool.contains(part)),
+            supports_tools: [PROBE, hermes::OPEN, "\"arguments\""].iter().all(|part| with_tool.contains(part)),
             system_role: SystemRole::probe(|messages| probe(messages, needs_parts, Value::Null)),
             needs_parts,
             jinja,
@@ -118,7 +118,7 @@ impl ChatTemplate {
     ) -> Result<RenderedPrompt, TemplateError> {
         let tools = if chat.tool_choice == ToolChoice::None { &[] } else { chat.tools.as_slice() };
         let mut variables = self.variables(chat, tools, think);
-        let listed = (!self.knows_calls && !tools.is_empty()).then(|| messages::describe_tools(tools));
+        let listed = (!self.supports_tools && !tools.is_empty()).then(|| messages::describe_tools(tools));
         let added = system::paragraphs(listed.as_deref().into_iter().chain(description));
         let fence = quote::free_fence(&json!([variables, chat.messages, added]).to_string())
             .ok_or(TemplateError::NoFreeFence)?;
@@ -131,7 +131,8 @@ impl ChatTemplate {
         let thinking = self.think_markers.and_then(|(open, close)| {
             let (opened, closed) = (prompt.trim_end().ends_with(open), prompt.trim_end().ends_with(close));
             if opened && think == Some(false) {
-                // Such a template has no switch, so the block is closed for it.
+                // This template always opens a think block, so thinking is turned off by closing the block in the
+                // prompt.
                 prompt.extend(["\n", close, "\n\n"]);
             }
             let open = (!opened).then(|| open.to_owned());
@@ -140,15 +141,16 @@ impl ChatTemplate {
         Ok(RenderedPrompt { tokens: quote::tokenize(tokenizer, &prompt, fence), thinking })
     }
 
-    /// The conversation as this template can show it, with `added` in its system message and its markers fenced.
+    /// The `messages` variable: the conversation as this template can show it, with `added` in its system message and
+    /// its markers fenced.
     fn messages(&self, chat: &Chat, added: &str, variables: &Value, fence: char) -> Value {
         let mut messages = chat.messages.clone();
         if let Some((open, close)) = self.think_markers {
-            messages.iter_mut().for_each(|message| messages::lift_reasoning(message, open, close));
+            messages.iter_mut().for_each(|message| messages::extract_reasoning(message, open, close));
         }
         system::join(&mut messages, self.system_role);
-        if !self.knows_calls {
-            messages::spell_out_calls(&mut messages);
+        if !self.supports_tools {
+            messages::inline_tool_calls(&mut messages);
         }
         // A system message that the user did not write must not displace the template's own.
         let mut default = DefaultPrompt::None;
@@ -165,7 +167,7 @@ impl ChatTemplate {
         let mut values: Value =
             messages.iter().map(|message| messages::message_value(message, self.needs_parts)).collect();
         self.markers.quote(&mut values, fence);
-        // The template's own words come last, since the markers among them are meant as markers.
+        // The template's default system prompt is put in after quoting, since any markers in it are meant as markers.
         let first_text = values.pointer_mut(if self.needs_parts { "/0/content/0/text" } else { "/0/content" });
         if let (DefaultPrompt::Text(default), Some(Value::String(text))) = (default, first_text) {
             *text = system::paragraphs([default.as_str(), text]);
@@ -173,10 +175,10 @@ impl ChatTemplate {
         values
     }
 
-    /// All that the template is given but the messages and the special tokens.
+    /// The template's variables, except for the messages and the special tokens.
     fn variables(&self, chat: &Chat, tools: &[Tool], think: Option<bool>) -> Value {
         let mut variables = Value::Object(chat.template_kwargs.clone());
-        let shown_tools = self.knows_calls && !tools.is_empty();
+        let shown_tools = self.supports_tools && !tools.is_empty();
         variables["tools"] = if shown_tools { tools.iter().map(messages::tool_value).collect() } else { Value::Null };
         variables["add_generation_prompt"] = true.into();
         if let Some(think) = think {

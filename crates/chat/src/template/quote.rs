@@ -17,7 +17,8 @@ const FENCES: std::ops::RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 pub(super) struct Markers(AhoCorasick);
 
 impl Markers {
-    /// Control tokens, and those ordinary tokens (`<think>`) that the template uses as markers.
+    /// Collects the names of control tokens, and of those ordinary tokens (`<think>`) that the template uses as
+    /// markers.
     pub fn new(vocabulary: &Vocabulary, template: &str) -> Result<Self, aho_corasick::BuildError> {
         let names = (0..vocabulary.len() as TokenId).filter_map(|token| {
             let name = str::from_utf8(vocabulary.bytes(token)?).ok()?;
@@ -56,7 +57,7 @@ impl Markers {
     }
 }
 
-/// A character that is nowhere in `text`.
+/// A fence character that does not occur in `text`.
 pub(super) fn free_fence(text: &str) -> Option<char> {
     FENCES.into_iter().find(|&fence| !text.contains(fence))
 }

@@ -15,7 +15,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::invalid;
 
-/// The format's own limit.
+/// The largest header that the safetensors format allows.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 struct StoredTensor {

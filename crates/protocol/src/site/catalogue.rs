@@ -10,7 +10,7 @@ pub const CATALOGUE: &str = "site.json";
 pub struct Catalogue {
     /// The site was exported, so there is no runner to look for.
     pub exported: bool,
-    /// A first visit opens the first.
+    /// The gallery. A first visit to the site opens its first example.
     pub examples: Vec<Example>,
     pub lessons: Vec<ListedLesson>,
     pub vocabularies: Vec<ListedVocabulary>,
@@ -26,7 +26,7 @@ pub struct Example {
 }
 
 impl Example {
-    /// Where the trace of the example with this id is.
+    /// The path of the trace of the example with this id.
     pub fn file(id: &str) -> String {
         format!("gallery/{id}.trace.json")
     }
@@ -48,12 +48,12 @@ pub struct ListedLesson {
 }
 
 impl ListedLesson {
-    /// Where the lesson with this id is.
+    /// The path of the lesson with this id.
     pub fn file(id: &str) -> String {
         Self::beside(&format!("{id}.lesson.json"))
     }
 
-    /// Where a trace that a lesson names is.
+    /// The path of a file beside the lessons, such as a trace that one of them names.
     pub fn beside(name: &str) -> String {
         format!("lessons/{name}")
     }
@@ -63,7 +63,7 @@ impl ListedLesson {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListedVocabulary {
     pub name: String,
-    /// As a trace gives it.
+    /// The vocabulary's fingerprint, as in a trace's `vocabulary_hash`.
     pub hash: String,
     pub tokens: usize,
     pub end_tokens: Vec<TokenId>,
@@ -72,7 +72,8 @@ pub struct ListedVocabulary {
 }
 
 impl ListedVocabulary {
-    /// Where it is. With the ending `.gz`, some servers would have the browser unpack it and others would not.
+    /// The path of the vocabulary's file. It does not end in `.gz`, because some servers would then have the browser
+    /// unpack it and others would not.
     pub fn file(&self) -> String {
         format!("vocabularies/{}.bin", self.hash)
     }

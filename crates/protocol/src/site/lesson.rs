@@ -27,7 +27,7 @@ impl Lesson {
     }
 }
 
-/// One thing said, and one thing asked.
+/// One step of a lesson: a text to read, and a question or a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a step: an object with `highlight`, `say`, `ask`, and `predict` or `goal`")]
 pub struct LessonStep {
@@ -64,7 +64,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// The constraints that are written out in it. A sound stage has one, or else a recording.
+    /// The constraints that the stage gives inline. A valid stage has exactly one, or else a recording.
     pub(crate) fn sources(&self) -> impl Iterator<Item = Source> {
         let schema = self.schema.as_ref().map(|schema| Source::Schema(schema.get().into()));
         let (regex, grammar) = (self.regex.clone().map(Source::Regex), self.grammar.clone().map(Source::Grammar));
@@ -131,7 +131,7 @@ pub enum Prediction {
     Removed,
     /// Which token is the likeliest before the mask?
     FirstChoice,
-    /// And which after it?
+    /// Which token is the likeliest after the mask?
     FirstAllowed,
     /// Is the output whole and valid, or cut short, or did the run fail?
     Ending,
@@ -155,12 +155,13 @@ pub struct Goal {
     pub complete: bool,
     /// Texts that the editor's constraint must accept.
     pub accepts: Vec<String>,
-    /// And those that it must refuse.
+    /// Texts that the editor's constraint must reject.
     pub rejects: Vec<String>,
 }
 
 impl Goal {
-    /// Whether it is reached by editing the constraint. Any other must be reached under the lesson's own.
+    /// Whether the goal is reached by editing the constraint. Any other goal must be reached under the lesson's own
+    /// constraint.
     pub fn is_edit(&self) -> bool {
         !self.accepts.is_empty() || !self.rejects.is_empty()
     }

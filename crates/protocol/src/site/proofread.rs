@@ -1,4 +1,4 @@
-//! Finds the faults of a lesson before a class does.
+//! Validates a lesson file, so that its author finds a mistake before a class does.
 
 use railmask_engine::{Constraint, Source, Style};
 use serde::Deserialize;
@@ -30,9 +30,9 @@ pub enum Recording<'a> {
     File(&'a str),
 }
 
-/// Reads a lesson, and holds each step against its constraint and its recording, which `open` fetches.
+/// Parses a lesson, and checks each step against its constraint and its recording, which `open` fetches.
 pub fn proofread(text: &str, mut open: impl FnMut(Recording) -> Result<Trace, String>) -> Result<Lesson, LessonError> {
-    /// Where the parts stand in the text.
+    /// The parts of a lesson as slices of its text, which give an error its line and column.
     #[derive(Deserialize)]
     #[serde(expecting = "a lesson: an object with a version, a title and steps")]
     struct Outline<'a> {
@@ -68,7 +68,7 @@ pub fn proofread(text: &str, mut open: impl FnMut(Recording) -> Result<Trace, St
     Ok(lesson)
 }
 
-/// The recorded path, or `None` for one made by hand.
+/// Validates a stage, and returns its recorded steps, or `None` if its output is written by hand.
 fn set_up(stage: &Stage, open: impl FnOnce(Recording) -> Result<Trace, String>) -> Result<Option<Vec<Step>>, String> {
     let trace = match (&stage.example, &stage.trace, stage.sources().count()) {
         (Some(id), None, 0) => Some(open(Recording::Example(id))?),

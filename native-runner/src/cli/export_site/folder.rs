@@ -17,7 +17,7 @@ use crate::page::{self, Files};
 const RECORD: &str = ".railmask-site.json";
 const VERSION: u32 = 1;
 /// How many of the files in the way are named.
-const NAMED: usize = 10;
+const MAX_LISTED_FILES: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -57,7 +57,7 @@ impl Record {
 #[derive(PartialEq)]
 enum Found {
     Nothing,
-    /// With this hash.
+    /// A regular file, with this hash.
     File(String),
     /// A folder or a link, or on the way there something that is no folder. A link may lead out of the site.
     Obstacle,
@@ -115,9 +115,9 @@ pub(super) fn write(folder: &Path, files: &Files) -> Result<(), Failure> {
 
 fn refusal(folder: &Path, names: &[&str]) -> Failure {
     let mut list: String =
-        names.iter().take(NAMED).map(|name| format!("\n  {}", folder.join(name).display())).collect();
-    if names.len() > NAMED {
-        list += &format!("\n  and {} more", names.len() - NAMED);
+        names.iter().take(MAX_LISTED_FILES).map(|name| format!("\n  {}", folder.join(name).display())).collect();
+    if names.len() > MAX_LISTED_FILES {
+        list += &format!("\n  and {} more", names.len() - MAX_LISTED_FILES);
     }
     Failure::Input(format!(
         "nothing was written, because the site would replace what railmask did not write, or what was edited since:{list}\n\
@@ -125,7 +125,7 @@ fn refusal(folder: &Path, names: &[&str]) -> Failure {
     ))
 }
 
-/// A file gets its name only once it is whole.
+/// Writes a temporary file and renames it, so that `path` is never half written.
 fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     let part = path.with_file_name(format!(".railmask-{:016x}.part", fastrand::u64(..)));
     let write = || {

@@ -37,7 +37,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let mut site = Site::new()?;
     site.add_traces(&args.trace)?;
     args.lesson.iter().try_for_each(|path| site.add_lesson(path))?;
-    // It comes first, so that it is the one in use until a recording asks for another.
+    // The default vocabulary is added first, so that the page uses it until a recording asks for another.
     match hub::default_tokenizer() {
         Ok(path) => site.add_vocabulary(&path, hub::DEFAULT_MODEL.rsplit('/').next().unwrap_or_default().into())?,
         Err(error) if args.vocab.is_empty() => {

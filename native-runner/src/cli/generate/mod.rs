@@ -18,13 +18,13 @@ use super::model_args::ModelArgs;
 use super::runtime::{Interrupts, runtime};
 use super::{Failure, input};
 use crate::model::llama::exit_at_once;
-use crate::runner::{Course, Done, Event, Generation, Runner, RunnerOptions, TRACE_CANDIDATES};
+use crate::runner::{Done, Event, Generation, GenerationPlan, Runner, RunnerOptions, TRACE_CANDIDATES};
 use screen::Screen;
 use trace_file::TraceFile;
 use transcript::Transcript;
 
 /// After Ctrl-C, how long to wait for the batch in progress before leaving without it.
-const PATIENCE: Duration = Duration::from_millis(100);
+const CANCEL_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Run a model on a prompt, under a constraint or without one
 #[derive(clap::Args)]
@@ -147,11 +147,12 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
     let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
     let runner = args.model.start(args.n as usize, RunnerOptions::default())?;
-    leave(runtime()?.block_on(generate(&args, &runner, request, trace_file)))
+    exit_if_interrupted(runtime()?.block_on(generate(&args, &runner, request, trace_file)))
 }
 
-/// After Ctrl-C the scheduler may be in a batch that takes seconds, and nobody wants its result.
-fn leave(outcome: Result<(), Failure>) -> Result<(), Failure> {
+/// Exits the process at once if `outcome` is Ctrl-C. The scheduler may be in a batch that takes seconds, and nobody
+/// wants its result.
+fn exit_if_interrupted(outcome: Result<(), Failure>) -> Result<(), Failure> {
     if matches!(outcome, Err(Failure::Interrupted)) { exit_at_once(130) } else { outcome }
 }
 
@@ -162,7 +163,7 @@ async fn generate(
     mut trace_file: Option<TraceFile>,
 ) -> Result<(), Failure> {
     let prepared = runner.prepare(request).await?;
-    // Those about the constraint have been shown, with their source, when it was read.
+    // Warnings about the constraint were shown, with their source, when it was compiled.
     prepared.request_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let mut interrupts = Interrupts::catch();
     let mut choices = 0..args.n;
@@ -171,8 +172,9 @@ async fn generate(
     loop {
         for choice in choices.by_ref().take((4 * runner.slots()).min(runner.capacity()) - started.len()) {
             let candidates = trace_file.as_ref().map(|_| TRACE_CANDIDATES);
-            let course = Course { choice, candidates, end_step: candidates.is_some(), ..Course::default() };
-            started.push_back(runner.submit(&prepared, course, runner.reserve()?).await?);
+            let plan =
+                GenerationPlan { choice, candidates, end_step: candidates.is_some(), ..GenerationPlan::default() };
+            started.push_back(runner.submit(&prepared, plan, runner.reserve()?).await?);
         }
         let Some(mut generation) = started.pop_front() else { return Ok(()) };
         let (mut transcript, mut screen) = (Transcript::new(&prepared), Screen::new(args.json));
@@ -186,15 +188,15 @@ async fn generate(
                     continue;
                 }
                 event = generation.next() => event,
-                () = async { tokio::time::sleep(PATIENCE).await }, if interrupted => Event::Done(Done::unstarted(None)),
+                () = async { tokio::time::sleep(CANCEL_TIMEOUT).await }, if interrupted => Event::Done(Done::unstarted(None)),
             };
             screen.show(&transcript.add(&event))?;
             match event {
-                Event::Step(taken) => steps.extend(trace_file.is_some().then_some(taken.step)),
+                Event::Step(output) => steps.extend(trace_file.is_some().then_some(output.step)),
                 Event::Done(done) => break done.end,
             }
         };
-        // Neither is lost because the other could not be written.
+        // The trace is saved even if the output could not be printed, and the other way round.
         let shown = screen.finish(&end, &transcript);
         if let Some(file) = trace_file.take() {
             file.save(&Trace { steps, end: Some(end.clone()), ..Trace::new(prepared.header(runner)) })?;

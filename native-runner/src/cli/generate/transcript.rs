@@ -6,7 +6,7 @@ use railmask_protocol::End;
 use serde_json::{Value, json};
 
 use crate::cuts::Cuts;
-use crate::runner::{Event, Prepared};
+use crate::runner::{Event, PreparedRequest};
 
 pub(super) struct Transcript {
     parser: ReplyParser,
@@ -17,7 +17,7 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(prepared: &Prepared) -> Self {
+    pub fn new(prepared: &PreparedRequest) -> Self {
         let (reply, tokens, cuts) = Default::default();
         Self { parser: prepared.parser(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
     }
@@ -25,15 +25,15 @@ impl Transcript {
     /// The deltas that the event adds.
     pub fn add(&mut self, event: &Event) -> Vec<Delta> {
         let deltas = match event {
-            Event::Step(taken) => {
-                self.tokens.extend((!taken.ends).then_some(taken.step.token.id));
-                self.parser.push(&taken.text)
+            Event::Step(output) => {
+                self.tokens.extend((!output.ends).then_some(output.step.token.id));
+                self.parser.push(&output.text)
             }
             Event::Done(_) => self.parser.finish(),
         };
         deltas.iter().for_each(|delta| self.reply.add(delta));
-        if let Event::Step(taken) = event {
-            self.cuts.add(&taken.step, self.reply.calls.len());
+        if let Event::Step(output) = event {
+            self.cuts.add(&output.step, self.reply.calls.len());
         }
         deltas
     }

@@ -1,4 +1,4 @@
-//! The little that `llama-cpp-2` does not wrap: llama.cpp's version and log, a file's tensors, and a way out.
+//! The calls that `llama-cpp-2` does not wrap: llama.cpp's version and log, a file's tensors, and `_exit`.
 #![allow(unsafe_code, reason = "C calls; each states what makes it sound")]
 
 use std::ffi::{CStr, CString, c_char, c_void};

@@ -3,13 +3,13 @@
 use llama_cpp_2::LlamaBackendDeviceType;
 use llama_cpp_2::model::LlamaModel;
 
-/// Above this the default stops growing: the cache is allocated at start, used or not.
-const LARGEST_DEFAULT: u64 = 16_384;
-const SMALLEST_DEFAULT: u64 = 512;
+/// The largest default context, in tokens. The KV cache is allocated at start, whether or not it is used.
+const MAX_DEFAULT_CONTEXT: u64 = 16_384;
+const MIN_DEFAULT_CONTEXT: u64 = 512;
 
 /// The context to use when the user names none: the model's own, as far as half the `spare` bytes hold its cache.
 pub(super) fn default_context(trained: u32, bytes_per_token: u64, spare: u64) -> u32 {
-    let fits = (spare / 2 / bytes_per_token.max(1) / 256 * 256).clamp(SMALLEST_DEFAULT, LARGEST_DEFAULT) as u32;
+    let fits = (spare / 2 / bytes_per_token.max(1) / 256 * 256).clamp(MIN_DEFAULT_CONTEXT, MAX_DEFAULT_CONTEXT) as u32;
     if trained == 0 { fits } else { fits.min(trained) }
 }
 
@@ -19,7 +19,7 @@ pub(super) fn bytes_per_token(model: &LlamaModel) -> u64 {
     let number = |key: &str| model.meta_val_str(&format!("{architecture}.attention.{key}")).ok()?.parse::<u64>().ok();
     let heads = u64::from(model.n_head()).max(1);
     let head = model.n_embd() as u64 / heads;
-    // A count for each layer is not a number; then assume that no head is shared.
+    // Some files give a list with a count for each layer, which does not parse. Then assume that no head is shared.
     let key_heads = number("head_count_kv").unwrap_or(heads);
     let width = number("key_length").unwrap_or(head) + number("value_length").unwrap_or(head);
     u64::from(model.n_layer()) * key_heads * width * 2

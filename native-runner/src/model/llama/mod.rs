@@ -19,7 +19,7 @@ use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
 use railmask_engine::{TokenId, Vocabulary};
 use railmask_protocol::ModelInfo;
 
-use super::{Decoder, Model, Shape};
+use super::{Decoder, DecoderLimits, Model};
 use decoder::LlamaDecoder;
 pub(crate) use ffi::exit_at_once;
 pub use ffi::{backend, version};
@@ -27,9 +27,9 @@ use tokenizer::LlamaTokenizer;
 
 const BATCH: u32 = 512;
 
-/// A CPU multiplies by one column much faster than by two or three. That outweighs reading the weights again only
-/// while they are this few bytes.
-const SMALL_MODEL: u64 = 512 << 20;
+/// The size up to which a model on the CPU decodes two or three tokens one by one. A CPU multiplies by one column much
+/// faster than by two or three, which outweighs reading the weights again only while they are small.
+const SMALL_MODEL_BYTES: u64 = 512 << 20;
 
 /// How to load a model.
 #[derive(Clone, Debug)]
@@ -44,13 +44,13 @@ pub struct LoadOptions {
     pub context: Option<u32>,
     /// The sequences to decode at once.
     pub slots: u32,
-    /// `None` is one for each physical core.
+    /// The number of compute threads. `None` is one for each physical core.
     pub threads: Option<u32>,
-    /// `None` lets llama.cpp decide.
+    /// Whether to use flash attention. `None` lets llama.cpp decide.
     pub flash_attention: Option<bool>,
-    /// How keys are cached.
+    /// The data type of the keys in the KV cache.
     pub key_type: KvCacheType,
-    /// How values are cached.
+    /// The data type of the values in the KV cache.
     pub value_type: KvCacheType,
 }
 
@@ -121,17 +121,18 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
     });
     let bytes = u64::from(context) * bytes_per_token;
     let no_room = |reason| LoadError::Context { tokens: context, bytes, device: device.clone(), reason };
-    // The system grants more than it has, and kills the process when llama.cpp clears the cache. The estimate is an
+    // The system overcommits memory, and would kill the process when llama.cpp clears the cache. The estimate is an
     // upper one, by a factor of four for the smallest cache type.
     if !on_gpu && !weights.is_recurrent() && !weights.is_hybrid() && bytes / 4 > available {
         return Err(no_room(format!("{} MiB of memory are available", available >> 20)));
     }
-    let least_batch = if !on_gpu && weights.size() < SMALL_MODEL { 4 } else { 1 };
-    let shape = Shape { slots: options.slots as usize, context: context as usize, batch: BATCH as usize, least_batch };
+    let min_batch = if !on_gpu && weights.size() < SMALL_MODEL_BYTES { 4 } else { 1 };
+    let limits =
+        DecoderLimits { slots: options.slots as usize, context: context as usize, batch: BATCH as usize, min_batch };
     let params = context_params(options, context).with_op_offload(on_gpu);
-    let mut decoder = LlamaDecoder::new(Arc::clone(&weights), params, shape).map_err(no_room)?;
+    let mut decoder = LlamaDecoder::new(Arc::clone(&weights), params, limits).map_err(no_room)?;
     if !on_gpu {
-        decoder.allow_shelving();
+        decoder.enable_swapping();
     }
     if let Some(tensor) = norms::find_nan(path) {
         tracing::warn!("the tensor {tensor:?} of {} holds NaN, so every logit is NaN", path.display());
@@ -175,7 +176,8 @@ fn gpus(options: &LoadOptions) -> Vec<LlamaBackendDevice> {
     devices.into_iter().filter(|device| device.device_type == wanted).collect()
 }
 
-/// llama.cpp loads these too, but aborts or gives no logits when it is asked to decode with them.
+/// Whether the model is a causal decoder. llama.cpp loads encoders and embedding models too, but aborts or gives no
+/// logits when it is asked to decode with them.
 fn writes_text(weights: &LlamaModel) -> bool {
     let architecture = weights.meta_val_str("general.architecture").unwrap_or_default();
     let causal = weights.meta_val_str(&format!("{architecture}.attention.causal"));

@@ -121,7 +121,8 @@ impl LlamaTokenizer {
         tokens.into_iter().map(|token| token.0 as TokenId).collect()
     }
 
-    /// llama.cpp has no switch for the leading space, so the space is spent on an anchor, which is then cut off.
+    /// Tokenises without the leading space that SentencePiece adds. llama.cpp has no switch for that, so an anchor is
+    /// put in front to take the space, and its tokens are then cut off.
     fn split_rest(&self, text: &str, special: bool) -> Vec<TokenId> {
         if !self.anchor.is_empty()
             && let Some(rest) = self.split(&format!("{ANCHOR}{text}"), special).strip_prefix(self.anchor.as_slice())

@@ -3,8 +3,8 @@
 //! One task reads, one writes, and each run has its own. A client that reads slowly holds up only its own runs' tasks,
 //! never the scheduler.
 
-mod opening;
 mod run;
+mod spec;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,29 +22,30 @@ use tokio::sync::mpsc;
 use super::error::ApiError;
 use super::{App, body};
 use crate::runner::{Runner, validate};
-use opening::Opening;
 use run::{Command, Run};
+use spec::RunSpec;
 
 pub(super) const MAX_SOCKETS: usize = 256;
 /// The most unfinished runs on a connection. As many finished ones are remembered, to be forked.
 const MAX_RUNS: usize = 64;
 /// A message that is too large is still read up to this size, so that it can be refused in words. Closing a connection
 /// with unread data resets it, and a client that is still sending never sees the reason.
-const MAX_READ: usize = 2 * body::MAX_BYTES;
+const MAX_READ_BYTES: usize = 2 * body::MAX_BYTES;
 /// A client that takes no message for this long is dropped.
-const TIME_TO_READ: Duration = Duration::from_secs(60);
-/// Writing is the only way to find that a silent peer has gone.
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often an idle websocket is pinged. Writing is the only way to find that a silent peer has gone.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) async fn upgrade(State(app): State<Arc<App>>, upgrade: WebSocketUpgrade) -> Result<Response, ApiError> {
     let runner = Arc::clone(app.runner()?);
-    let place = Arc::clone(&app.sockets).try_acquire_owned().map_err(|_| {
+    let permit = Arc::clone(&app.sockets).try_acquire_owned().map_err(|_| {
         ApiError::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("all {MAX_SOCKETS} websockets are taken"))
     })?;
-    let upgrade = upgrade.protocols([protocol::PROTOCOL]).max_message_size(MAX_READ).max_frame_size(MAX_READ);
+    let upgrade =
+        upgrade.protocols([protocol::PROTOCOL]).max_message_size(MAX_READ_BYTES).max_frame_size(MAX_READ_BYTES);
     Ok(upgrade.on_upgrade(async move |socket| {
         serve(socket, app, runner).await;
-        drop(place);
+        drop(permit);
     }))
 }
 
@@ -74,7 +75,8 @@ async fn serve(socket: WebSocket, app: Arc<App>, runner: Arc<Runner>) {
                 Some(Ok(Message::Close(_))) | None => break,
             }
         }
-        // This cancels the runs. Once each has said so, the writer runs dry and ends.
+        // Dropping the connection cancels its runs. Once each has sent `finished`, the channel closes and the writer
+        // ends.
         drop(connection);
         std::future::pending().await
     };
@@ -92,9 +94,9 @@ async fn write(mut sink: SplitSink<WebSocket, Message>, mut messages: mpsc::Rece
             Err(_) => Message::Ping(Default::default()),
         };
         let last = matches!(frame, Message::Close(_));
-        if tokio::time::timeout(TIME_TO_READ, sink.send(frame)).await.ok()?.is_err() || last {
+        if tokio::time::timeout(SEND_TIMEOUT, sink.send(frame)).await.ok()?.is_err() || last {
             // This also answers a client's own closing frame.
-            return tokio::time::timeout(TIME_TO_READ, sink.close()).await.ok()?.ok();
+            return tokio::time::timeout(SEND_TIMEOUT, sink.close()).await.ok()?.ok();
         }
     }
 }
@@ -103,7 +105,7 @@ struct Connection {
     app: Arc<App>,
     runner: Arc<Runner>,
     outbox: mpsc::Sender<ServerMessage>,
-    /// The oldest first.
+    /// The connection's runs, the oldest first.
     runs: VecDeque<(RunId, Run)>,
 }
 
@@ -129,16 +131,16 @@ impl Connection {
     }
 
     fn handle(&mut self, message: ClientMessage) -> Result<(), Fault> {
-        let (run, opening) = match message {
+        let (run, spec) = match message {
             ClientMessage::Start { run, request, prefix, token, paused, trace } => {
-                (run, Ok(Opening::start(*request, prefix, token, paused, trace)))
+                (run, Ok(RunSpec::start(*request, prefix, token, paused, trace)))
             }
             ClientMessage::Fork { run, from, at, token, paused } => {
                 (run, self.find(from).and_then(|from| from.fork(at as usize, token, paused)))
             }
-            ClientMessage::Replay { run, request, output } => (run, Ok(Opening::replay(*request, output))),
-            ClientMessage::ReplayHttp { run, body, output } => (run, Opening::pasted(&self.app, &body, &output)),
-            ClientMessage::ReplayRecent { run, id } => (run, Opening::recent(&self.app, &id)),
+            ClientMessage::Replay { run, request, output } => (run, Ok(RunSpec::replay(*request, output))),
+            ClientMessage::ReplayHttp { run, body, output } => (run, RunSpec::pasted(&self.app, &body, &output)),
+            ClientMessage::ReplayRecent { run, id } => (run, RunSpec::recent(&self.app, &id)),
             ClientMessage::Pause { run } => return self.find(run)?.command(Command::Pause),
             ClientMessage::Resume { run } => return self.find(run)?.command(Command::Resume),
             ClientMessage::Step { run } => return self.find(run)?.command(Command::Step),
@@ -159,7 +161,7 @@ impl Connection {
         if self.runs.len() - unfinished >= MAX_RUNS {
             self.runs.iter().position(|(_, run)| run.has_finished()).and_then(|oldest| self.runs.remove(oldest));
         }
-        self.runs.push_back((run, Run::spawn(run, opening, Arc::clone(&self.runner), self.outbox.clone())));
+        self.runs.push_back((run, Run::spawn(run, spec, Arc::clone(&self.runner), self.outbox.clone())));
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! One run on a websocket.
 //!
-//! A run is a chain of *legs*, each an ordinary generation that starts from the tokens so far. Pausing cancels the
-//! leg, so a paused run holds nothing but its tokens; a step is a leg of one token.
+//! A run is a chain of ordinary generations, each of which starts from the tokens so far. Pausing cancels the current
+//! generation, so a paused run holds nothing but its tokens; a step is a generation of one token.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,12 +9,15 @@ use railmask_engine::TokenId;
 use railmask_protocol::{End, Fault, FaultKind, FinishReason, Header, RunId, ServerMessage, Timings};
 use tokio::sync::{Notify, mpsc};
 
-use super::opening::Opening;
+use super::spec::RunSpec;
 use crate::lock;
-use crate::runner::{Cancel, Course, Done, Event, Generation, Given, Prepared, Runner, Taken, Then, validate};
+use crate::runner::{
+    Cancel, Continuation, Done, Event, Generation, GenerationPlan, PreparedRequest, PresetToken, Runner, StepOutput,
+    validate,
+};
 
-/// The commands that may wait while a run takes a step.
-const MAX_WAITING: usize = 256;
+/// The most commands that may be queued while a run takes a step.
+const MAX_QUEUED_COMMANDS: usize = 256;
 
 pub(super) enum Command {
     Pause,
@@ -27,10 +30,10 @@ pub(super) enum Command {
 #[derive(Default)]
 struct Progress {
     /// The request, and whether it is traced.
-    subject: Option<(Arc<Prepared>, bool)>,
+    request: Option<(Arc<PreparedRequest>, bool)>,
     tokens: Vec<TokenId>,
-    /// Through this a cancel reaches the scheduler even while the task waits for a slow reader.
-    leg: Cancel,
+    /// Cancels the current generation. It reaches the scheduler even while the task waits for a slow reader.
+    cancel_generation: Cancel,
     cancelled: bool,
     finished: bool,
 }
@@ -38,11 +41,11 @@ struct Progress {
 #[derive(Default)]
 struct Shared {
     progress: Mutex<Progress>,
-    /// Wakes the task when it is cancelled between legs.
+    /// Wakes the task when the run is cancelled between two generations.
     cancelled: Notify,
 }
 
-/// The connection's hold on a run. Dropping it cancels the run.
+/// The connection's handle to a run. Dropping it cancels the run.
 pub(super) struct Run {
     shared: Arc<Shared>,
     commands: mpsc::Sender<Command>,
@@ -51,13 +54,13 @@ pub(super) struct Run {
 impl Run {
     pub fn spawn(
         id: RunId,
-        opening: Result<Opening, Fault>,
+        spec: Result<RunSpec, Fault>,
         runner: Arc<Runner>,
         outbox: mpsc::Sender<ServerMessage>,
     ) -> Self {
-        let (shared, (sender, commands)) = (Arc::<Shared>::default(), mpsc::channel(MAX_WAITING));
+        let (shared, (sender, commands)) = (Arc::<Shared>::default(), mpsc::channel(MAX_QUEUED_COMMANDS));
         let task = Task { id, runner, outbox, commands, shared: Arc::clone(&shared), timings: Timings::default() };
-        tokio::spawn(task.run(opening));
+        tokio::spawn(task.run(spec));
         Self { shared, commands: sender }
     }
 
@@ -68,9 +71,9 @@ impl Run {
     pub fn command(&self, command: Command) -> Result<(), Fault> {
         match self.commands.try_send(command) {
             Err(mpsc::error::TrySendError::Full(_)) => {
-                Err(Fault::new(FaultKind::Busy, format!("{MAX_WAITING} messages are waiting for this run")))
+                Err(Fault::new(FaultKind::Busy, format!("{MAX_QUEUED_COMMANDS} messages are waiting for this run")))
             }
-            // It may have finished while the message was on its way, which is nobody's mistake.
+            // The run may have finished while the message was on its way, which is not an error.
             _ => Ok(()),
         }
     }
@@ -78,17 +81,17 @@ impl Run {
     pub fn cancel(&self) {
         let mut progress = lock(&self.shared.progress);
         progress.cancelled = true;
-        progress.leg.set();
+        progress.cancel_generation.set();
         self.shared.cancelled.notify_one();
     }
 
-    pub fn fork(&self, at: usize, token: Option<TokenId>, paused: bool) -> Result<Opening, Fault> {
+    pub fn fork(&self, at: usize, token: Option<TokenId>, paused: bool) -> Result<RunSpec, Fault> {
         let progress = lock(&self.shared.progress);
         let (prepared, trace) =
-            progress.subject.clone().ok_or_else(|| validate::refusal("that run has not started"))?;
+            progress.request.clone().ok_or_else(|| validate::refusal("that run has not started"))?;
         let too_far =
             || validate::refusal(format!("cannot fork at step {at}: that run has {} tokens", progress.tokens.len()));
-        Ok(Opening::fork(prepared, progress.tokens.get(..at).ok_or_else(too_far)?.to_vec(), token, paused, trace))
+        Ok(RunSpec::fork(prepared, progress.tokens.get(..at).ok_or_else(too_far)?.to_vec(), token, paused, trace))
     }
 }
 
@@ -108,32 +111,32 @@ struct Task {
 }
 
 impl Task {
-    async fn run(mut self, opening: Result<Opening, Fault>) {
-        let end = self.drive(opening).await.unwrap_or_else(|fault| Done::unstarted(fault).end);
+    async fn run(mut self, spec: Result<RunSpec, Fault>) {
+        let end = self.drive(spec).await.unwrap_or_else(|fault| Done::unstarted(fault).end);
         lock(&self.shared.progress).finished = true;
         self.send(ServerMessage::Finished { run: self.id, end: End { timings: self.timings, ..end } }).await;
     }
 
-    /// The error is a refusal, or `None` for a cancel between legs.
-    async fn drive(&mut self, opening: Result<Opening, Fault>) -> Result<End, Option<Fault>> {
-        let mut opening = opening?;
-        let recorded_end = opening.recorded_end.take();
+    /// Runs generations until the run ends. The error is a refusal, or `None` for a cancel between two generations.
+    async fn drive(&mut self, spec: Result<RunSpec, Fault>) -> Result<End, Option<Fault>> {
+        let mut spec = spec?;
+        let recorded_end = spec.recorded_end.take();
         let (runner, shared) = (Arc::clone(&self.runner), Arc::clone(&self.shared));
         let begin = async {
-            let ticket = runner.reserve()?;
-            let (prepared, course) = opening.prepare(&runner).await?;
-            Ok::<_, Fault>((runner.submit(&prepared, course.clone(), ticket).await?, prepared, course))
+            let permit = runner.reserve()?;
+            let (prepared, plan) = spec.prepare(&runner).await?;
+            Ok::<_, Fault>((runner.submit(&prepared, plan.clone(), permit).await?, prepared, plan))
         };
-        let (mut generation, prepared, mut course) = tokio::select! {
+        let (mut generation, prepared, mut plan) = tokio::select! {
             biased;
             () = shared.cancelled.notified() => return Err(None),
             begun = begin => begun?,
         };
-        let replayed = course.then == Then::End;
+        let replayed = plan.continuation == Continuation::End;
         {
             let mut progress = lock(&shared.progress);
-            progress.subject = Some((Arc::clone(&prepared), course.candidates.is_some()));
-            progress.tokens = course.prefix.clone();
+            progress.request = Some((Arc::clone(&prepared), plan.candidates.is_some()));
+            progress.tokens = plan.prefix.clone();
         }
         self.send(ServerMessage::Started {
             run: self.id,
@@ -141,33 +144,33 @@ impl Task {
         })
         .await;
         loop {
-            let done = self.follow(generation, &mut course).await;
+            let done = self.forward_steps(generation, &mut plan).await;
             if done.end.reason != FinishReason::Cancelled {
                 return Ok(recorded_end.filter(|_| done.end.fault.is_none()).unwrap_or(done.end));
             }
             if lock(&shared.progress).cancelled {
                 return Err(None);
             }
-            course.steered = done.steered;
+            plan.steered = done.steered;
             generation = tokio::select! {
                 biased;
                 () = shared.cancelled.notified() => return Err(None),
-                next = self.next_leg(&prepared, &mut course, replayed) => next.ok_or(None)?,
+                next = self.next_generation(&prepared, &mut plan, replayed) => next.ok_or(None)?,
             };
         }
     }
 
-    /// Passes on a leg's steps, and moves `course` along with them.
-    async fn follow(&mut self, mut generation: Generation, course: &mut Course) -> Done {
+    /// Sends a generation's steps to the client, and moves `plan` along with them.
+    async fn forward_steps(&mut self, mut generation: Generation, plan: &mut GenerationPlan) -> Done {
         {
             let mut progress = lock(&self.shared.progress);
-            progress.leg = generation.cancel().clone();
+            progress.cancel_generation = generation.cancel().clone();
             if progress.cancelled {
-                progress.leg.set();
+                progress.cancel_generation.set();
             }
         }
         // Once a pause is certain, commands wait for it; so a client need not wait for `paused` between steps.
-        let (mut pausing, mut steps) = (matches!(course.then, Then::PauseAt(_)), 0);
+        let (mut pausing, mut steps) = (matches!(plan.continuation, Continuation::PauseAt(_)), 0);
         loop {
             let event = tokio::select! {
                 biased;
@@ -185,16 +188,16 @@ impl Task {
                 event = generation.next() => event,
             };
             match event {
-                Event::Step(Taken { index, step, text, ends }) => {
+                Event::Step(StepOutput { index, step, text, ends }) => {
                     steps += 1;
                     if !ends {
-                        course.prefix.push(step.token.id);
+                        plan.prefix.push(step.token.id);
                         lock(&self.shared.progress).tokens.push(step.token.id);
                     }
                     self.send(ServerMessage::Step { run: self.id, index: index as u32, step, text }).await;
                 }
                 Event::Done(done) => {
-                    course.given.drain(..steps.min(course.given.len()));
+                    plan.preset.drain(..steps.min(plan.preset.len()));
                     let Timings { prompt_ms, decode_ms, mask_ms, forward_passes } = done.end.timings;
                     self.timings.prompt_ms += prompt_ms;
                     self.timings.decode_ms += decode_ms;
@@ -206,13 +209,19 @@ impl Task {
         }
     }
 
-    /// Says that the run has paused, and waits for a command that can be followed.
-    async fn next_leg(&mut self, prepared: &Arc<Prepared>, course: &mut Course, replayed: bool) -> Option<Generation> {
-        let paused = ServerMessage::Paused { run: self.id, at: course.prefix.len() as u32 };
+    /// Tells the client that the run has paused, and starts the next generation on the first command that can be
+    /// followed.
+    async fn next_generation(
+        &mut self,
+        prepared: &Arc<PreparedRequest>,
+        plan: &mut GenerationPlan,
+        replayed: bool,
+    ) -> Option<Generation> {
+        let paused = ServerMessage::Paused { run: self.id, at: plan.prefix.len() as u32 };
         self.send(paused.clone()).await;
         loop {
-            let one_step = Then::PauseAt(course.prefix.len() + 1);
-            let (then, given) = match self.commands.recv().await? {
+            let one_step = Continuation::PauseAt(plan.prefix.len() + 1);
+            let (continuation, preset) = match self.commands.recv().await? {
                 Command::Pause => {
                     self.send(paused.clone()).await;
                     continue;
@@ -221,17 +230,17 @@ impl Task {
                     self.refuse(validate::refusal("a replay keeps to its output; fork it to take another token")).await;
                     continue;
                 }
-                Command::Force(token) => (one_step, vec![Given::Chosen(token)]),
-                Command::Step if !replayed || course.given.len() > 1 => (one_step, course.given.clone()),
+                Command::Force(token) => (one_step, vec![PresetToken::Chosen(token)]),
+                Command::Step if !replayed || plan.preset.len() > 1 => (one_step, plan.preset.clone()),
                 Command::Resume | Command::Step => {
-                    (if replayed { Then::End } else { Then::Sample }, course.given.clone())
+                    (if replayed { Continuation::End } else { Continuation::Sample }, plan.preset.clone())
                 }
             };
-            let leg = Course { then, given, ..course.clone() };
-            let submitted = async { self.runner.submit(prepared, leg.clone(), self.runner.reserve()?).await };
+            let next_plan = GenerationPlan { continuation, preset, ..plan.clone() };
+            let submitted = async { self.runner.submit(prepared, next_plan.clone(), self.runner.reserve()?).await };
             match submitted.await {
                 Ok(generation) => {
-                    *course = leg;
+                    *plan = next_plan;
                     return Some(generation);
                 }
                 Err(fault) => self.refuse(fault).await,
@@ -243,7 +252,7 @@ impl Task {
         self.send(ServerMessage::Error { run: Some(self.id), fault }).await;
     }
 
-    /// If the connection has gone, so has its hold on the run, which is then cancelled.
+    /// Sends a message to the client. A failure is ignored: the connection has gone, which cancels the run.
     async fn send(&self, message: ServerMessage) {
         let _ = self.outbox.send(message).await;
     }

@@ -15,11 +15,11 @@ const BULK: &str = "generate -m tiny.gguf --schema score.json --batch in.jsonl -
 /// Each output is twenty letters drawn at random, so a row that is run again gets another.
 const RANDOM: &str = "generate -m tiny.gguf --regex [a-z]{20} --temperature 50";
 
-fn desk(nan: Nan, lines: impl IntoIterator<Item = String>) -> Desk {
-    let desk = Desk::new(TinyModel { nan, ..TinyModel::default() });
-    desk.write("score.json", score_schema());
-    desk.write("in.jsonl", lines.into_iter().map(|line| line + "\r\n").collect::<String>());
-    desk
+fn workdir(nan: Nan, lines: impl IntoIterator<Item = String>) -> Workdir {
+    let workdir = Workdir::new(TinyModel { nan, ..TinyModel::default() });
+    workdir.write("score.json", score_schema());
+    workdir.write("in.jsonl", lines.into_iter().map(|line| line + "\r\n").collect::<String>());
+    workdir
 }
 
 fn numbered(count: usize) -> impl Iterator<Item = String> {
@@ -27,8 +27,8 @@ fn numbered(count: usize) -> impl Iterator<Item = String> {
 }
 
 /// Each id is there once.
-fn results(desk: &Desk) -> BTreeMap<String, Value> {
-    let lines = json_lines(&desk.read("out.jsonl"));
+fn results(workdir: &Workdir) -> BTreeMap<String, Value> {
+    let lines = json_lines(&workdir.read("out.jsonl"));
     let by_id: BTreeMap<_, _> = lines.iter().map(|line| (line["id"].to_string(), line.clone())).collect();
     assert_eq!(by_id.len(), lines.len());
     by_id
@@ -55,9 +55,9 @@ fn each_id_gets_a_result_or_an_error() {
         "{not JSON".into(),
         json!({"prompt": "no id"}).to_string(),
     ];
-    let desk = desk(Nan::Never, odd.into_iter().chain(numbered(30)));
-    desk.run(BULK, &[]).fails(1, &["36/36", "3 failed"]);
-    let mut results = results(&desk);
+    let workdir = workdir(Nan::Never, odd.into_iter().chain(numbered(30)));
+    workdir.run(BULK, &[]).fails(1, &["36/36", "3 failed"]);
+    let mut results = results(&workdir);
     assert_eq!(results.remove("\"own\"").unwrap()["text"], "x");
     for (id, saying) in [
         ("\"long\"", "the context holds 4096"),
@@ -72,52 +72,53 @@ fn each_id_gets_a_result_or_an_error() {
 
 #[test]
 fn bad_logits_fail_their_own_line_only() {
-    let desk = desk(Nan::AfterByte(b'~'), numbered(10).chain([json!({"id": "nan", "prompt": "a~b"}).to_string()]));
-    desk.run(BULK, &[]).fails(3, &["1 failed", "NaN logits"]);
-    let results = results(&desk);
+    let workdir =
+        workdir(Nan::AfterByte(b'~'), numbered(10).chain([json!({"id": "nan", "prompt": "a~b"}).to_string()]));
+    workdir.run(BULK, &[]).fails(3, &["1 failed", "NaN logits"]);
+    let results = results(&workdir);
     assert_eq!((results.len(), &results["\"nan\""]["error"]["kind"]), (11, &json!("logits")));
 }
 
 #[cfg(unix)]
 #[test]
 fn an_interrupted_job_goes_on_where_it_stopped() {
-    let desk = desk(Nan::Never, numbered(1500));
+    let workdir = workdir(Nan::Never, numbered(1500));
     for (signal, code) in [("INT", Some(130)), ("KILL", None)] {
-        let (before, running) = (desk.read("out.jsonl"), desk.spawn(BULK, &[]));
-        wait_until("there are more results", || desk.read("out.jsonl").len() > before.len());
+        let (before, running) = (workdir.read("out.jsonl"), workdir.spawn(BULK, &[]));
+        wait_until("there are more results", || workdir.read("out.jsonl").len() > before.len());
         running.signal(signal);
         assert_eq!(running.finish().code, code);
-        assert_keeps(&before, &desk.read("out.jsonl"));
+        assert_keeps(&before, &workdir.read("out.jsonl"));
     }
-    let kept = desk.read("out.jsonl");
-    desk.write("out.jsonl", format!("{kept}{{\"id\":1499,\"te"));
-    desk.run(BULK, &[]).fails(0, &["of 1500 are already in out.jsonl"]);
-    assert_keeps(&kept, &desk.read("out.jsonl"));
-    assert_eq!(column(&json_lines(&desk.read("out.jsonl")), "id"), Vec::from_iter(0..1500));
-    desk.run(BULK, &[]).fails(0, &["1500 of 1500"]);
+    let kept = workdir.read("out.jsonl");
+    workdir.write("out.jsonl", format!("{kept}{{\"id\":1499,\"te"));
+    workdir.run(BULK, &[]).fails(0, &["of 1500 are already in out.jsonl"]);
+    assert_keeps(&kept, &workdir.read("out.jsonl"));
+    assert_eq!(column(&json_lines(&workdir.read("out.jsonl")), "id"), Vec::from_iter(0..1500));
+    workdir.run(BULK, &[]).fails(0, &["1500 of 1500"]);
 }
 
 #[test]
 fn nothing_is_written_over_another_file_or_for_a_job_that_is_wrong_throughout() {
-    let desk = desk(Nan::Never, numbered(2));
-    for other in [desk.read("in.jsonl"), "notes".into(), r#"{"id":1,"prompt":"a"}"#.into()] {
-        desk.write("out.jsonl", &other);
-        desk.run(BULK, &[]).fails(2, &["line 1 is not a result"]);
-        assert_eq!(desk.read("out.jsonl"), other);
+    let workdir = workdir(Nan::Never, numbered(2));
+    for other in [workdir.read("in.jsonl"), "notes".into(), r#"{"id":1,"prompt":"a"}"#.into()] {
+        workdir.write("out.jsonl", &other);
+        workdir.run(BULK, &[]).fails(2, &["line 1 is not a result"]);
+        assert_eq!(workdir.read("out.jsonl"), other);
     }
-    desk.write("out.jsonl", "");
-    desk.run(BULK, &["--top-p", "7"]).fails(2, &["top_p"]);
-    desk.run(BULK, &["--max-tokens", "2"]).fails(2, &["a valid output needs"]);
-    desk.write("in.jsonl", numbered(2).chain([r#"{"id": 0, "prompt": "a"}"#.into()]).collect::<Vec<_>>().join("\n"));
-    desk.run(BULK, &[]).fails(2, &["lines 1 and 3 both have the id 0"]);
-    assert_eq!(desk.read("out.jsonl"), "");
-    desk.write("in.jsonl", numbered(1).collect::<String>());
-    desk.run("generate -m tiny.gguf --batch in.jsonl --out ./in.jsonl", &[]).fails(2, &["--out is the input file"]);
+    workdir.write("out.jsonl", "");
+    workdir.run(BULK, &["--top-p", "7"]).fails(2, &["top_p"]);
+    workdir.run(BULK, &["--max-tokens", "2"]).fails(2, &["a valid output needs"]);
+    workdir.write("in.jsonl", numbered(2).chain([r#"{"id": 0, "prompt": "a"}"#.into()]).collect::<Vec<_>>().join("\n"));
+    workdir.run(BULK, &[]).fails(2, &["lines 1 and 3 both have the id 0"]);
+    assert_eq!(workdir.read("out.jsonl"), "");
+    workdir.write("in.jsonl", numbered(1).collect::<String>());
+    workdir.run("generate -m tiny.gguf --batch in.jsonl --out ./in.jsonl", &[]).fails(2, &["--out is the input file"]);
 }
 
 #[test]
 fn a_file_of_another_kind_is_refused_as_a_whole() {
-    let desk = desk(Nan::Never, []);
+    let workdir = workdir(Nan::Never, []);
     for (other, cause) in [
         ("[\n{\"prompt\": \"a\"},\n{\"prompt\": \"b\"}\n]", "JSON array"),
         ("{\n  \"prompt\": \"a\"\n}", "on one line"),
@@ -125,67 +126,67 @@ fn a_file_of_another_kind_is_refused_as_a_whole() {
         ("{\"text\": \"a\"}", "with \"prompt\" or \"messages\""),
         ("", "no line"),
     ] {
-        desk.write("in.jsonl", other);
-        desk.run(BULK, &[]).fails(2, &["in.jsonl", cause]);
-        assert!(!desk.path("out.jsonl").exists());
+        workdir.write("in.jsonl", other);
+        workdir.run(BULK, &[]).fails(2, &["in.jsonl", cause]);
+        assert!(!workdir.path("out.jsonl").exists());
     }
 }
 
 #[cfg(unix)]
 #[test]
 fn a_job_that_filled_the_disk_goes_on_once_there_is_room() {
-    let desk = desk(Nan::Never, numbered(40));
-    desk.shell(&format!("{SMALL_DISK} railmask {BULK}")).fails(2, &["cannot write to out.jsonl"]);
-    desk.run(BULK, &[]).fails(0, &["of 40 are already in out.jsonl"]);
-    assert_eq!(results(&desk).len(), 40);
+    let workdir = workdir(Nan::Never, numbered(40));
+    workdir.shell(&format!("{SMALL_DISK} railmask {BULK}")).fails(2, &["cannot write to out.jsonl"]);
+    workdir.run(BULK, &[]).fails(0, &["of 40 are already in out.jsonl"]);
+    assert_eq!(results(&workdir).len(), 40);
 }
 
 #[cfg(unix)]
 #[test]
 fn a_second_run_is_refused_while_the_first_has_the_file() {
-    let desk = desk(Nan::Never, numbered(20_000));
+    let workdir = workdir(Nan::Never, numbered(20_000));
     // The first row of a table replaces the file, and the lock must pass to the new one.
     let command = BULK.replace("out.jsonl", "out.csv");
-    let first = desk.spawn(&command, &[]);
-    wait_until("there are results", || desk.read("out.csv").matches(" row=").count() > 2);
+    let first = workdir.spawn(&command, &[]);
+    wait_until("there are results", || workdir.read("out.csv").matches(" row=").count() > 2);
     first.signal("STOP");
-    desk.run(&command, &[]).fails(2, &["another run is writing to it"]);
+    workdir.run(&command, &[]).fails(2, &["another run is writing to it"]);
 }
 
 #[cfg(unix)]
 #[test]
 fn a_link_stays_a_link_a_private_file_private_and_a_pipe_gets_each_line_once() {
-    let desk = desk(Nan::Never, numbered(3));
+    let workdir = workdir(Nan::Never, numbered(3));
     let table = BULK.replace("out.jsonl", "link.csv");
-    let ran =
-        desk.shell(&format!(": > out.csv; chmod 600 out.csv; ln -s out.csv link.csv; railmask {table}; ls -l out.csv"));
-    assert!(ran.stdout.starts_with("-rw-------") && desk.path("link.csv").is_symlink(), "{}", ran.stdout);
-    assert_eq!(desk.read("out.csv").matches(" row=").count(), 3);
-    assert_eq!(desk.run(&BULK.replace("out.jsonl", "/dev/stdout"), &[]).lines().len(), 3);
+    let ran = workdir
+        .shell(&format!(": > out.csv; chmod 600 out.csv; ln -s out.csv link.csv; railmask {table}; ls -l out.csv"));
+    assert!(ran.stdout.starts_with("-rw-------") && workdir.path("link.csv").is_symlink(), "{}", ran.stdout);
+    assert_eq!(workdir.read("out.csv").matches(" row=").count(), 3);
+    assert_eq!(workdir.run(&BULK.replace("out.jsonl", "/dev/stdout"), &[]).lines().len(), 3);
 }
 
 #[test]
 fn other_fields_and_the_value_keep_their_digits_and_their_order() {
     let data = r#""z":18446744073709551617,"a":{"y":1.50,"x":null},"step":false,"options":["a"],"temperature_c":39"#;
-    let desk = desk(Nan::Never, [format!(r#"{{"prompt":"a",{data},"text":"mine","value":1,"seed":1}}"#)]);
+    let workdir = workdir(Nan::Never, [format!(r#"{{"prompt":"a",{data},"text":"mine","value":1,"seed":1}}"#)]);
     let properties = r#""z": {"const": 18446744073709551617}, "a": {"const": "b"}"#;
-    desk.write(
+    workdir.write(
         "score.json",
         format!(r#"{{"type": "object", "properties": {{{properties}}}, "required": ["z", "a"]}}"#),
     );
-    desk.run(BULK, &["--whitespace", r"regex:\n"]).fails(0, &[]);
+    workdir.run(BULK, &["--whitespace", r"regex:\n"]).fails(0, &[]);
     let carried = format!(r#""prompt":"a",{data},"input_text":"mine","input_value":1,"produced_by""#);
-    assert_says(desk.read("out.jsonl"), &[r#""value":{"z":18446744073709551617,"a":"b"},"#, &carried]);
-    assert_eq!(results(&desk).len(), 1);
+    assert_says(workdir.read("out.jsonl"), &[r#""value":{"z":18446744073709551617,"a":"b"},"#, &carried]);
+    assert_eq!(results(&workdir).len(), 1);
 }
 
 #[test]
 fn an_output_that_was_cut_off_has_no_value() {
     let line =
         |limit, budget| json!({"prompt": "a", "json_schema": {"const": 123}, "max_tokens": limit, "budget": budget});
-    let desk = desk(Nan::Never, [line(2, false).to_string(), line(3, true).to_string()]);
-    desk.run(BULK, &[]).fails(0, &["a limit shortened"]);
-    let lines = json_lines(&desk.read("out.jsonl"));
+    let workdir = workdir(Nan::Never, [line(2, false).to_string(), line(3, true).to_string()]);
+    workdir.run(BULK, &[]).fails(0, &["a limit shortened"]);
+    let lines = json_lines(&workdir.read("out.jsonl"));
     assert_eq!(column(&lines, "text"), ["12", "123"]);
     assert_eq!(column(&lines, "value"), [Value::Null, json!(123)]);
 }
@@ -210,9 +211,9 @@ fn a_setting_on_a_line_is_honoured_or_fails_the_line() {
         json!({"guided_regex": "a+b", "logit_bias": {"97": 100}, "max_tokens": 3, "steered_as_stop": true}),
     ];
     let lines = honoured.iter().chain(refused.iter().map(|(fields, _)| fields));
-    let desk = desk(Nan::Never, lines.map(|fields| with(json!({"prompt": "a"}), fields.clone()).to_string()));
-    desk.run(BULK, &[]).fails(1, &["10 failed"]);
-    let lines = json_lines(&desk.read("out.jsonl"));
+    let workdir = workdir(Nan::Never, lines.map(|fields| with(json!({"prompt": "a"}), fields.clone()).to_string()));
+    workdir.run(BULK, &[]).fails(1, &["10 failed"]);
+    let lines = json_lines(&workdir.read("out.jsonl"));
     let entries = lines[0]["logprobs"]["content"].as_array().unwrap();
     assert_eq!(entries.iter().map(|entry| entry["token"].as_str().unwrap()).collect::<String>(), lines[0]["text"]);
     for entry in entries {

@@ -162,7 +162,7 @@ fn the_cache_of_constraints_keeps_to_its_size() {
 fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     let (gate, body) = (Gate::default(), ask(json!({"max_tokens": 30})));
     let mut model = gate.model();
-    model.shape.slots = 2;
+    model.limits.slots = 2;
     let served = Served::new(model);
     let long = |stream| served.begin(&ask(json!({"stream": stream, "guided_regex": "[a-z]{3000}"})));
     let running = [long(true), long(false)];
@@ -182,7 +182,7 @@ fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
             .unwrap()
             .iter()
             .filter(|request| request["finish_reason"] == json!(FinishReason::Cancelled));
-        // One that left before it had a record has given back its ticket.
+        // A request that left before it had a record has given back its permit.
         cancelled.count() == served.runner.in_flight()
     });
     let passes = served.metric("forward_passes_total");

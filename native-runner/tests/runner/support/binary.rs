@@ -10,20 +10,20 @@ use super::Client;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_railmask");
 
-/// Starts a line for [`Desk::shell`]. A limit on the size of files fails a write half way, as a full disk does.
+/// Starts a line for [`Workdir::shell`]. A limit on the size of files fails a write half way, as a full disk does.
 #[cfg(unix)]
 pub const SMALL_DISK: &str = "trap '' XFSZ; ulimit -f 2;";
 
 /// A folder in which the binary is run. It holds a tiny model as `tiny.gguf`.
-pub struct Desk(TempDir);
+pub struct Workdir(TempDir);
 
-pub struct Ran {
+pub struct ProcessOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl ProcessOutput {
     /// The lines of JSON of a run that succeeded.
     #[track_caller]
     pub fn lines(&self) -> Vec<Value> {
@@ -42,11 +42,11 @@ pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-impl Desk {
+impl Workdir {
     pub fn new(recipe: TinyModel) -> Self {
-        let desk = Self(TempDir::new().unwrap());
-        recipe.write(&desk.path("tiny.gguf")).unwrap();
-        desk
+        let workdir = Self(TempDir::new().unwrap());
+        recipe.write(&workdir.path("tiny.gguf")).unwrap();
+        workdir
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -68,7 +68,7 @@ impl Desk {
 
     /// Runs a line of `sh`, in which `railmask` is the binary.
     #[cfg(unix)]
-    pub fn shell(&self, line: &str) -> Ran {
+    pub fn shell(&self, line: &str) -> ProcessOutput {
         let script = format!("railmask() {{ \"$0\" \"$@\"; }}; {line}");
         self.start(Command::new("sh").args(["-c", &script, BINARY])).finish()
     }
@@ -79,7 +79,7 @@ impl Desk {
         Running(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }
 
-    pub fn run(&self, words: &str, last: &[&str]) -> Ran {
+    pub fn run(&self, words: &str, last: &[&str]) -> ProcessOutput {
         self.spawn(words, last).finish()
     }
 
@@ -104,14 +104,14 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.0.id())]).status().unwrap().success());
     }
 
-    pub fn finish(mut self) -> Ran {
+    pub fn finish(mut self) -> ProcessOutput {
         fn read(pipe: Option<impl Read>) -> String {
             pipe.map(|pipe| std::io::read_to_string(pipe).unwrap()).unwrap_or_default()
         }
         let (stdout, stderr) = (self.0.stdout.take(), self.0.stderr.take());
         let stderr = std::thread::spawn(|| read(stderr));
         let (stdout, stderr) = (read(stdout), stderr.join().unwrap());
-        Ran { code: self.0.wait().unwrap().code(), stdout, stderr }
+        ProcessOutput { code: self.0.wait().unwrap().code(), stdout, stderr }
     }
 }
 

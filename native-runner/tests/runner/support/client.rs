@@ -5,7 +5,7 @@ use railmask_protocol::{self as protocol, End, Header, ServerMessage, Step};
 use serde_json::{Value, json};
 use tungstenite::{ClientRequestBuilder, Message, WebSocket};
 
-use super::{PATIENCE, with};
+use super::{TEST_TIMEOUT, with};
 
 pub const CHAT: &str = "/v1/chat/completions";
 pub const COMPLETIONS: &str = "/v1/completions";
@@ -110,7 +110,7 @@ impl Answer {
 impl Client {
     pub fn new(port: u16) -> Self {
         let config =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(TEST_TIMEOUT));
         Self { port, agent: config.build().into() }
     }
 
@@ -163,7 +163,7 @@ impl Client {
 
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
         stream.set_nodelay(true).unwrap();
         stream
     }
@@ -199,9 +199,9 @@ impl Client {
 
 pub struct Socket(pub WebSocket<TcpStream>);
 
-/// What a run said, up to a pause or its end.
+/// The messages of a run, up to a pause or its end.
 #[derive(Debug, Default)]
-pub struct Leg {
+pub struct Segment {
     pub header: Option<Header>,
     pub first_index: Option<u32>,
     pub steps: Vec<Step>,
@@ -210,7 +210,7 @@ pub struct Leg {
     pub end: Option<End>,
 }
 
-impl Leg {
+impl Segment {
     pub fn tokens(&self) -> Vec<u32> {
         self.steps.iter().map(|step| step.token.id).collect()
     }
@@ -237,27 +237,27 @@ impl Socket {
 
     /// Reads up to a pause or an end, when only one run is going.
     #[track_caller]
-    pub fn leg(&mut self) -> Leg {
-        let mut leg = Leg::default();
+    pub fn segment(&mut self) -> Segment {
+        let mut segment = Segment::default();
         loop {
             match self.next() {
-                ServerMessage::Started { header, .. } => leg.header = Some(*header),
+                ServerMessage::Started { header, .. } => segment.header = Some(*header),
                 ServerMessage::Step { index, step, text, .. } => {
-                    assert_eq!(index, *leg.first_index.get_or_insert(index) + leg.steps.len() as u32);
-                    leg.steps.push(step);
-                    leg.text += &text;
+                    assert_eq!(index, *segment.first_index.get_or_insert(index) + segment.steps.len() as u32);
+                    segment.steps.push(step);
+                    segment.text += &text;
                 }
-                ServerMessage::Paused { at, .. } => return Leg { paused_at: Some(at), ..leg },
-                ServerMessage::Finished { end, .. } => return Leg { end: Some(end), ..leg },
+                ServerMessage::Paused { at, .. } => return Segment { paused_at: Some(at), ..segment },
+                ServerMessage::Finished { end, .. } => return Segment { end: Some(end), ..segment },
                 other => panic!("{other:?}"),
             }
         }
     }
 
     #[track_caller]
-    pub fn ask(&mut self, message: Value) -> Leg {
+    pub fn ask(&mut self, message: Value) -> Segment {
         self.send(message);
-        self.leg()
+        self.segment()
     }
 
     /// Sends a message that is to be refused.

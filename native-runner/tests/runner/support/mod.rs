@@ -13,14 +13,15 @@ pub use models::*;
 use serde_json::{Value, json};
 pub use served::*;
 
-/// Longer than anything takes on a machine that is busy with other work. Only a test that would hang gets there.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a test waits for anything. It is longer than anything takes on a busy machine, so only a test that would
+/// hang gets there.
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(start.elapsed() < TEST_TIMEOUT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
 }

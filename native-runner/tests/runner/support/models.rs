@@ -67,7 +67,7 @@ pub fn babbles() -> Scripted {
 /// A babbling model with so large a context that an output without `max_tokens` ends only when something stops it.
 pub fn never_ends() -> Scripted {
     let mut model = babbles();
-    model.shape.context = 1 << 24;
+    model.limits.context = 1 << 24;
     model
 }
 
@@ -76,7 +76,7 @@ pub fn never_ends() -> Scripted {
 pub struct Gate(Arc<(Mutex<usize>, Condvar)>);
 
 impl Gate {
-    /// A babbling model that needs leave for each row of logits.
+    /// A babbling model that must pass this gate for each row of logits.
     pub fn model(&self) -> Scripted {
         let gate = self.clone();
         scripted(move |tokens, _, logits| {
@@ -88,7 +88,7 @@ impl Gate {
     pub fn pass(&self) {
         let (rows, changed) = &*self.0;
         let (mut rows, _) =
-            changed.wait_timeout_while(rows.lock().unwrap(), super::PATIENCE, |rows| *rows == 0).unwrap();
+            changed.wait_timeout_while(rows.lock().unwrap(), super::TEST_TIMEOUT, |rows| *rows == 0).unwrap();
         *rows = rows.checked_sub(1).unwrap_or(usize::MAX);
     }
 

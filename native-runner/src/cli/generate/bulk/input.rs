@@ -17,7 +17,7 @@ pub(super) struct Input {
     pub rows: Vec<Row>,
     /// The names of the fields that any row carries.
     pub columns: IndexSet<String>,
-    /// That of a table.
+    /// The delimiter, if the input is a table.
     pub delimiter: Option<u8>,
     pub warnings: Vec<String>,
 }
@@ -30,7 +30,7 @@ pub(super) struct Row {
     pub carried: Record,
     /// The body of its request, or why it has none.
     pub body: Result<Record, String>,
-    /// What it puts into the template.
+    /// The row's cell for each column that the prompt template names.
     pub cells: Vec<String>,
     /// The hash of all that it asks of the model. Its id, its line and its other data are no part of that.
     pub hash: String,
@@ -111,7 +111,7 @@ impl Row {
     }
 }
 
-/// The lines that say something, with their numbers.
+/// The lines that are neither blank nor a Markdown fence, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.split(if text.contains('\n') { '\n' } else { '\r' });
     // Files that were joined with `cat` have byte-order marks in the middle.
@@ -173,7 +173,7 @@ fn from_lines(text: &str, template: Option<&str>) -> Result<Input, String> {
         used_settings.extend(names.filter(|&name| name != "prompt" && !row.carried.contains_key(name)).cloned());
         rows.push(row);
     }
-    // A file that a template is put over may well be a data set, whose `temperature` is a patient's.
+    // With a prompt template the file may well be a data set, whose `temperature` is a patient's and not a setting.
     let warnings = used_settings.iter().filter(|_| template.is_some());
     let warnings = warnings.map(|name| format!("the field {name:?} is read as a setting; if it is data, rename it"));
     Ok(Input::new(rows, None, warnings.collect()))

@@ -20,7 +20,7 @@ use railmask_engine::TokenKind;
 use railmask_protocol::{Fault, Request};
 use tokio::task::JoinSet;
 
-use super::{Args, leave};
+use super::{Args, exit_if_interrupted};
 use crate::cli::Failure;
 use crate::cli::runtime::{Interrupts, runtime};
 use crate::runner::validate::refusal;
@@ -98,14 +98,16 @@ pub(super) fn run(
     }
     let runner = args.model.start(waiting.len(), RunnerOptions::default())?;
     let work = async {
-        // What is wrong with every row is said once, and before the output is touched.
+        // A trial request finds a fault that every row would have, so that it is reported once and before the output is
+        // touched.
         let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), &defaults);
         runner.prepare(trial.map_err(Fault::from)?.request).await?;
         arrange(&mut output)?;
         let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
         let (mut interrupts, mut waiting, mut running) = (Interrupts::catch(), waiting.into_iter(), JoinSet::new());
         loop {
-            // Twice the slots, so that the next prompt is tokenised by the time that one is free.
+            // Twice as many rows as slots are in flight, so that the next prompt is tokenised by the time that a slot
+            // is free.
             for (index, row) in waiting.by_ref().take((2 * runner.slots()).min(runner.capacity()) - running.len()) {
                 let task = task(row, &defaults, &runner).map_err(|why| refusal(format!("line {}: {why}", row.line)));
                 let runner = Arc::clone(&runner);
@@ -125,7 +127,7 @@ pub(super) fn run(
         }
     };
     let runtime = runtime()?;
-    leave(runtime.block_on(work))
+    exit_if_interrupted(runtime.block_on(work))
 }
 
 fn task(row: &Row, defaults: &Defaults, runner: &Runner) -> Result<Task, String> {
@@ -135,7 +137,7 @@ fn task(row: &Row, defaults: &Defaults, runner: &Runner) -> Result<Task, String>
     if let Some(token) = tokens.find(|&token| model.vocabulary.kind(token) != Some(TokenKind::Ordinary)) {
         return Err(format!(
             "a cell has {:?}, which a --raw prompt would read as a special token",
-            model.spell(&[token])
+            model.detokenize(&[token])
         ));
     }
     Task::read(row.body.as_ref()?, defaults).map_err(|bad| bad.message)

@@ -49,7 +49,7 @@ impl Progress {
                 self.model_failure.get_or_insert(message);
             }
         }
-        // Into a log goes a line for each twentieth.
+        // Where no bar is shown, a line is logged for each twentieth of the rows.
         if self.bar.is_hidden() && (self.done.is_multiple_of(self.total.div_ceil(20)) || self.done == self.total) {
             tracing::info!("{}/{}", self.done, self.total);
         }

@@ -24,7 +24,7 @@ use crate::cli::model_args::ModelArgs;
 use crate::hub;
 
 pub(super) const FIELD: &str = "produced_by";
-/// What the field says of an error, which nothing has produced yet.
+/// The value of the field in the record of a row that failed.
 pub(super) const FAILED: &str = "failed";
 const UNVERIFIED: &str = "unverified ";
 const HASH_DIGITS: usize = 16;
@@ -47,7 +47,8 @@ fn is_hash(text: &str) -> bool {
     text.len() == HASH_DIGITS && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// A job's words. What is at its default has none, so a setting that a later version adds changes no job.
+/// A job, as its `name=value` words. A setting at its default has no word, so a setting that a later version adds
+/// changes no job.
 #[derive(Clone, PartialEq)]
 pub(super) struct Job(String);
 
@@ -99,7 +100,7 @@ fn changed_fields<T: Serialize + Default>(value: &T) -> Vec<String> {
     words.collect()
 }
 
-/// Indenting a schema anew, or saving a file with other line ends, makes no other constraint.
+/// The hash of the request's constraint. A schema's indentation and a file's line ends do not change it.
 fn constraint_hash(request: &Request) -> Option<String> {
     let tidy = |text: &str| record::compact(text).unwrap_or_else(|| text.trim_end().replace("\r\n", "\n"));
     let source = match request.constraint.clone()? {
@@ -149,7 +150,7 @@ impl Provenance {
         hash([record::plain(json)])
     }
 
-    /// The row's hash comes last and has a fixed length, so no text that was cut short is read.
+    /// Parses the field. The row's hash comes last and has a fixed length, so a text that was cut short gives `None`.
     pub fn parse(text: &str) -> Option<Self> {
         let (rest, row) = text.trim().rsplit_once(" row=").filter(|(_, row)| is_hash(row))?;
         let (rest, id) = rest.rsplit_once(" id=").map_or((rest, None), |(rest, id)| (rest, Some(id.to_owned())));

@@ -33,7 +33,7 @@ pub(super) struct Resume<'a> {
 }
 
 impl Resume<'_> {
-    /// A destination for each result, or else what tells that the output holds another job's.
+    /// A destination for each saved result. The error says how the output shows that it holds another job's results.
     pub fn plan(&self, saved: &mut [Saved]) -> Result<Vec<Destination>, String> {
         if self.on_change == OnChange::Stop {
             self.refuse_other_jobs(saved)?;
@@ -120,7 +120,8 @@ impl Resume<'_> {
     }
 }
 
-/// What a result and a row must share: the request, then the id too, then the carried fields too.
+/// What a result and a row must share to be paired: the request at strictness 1, the id too at 2, and the carried
+/// fields too at 3.
 fn key(provenance: &Provenance, strictness: u8) -> (&str, Option<&String>, Option<&String>) {
     let Provenance { row, id, carried, .. } = provenance;
     (row, id.as_ref().filter(|_| strictness >= 2), (strictness >= 3).then_some(carried))

@@ -20,7 +20,7 @@ pub(super) struct Table {
     /// Whether there is text above the header.
     pub has_title: bool,
     pub header: TableRow,
-    /// Without those that are empty.
+    /// The rows below the header, without the empty ones.
     pub rows: Vec<TableRow>,
 }
 
@@ -34,7 +34,8 @@ pub(super) struct TableRow {
 }
 
 impl Table {
-    /// `None` if the text has no cells. Without `quoting` a quote is a character like any other.
+    /// Reads a table whose header should have the names in `wanted`. `None` if the text has no cells. Without `quoting`
+    /// a quote is a character like any other.
     pub fn read(text: &str, wanted: &[&str], quoting: bool) -> Option<Self> {
         let text = text.trim_start_matches('\u{feff}');
         let declared = declared_delimiter(text);
@@ -43,7 +44,7 @@ impl Table {
         let candidates = delimiters
             .iter()
             .flat_map(|&delimiter| rows(delimiter).take(MAX_TITLE_ROWS + 1).map(move |row| (delimiter, row)));
-        let (delimiter, mut header) = candidates.min_by_key(|(_, row)| Reverse(row.likeness_to_header(wanted)))?;
+        let (delimiter, mut header) = candidates.min_by_key(|(_, row)| Reverse(row.header_score(wanted)))?;
 
         let delimiter = if header.cells.len() == 1 { NO_DELIMITER } else { delimiter };
         let (above, mut below): (Vec<_>, Vec<_>) = rows(delimiter).partition(|row| row.line <= header.line);
@@ -101,8 +102,9 @@ impl TableRow {
         self.cells.iter().map(|cell| cell.trim_start_matches('\u{feff}').trim())
     }
 
-    /// Greatest for the first row that has the most of the wanted names, or where none has any, for the widest.
-    fn likeness_to_header(&self, wanted: &[&str]) -> impl Ord + use<> {
+    /// A score that is greatest for the likeliest header: the first row that has the most of the wanted names, or where
+    /// none has any, the widest.
+    fn header_score(&self, wanted: &[&str]) -> impl Ord + use<> {
         let count = |same: fn(&str, &str) -> bool| {
             wanted.iter().filter(|wanted| self.names().any(|name| same(wanted, name))).count()
         };

@@ -10,7 +10,7 @@ use super::record::{self, Record};
 use crate::cli::generate::transcript::Transcript;
 use crate::near_miss;
 use crate::openai::{self, BadField, Fields, MAX_TOP_LOGPROBS, Route};
-use crate::runner::{Course, Event, Runner};
+use crate::runner::{Event, GenerationPlan, Runner};
 
 /// The request fields whose misspellings are looked for. Those that are everyday words, such as `budget`, are left out.
 const SETTINGS: [&str; 32] = [
@@ -56,13 +56,13 @@ const COMMON_COLUMNS: [&str; 4] = ["documents", "options", "reasoning", "thinkin
 
 /// The setting that a field of this name was meant to be. `temperature_c` is a name of its own, and no slip.
 pub(super) fn setting_like(name: &str) -> Option<&'static str> {
-    let is_slip = |known: &str| {
+    let is_typo = |known: &str| {
         let is_qualified = name.strip_prefix(known).is_some_and(|rest| rest.starts_with('_'));
         let initial = |name: &str| name.bytes().next().map(|letter| letter.to_ascii_lowercase());
         !is_qualified && initial(name) == initial(known) && near_miss::is_near(name, known)
     };
     let mut known = SETTINGS.into_iter().map(|setting| (setting, setting)).chain(SYNONYMS);
-    known.find(|(known, _)| is_slip(known)).map(|(_, setting)| setting)
+    known.find(|(known, _)| is_typo(known)).map(|(_, setting)| setting)
 }
 
 /// What the command line says of every row.
@@ -77,7 +77,8 @@ pub(super) struct Task {
     pub request: Request,
     /// The fields that are no part of the request.
     pub data_fields: Vec<String>,
-    /// The route in whose shape they were asked for, and the candidates to list with each token.
+    /// If log probabilities were asked for: the route whose format they take, and how many candidates to list with each
+    /// token.
     logprobs: Option<(Route, usize)>,
     steered_as_stop: bool,
 }
@@ -125,17 +126,18 @@ impl Task {
         Ok(Self { request, data_fields, logprobs, steered_as_stop })
     }
 
-    /// The fields of `--json`, then `value` and `logprobs` where they apply.
+    /// Generates the row's output. The result has the fields of `--json`, then `value` and `logprobs` where they apply.
     pub async fn run(self, runner: &Arc<Runner>) -> Result<Record, Fault> {
         let prepared = runner.prepare(self.request).await?;
-        let course = Course { candidates: self.logprobs.map(|(_, candidates)| candidates), ..Course::default() };
-        let mut generation = runner.submit(&prepared, course, runner.reserve()?).await?;
+        let plan =
+            GenerationPlan { candidates: self.logprobs.map(|(_, candidates)| candidates), ..GenerationPlan::default() };
+        let mut generation = runner.submit(&prepared, plan, runner.reserve()?).await?;
         let (mut transcript, mut steps) = (Transcript::new(&prepared), Vec::new());
         let end = loop {
             let event = generation.next().await;
             transcript.add(&event);
             match event {
-                Event::Step(taken) => steps.extend((self.logprobs.is_some() && !taken.ends).then_some(taken.step)),
+                Event::Step(output) => steps.extend((self.logprobs.is_some() && !output.ends).then_some(output.step)),
                 Event::Done(done) => break done.end,
             }
         };
@@ -185,7 +187,8 @@ fn prompt(fields: &mut Fields, defaults: &Defaults) -> Result<Prompt, BadField> 
     Ok(Prompt::Chat(chat))
 }
 
-/// A chat asks with `true` and `top_logprobs`, and a completion with the number of candidates.
+/// Reads the request for log probabilities: `true` and `top_logprobs` as in a chat, or the number of candidates as in a
+/// completion.
 fn logprobs(fields: &mut Fields) -> Result<Option<(Route, usize)>, BadField> {
     let top: usize = fields.take("top_logprobs")?.unwrap_or(0);
     let (route, name, candidates) = match fields.text("logprobs") {

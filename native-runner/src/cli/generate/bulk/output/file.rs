@@ -15,7 +15,7 @@ pub(super) struct LockedFile {
 }
 
 impl LockedFile {
-    /// The file, made if need be, and what it holds.
+    /// Opens and locks the file, creating it if need be, and returns its contents too.
     pub fn open(path: &Path) -> io::Result<(Self, Vec<u8>)> {
         if path == "-" {
             return Err(io::Error::other("--out must be a file, which is read again to go on after an interruption"));
@@ -44,7 +44,7 @@ impl LockedFile {
         self.file.write_all(bytes)
     }
 
-    /// A pipe keeps what it was given, and so does a file that has these bytes already.
+    /// Replaces the file's contents atomically. Does nothing for a pipe, or for a file that has these bytes already.
     pub fn replace(&mut self, bytes: &[u8]) -> io::Result<()> {
         let Some(path) = self.path.as_ref().filter(|path| fs::read(path).ok().as_deref() != Some(bytes)) else {
             return Ok(());
@@ -61,7 +61,7 @@ impl LockedFile {
         Ok(())
     }
 
-    /// Writes a new file, which those may read who may read this one.
+    /// Writes `bytes` to a new file, and gives it this file's permissions.
     pub fn fill(&self, draft: &mut BufWriter<File>, bytes: &[u8]) -> io::Result<()> {
         // A file system without permissions may refuse to set them.
         let _ = draft.get_ref().set_permissions(self.file.metadata()?.permissions());

@@ -4,7 +4,7 @@ use std::io;
 
 use indexmap::IndexSet;
 
-use super::{Format, RESULT_FIELDS, is_signed, not_a_result};
+use super::{Format, RESULT_FIELDS, has_provenance, not_a_result};
 use crate::cli::generate::bulk::input::Row;
 use crate::cli::generate::bulk::provenance;
 use crate::cli::generate::bulk::record::{self, Record};
@@ -13,12 +13,13 @@ use crate::cli::generate::bulk::record::{self, Record};
 const START: &str = "{\"id\":";
 
 pub(super) struct JsonLines<'a> {
-    /// Those of the input.
+    /// The columns of the input.
     pub columns: &'a IndexSet<String>,
 }
 
 impl JsonLines<'_> {
-    /// Programs look for a result's fields by name, so it is the input's column that gives way.
+    /// The name of an input column in the output. Programs look for a result's fields by name, so a column that clashes
+    /// with one gets the prefix `input_`.
     fn field_name(&self, column: &str) -> String {
         let mut name = column.to_owned();
         if RESULT_FIELDS.contains(&column) || ["value", provenance::FIELD].contains(&column) {
@@ -35,7 +36,7 @@ impl Format for JsonLines<'_> {
         let mut records = Vec::new();
         for (number, line) in (1..).zip(text.split_inclusive('\n')).filter(|(_, line)| !line.trim().is_empty()) {
             match record::parse(line.trim_start_matches('\u{feff}')) {
-                Some(record) if is_signed(&record) || is_from_first_version(&record) => records.push(record),
+                Some(record) if has_provenance(&record) || is_from_first_version(&record) => records.push(record),
                 None if !line.ends_with('\n') && (line.starts_with(START) || START.starts_with(line)) => {}
                 _ => return Err(not_a_result(number)),
             }

@@ -46,7 +46,7 @@ trait Format {
     /// The records of a file, without a last one that was cut short. Anything else that is no result is an error.
     fn parse(&mut self, text: &str) -> Result<Vec<Record>, String>;
 
-    /// A row and its result, side by side.
+    /// One output record, from a row and its result.
     fn combine(&self, row: &Row, result: Record) -> Record;
 
     /// Brings a saved record up to date with its row, whose carried fields may have `changed`.
@@ -61,9 +61,9 @@ trait Format {
 /// A result of an earlier run.
 pub(super) struct Saved {
     pub record: Record,
-    /// Version 0.1 recorded none.
+    /// What produced the result. `None` for one that version 0.1 wrote.
     pub provenance: Option<Provenance>,
-    /// Whether it is in the file of those that are set aside.
+    /// Whether the result is in the `.aside` file, and not in the output.
     pub is_aside: bool,
 }
 
@@ -118,7 +118,7 @@ impl<'a> Output<'a> {
                     let row = &self.rows[index];
                     let now = Provenance { is_unverified: then.is_unverified, ..Provenance::new(&then.job, row) };
                     let record = self.format.refresh(row, record, then.carried != now.carried);
-                    self.records[index] = Some(signed(record, &now.to_string()));
+                    self.records[index] = Some(with_provenance(record, &now.to_string()));
                 }
                 (Destination::Aside, _) => aside.push(record),
                 _ => self.records.push(Some(record)),
@@ -138,7 +138,7 @@ impl<'a> Output<'a> {
                 (Record::from([("error".into(), error)]), provenance::FAILED.into())
             }
         };
-        let record = self.records[index].insert(signed(self.format.combine(row, result), &provenance));
+        let record = self.records[index].insert(with_provenance(self.format.combine(row, result), &provenance));
         match self.format.addition(record).map_err(|error| cannot_write(self.path, error))? {
             Some(bytes) => self.file.append(&bytes).map_err(|error| cannot_write(self.path, error)),
             None => self.rewrite(),
@@ -194,13 +194,13 @@ fn provenance_text(record: &Record) -> Option<String> {
     record.get(provenance::FIELD).map(|json| record::plain(json))
 }
 
-/// Whether a batch wrote this record, and to its end.
-fn is_signed(record: &Record) -> bool {
+/// Whether the record has a valid provenance, which shows that a batch wrote it and that it was not cut short.
+fn has_provenance(record: &Record) -> bool {
     provenance_text(record).is_some_and(|text| text == provenance::FAILED || Provenance::parse(&text).is_some())
 }
 
 /// The record with its provenance as its last field.
-fn signed(mut record: Record, provenance: &str) -> Record {
+fn with_provenance(mut record: Record, provenance: &str) -> Record {
     record.shift_remove(provenance::FIELD);
     record.insert(provenance::FIELD.into(), record::quote(provenance));
     record

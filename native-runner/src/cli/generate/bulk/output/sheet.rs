@@ -8,7 +8,7 @@ use std::io;
 
 use indexmap::IndexSet;
 
-use super::{Format, RESULT_FIELDS, is_signed, not_a_result};
+use super::{Format, RESULT_FIELDS, has_provenance, not_a_result};
 use crate::cli::generate::bulk::input::Row;
 use crate::cli::generate::bulk::provenance;
 use crate::cli::generate::bulk::record::{self, Record};
@@ -17,8 +17,8 @@ use crate::cli::generate::bulk::table::{Table, TableRow};
 /// Without this mark Excel does not read a file as UTF-8.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 const EMPTY: &str = "\"\"";
-/// Each new column costs a rewrite of the file, and a model that picks its own keys has no end of them. The fields
-/// that would widen the input by more than this are only in `text`.
+/// The most columns that the output adds to the input's; further fields are only in `text`. Each new column costs a
+/// rewrite of the file, and a model that picks its own keys has no end of them.
 const MAX_ADDED_COLUMNS: usize = 256;
 /// An object that is nested deeper than this is one cell of JSON.
 const MAX_DEPTH: usize = 8;
@@ -29,7 +29,7 @@ const OF_VALUE: &str = " (value)";
 const OF_OUTPUT: &str = " (output)";
 
 pub(super) struct Sheet<'a> {
-    /// Those of the input.
+    /// The columns of the input.
     columns: &'a IndexSet<String>,
     delimiter: u8,
     /// The columns that the file has now.
@@ -41,8 +41,8 @@ impl<'a> Sheet<'a> {
         Self { columns, delimiter, header: IndexSet::new() }
     }
 
-    /// The input's columns keep their names, so a field of the same name gets a suffix. It keeps that in a file that
-    /// has it, even when the input no longer has the column.
+    /// The column for a result's `field`. The input's columns keep their names, so a field of the same name gets
+    /// `suffix`. It keeps the suffix in a file that has it, even when the input no longer has the column.
     fn column_for(&self, field: &str, suffix: &str) -> String {
         let is_reserved = suffix != OF_OUTPUT && (RESULT_FIELDS.contains(&field) || field == provenance::FIELD);
         let mut name = format!("{field}{}", if is_reserved { suffix } else { "" });
@@ -60,7 +60,7 @@ impl<'a> Sheet<'a> {
         cells.collect()
     }
 
-    /// For an input that is the output of another job.
+    /// The name for an input column called `produced_by`, which the input has if it is the output of another job.
     fn column_for_provenance(&self) -> String {
         let mut name = provenance::FIELD.to_owned();
         while self.columns.contains(&name) {
@@ -98,11 +98,15 @@ impl<'a> Sheet<'a> {
 impl Format for Sheet<'_> {
     fn parse(&mut self, text: &str) -> Result<Vec<Record>, String> {
         let Some(mut table) = Table::read(text, &[provenance::FIELD], true) else { return Ok(Vec::new()) };
-        let signature = table.header.cells.iter().position(|name| name == provenance::FIELD);
-        let Some(signature) = signature.filter(|_| !table.has_title) else { return Err(not_a_result(1)) };
+        let provenance_column = table.header.cells.iter().position(|name| name == provenance::FIELD);
+        let Some(provenance_column) = provenance_column.filter(|_| !table.has_title) else {
+            return Err(not_a_result(1));
+        };
         let is_cut_short = |row: &mut TableRow| {
-            let signature = row.cells.get(signature).map(|cell| (provenance::FIELD.to_owned(), record::quote(cell)));
-            !is_signed(&Record::from_iter(signature)) && (!row.is_well_quoted || !text.ends_with(['\r', '\n']))
+            let provenance_column =
+                row.cells.get(provenance_column).map(|cell| (provenance::FIELD.to_owned(), record::quote(cell)));
+            !has_provenance(&Record::from_iter(provenance_column))
+                && (!row.is_well_quoted || !text.ends_with(['\r', '\n']))
         };
         table.rows.pop_if(is_cut_short);
         let columns = table.columns()?;
@@ -113,7 +117,7 @@ impl Format for Sheet<'_> {
         let records = table.rows.iter().map(|TableRow { line, cells, .. }| {
             let cell = |at: usize| record::quote(cells.get(at).map_or("", |cell| unescape(cell)));
             let record: Record = columns.iter().map(|(name, &at)| (unescape(name).to_owned(), cell(at))).collect();
-            if is_signed(&record) { Ok(record) } else { Err(not_a_result(*line)) }
+            if has_provenance(&record) { Ok(record) } else { Err(not_a_result(*line)) }
         });
         records.collect()
     }

@@ -59,10 +59,6 @@ mod guide;
 
 mod explain;
 
-#[cfg(feature = "wire")]
-#[doc(hidden)]
-pub mod wire;
-
 pub use constraint::Constraint;
 pub use describe::Description;
 pub use explain::{Cause, Counter, Cut, Graph, GraphEdge, GraphNode, Position, Rejection};

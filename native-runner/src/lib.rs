@@ -5,15 +5,14 @@
 
 #[doc(hidden)]
 pub mod cases;
-mod chat;
 mod cli;
+mod cuts;
 mod device;
 mod doctor;
 #[doc(hidden)]
 pub mod model;
 mod near_miss;
 mod openai;
-mod output;
 mod page;
 #[doc(hidden)]
 pub mod runner;
@@ -21,17 +20,22 @@ pub mod runner;
 pub mod sampling;
 #[doc(hidden)]
 pub mod server;
-#[doc(hidden)]
-pub mod tiny_model;
+
+// The scripted model is shared with the integration tests, so it names this crate as they do.
+#[cfg(test)]
+extern crate self as railmask;
+#[cfg(test)]
+#[path = "../../tests/support/scripted_model.rs"]
+mod scripted_model;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use railmask_hub::progress::{log, progress_bar};
+use railmask_hub::progress::progress_bar;
 use railmask_hub::{self as hub, whole_file};
 
 pub use cli::main;
 
-/// Locks a mutex. None here guards anything that a panic could leave half changed.
+/// Locks a mutex, ignoring poisoning: no mutex in this crate guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,7 @@ use railmask_engine::{Constraint, Rejection};
 
 use super::constraint_args::ConstraintArgs;
 use super::render::Named;
-use super::terminal::{print, print_drawn};
+use super::terminal::{print, print_styled};
 use super::{Failure, input};
 
 /// Compile a constraint and show its warnings; with FILE, say whether that text matches
@@ -29,15 +29,15 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let name = input::name(&path);
     let Attempt { text, changes, verdict } = best_attempt(&compiled.constraint, &input::read_bytes(&path)?);
     if !changes.is_empty() {
-        crate::log(format_args!("note: {name} was matched {changes}"));
+        tracing::info!("note: {name} was matched {changes}");
     }
     let Err(rejection) = verdict else { return print(&format!("ok: {name} matches")) };
     if text.get(rejection.offset) == Some(&0) {
-        crate::log(format_args!("note: {name} may be UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8"));
+        tracing::info!("note: {name} may be UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8");
     }
     let output = Named { name, text: String::from_utf8_lossy(&text).into_owned() };
     // The answer is no, whether or not anyone reads why.
-    let _ = print_drawn(&compiled.sources.rejection("no match", &output, &rejection));
+    let _ = print_styled(&compiled.sources.rejection("no match", &output, &rejection));
     Err(Failure::No)
 }
 

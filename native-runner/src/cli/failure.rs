@@ -1,10 +1,10 @@
-//! How a command ends when it does not end well.
+//! The ways in which a command fails, and their exit codes.
 
 use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use railmask_engine::wire::{Fault, FaultKind};
+use railmask_protocol::{Fault, FaultKind};
 
 use crate::hub::HubError;
 
@@ -45,7 +45,7 @@ impl Failure {
     /// Prints the message, if there is one, and gives the exit code.
     pub(super) fn report(self) -> ExitCode {
         if let Self::Input(message) | Self::Model(message) = &self {
-            crate::log(format_args!("error: {message}"));
+            tracing::error!("{message}");
         }
         ExitCode::from(match self {
             Self::ClosedPipe => 0,

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use railmask_engine::wire::{Request, Settings};
+use railmask_protocol::{Request, Settings};
 
 use super::Failure;
 use super::constraint_args::StyleArgs;
@@ -13,12 +13,13 @@ use super::runtime::{Interrupts, runtime};
 use crate::runner::RunnerOptions;
 use crate::server::{Server, ServerError, ServerOptions};
 
-/// A cancel waits for the batch in progress, and should land within a quarter of a second.
+/// The target time of a prefill batch. A cancel waits for the batch in progress, and should land within a quarter of a
+/// second.
 const PASS_TIME: Duration = Duration::from_millis(100);
-/// Thirty updates a second still look smooth.
+/// How long a stream buffers tokens between two sends. Thirty updates a second still look smooth.
 const STREAM_INTERVAL: Duration = Duration::from_millis(32);
 /// How long requests may take to finish after Ctrl-C.
-const GRACE: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serve the playground, the websocket and an OpenAI-compatible API
 #[derive(clap::Args)]
@@ -99,10 +100,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     // The first constrained request should not pay for the vocabulary's tables.
     runner.model().vocabulary.prepare();
     if let Some(fault) = runner.chat_fault() {
-        crate::log(format_args!("warning: {fault}"));
+        tracing::warn!("{fault}");
     }
     if let Some(cause) = crate::page::missing() {
-        crate::log(format_args!("warning: there is no playground: {cause}"));
+        tracing::warn!("there is no playground: {cause}");
     }
     let mut address = server.address();
     if address.ip().is_unspecified() {
@@ -113,10 +114,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     runtime.block_on(async {
         let mut interrupts = Interrupts::catch();
         server.set_runner(runner);
-        crate::log(format_args!("Playground: {url}/\nAPI:        {url}/v1"));
+        tracing::info!("Playground: {url}/\nAPI:        {url}/v1");
         interrupts.reach(1).await;
-        crate::log(format_args!("finishing the requests in progress; Ctrl-C again ends them"));
-        server.close(async { drop(tokio::time::timeout(GRACE, interrupts.reach(2)).await) }).await;
+        tracing::info!("finishing the requests in progress; Ctrl-C again ends them");
+        server.close(async { drop(tokio::time::timeout(SHUTDOWN_TIMEOUT, interrupts.reach(2)).await) }).await;
     });
     runtime.shutdown_timeout(Duration::from_secs(2));
     Ok(())

@@ -1,21 +1,22 @@
 //! A model, in two halves: what every thread may read ([`Model`]), and what one thread owns ([`Decoder`]).
 //!
-//! [`llama`] gives both for a GGUF file. [`scripted`] gives both for tests, with logits that no real model would
-//! produce on demand. Nothing else in the runner knows which it has.
+//! [`llama`] gives both for a GGUF file. Nothing else in the runner depends on where they come from, so tests can supply
+//! a decoder of their own.
 
+mod chat;
 pub mod llama;
-pub mod scripted;
 
 use std::sync::Arc;
 
-use railmask_engine::wire::ModelInfo;
+pub use railmask_chat::Tokenizer;
 use railmask_engine::{TokenId, Vocabulary};
+use railmask_protocol::ModelInfo;
 
 /// What is known of a model without running it.
 pub struct Model {
     /// What `/health` and traces say of it.
     pub info: ModelInfo,
-    /// Its tokens.
+    /// The model's vocabulary.
     pub vocabulary: Vocabulary,
     /// Turns prompts into tokens.
     pub tokenizer: Arc<dyn Tokenizer>,
@@ -35,7 +36,7 @@ pub struct Model {
 
 impl Model {
     /// A model with this vocabulary, and neither a template nor BOS.
-    fn new(info: ModelInfo, vocabulary: Vocabulary, tokenizer: Arc<dyn Tokenizer>) -> Self {
+    pub fn new(info: ModelInfo, vocabulary: Vocabulary, tokenizer: Arc<dyn Tokenizer>) -> Self {
         let info = ModelInfo {
             vocabulary_size: vocabulary.len() as u32,
             vocabulary_hash: format!("{:016x}", vocabulary.fingerprint()),
@@ -70,31 +71,20 @@ impl Model {
     }
 
     /// The text of these tokens, special ones by name.
-    pub(crate) fn spell(&self, tokens: &[TokenId]) -> String {
+    pub(crate) fn detokenize(&self, tokens: &[TokenId]) -> String {
         let bytes = tokens.iter().filter_map(|&token| self.vocabulary.bytes(token)).flatten();
         String::from_utf8_lossy(&bytes.copied().collect::<Vec<u8>>()).into_owned()
     }
 }
 
-/// A model's own way of splitting a prompt. The names of special tokens become those tokens; BOS is not added.
-pub trait Tokenizer: Send + Sync {
-    /// The tokens of a text that starts a prompt. A SentencePiece model puts a space in front.
-    fn tokenize(&self, text: &str) -> Vec<TokenId>;
-
-    /// The tokens of a text that follows other text, with nothing put in front.
-    fn tokenize_rest(&self, text: &str) -> Vec<TokenId> {
-        self.tokenize(text)
-    }
-}
-
-/// A model's memory, and its forward pass. Each *slot* remembers one sequence of tokens.
+/// A model's KV cache and its forward pass. Each *slot* holds the cache of one sequence of tokens.
 pub trait Decoder: Send {
-    /// Its sizes.
-    fn shape(&self) -> Shape;
+    /// The sizes of the decoder's slots, context and batches.
+    fn limits(&self) -> DecoderLimits;
 
     /// Appends each entry's token to its slot. The entries of a slot are in order, and there are at most
-    /// [`Shape::batch`] in all.
-    fn decode(&mut self, batch: &[Entry]) -> Result<(), DecodeError>;
+    /// [`DecoderLimits::batch`] in all.
+    fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError>;
 
     /// The logits after entry `index` of the last batch, which asked for them. They may be more than the vocabulary's
     /// tokens, but not fewer.
@@ -110,15 +100,15 @@ pub trait Decoder: Send {
     /// Shares the first `len` tokens of `from` with the empty slot `to`: all, or any number if `from` can rewind.
     fn copy(&mut self, from: usize, to: usize, len: usize);
 
-    /// Moves these slots out of the context and onto a shelf: all of them, or none if that would not pay. A shelved
-    /// slot can only be [restored](Self::restore) or emptied.
-    fn shelve(&mut self, _slots: &[usize]) -> bool {
+    /// Moves these slots out of the context into swap space: all of them, or none if that would not pay. Returns
+    /// whether it did. A slot that is swapped out can only be [swapped in](Self::swap_in) or emptied.
+    fn swap_out(&mut self, _slots: &[usize]) -> bool {
         false
     }
 
-    /// Puts all that the shelved slot `from` holds into the empty slot `to`, or back in its own place. If there is no
-    /// room for that, nothing changes.
-    fn restore(&mut self, _from: usize, _to: usize) -> bool {
+    /// Copies all that the swapped-out slot `from` holds into the empty slot `to`, which may be `from` itself. Returns
+    /// false, with nothing changed, if the context has no room for it.
+    fn swap_in(&mut self, _from: usize, _to: usize) -> bool {
         false
     }
 
@@ -126,23 +116,23 @@ pub trait Decoder: Send {
     fn wipe(&mut self);
 }
 
-/// The sizes of a [`Decoder`].
+/// The capacities of a [`Decoder`].
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    /// The sequences that it can hold at once.
+pub struct DecoderLimits {
+    /// The number of sequences that the decoder can hold at once.
     pub slots: usize,
-    /// The tokens that they can hold together. Shared tokens count once.
+    /// The number of tokens that all slots can hold together. Shared tokens count once.
     pub context: usize,
     /// The most tokens in one forward pass.
     pub batch: usize,
-    /// Fewer tokens than this are read faster one by one than in a batch.
-    pub least_batch: usize,
+    /// The smallest batch that pays: fewer tokens than this are decoded faster one by one.
+    pub min_batch: usize,
 }
 
 /// One token of a batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    /// Whose it is.
+pub struct BatchEntry {
+    /// The slot of the sequence that the token belongs to.
     pub slot: usize,
     /// The token.
     pub token: TokenId,
@@ -152,7 +142,7 @@ pub struct Entry {
     pub logits: bool,
 }
 
-/// A forward pass that did not happen.
+/// Why a forward pass failed.
 #[derive(Debug)]
 pub enum DecodeError {
     /// The context has no room for the batch. Nothing has changed.

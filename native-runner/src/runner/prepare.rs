@@ -1,28 +1,28 @@
-//! All that can refuse a request, done before its first token and off the model's thread.
+//! Validates a request, renders its prompt and compiles its constraint, before its first token and off the model's
+//! thread.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
-use railmask_engine::wire::{Calls, Composition, Fault, FaultKind, Header, Prompt, Request, Thinking, ToolChoice};
+use railmask_chat::{RenderedPrompt, ReplyParser, TextStream};
 use railmask_engine::{CompileError, Constraint, Guide, GuideError, Source, TokenId, TokenKind};
+use railmask_protocol::{Composition, Fault, FaultKind, Header, Prompt, Request, Thinking};
 
-use super::cache::{Compiled, Key};
+use super::cache::{CacheKey, Compiled};
 use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
-use crate::chat::Rendered;
-use crate::output::{Splitter, TextStream};
 
 /// The most warnings about the constraint and the tools of one request.
 const MAX_WARNINGS: usize = 20;
 
 /// A request that has been accepted. Any number of outputs can start from it.
-pub struct Prepared {
+pub struct PreparedRequest {
     /// The request, with its seed and the runner's defaults filled in.
     pub request: Arc<Request>,
     /// The prompt's tokens.
     pub prompt: Vec<TokenId>,
-    /// The description of the constraint that is among them.
+    /// The description of the constraint that was put into the prompt.
     description: Option<String>,
     /// The most tokens of an output.
     pub limit: usize,
@@ -33,18 +33,18 @@ pub struct Prepared {
     constraint_warnings: Arc<[String]>,
     /// What is probably a mistake in the request, its constraint and its tools aside.
     pub(crate) request_warnings: Vec<String>,
-    /// At the start of the output, with its budgets set.
+    /// A guide at the start of the output, with its budgets set. Each sequence clones it.
     guide: Option<Mutex<Guide>>,
 }
 
-impl Prepared {
+impl PreparedRequest {
     /// The header of a trace of this request.
     pub fn header(&self, runner: &Runner) -> Header {
         Header {
             model: runner.model.info.clone(),
             request: Request::clone(&self.request),
             composition: self.composition.clone(),
-            prompt: runner.model.spell(&self.prompt),
+            prompt: runner.model.detokenize(&self.prompt),
             added_to_prompt: self.description.clone(),
             prompt_tokens: self.prompt.len() as u32,
             token_limit: self.limit as u32,
@@ -61,7 +61,7 @@ impl Prepared {
     /// Turns the bytes of an output of this request into text, up to a stop string.
     pub(super) fn text_stream(&self) -> TextStream {
         let stops = if self.has_free_text() { self.request.settings.stop.as_slice() } else { &[] };
-        TextStream::new(stops, self.composition.calls.is_some().then(|| self.splitter()))
+        TextStream::new(stops, self.composition.calls.is_some().then(|| self.parser()))
     }
 
     /// Whether a reply can have text that is neither a constrained answer nor a call.
@@ -75,8 +75,8 @@ impl Prepared {
     }
 
     /// Takes an output of this request apart into reasoning, content and calls.
-    pub(crate) fn splitter(&self) -> Splitter {
-        Splitter::new(self.thinking.clone(), self.composition.calls.as_ref(), self.answer.as_ref())
+    pub(crate) fn parser(&self) -> ReplyParser {
+        ReplyParser::new(self.thinking.clone(), self.composition.calls.as_ref(), self.answer.as_ref())
     }
 
     pub(super) fn guide(&self) -> Option<Guide> {
@@ -84,29 +84,22 @@ impl Prepared {
     }
 }
 
-/// Whoever waits for a compile. When it is dropped its flag is set, and the compile gives up.
-#[derive(Default)]
-struct Waiter(Arc<AtomicBool>);
-
-impl Drop for Waiter {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
 impl Runner {
     /// Checks a request, renders its prompt and compiles its constraint.
     ///
     /// If the future is dropped, a schema that is being compiled is given up, and no other stage is begun.
-    pub async fn prepare(self: &Arc<Self>, mut request: Request) -> Result<Arc<Prepared>, Fault> {
+    pub async fn prepare(self: &Arc<Self>, mut request: Request) -> Result<Arc<PreparedRequest>, Fault> {
         validate::request(&request, self.model.vocabulary.len())?;
         self.fill_defaults(&mut request);
         let request = Arc::new(request);
         let (runner, shared) = (Arc::clone(self), Arc::clone(&request));
-        let FittedPrompt { rendered: Rendered { tokens: prompt, thinking }, description, limit, warning } =
+        let FittedPrompt { rendered: RenderedPrompt { tokens: prompt, thinking }, description, limit, warning } =
             blocking(move || runner.prompt(&shared)).await?;
 
-        let calls = calls(&request);
+        let calls = match &request.prompt {
+            Prompt::Chat(chat) => railmask_chat::allowed_calls(chat),
+            _ => None,
+        };
         let constrained = request.constraint.is_some() || calls.is_some();
         let enforced = thinking.clone().filter(|_| constrained || request.settings.think_budget.is_some());
         let composition = Composition { thinking: enforced, calls };
@@ -119,7 +112,7 @@ impl Runner {
         }
         let mut request = Arc::unwrap_or_clone(request);
         request.settings.schema_in_prompt.get_or_insert(description.is_some());
-        let mut prepared = Prepared {
+        let mut prepared = PreparedRequest {
             request: Arc::new(request),
             prompt,
             description,
@@ -157,12 +150,12 @@ impl Runner {
         settings.seed.get_or_insert_with(|| fastrand::u32(..).into());
     }
 
-    fn key(&self, request: &Request, composition: &Composition) -> Key {
+    fn key(&self, request: &Request, composition: &Composition) -> CacheKey {
         let mut stop_tokens = request.settings.stop_tokens.clone();
         stop_tokens.retain(|&token| self.model.vocabulary.kind(token) != Some(TokenKind::End));
         stop_tokens.sort_unstable();
         stop_tokens.dedup();
-        Key {
+        CacheKey {
             source: request.constraint.clone(),
             documents: request.documents.clone(),
             style: request.style.clone(),
@@ -171,47 +164,51 @@ impl Runner {
         }
     }
 
-    async fn compiled(self: &Arc<Self>, key: Key) -> Result<Compiled, Fault> {
+    async fn compiled(self: &Arc<Self>, key: CacheKey) -> Result<Compiled, Fault> {
         if let Some(compiled) = self.guides.get(&key) {
             return Ok(compiled);
         }
-        let turn = Arc::clone(&self.compilers).acquire_owned().await;
-        let (runner, waiter) = (Arc::clone(self), Waiter::default());
-        let stop = Arc::clone(&waiter.0);
-        blocking(move || {
-            let _turn = turn;
-            // Whoever had the turn before may have compiled the same.
+        let (runner, counted) = (Arc::clone(self), Once::new());
+        let job = move |stop: &AtomicBool| {
+            // Another request may have compiled the same while this one was in the queue.
             if let Some(compiled) = runner.guides.get(&key) {
                 return Ok(compiled);
             }
-            runner.metrics.compiles.add(1);
-            let compiled = runner.compile(&key, &stop)?;
-            runner.guides.insert(key, compiled.clone());
+            counted.call_once(|| runner.metrics.compiles.add(1));
+            let compiled = runner.compile(&key, stop)?;
+            runner.guides.insert(key.clone(), compiled.clone());
             Ok(compiled)
-        })
-        .await
+        };
+        self.compile_queue.run(job).await
     }
 
-    fn compile(&self, key: &Key, stop: &AtomicBool) -> Result<Compiled, Fault> {
+    /// Compiles the answer's constraint and the tools, and collects their warnings. Fails soon after `stop` is set.
+    fn compile(&self, key: &CacheKey, stop: &AtomicBool) -> Result<Compiled, Fault> {
         let compile = |source: &Source, documents: &_| Constraint::compile_until(source, &key.style, documents, stop);
         let answer = key.source.as_ref().map(|source| compile(source, &key.documents));
         let answer = answer.transpose().map_err(|error| compile_fault("the constraint", &error))?;
-        let mut warnings = Vec::new();
+        let (mut warnings, mut lint_skipped) = (Vec::new(), false);
         let mut lint = |what: &str, constraint: &Constraint| {
-            if warnings.len() < MAX_WARNINGS && !stop.load(Ordering::Relaxed) {
+            // Linting takes as long as compiling, and cannot be stopped once it has begun.
+            lint_skipped |= stop.load(Ordering::Relaxed);
+            if warnings.len() < MAX_WARNINGS && !lint_skipped {
                 let found = constraint.warnings().into_iter().take(MAX_WARNINGS - warnings.len());
                 warnings.extend(found.map(|warning| format!("in {what}: {warning}")));
             }
         };
         answer.iter().for_each(|answer| lint("the constraint", answer));
         let mut what = "the tools".to_owned();
-        let whole = key.composition.around_with(answer.clone(), |tool| {
+        let whole = railmask_chat::compose_with(&key.composition, answer.clone(), |tool| {
             let parameters = format!("the parameters of the tool {:?}", tool.name);
             compile(&Source::Schema(tool.parameters.clone()), &BTreeMap::new())
                 .inspect(|constraint| lint(&parameters, constraint))
                 .inspect_err(|_| what = parameters)
         });
         let whole = whole.map_err(|error| Fault { diagnostic: None, ..compile_fault(&what, &error) })?;
+        if lint_skipped {
+            // A result that lacks its warnings must not reach the cache.
+            return Err(Fault::new(FaultKind::Constraint, "compiling was stopped"));
+        }
         let end_tokens = [self.model.vocabulary.end_tokens(), &key.stop_tokens].concat();
         let vocabulary = self.model.vocabulary.clone().with_end_tokens(&end_tokens);
         let vocabulary = vocabulary.map_err(|error| validate::refusal(error.to_string()))?;
@@ -219,20 +216,6 @@ impl Runner {
         let guide = guide.map_err(|error| Fault::new(FaultKind::Constraint, error.to_string()))?;
         Ok(Compiled { guide, answer, warnings: warnings.into() })
     }
-}
-
-fn calls(request: &Request) -> Option<Calls> {
-    let Prompt::Chat(chat) = &request.prompt else { return None };
-    let (mut tools, mut parallel) = (chat.tools.clone(), chat.parallel_tool_calls);
-    match &chat.tool_choice {
-        ToolChoice::None => tools.clear(),
-        ToolChoice::Named(name) => {
-            tools.retain(|tool| tool.name == *name);
-            parallel = false;
-        }
-        ToolChoice::Auto | ToolChoice::Required => {}
-    }
-    (!tools.is_empty()).then_some(Calls { tools, required: chat.tool_choice != ToolChoice::Auto, parallel })
 }
 
 fn compile_fault(what: &str, error: &CompileError) -> Fault {
@@ -265,14 +248,14 @@ fn with_budgets(mut guide: Guide, request: &Request, budget: Option<usize>) -> R
 #[cfg(test)]
 mod tests {
     use railmask_engine::Vocabulary;
-    use railmask_engine::wire::Tool;
+    use railmask_protocol::{Calls, Tool};
 
     use super::*;
-    use crate::model::scripted::Scripted;
     use crate::runner::RunnerOptions;
+    use crate::scripted_model::Scripted;
 
     #[test]
-    fn a_compile_gives_up_once_nobody_waits_for_it() {
+    fn a_compile_gives_up_when_it_is_stopped() {
         let bytes = (0..=255).map(|byte| (vec![byte], TokenKind::Ordinary));
         let vocabulary = Vocabulary::new(bytes.chain([("</s>".into(), TokenKind::End)])).unwrap();
         let (model, decoder) = Scripted::new(vocabulary, |_, _| {}).load();
@@ -283,11 +266,8 @@ mod tests {
         let with_tools = Composition { thinking: None, calls: Some(Calls { tools, required: true, parallel: false }) };
         let with_schema = Request { constraint: Some(Source::Schema(schema)), ..Request::default() };
         for key in [runner.key(&with_schema, &Composition::default()), runner.key(&Request::default(), &with_tools)] {
-            let waiter = Waiter::default();
-            let stop = Arc::clone(&waiter.0);
-            assert!(runner.compile(&key, &stop).is_ok());
-            drop(waiter);
-            assert!(runner.compile(&key, &stop).is_err());
+            assert!(runner.compile(&key, &AtomicBool::new(false)).is_ok());
+            assert!(runner.compile(&key, &AtomicBool::new(true)).is_err());
         }
     }
 }

@@ -3,25 +3,26 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use railmask_engine::wire::{FinishReason, Step};
+use railmask_chat::{Delta, ReplyParser};
+use railmask_protocol::{FinishReason, Step};
 
 use super::error::ApiError;
 use super::recent::Record;
-use crate::output::{Cuts, Piece, Splitter};
+use crate::cuts::Cuts;
 use crate::runner::{Done, Event, Generation};
 
 pub(super) struct Choice {
     generation: Option<Generation>,
-    splitter: Splitter,
-    /// Its record, and the link to it.
+    parser: ReplyParser,
+    /// The choice's record among the recent requests, and the link that replays it.
     link: Option<(Arc<Record>, String)>,
     calls: usize,
     cuts: Cuts,
 }
 
 impl Choice {
-    pub fn new(generation: Generation, splitter: Splitter, link: Option<(Arc<Record>, String)>) -> Self {
-        Self { generation: Some(generation), splitter, link, calls: 0, cuts: Cuts::default() }
+    pub fn new(generation: Generation, parser: ReplyParser, link: Option<(Arc<Record>, String)>) -> Self {
+        Self { generation: Some(generation), parser, link, calls: 0, cuts: Cuts::default() }
     }
 
     fn replay_url(&self) -> Option<String> {
@@ -38,10 +39,10 @@ impl Drop for Choice {
 /// What one choice has gained.
 pub(super) struct Update {
     pub index: usize,
-    pub pieces: Vec<Piece>,
-    /// The calls that it had made before these pieces.
+    pub deltas: Vec<Delta>,
+    /// How many tool calls the choice had made before these deltas.
     pub earlier_calls: usize,
-    /// The step that they come from, unless it is the end.
+    /// The step that the deltas come from, unless this update is the end.
     pub step: Option<Step>,
     pub finish: Option<Finish>,
 }
@@ -62,19 +63,19 @@ pub(super) struct Usage {
 
 pub(super) struct Choices {
     pub all: Vec<Choice>,
-    /// The choices of each prompt.
+    /// The number of choices for each prompt.
     pub n: usize,
     pub steered_as_stop: bool,
     pub usage: Usage,
 }
 
 impl Choices {
-    /// The link to the first.
+    /// The link that replays the first choice.
     pub fn replay_url(&self) -> Option<String> {
         self.all.first()?.replay_url()
     }
 
-    /// `None` once all have finished. One that fails fails the request.
+    /// The next update of any choice, or `None` once all have finished. A choice that fails fails the whole request.
     pub async fn next(&mut self) -> Option<Result<Update, ApiError>> {
         let (index, event) = std::future::poll_fn(|context| {
             let mut live =
@@ -94,19 +95,19 @@ impl Choices {
 
     fn update(&mut self, index: usize, event: Event) -> Result<Update, ApiError> {
         let choice = &mut self.all[index];
-        let pieces = match &event {
-            Event::Step(taken) => choice.splitter.push(&taken.text),
-            Event::Done(_) => choice.splitter.finish(),
+        let deltas = match &event {
+            Event::Step(output) => choice.parser.push(&output.text),
+            Event::Done(_) => choice.parser.finish(),
         };
         let earlier_calls = choice.calls;
-        choice.calls += pieces.iter().filter(|piece| matches!(piece, Piece::Call(_))).count();
-        let mut update = Update { index, pieces, earlier_calls, step: None, finish: None };
+        choice.calls += deltas.iter().filter(|delta| matches!(delta, Delta::Call(_))).count();
+        let mut update = Update { index, deltas, earlier_calls, step: None, finish: None };
         match event {
-            Event::Step(taken) => {
-                choice.link.iter().for_each(|(record, _)| record.add(&taken));
-                choice.cuts.add(&taken.step, choice.calls);
-                self.usage.completion += usize::from(!taken.ends);
-                update.step = (!taken.ends).then_some(taken.step);
+            Event::Step(output) => {
+                choice.link.iter().for_each(|(record, _)| record.add(&output));
+                choice.cuts.add(&output.step, choice.calls);
+                self.usage.completion += usize::from(!output.ends);
+                update.step = (!output.ends).then_some(output.step);
             }
             Event::Done(Done { end, cached_tokens, .. }) => {
                 choice.generation = None;

@@ -23,7 +23,7 @@ use axum::Router;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get, post};
-use railmask_engine::wire::{self, Request};
+use railmask_protocol::{self as protocol, Request};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
@@ -31,6 +31,7 @@ use crate::runner::Runner;
 use access::Access;
 use error::ApiError;
 pub(crate) use format::logprobs;
+use listener::ConnectionLimits;
 use recent::Recent;
 
 /// How a server listens, and whom it lets in.
@@ -126,7 +127,9 @@ impl Server {
             options,
         });
         let shared = Arc::clone(&app);
-        let accepting = tokio::spawn(async move { listener::accept(listener, router(&shared), &shared.closing).await });
+        let accepting = tokio::spawn(async move {
+            listener::accept(listener, router(&shared), ConnectionLimits::default(), &shared.closing).await
+        });
         Ok(Self { app, address, accepting })
     }
 
@@ -141,13 +144,13 @@ impl Server {
     }
 
     /// Stops listening, closes the websockets, and lets the requests in progress finish. Those that are unfinished when
-    /// `patience` ends get an error.
-    pub async fn close(self, patience: impl Future<Output = ()>) {
+    /// `deadline` completes get an error.
+    pub async fn close(self, deadline: impl Future<Output = ()>) {
         self.accepting.abort();
         self.app.closing.send_replace(true);
         tokio::select! {
             () = self.app.closing.closed() => {}
-            () = patience => {}
+            () = deadline => {}
         }
         if let Some(runner) = self.app.runner.get().cloned() {
             let _ = tokio::task::spawn_blocking(move || runner.stop()).await;
@@ -175,11 +178,11 @@ fn router(app: &Arc<App>) -> Router {
         .route("/tokenize", post(info::tokenize))
         .route("/detokenize", post(info::detokenize))
         .route("/metrics", get(metrics::metrics))
-        .route(wire::VOCABULARY_PATH, get(info::vocabulary))
-        .route(wire::RECENT_PATH, get(info::recent))
-        .route(wire::WEBSOCKET_PATH, get(socket::upgrade))
+        .route(protocol::VOCABULARY_PATH, get(info::vocabulary))
+        .route(protocol::RECENT_PATH, get(info::recent))
+        .route(protocol::WEBSOCKET_PATH, get(socket::upgrade))
         .route_layer(from_fn_with_state(Arc::clone(app), access::check_key))
-        .route(wire::HEALTH_PATH, get(info::health))
+        .route(protocol::HEALTH_PATH, get(info::health))
         .method_not_allowed_fallback(wrong_method)
         .fallback(crate::page::files().fallback(unknown))
         .layer(app.access.cors())

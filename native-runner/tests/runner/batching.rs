@@ -7,8 +7,8 @@ use std::time::Duration;
 use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
-use railmask::tiny_model::{Architecture, TinyModel};
-use railmask_engine::wire::{FinishReason, ServerMessage};
+use railmask_protocol::{FinishReason, ServerMessage};
+use railmask_tiny_model::{Architecture, TinyModel};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -123,14 +123,14 @@ fn gathered_steps_come_with_the_end_but_the_first_comes_at_once() {
     socket.send(json!({"type": "pause", "run": 99}));
     assert!(matches!(socket.next(), ServerMessage::Error { .. }));
     gate.open();
-    let rest = socket.leg();
+    let rest = socket.segment();
     assert_eq!((rest.first_index, rest.steps.len()), (Some(1), 29));
 }
 
 #[test]
 fn one_request_may_use_the_whole_context_while_the_others_wait() {
     let mut model = babbles();
-    model.shape.context = 200;
+    model.limits.context = 200;
     let served = Served::new(model.clone());
     let prompts = ["a".repeat(20), "b".repeat(30), "c".repeat(150), "d".repeat(10)];
     let reply = served.post(COMPLETIONS, &json!({"prompt": prompts, "seed": 1})).ok();
@@ -188,7 +188,7 @@ fn beyond_the_queue_the_answer_is_429() {
 #[test]
 fn a_reader_that_never_reads_stalls_nobody() {
     let mut model = babbles();
-    model.shape.context = 8192;
+    model.limits.context = 8192;
     let served = Served::new(model);
     // Some ten megabytes each, which is more than the system buffers.
     let _stream =
@@ -233,7 +233,7 @@ fn closing_lets_requests_finish_and_ends_websocket_runs() {
         let reply = scope.spawn(|| Answer::of_stream(&served.stream(&ask(json!({"max_tokens": 20})))));
         served.wait_in_flight(1);
         let closed = scope.spawn(|| served.runtime.block_on(server.close(std::future::pending())));
-        assert_eq!(socket.leg().end().reason, FinishReason::Cancelled);
+        assert_eq!(socket.segment().end().reason, FinishReason::Cancelled);
         assert!(socket.0.read().unwrap().is_close());
         gate.open();
         assert_eq!(reply.join().unwrap()[0].content.len(), 20);
@@ -243,10 +243,7 @@ fn closing_lets_requests_finish_and_ends_websocket_runs() {
 
 #[test]
 fn requests_that_outlast_the_closing_get_an_error() {
-    let mut served = Served::new(scripted(|tokens, _, logits| {
-        std::thread::sleep(Duration::from_millis(20));
-        babble(tokens, logits);
-    }));
+    let mut served = Served::new(never_ends());
     let server = served.server.take().unwrap();
     scope(|scope| {
         let reply = scope.spawn(|| served.post(CHAT, &ask(json!({}))));

@@ -3,8 +3,8 @@
 use railmask::model::llama::LoadOptions;
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
-use railmask::tiny_model::TinyModel;
-use railmask_engine::wire::Calls;
+use railmask_chat::hermes;
+use railmask_tiny_model::TinyModel;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -64,7 +64,7 @@ fn the_model_is_asked_even_where_a_bound_ends_the_whole_output() {
 
 #[test]
 fn a_cut_in_a_tool_call_says_which_call() {
-    let calls = [Calls::write("rate", r#"{"score":4}"#), Calls::write("rate", r#"{"score":9}"#)].join("\n");
+    let calls = [hermes::write("rate", r#"{"score":4}"#), hermes::write("rate", r#"{"score":9}"#)].join("\n");
     let choice = choice(&Served::new(writes(&calls)), json!({"tools": [tool("rate", score_schema())]}));
     assert_eq!(choice["message"]["tool_calls"].as_array().unwrap().len(), 2);
     let listed = ["cut", "cut_by", "cut_in_call"].map(|name| choice[name].clone());
@@ -84,15 +84,15 @@ fn the_real_model_is_seen_to_be_cut() {
 
 #[test]
 fn generate_tells_of_a_cut_on_standard_error_in_json_and_in_a_batch() {
-    let desk = Desk::new(TinyModel::default());
-    desk.write("short.json", object(json!({"a": {"type": "string", "maxLength": 1}})));
+    let workdir = Workdir::new(TinyModel::default());
+    workdir.write("short.json", object(json!({"a": {"type": "string", "maxLength": 1}})));
     // Random weights never want to close a string.
     let command = "generate -m tiny.gguf --temperature 0 --schema short.json";
-    let ran = desk.run(command, &["Hello"]);
+    let ran = workdir.run(command, &["Hello"]);
     ran.fails(0, &["warning: /a was cut by maxLength"]);
-    desk.write("in.jsonl", json!({"prompt": "Hello"}));
-    desk.run(command, &["--batch", "in.jsonl", "--out", "out.jsonl"]).fails(0, &[]);
-    for line in [&desk.run(command, &["--json", "Hello"]).lines()[0], &json_lines(&desk.read("out.jsonl"))[0]] {
+    workdir.write("in.jsonl", json!({"prompt": "Hello"}));
+    workdir.run(command, &["--batch", "in.jsonl", "--out", "out.jsonl"]).fails(0, &[]);
+    for line in [&workdir.run(command, &["--json", "Hello"]).lines()[0], &json_lines(&workdir.read("out.jsonl"))[0]] {
         assert_eq!((&line["cut"], &line["cut_by"]), (&json!(["/a"]), &json!(["maxLength"])));
     }
 }

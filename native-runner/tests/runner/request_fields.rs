@@ -1,7 +1,7 @@
 //! Every field of a request is honoured, refused or warned about.
 
-use railmask::tiny_model::TinyModel;
-use railmask_engine::wire::Calls;
+use railmask_chat::hermes;
+use railmask_tiny_model::TinyModel;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -20,7 +20,7 @@ fn stop_ends_the_free_text_beside_tools_and_never_a_call() {
     let body = ask(json!({"tools": [tool("add", person_schema())], "stop": ["END", "\n\n"], "max_tokens": 200}));
     let answer = Served::new(writes("No need. END And more")).chat_both_ways(&body);
     assert_eq!((answer.content.as_str(), answer.finish.as_str()), ("No need. ", "stop"));
-    let text = format!("So. {}Done.END And more", Calls::write("add", arguments));
+    let text = format!("So. {}Done.END And more", hermes::write("add", arguments));
     let answer = Served::new(writes(&text)).chat_both_ways(&body);
     assert_eq!((answer.content.as_str(), answer.finish.as_str()), ("So.Done.", "tool_calls"));
     assert_eq!(answer.calls, [("add".to_owned(), arguments.to_owned())]);
@@ -81,7 +81,7 @@ fn warnings_reach_the_client() {
 
 #[test]
 fn a_sloppy_tool_is_taken_with_a_warning() {
-    let served = Served::new(writes(&Calls::write("sloppy", "{}")));
+    let served = Served::new(writes(&hermes::write("sloppy", "{}")));
     let schemas = [
         json!({"type": "object", "properties": {"q": {"type": "string", "required": false}}, "required": []}),
         json!({"type": "object", "properties": {"q": {"type": "string"}}, "required": null}),
@@ -113,6 +113,8 @@ fn the_sampling_settings_of_the_file_are_the_defaults() {
 
 #[test]
 fn sampling_settings_of_the_file_that_cannot_be_followed_get_a_warning() {
-    let desk = Desk::new(TinyModel { sampling: &[("top_p", 7.0), ("mirostat", 2.0)], ..TinyModel::default() });
-    desk.run("generate -m tiny.gguf --max-tokens 1 Hi", &[]).fails(0, &["top_p must be", "general.sampling.mirostat"]);
+    let workdir = Workdir::new(TinyModel { sampling: &[("top_p", 7.0), ("mirostat", 2.0)], ..TinyModel::default() });
+    workdir
+        .run("generate -m tiny.gguf --max-tokens 1 Hi", &[])
+        .fails(0, &["top_p must be", "general.sampling.mirostat"]);
 }

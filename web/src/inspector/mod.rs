@@ -15,11 +15,11 @@ pub use attempt::{Attempt, Condition};
 pub use compare::{Compare, Side};
 pub use questions::*;
 pub use quiz::{Choice, Form, Predict, Quiz};
-use railmask_engine::wire::{Bytes, Composition, Header, ModelInfo, Request, Token};
 use railmask_engine::{
     Cause, CompileError, Constraint, Guide, Location, Rejection, Source, Style, StyleOption, TokenId, TokenKind,
     Vocabulary,
 };
+use railmask_protocol::{Bytes, Composition, Header, ModelInfo, Request, Token};
 pub use recorded_style::RecordedStyle;
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +46,8 @@ impl Rules {
     fn compile(&self) -> Result<Compiled, CompileError> {
         let compile = |source| Constraint::compile_with_documents(source, &self.style, &self.documents);
         let answer = self.source.as_ref().map(compile).transpose()?;
-        let whole = self.composition.around(answer.clone(), &self.style)?.unwrap_or_else(Constraint::text);
+        let whole =
+            railmask_chat::compose(&self.composition, answer.clone(), &self.style)?.unwrap_or_else(Constraint::text);
         Ok(Compiled { rules: self.clone(), answer: answer.unwrap_or_else(Constraint::text), whole, guide: None })
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use railmask_course::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Recording, proofread};
-use railmask_engine::wire::{Prompt, Trace};
+use railmask_protocol::site::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Recording, proofread};
+use railmask_protocol::{Prompt, Trace};
 use serde::Serialize;
 
 use crate::cli::terminal::printable;
@@ -126,9 +126,7 @@ impl Site {
         let lacks = |hash: &String| self.catalogue.vocabularies.iter().all(|listed| listed.hash != *hash);
         let traces: BTreeMap<_, _> = self.recorded_with.iter().filter(|(_, hash)| lacks(hash)).cloned().collect();
         let warn = |name: &String| {
-            format!(
-                "warning: {name} opens, but its masks will be another vocabulary's\nhelp: add its model with --vocab"
-            )
+            format!("{name} opens, but its masks will be another vocabulary's\nhelp: add its model with --vocab")
         };
         traces.keys().map(warn).collect()
     }

@@ -1,14 +1,15 @@
 //! One output, gathered for its line of JSON.
 
+use railmask_chat::{Delta, Reply, ReplyParser};
 use railmask_engine::TokenId;
-use railmask_engine::wire::End;
+use railmask_protocol::End;
 use serde_json::{Value, json};
 
-use crate::output::{Cuts, Piece, Reply, Splitter};
-use crate::runner::{Event, Prepared};
+use crate::cuts::Cuts;
+use crate::runner::{Event, PreparedRequest};
 
 pub(super) struct Transcript {
-    splitter: Splitter,
+    parser: ReplyParser,
     reply: Reply,
     tokens: Vec<TokenId>,
     pub cuts: Cuts,
@@ -16,25 +17,25 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(prepared: &Prepared) -> Self {
+    pub fn new(prepared: &PreparedRequest) -> Self {
         let (reply, tokens, cuts) = Default::default();
-        Self { splitter: prepared.splitter(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
+        Self { parser: prepared.parser(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
     }
 
-    /// The pieces that the event adds.
-    pub fn add(&mut self, event: &Event) -> Vec<Piece> {
-        let pieces = match event {
-            Event::Step(taken) => {
-                self.tokens.extend((!taken.ends).then_some(taken.step.token.id));
-                self.splitter.push(&taken.text)
+    /// The deltas that the event adds.
+    pub fn add(&mut self, event: &Event) -> Vec<Delta> {
+        let deltas = match event {
+            Event::Step(output) => {
+                self.tokens.extend((!output.ends).then_some(output.step.token.id));
+                self.parser.push(&output.text)
             }
-            Event::Done(_) => self.splitter.finish(),
+            Event::Done(_) => self.parser.finish(),
         };
-        pieces.iter().for_each(|piece| self.reply.add(piece));
-        if let Event::Step(taken) = event {
-            self.cuts.add(&taken.step, self.reply.calls.len());
+        deltas.iter().for_each(|delta| self.reply.add(delta));
+        if let Event::Step(output) = event {
+            self.cuts.add(&output.step, self.reply.calls.len());
         }
-        pieces
+        deltas
     }
 
     pub fn json(&self, end: &End) -> Value {

@@ -2,8 +2,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use railmask::model::scripted::Scripted;
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
+
+use crate::scripted_model::Scripted;
 
 pub const END: TokenId = 256;
 pub const OTHER_END: TokenId = 257;
@@ -63,12 +64,19 @@ pub fn babbles() -> Scripted {
     scripted(|tokens, _, logits| babble(tokens, logits))
 }
 
+/// A babbling model with so large a context that an output without `max_tokens` ends only when something stops it.
+pub fn never_ends() -> Scripted {
+    let mut model = babbles();
+    model.limits.context = 1 << 24;
+    model
+}
+
 /// Holds the scheduler inside a forward pass, so that a test decides what happens between two steps.
 #[derive(Clone, Default)]
 pub struct Gate(Arc<(Mutex<usize>, Condvar)>);
 
 impl Gate {
-    /// A babbling model that needs leave for each row of logits.
+    /// A babbling model that must pass this gate for each row of logits.
     pub fn model(&self) -> Scripted {
         let gate = self.clone();
         scripted(move |tokens, _, logits| {
@@ -80,7 +88,7 @@ impl Gate {
     pub fn pass(&self) {
         let (rows, changed) = &*self.0;
         let (mut rows, _) =
-            changed.wait_timeout_while(rows.lock().unwrap(), super::PATIENCE, |rows| *rows == 0).unwrap();
+            changed.wait_timeout_while(rows.lock().unwrap(), super::TEST_TIMEOUT, |rows| *rows == 0).unwrap();
         *rows = rows.checked_sub(1).unwrap_or(usize::MAX);
     }
 

@@ -17,17 +17,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use railmask_engine::TokenKind;
-use railmask_engine::wire::{Fault, Request};
+use railmask_protocol::{Fault, Request};
 use tokio::task::JoinSet;
 
-use super::{Args, leave};
+use super::{Args, exit_if_interrupted};
 use crate::cli::Failure;
 use crate::cli::runtime::{Interrupts, runtime};
 use crate::runner::validate::refusal;
 use crate::runner::{Runner, RunnerOptions};
 use input::{Input, Row};
 use output::{Output, aside_path};
-use progress::Progress;
+use progress::{Progress, ResumeSummary};
 use provenance::Job;
 use record::Record;
 use resume::{Destination, Resume};
@@ -72,7 +72,7 @@ pub(super) fn run(
 ) -> Result<(), Failure> {
     let input = Input::read(batch, template)?;
     for warning in &input.warnings {
-        crate::log(format_args!("warning: {}: {warning}", crate::cli::input::name(batch)));
+        tracing::warn!("{}: {warning}", crate::cli::input::name(batch));
     }
     if out.is_file() && same_file::is_same_file(batch, out).unwrap_or(false) {
         return Err(Failure::input("--out is the input file; name another"));
@@ -94,15 +94,16 @@ pub(super) fn run(
     }
     let waiting: Vec<(usize, &Row)> = input.rows.iter().enumerate().filter(|&(index, _)| !is_done[index]).collect();
     let arrange = |output: &mut Output| {
-        let notes = progress::notes(out, &job, &saved, &destinations, input.rows.len());
-        output.arrange(saved, &destinations).map(|()| notes.iter().for_each(|note| crate::log(format_args!("{note}"))))
+        let summary = ResumeSummary::new(&job, &saved, &destinations);
+        output.arrange(saved, &destinations).map(|()| summary.log(out, input.rows.len()))
     };
     if waiting.is_empty() {
         return arrange(&mut output);
     }
     let runner = args.model.start(waiting.len(), RunnerOptions::default())?;
     let work = async {
-        // What is wrong with every row is said once, and before the output is touched.
+        // A trial request finds a fault that every row would have, so that it is reported once and before the output is
+        // touched.
         let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), &defaults);
         let trial = runner.prepare(trial.map_err(Fault::from)?.request).await?;
         trial.request_warnings.iter().for_each(|warning| crate::log(format_args!("warning: {warning}")));
@@ -110,7 +111,8 @@ pub(super) fn run(
         let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
         let (mut interrupts, mut waiting, mut running) = (Interrupts::catch(), waiting.into_iter(), JoinSet::new());
         loop {
-            // Twice the slots, so that the next prompt is tokenised by the time that one is free.
+            // Twice as many rows as slots are in flight, so that the next prompt is tokenised by the time that a slot
+            // is free.
             for (index, row) in waiting.by_ref().take((2 * runner.slots()).min(runner.capacity()) - running.len()) {
                 let task = task(row, &defaults, &runner).map_err(|why| refusal(format!("line {}: {why}", row.line)));
                 let runner = Arc::clone(&runner);
@@ -130,7 +132,7 @@ pub(super) fn run(
         }
     };
     let runtime = runtime()?;
-    leave(runtime.block_on(work))
+    exit_if_interrupted(runtime.block_on(work))
 }
 
 fn task(row: &Row, defaults: &Defaults, runner: &Runner) -> Result<Task, String> {
@@ -140,7 +142,7 @@ fn task(row: &Row, defaults: &Defaults, runner: &Runner) -> Result<Task, String>
     if let Some(token) = tokens.find(|&token| model.vocabulary.kind(token) != Some(TokenKind::Ordinary)) {
         return Err(format!(
             "a cell has {:?}, which a --raw prompt would read as a special token",
-            model.spell(&[token])
+            model.detokenize(&[token])
         ));
     }
     Task::read(row.body.as_ref()?, defaults).map_err(|bad| bad.message)

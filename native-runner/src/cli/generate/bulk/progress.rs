@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use indicatif::ProgressBar;
-use railmask_engine::wire::Fault;
+use railmask_protocol::Fault;
 
 use super::output::{Saved, aside_path};
 use super::provenance::Job;
@@ -49,15 +49,15 @@ impl Progress {
                 self.model_failure.get_or_insert(message);
             }
         }
-        // Into a log goes a line for each twentieth.
+        // Where no bar is shown, a line is logged for each twentieth of the rows.
         if self.bar.is_hidden() && (self.done.is_multiple_of(self.total.div_ceil(20)) || self.done == self.total) {
-            crate::log(format_args!("{}/{}", self.done, self.total));
+            tracing::info!("{}/{}", self.done, self.total);
         }
     }
 
     pub fn interrupt(&self) -> Failure {
         self.bar.abandon();
-        crate::log(format_args!("interrupted; the same command goes on from here"));
+        tracing::info!("interrupted; the same command goes on from here");
         Failure::Interrupted
     }
 
@@ -65,56 +65,80 @@ impl Progress {
         self.bar.finish();
         let (shortened, failed, out) = (self.shortened, self.failed, out.display());
         if shortened > 0 {
-            crate::log(format_args!(
-                "warning: a limit shortened {shortened}: see \"cut\" and \"finish_reason\" in {out}"
-            ));
+            tracing::warn!("a limit shortened {shortened}: see \"cut\" and \"finish_reason\" in {out}");
         }
         let Some(first) = &self.first_error else { return Ok(()) };
-        crate::log(format_args!(
+        tracing::info!(
             "{failed} failed: see \"error\" in {out}; the same command tries them again\nthe first: {first}"
-        ));
+        );
         Err(self.model_failure.take().map_or(Failure::No, Failure::Model))
     }
 }
 
-/// What the user is told, at the start, of the results of earlier runs.
-pub(super) fn notes(out: &Path, job: &Job, saved: &[Saved], destinations: &[Destination], total: usize) -> Vec<String> {
-    let (mut done, mut returned, mut unverified, mut foreign, mut rowless, mut moved) = (0, 0, 0, 0, 0, 0);
-    let mut annotated = 0;
-    for (Saved { provenance, is_aside, is_annotated_error, .. }, destination) in saved.iter().zip(destinations) {
-        match destination {
-            Destination::Row(_) => {
-                done += 1;
-                returned += usize::from(*is_aside);
-                unverified += provenance.iter().filter(|provenance| provenance.is_unverified).count();
-                foreign += provenance.iter().filter(|provenance| provenance.job != *job).count();
+/// How many results of earlier runs went where, which the user is told at the start.
+#[derive(Default)]
+pub(super) struct ResumeSummary {
+    /// Results that answer a row. The next three count among these.
+    done: usize,
+    back_from_aside: usize,
+    from_other_jobs: usize,
+    unverified: usize,
+    without_row: usize,
+    moved_aside: usize,
+    /// Failed rows that were moved aside because someone had filled in their cells.
+    annotated_errors: usize,
+}
+
+impl ResumeSummary {
+    pub fn new(job: &Job, saved: &[Saved], destinations: &[Destination]) -> Self {
+        let mut summary = Self::default();
+        for (Saved { provenance, is_aside, is_annotated_error, .. }, destination) in saved.iter().zip(destinations) {
+            match destination {
+                Destination::Row(_) => {
+                    summary.done += 1;
+                    summary.back_from_aside += usize::from(*is_aside);
+                    summary.unverified += provenance.iter().filter(|provenance| provenance.is_unverified).count();
+                    summary.from_other_jobs += provenance.iter().filter(|provenance| provenance.job != *job).count();
+                }
+                Destination::End => summary.without_row += 1,
+                Destination::Aside if *is_annotated_error => summary.annotated_errors += usize::from(!is_aside),
+                Destination::Aside => summary.moved_aside += usize::from(!is_aside),
             }
-            Destination::End => rowless += 1,
-            Destination::Aside if *is_annotated_error => annotated += usize::from(!is_aside),
-            Destination::Aside => moved += usize::from(!is_aside),
+        }
+        summary
+    }
+
+    /// Logs each count that is not zero, for the output file `out` of a job of `total` rows.
+    pub fn log(self, out: &Path, total: usize) {
+        let Self { done, back_from_aside, from_other_jobs, unverified, without_row, moved_aside, annotated_errors } =
+            self;
+        let aside = aside_path(out);
+        let (out, aside) = (out.display(), aside.display());
+        if done > 0 {
+            tracing::info!("{done} of {total} are already in {out}");
+        }
+        if back_from_aside > 0 {
+            tracing::info!("note: {back_from_aside} of them came back from {aside}");
+        }
+        if from_other_jobs > 0 {
+            tracing::info!("note: another job produced {from_other_jobs} of them");
+        }
+        if unverified > 0 {
+            tracing::warn!(
+                "version 0.1 wrote {unverified} of them, and did not record from what; they are taken by their ids. \
+                 If the prompts, the model or the settings were others, add `--on-change redo`"
+            );
+        }
+        if without_row > 0 {
+            tracing::info!("note: {out} ends with results whose ids the input does not have: {without_row}");
+        }
+        if annotated_errors > 0 {
+            tracing::warn!(
+                "failed rows are run again; those that you have filled in were moved to {aside}: {annotated_errors}"
+            );
+        }
+        if moved_aside > 0 {
+            tracing::info!("note: results that answer no row of this job were moved to {aside}: {moved_aside}");
         }
     }
-    let aside = aside_path(out);
-    let (out, aside) = (out.display(), aside.display());
-    let notes = [
-        (done, format!("{done} of {total} are already in {out}")),
-        (returned, format!("note: {returned} of them came back from {aside}")),
-        (foreign, format!("note: another job produced {foreign} of them")),
-        (
-            unverified,
-            format!(
-                "warning: version 0.1 wrote {unverified} of them, and did not record from what; they are taken by \
-                 their ids. If the prompts, the model or the settings were others, add `--on-change redo`"
-            ),
-        ),
-        (rowless, format!("note: {out} ends with results whose ids the input does not have: {rowless}")),
-        (
-            annotated,
-            format!(
-                "warning: failed rows are run again; those that you have filled in were moved to {aside}: {annotated}"
-            ),
-        ),
-        (moved, format!("note: results that answer no row of this job were moved to {aside}: {moved}")),
-    ];
-    notes.into_iter().filter(|&(count, _)| count > 0).map(|(_, note)| note).collect()
 }

@@ -20,7 +20,7 @@ use crate::{CompileError, CompileErrorKind, Constraint, Diagnostic};
 /// What may stand between a think block and the answer.
 const AFTER_THINKING: &str = r"[ \t\r\n]{0,4}";
 /// A longer literal is several lexemes, so that none is past the limits of an automaton.
-const LITERAL_BYTES: usize = 1 << 16;
+const MAX_LITERAL_BYTES: usize = 1 << 16;
 
 impl Constraint {
     /// Exactly this text, in ordinary tokens.
@@ -97,7 +97,7 @@ impl Constraint {
             builder.add(Definition::Repeat { item, min, max })
         });
         if matches!(repeat.machine(), Machine::Grammar(grammar) if !grammar.is_satisfiable()) {
-            let message = format!("{min} repeats are longer than the limit of {} MiB", limits::SHORTEST_TEXT >> 20);
+            let message = format!("{min} repeats are longer than the limit of {} MiB", limits::MAX_SHORTEST_TEXT >> 20);
             return Err(refusal(CompileErrorKind::TooLarge, message));
         }
         Ok(repeat)
@@ -108,13 +108,13 @@ impl Constraint {
     /// could start so, unless this is itself a part of a composition.
     /// See [`Guide::set_think_budget`](crate::Guide::set_think_budget).
     pub fn after_thinking(open: Option<&str>, close: &str, answer: Self) -> Self {
-        let thought = Leaf::Thought(Self::text_until(close).machine().clone(), close.into());
+        let think_block = Leaf::ThinkBlock(Self::text_until(close).machine().clone(), close.into());
         Builder::build(|builder| {
-            let (thought, answer) = (builder.leaf(thought), builder.part(&answer));
+            let (think_block, answer) = (builder.leaf(think_block), builder.part(&answer));
             let gap = builder.lexeme(TextLexeme::from_regex(AFTER_THINKING).ok());
             match open.filter(|open| !open.is_empty()).map(|open| builder.opening(open)) {
-                Some(open) => builder.choice(vec![vec![answer], vec![open, thought, gap, answer]]),
-                None => builder.choice(vec![vec![thought, gap, answer]]),
+                Some(open) => builder.choice(vec![vec![answer], vec![open, think_block, gap, answer]]),
+                None => builder.choice(vec![vec![think_block, gap, answer]]),
             }
         })
     }
@@ -135,10 +135,11 @@ fn refusal(kind: CompileErrorKind, message: String) -> CompileError {
     CompileError::new(kind, Diagnostic::new(message))
 }
 
+/// Collects the symbols of one composition.
 #[derive(Default)]
 struct Builder {
     definitions: Vec<Definition<Leaf>>,
-    /// The compositions that have been copied in.
+    /// The start symbol of each composition that has been copied in.
     copied: FxHashMap<Identity, SymbolId>,
 }
 
@@ -150,7 +151,7 @@ impl Builder {
             Machine::Grammar(GrammarMachine::new(Rules {
                 definitions: builder.definitions,
                 start,
-                places: Vec::new(),
+                symbol_sources: Vec::new(),
                 adjacency: None,
             })),
             None,
@@ -177,15 +178,16 @@ impl Builder {
         }
     }
 
+    /// The symbol for a part: a copy of its rules if it is a composition, and otherwise one terminal.
     fn part(&mut self, part: &Constraint) -> SymbolId {
-        let (Machine::Grammar(grammar), None) = (part.machine(), part.written()) else {
+        let (Machine::Grammar(grammar), None) = (part.machine(), part.input()) else {
             return self.leaf(Leaf::Part(part.0.clone()));
         };
         *self.copied.entry(grammar.identity()).or_insert_with(|| {
             let base = self.definitions.len() as SymbolId;
             self.definitions.extend(grammar.rules().definitions.iter().map(|definition| match definition {
-                // It would put an end to the other parts' readings too.
-                Definition::Terminal(Leaf::Opening(spelt)) => Definition::Terminal(Leaf::Machine(spelt.clone())),
+                // An opening marker drops every other parse, which here would include those of the other parts.
+                Definition::Terminal(Leaf::OpeningMarker(spelt)) => Definition::Terminal(Leaf::Machine(spelt.clone())),
                 Definition::Terminal(leaf) => Definition::Terminal(leaf.clone()),
                 Definition::Choice(all) => {
                     Definition::Choice(all.iter().map(|parts| parts.iter().map(|id| base + id).collect()).collect())
@@ -201,7 +203,7 @@ impl Builder {
         let mut pieces = Vec::new();
         while !text.is_empty() {
             let piece;
-            (piece, text) = text.split_at(text.floor_char_boundary(LITERAL_BYTES));
+            (piece, text) = text.split_at(text.floor_char_boundary(MAX_LITERAL_BYTES));
             let build = || (TextLexeme::from_choice([piece]).ok().flatten(), 32 * piece.len());
             pieces.push(self.lexeme(LITERALS.get_or(piece.into(), build)));
         }
@@ -213,14 +215,15 @@ impl Builder {
         self.choice(vec![vec![special], vec![spelt]])
     }
 
+    /// Like [`Self::marker`], for the marker that opens a think block.
     fn opening(&mut self, text: &str) -> SymbolId {
         let first = self.definitions.len();
         let marker = self.marker(text);
         if let Definition::Terminal(leaf) = &mut self.definitions[first]
             && let Leaf::Machine(spelt) = leaf
-            && text.len() <= LITERAL_BYTES
+            && text.len() <= MAX_LITERAL_BYTES
         {
-            *leaf = Leaf::Opening(spelt.clone());
+            *leaf = Leaf::OpeningMarker(spelt.clone());
         }
         marker
     }
@@ -233,7 +236,7 @@ impl Builder {
 
     /// Text that ends with its first `marker`, or text that has none.
     fn free_text(&mut self, marker: &str, ends_with_it: bool) -> SymbolId {
-        // Shared, so that the masks of free text are worked out once for a vocabulary.
+        // The automata are shared, so that the masks of free text are worked out once for a vocabulary.
         static TEXTS: LazyLock<Memo<(String, bool), Language>> = LazyLock::new(|| Memo::new(8 << 20));
         let language = TEXTS.get_or((marker.into(), ends_with_it), || {
             let language = search(marker, ends_with_it).ok().flatten();

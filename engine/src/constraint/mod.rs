@@ -53,8 +53,8 @@ impl Constraint {
         stop: &AtomicBool,
     ) -> Result<Self, CompileError> {
         let text = source.text();
-        if text.len() > limits::SOURCE_BYTES {
-            let message = format!("the constraint is larger than the limit of {} MiB", limits::SOURCE_BYTES >> 20);
+        if text.len() > limits::MAX_SOURCE_BYTES {
+            let message = format!("the constraint is larger than the limit of {} MiB", limits::MAX_SOURCE_BYTES >> 20);
             return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
         }
         let stop = CancelFlag(stop);
@@ -73,14 +73,14 @@ impl Constraint {
         ))
     }
 
-    pub(crate) fn new(machine: Machine, written: Option<CompileInput>) -> Self {
-        Self(Compiled::new(machine, written))
+    pub(crate) fn new(machine: Machine, input: Option<CompileInput>) -> Self {
+        Self(Compiled::new(machine, input))
     }
 
     /// What is probably a mistake, though it compiles: a misspelt keyword, a branch that can never be taken. This is a
     /// pass of its own, which takes about as long as compiling.
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        match self.written() {
+        match self.input() {
             Some(CompileInput { source: Source::Schema(text), style, documents }) => {
                 schema::warnings(text, documents, style)
             }
@@ -95,8 +95,8 @@ impl Constraint {
         self.0.machine()
     }
 
-    pub(crate) fn written(&self) -> Option<&CompileInput> {
-        self.0.written()
+    pub(crate) fn input(&self) -> Option<&CompileInput> {
+        self.0.input()
     }
 }
 
@@ -126,7 +126,7 @@ fn compile_regex(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Resul
         return Err(CompileError::new(CompileErrorKind::Malformed, diagnostic.help(help)));
     }
     TextLexeme::from_regex_until(regex, spelling, stop).or_else(|error| match error.kind() {
-        // Style yields where it would leave nothing.
+        // If the plain spelling leaves no text, every spelling is allowed.
         CompileErrorKind::Unsatisfiable => TextLexeme::from_regex_until(regex, Spelling::Any, stop),
         _ => Err(error),
     })

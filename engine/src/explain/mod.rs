@@ -5,15 +5,15 @@
 
 mod cut;
 mod grammar;
+mod graph;
 mod json;
-mod picture;
+mod phrases;
 mod regex;
 mod report;
 mod style;
 #[cfg(test)]
 mod tests;
 mod text;
-mod words;
 
 pub use cut::Cut;
 pub use report::{Cause, Counter, Graph, GraphEdge, GraphNode, Position, Rejection};
@@ -23,7 +23,7 @@ use crate::matcher::Store;
 use crate::matcher::{FOREIGN_STATE, Machine, State};
 use crate::{Constraint, Guide, TokenId, TokenKind, Vocabulary};
 
-/// A machine that has read some output.
+/// A machine with its own copy of a state and its store, so that an explanation can try bytes on it.
 #[derive(Clone)]
 pub(crate) struct Cursor<'a> {
     pub constraint: &'a Compiled,
@@ -36,17 +36,18 @@ pub(crate) struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     /// Why the machine refuses `text[offset]`, or the end if `offset` is the length. The cursor is at `offset`.
     /// `ends` says that nothing more is to come after `text`.
-    fn refusal(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
+    fn rejection(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
         let rejection = match (self.machine, self.state) {
             (Machine::Text(lexeme, _), State::Text(state)) => {
-                text::refusal(self.constraint, lexeme.automaton(), state, text, offset)
+                text::rejection(self.constraint, lexeme.automaton(), state, text, offset)
             }
             (Machine::Json(machine), State::Json(state)) => {
                 json::JsonCursor::new(self.constraint, machine, &mut self.store.output, state)
-                    .refusal(text, offset, ends)
+                    .rejection(text, offset, ends)
             }
             (Machine::Grammar(machine), State::Grammar(state)) => {
-                grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0).refusal(text, offset, ends)
+                grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0)
+                    .rejection(text, offset, ends)
             }
             _ => unreachable!("{FOREIGN_STATE}"),
         };
@@ -75,7 +76,7 @@ impl<'a> Cursor<'a> {
     fn graph(&mut self) -> Graph {
         match (self.machine, self.state) {
             (Machine::Text(lexeme, _), _) => {
-                picture::automaton(lexeme.automaton(), &words::whole_chars(&self.store.output.text))
+                graph::automaton(lexeme.automaton(), &phrases::whole_chars(&self.store.output.text))
             }
             (Machine::Json(machine), State::Json(state)) => {
                 json::JsonCursor::new(self.constraint, machine, &mut self.store.output, state).graph()
@@ -105,13 +106,13 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// The cursor after `text`, from the start.
+    /// The cursor after `text`, from the start; or why `text` is rejected. If it `ends`, it has to be complete too.
     fn after(constraint: &'a Compiled, text: &[u8], ends: bool) -> Result<Self, Rejection> {
         let mut cursor = Self::start(constraint);
         if cursor.read(text) && (!ends || cursor.is_complete()) {
             return Ok(cursor);
         }
-        Err(cursor.refusal(text, cursor.store.output.text.len(), ends))
+        Err(cursor.rejection(text, cursor.store.output.text.len(), ends))
     }
 
     /// Why `bytes` cannot follow, under a machine that is narrowed to a vocabulary.
@@ -127,11 +128,12 @@ impl<'a> Cursor<'a> {
             Machine::Grammar(grammar) => !grammar.has_tokens(),
         };
         if is_narrowed && Self::start(self.constraint).read(&text[..=offset]) {
-            return Some(self.blame_vocabulary(words::unspellable(&text, offset)));
+            return Some(self.blame_vocabulary(phrases::unspellable(&text, offset)));
         }
-        Some(self.refusal(&text, offset, false))
+        Some(self.rejection(&text, offset, false))
     }
 
+    /// A rejection at the cursor that blames the vocabulary.
     fn blame_vocabulary(&mut self, message: String) -> Rejection {
         Rejection {
             offset: self.store.output.text.len(),
@@ -153,12 +155,12 @@ impl<'a> Cursor<'a> {
 
     fn why_not_token(&mut self, vocabulary: &Vocabulary, token: TokenId) -> Option<Rejection> {
         let bytes = vocabulary.bytes(token).unwrap_or_default();
-        let name = || words::quoted(&String::from_utf8_lossy(bytes));
+        let name = || phrases::quoted(&String::from_utf8_lossy(bytes));
         let message = match vocabulary.kind(token) {
             None => format!("token {token} is outside the vocabulary of {} tokens", vocabulary.len()),
             Some(TokenKind::End) => {
                 let text = self.store.output.text.clone();
-                return (!self.is_complete()).then(|| self.refusal(&text, text.len(), true));
+                return (!self.is_complete()).then(|| self.rejection(&text, text.len(), true));
             }
             Some(TokenKind::Ordinary | TokenKind::Special) if self.takes_whole(token) => return None,
             Some(TokenKind::Ordinary) => {
@@ -192,7 +194,7 @@ impl Rejection {
     }
 }
 
-/// The questions of [`Constraint`], which the parts of a composition are asked too.
+/// The queries behind the methods of [`Constraint`]. The parts of a composition answer them too.
 impl Compiled {
     fn matches(&self, text: &[u8]) -> bool {
         let mut cursor = Cursor::start(self);

@@ -12,8 +12,8 @@ use rustc_hash::FxHashSet;
 
 /// The index of the first group that stands for a span. The regex's own groups have lower ones.
 const FIRST_MARK: u32 = 1 << 30;
-/// Steps of matching, past which the whole regex is named instead of a part.
-const PATIENCE: usize = 2_000_000;
+/// The most steps of matching. Past them, the whole regex is named instead of a part.
+const MAX_MATCH_STEPS: usize = 2_000_000;
 
 /// The spans that could read the character after `text`; or, if nothing can follow, those that read its last.
 pub(super) fn active(source: &str, text: &str) -> Vec<Range<usize>> {
@@ -23,7 +23,7 @@ pub(super) fn active(source: &str, text: &str) -> Vec<Range<usize>> {
         mark(&mut ast, None, &mut spans);
         Translator::new().translate(source, &ast).ok()
     });
-    let mut matcher = Matcher { text, patience: PATIENCE, waiting: Vec::new(), last: Vec::new() };
+    let mut matcher = Matcher { text, steps_left: MAX_MATCH_STEPS, waiting: Vec::new(), last: Vec::new() };
     if let Some(hir) = hir {
         matcher.ends(&hir, vec![0]);
     }
@@ -31,10 +31,11 @@ pub(super) fn active(source: &str, text: &str) -> Vec<Range<usize>> {
     marks.sort_unstable();
     let mut active: Vec<_> = marks.into_iter().map(|mark| spans[mark as usize].clone()).collect();
     active.dedup();
-    if active.is_empty() || matcher.patience == 0 { std::iter::once(0..source.len()).collect() } else { active }
+    if active.is_empty() || matcher.steps_left == 0 { std::iter::once(0..source.len()).collect() } else { active }
 }
 
-/// Wraps the leaves. One that is repeated stands for the `whole` repetition.
+/// Wraps each leaf of `ast` in a group whose index names its entry in `spans`. A leaf that is repeated, or is a letter
+/// of a word, gets the span of the `whole`.
 fn mark(ast: &mut Ast, whole: Option<ast::Span>, spans: &mut Vec<Range<usize>>) {
     match ast {
         Ast::Empty(_) | Ast::Flags(_) | Ast::Assertion(_) => {}
@@ -58,9 +59,10 @@ fn mark(ast: &mut Ast, whole: Option<ast::Span>, spans: &mut Vec<Range<usize>>) 
     }
 }
 
+/// Matches a text against a marked regex, and notes the marks at the text's end.
 struct Matcher<'a> {
     text: &'a str,
-    patience: usize,
+    steps_left: usize,
     /// The marks that are reached at the end of the text.
     waiting: Vec<u32>,
     /// The marks that read its last character.
@@ -70,8 +72,8 @@ struct Matcher<'a> {
 impl Matcher<'_> {
     /// The offsets at which a match of `hir` that begins at one of `starts` can end. Both lists are in order.
     fn ends(&mut self, hir: &Hir, mut starts: Vec<usize>) -> Vec<usize> {
-        self.patience = self.patience.saturating_sub(starts.len());
-        if starts.is_empty() || self.patience == 0 {
+        self.steps_left = self.steps_left.saturating_sub(starts.len());
+        if starts.is_empty() || self.steps_left == 0 {
             return Vec::new();
         }
         let text = self.text;

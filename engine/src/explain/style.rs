@@ -13,8 +13,8 @@ const WIDENINGS: [&[StyleOption]; 3] =
 /// The rejection of `text[offset]`, or of the end, if a wider style would allow it. `ends` says that nothing more is to
 /// come after `text`.
 pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: bool) -> Option<Rejection> {
-    let written = constraint.written()?;
-    let what = match written.source {
+    let input = constraint.input()?;
+    let what = match input.source {
         Source::Regex(_) => "regex",
         Source::Grammar(_) => "grammar",
         _ => return None,
@@ -23,7 +23,7 @@ pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: boo
     let end = (offset + 1..text.len()).find(|&end| text[end] & 0xC0 != 0x80).unwrap_or(text.len());
     let allows = |it: &Compiled| if offset == text.len() { it.matches(text) } else { it.allows_prefix(&text[..end]) };
     let (option, wider) = WIDENINGS.iter().enumerate().find_map(|(index, options)| {
-        let wider = constraint.wider(index, || Some(widened(written, options)?.0))?;
+        let wider = constraint.wider(index, || Some(widened(input, options)?.0))?;
         allows(wider).then_some((options[0], wider))
     })?;
     // A text that the constraint allows too was refused for the vocabulary, or for the tokens that it was written in.
@@ -32,12 +32,10 @@ pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: boo
     }
     let so_far = if ends && wider.matches(text) { "" } else { " so far" };
     let detail = match option {
-        StyleOption::Whitespace => whitespace_rule(&written.style.whitespace),
-        _ => {
-            spelling_rules(written, text.get(offset).is_none_or(|byte| byte.is_ascii() && !(0x1C..0x20).contains(byte)))
-        }
+        StyleOption::Whitespace => whitespace_rule(&input.style.whitespace),
+        _ => spelling_rules(input, text.get(offset).is_none_or(|byte| byte.is_ascii() && !(0x1C..0x20).contains(byte))),
     };
-    let message = format!("valid under the {what}{so_far}, but excluded by `{}`: {detail}", written.style.flag(option));
+    let message = format!("valid under the {what}{so_far}, but excluded by `{}`: {detail}", input.style.flag(option));
     Some(Rejection { offset, path: None, message, cause: Cause::Style { option } })
 }
 
@@ -68,8 +66,8 @@ fn whitespace_rule(whitespace: &Whitespace) -> String {
     }
 }
 
-/// The rules of the plain spelling that may be at work. `is_plain` tells that all readings of `\d`, `\w` and `\s` agree
-/// on the offending character.
+/// The rules of the plain spelling that may be at work. `is_plain` tells that all definitions of `\d`, `\w` and `\s`
+/// agree on the offending character.
 fn spelling_rules(CompileInput { source, style, .. }: &CompileInput, is_plain: bool) -> String {
     const DIGITS: &str = r"`\d` is 0 to 9, and `\p{Nd}` asks for the digits of every script";
     let Source::Grammar(source) = source else { return DIGITS.into() };

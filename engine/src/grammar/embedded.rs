@@ -9,19 +9,19 @@ use crate::source::CompileInput;
 use crate::util::limits::CancelFlag;
 use crate::{CompileError, Diagnostic, Location, Source, schema};
 
-/// The text of the schema that `expr` is.
+/// The span of the schema's text, if `expr` is a `%json`.
 fn span(expr: &Expr) -> Option<Span> {
     if let ExprKind::Json(span) = &expr.kind { Some(span.clone()) } else { None }
 }
 
-pub(super) fn compile(input: Input<'_>, expr: &Expr, stop: CancelFlag<'_>) -> Result<Arc<Compiled>, CompileError> {
+pub(super) fn compile(input: Input<'_>, expr: &Expr, cancel: CancelFlag<'_>) -> Result<Arc<Compiled>, CompileError> {
     let span = span(expr).unwrap_or_default();
     let Input { source, style, documents } = input;
     let text = &source[span.clone()];
-    let written =
+    let schema_input =
         CompileInput { source: Source::Schema(text.into()), style: style.clone(), documents: documents.clone() };
-    let compiled = schema::compile(text, documents, style, stop)
-        .map(|machine| Compiled::new(Machine::Json(machine), Some(written)));
+    let compiled = schema::compile(text, documents, style, cancel)
+        .map(|machine| Compiled::new(Machine::Json(machine), Some(schema_input)));
     compiled.map_err(|mut error| {
         shift_all(error.diagnostic_mut(), input.source, span.start);
         error
@@ -44,7 +44,7 @@ fn shift_all(diagnostic: &mut Diagnostic, source: &str, start: usize) {
     diagnostic.labels.iter_mut().for_each(|label| shift(&mut label.location, source, start));
 }
 
-/// Moves a place in the schema that starts at `start` of the grammar's `source` into that source.
+/// Moves a location in the schema that starts at `start` of the grammar's `source` into that source.
 pub(crate) fn shift(location: &mut Location, source: &str, start: usize) {
     if location.document.is_none() {
         let span = start + location.span.start..start + location.span.end;

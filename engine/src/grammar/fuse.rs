@@ -15,19 +15,21 @@ use crate::automata::text::TextLexeme;
 use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::util::memo::Memo;
 
-/// Nodes and characters of one lexeme, written out.
-const SIZE: u32 = 16_384;
-const DEPTH: u32 = 100;
-/// Characters that unrolling counted repeats may add to one lexeme.
-const COPIES: u32 = 128;
-/// Places in one lexeme that take a broad class.
-const BROAD_PLACES: u32 = 4;
-/// A class with this many lower-case letters takes a good part of any vocabulary.
-const BROAD_LETTERS: u32 = 16;
-/// Steps for the automaton of one lexeme, and for all of a grammar. Past them, parts stay rules.
-const WORK: usize = 400_000;
-const TOTAL_WORK: usize = 40 * WORK;
-/// The depth of a terminal that has to be one lexeme.
+/// The most nodes and characters in one lexeme, with the rules that it names written out.
+const MAX_LEXEME_SIZE: u32 = 16_384;
+/// The deepest nesting of nodes in one lexeme.
+const MAX_LEXEME_DEPTH: u32 = 100;
+/// The most characters that unrolling counted repeats may add to one lexeme.
+const MAX_UNROLLED_CHARS: u32 = 128;
+/// The most positions in one lexeme that take a broad class, if it also repeats such a class.
+const MAX_BROAD_POSITIONS: u32 = 4;
+/// A class with this many lower-case letters is *broad*: it takes a good part of any vocabulary.
+const MIN_BROAD_LETTERS: u32 = 16;
+/// The most steps for the automaton of one lexeme. A part that needs more stays a rule.
+const MAX_LEXEME_WORK: usize = 400_000;
+/// The most steps for all automata of one grammar. After that, the remaining parts stay rules.
+const MAX_TOTAL_WORK: usize = 40 * MAX_LEXEME_WORK;
+/// The deepest nesting in a terminal that has to be one lexeme.
 const MAX_TERMINAL_DEPTH: usize = 300;
 
 /// What a node would come to as a lexeme.
@@ -38,7 +40,7 @@ pub(super) struct Measure {
     size: u32,
     depth: u32,
     copies: u32,
-    broad_places: u32,
+    broad_positions: u32,
     /// Whether it repeats a broad class, as a string or a name does.
     pub has_broad_run: bool,
     /// Whether it is itself such a repeat, of something that holds no other. That is never worth cutting up.
@@ -46,34 +48,45 @@ pub(super) struct Measure {
 }
 
 impl Measure {
-    const IRREGULAR: Self =
-        Self { is_irregular: true, size: 0, depth: 0, copies: 0, broad_places: 0, has_broad_run: false, is_run: false };
+    const IRREGULAR: Self = Self {
+        is_irregular: true,
+        size: 0,
+        depth: 0,
+        copies: 0,
+        broad_positions: 0,
+        has_broad_run: false,
+        is_run: false,
+    };
 
+    /// The measure of this and `other` in one lexeme.
     pub fn with(self, other: Self) -> Self {
         Self {
             is_irregular: self.is_irregular || other.is_irregular,
             size: self.size.saturating_add(other.size),
             depth: self.depth.max(other.depth),
             copies: self.copies.saturating_add(other.copies),
-            broad_places: self.broad_places.saturating_add(other.broad_places),
+            broad_positions: self.broad_positions.saturating_add(other.broad_positions),
             has_broad_run: self.has_broad_run || other.has_broad_run,
             is_run: false,
         }
     }
 
+    /// Whether the node can be one lexeme at all.
     pub fn is_possible(self) -> bool {
-        !self.is_irregular && self.size <= SIZE && self.depth <= DEPTH
+        !self.is_irregular && self.size <= MAX_LEXEME_SIZE && self.depth <= MAX_LEXEME_DEPTH
     }
 
+    /// Whether masks will be quicker with the node as one lexeme than as rules.
     pub fn is_worthwhile(self) -> bool {
-        let is_light = self.broad_places <= BROAD_PLACES || !self.has_broad_run;
-        self.is_possible() && (self.is_run || (self.copies <= COPIES && is_light))
+        let is_light = self.broad_positions <= MAX_BROAD_POSITIONS || !self.has_broad_run;
+        self.is_possible() && (self.is_run || (self.copies <= MAX_UNROLLED_CHARS && is_light))
     }
 }
 
 /// Measures every node that the root leads to.
 pub(super) fn measure(tree: &Tree<'_>) -> Vec<Measure> {
-    // A node counts as irregular while its parts are being measured, which is the answer for those that lead back to it.
+    // A node counts as irregular while its parts are being measured, which is the answer for those that lead back to
+    // it.
     let (mut measures, mut entered) = (vec![Measure::IRREGULAR; tree.nodes.len()], vec![false; tree.nodes.len()]);
     let mut pending = vec![(tree.root, false)];
     while let Some((node, has_parts)) = pending.pop() {
@@ -94,22 +107,22 @@ pub(super) fn measure_one(tree: &Tree<'_>, node: NodeId, measures: &[Measure]) -
     match &tree.nodes[node] {
         Node::Literal(text) => Measure { size: text.len() as u32, ..sum },
         Node::Class(class) => {
-            Measure { size: 1 + class.ranges().len() as u32 / 8, broad_places: is_broad(class).into(), ..sum }
+            Measure { size: 1 + class.ranges().len() as u32 / 8, broad_positions: is_broad(class).into(), ..sum }
         }
         Node::Sequence(_) => sum,
-        // Alternatives that are single characters share their place.
+        // Alternatives that are single characters share one position.
         Node::Choice(_) if !sum.has_broad_run => {
-            Measure { broad_places: parts().map(|part| part.broad_places).max().unwrap_or(0), ..sum }
+            Measure { broad_positions: parts().map(|part| part.broad_positions).max().unwrap_or(0), ..sum }
         }
         Node::Choice(_) => sum,
         Node::Rule(_) => Measure { is_run: parts().all(|body| body.is_run), ..sum },
         &Node::Repeat { min, max, .. } => {
             let times = if max == UNBOUNDED { min.saturating_add(1) } else { max.max(1) };
             let copies = sum.size.saturating_add(sum.copies).saturating_mul(times - 1).saturating_add(sum.copies);
-            let is_broad_run = sum.broad_places > 0 && max > 1;
+            let is_broad_run = sum.broad_positions > 0 && max > 1;
             Measure {
                 copies: if max == UNBOUNDED && min <= 1 { sum.copies } else { copies },
-                broad_places: sum.broad_places.saturating_mul(if max == UNBOUNDED { min.max(1) } else { times }),
+                broad_positions: sum.broad_positions.saturating_mul(if max == UNBOUNDED { min.max(1) } else { times }),
                 has_broad_run: sum.has_broad_run || is_broad_run,
                 is_run: max > 1 && !sum.has_broad_run && sum.copies == 0 && (is_broad_run || sum.size <= 4),
                 ..sum
@@ -121,7 +134,7 @@ pub(super) fn measure_one(tree: &Tree<'_>, node: NodeId, measures: &[Measure]) -
 
 fn is_broad(class: &ClassUnicode) -> bool {
     let letters = class.iter().map(|range| (range.start().max('a')..=range.end().min('z')).count() as u32);
-    letters.sum::<u32>() >= BROAD_LETTERS
+    letters.sum::<u32>() >= MIN_BROAD_LETTERS
 }
 
 type Fused = Result<Option<TextLexeme>, TooLarge>;
@@ -134,42 +147,47 @@ pub(super) struct Fuser {
 
 impl Fuser {
     /// The lexeme for a node that [is possible](Measure::is_possible), or `None` if it matches nothing. A literal or
-    /// a class fails only once `stop` is set.
-    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, stop: CancelFlag<'_>) -> Fused {
-        self.build(tree, node, if tree.parts(node).is_empty() { limits::PATTERN_WORK } else { WORK }, stop)
+    /// a class fails only once `cancel` is set.
+    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, cancel: CancelFlag<'_>) -> Fused {
+        self.build(
+            tree,
+            node,
+            if tree.parts(node).is_empty() { limits::MAX_PATTERN_WORK } else { MAX_LEXEME_WORK },
+            cancel,
+        )
     }
 
     /// The lexeme for a whole Lark terminal, whether or not that is worthwhile. `node` is its body.
-    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, stop: CancelFlag<'_>) -> Fused {
+    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, cancel: CancelFlag<'_>) -> Fused {
         if let Node::Automaton(language) = tree.nodes[node] {
             return Ok(language.clone().map(TextLexeme::of));
         }
-        TooLarge::check(measure.size as usize, limits::PARTS, "parts")?;
+        TooLarge::check(measure.size as usize, limits::MAX_PARTS, "parts")?;
         TooLarge::check(measure.depth as usize, MAX_TERMINAL_DEPTH, "levels of nesting")?;
-        self.lexeme(tree, node, stop).or_else(|_| {
+        self.lexeme(tree, node, cancel).or_else(|_| {
             // Only a few terminals of a grammar get the full share of a regex.
-            self.spent += TOTAL_WORK / 8;
-            self.build(tree, node, limits::PATTERN_WORK, stop)
+            self.spent += MAX_TOTAL_WORK / 8;
+            self.build(tree, node, limits::MAX_PATTERN_WORK, cancel)
         })
     }
 
-    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, stop: CancelFlag<'_>) -> Fused {
+    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, cancel: CancelFlag<'_>) -> Fused {
         // Equal lexemes are one in the whole process, and so are their cached masks.
         static LEXEMES: LazyLock<Memo<Vec<u32>, (Fused, usize)>> = LazyLock::new(|| Memo::new(32 << 20));
-        stop.check()?;
+        cancel.check()?;
         let is_leaf = tree.parts(node).is_empty();
         if !is_leaf {
-            TooLarge::check(self.spent, TOTAL_WORK, "steps")?;
+            TooLarge::check(self.spent, MAX_TOTAL_WORK, "steps")?;
         }
         let (pattern, mut key) = (pattern(tree, node), vec![work as u32]);
         write_key(&pattern, &mut key);
         let key_words = key.len();
         let (lexeme, work) = LEXEMES.get_or_try(key, || {
-            let lexeme = pattern.compile_within(work, stop).and_then(TextLexeme::new);
-            // That a lexeme is too large is kept too, but not that it was cut short.
-            stop.check()?;
+            let lexeme = pattern.compile_within(work, cancel).and_then(TextLexeme::new);
+            // That a lexeme is too large is cached too, but a cancelled build is not.
+            cancel.check()?;
             let bytes = lexeme.iter().flatten().map(|lexeme| lexeme.automaton().dfa.heap_bytes()).sum::<usize>();
-            let work = if lexeme.is_ok() { bytes / 4 } else { WORK };
+            let work = if lexeme.is_ok() { bytes / 4 } else { MAX_LEXEME_WORK };
             Ok(((lexeme, work), bytes + 4 * key_words))
         })?;
         self.spent += if is_leaf { 0 } else { work + key_words };

@@ -39,7 +39,7 @@ impl<'a> Parser<'a> {
         {
             self.warnings.add(|| {
                 self.scanner
-                    .fault(span, format!("`{name}` is defined again, and only the last definition counts"))
+                    .diagnostic(span, format!("`{name}` is defined again, and only the last definition counts"))
                     .also(earlier.span, "this one is dropped")
                     .help("to allow both, join them with `|`")
             });
@@ -118,7 +118,7 @@ impl<'a> Parser<'a> {
         }
         if !is_text {
             let message = "this literal matches nothing: an escape in it is not a Unicode character";
-            self.warnings.add(|| self.scanner.fault(start..self.scanner.at, message));
+            self.warnings.add(|| self.scanner.diagnostic(start..self.scanner.at, message));
             return Ok(Hir::fail());
         }
         Ok(Hir::literal(text.into_bytes()))
@@ -131,7 +131,7 @@ impl<'a> Parser<'a> {
         if self.scanner.eat("]") {
             self.warnings.add(|| {
                 self.scanner
-                    .fault(start..self.scanner.at, "an empty class matches the empty text, as in llama.cpp")
+                    .diagnostic(start..self.scanner.at, "an empty class matches the empty text, as in llama.cpp")
                     .help("write `.` for any character, and `\\]` for a bracket inside a class")
             });
             return Ok(Hir::empty());
@@ -145,7 +145,7 @@ impl<'a> Parser<'a> {
             if last < first {
                 self.warnings.add(|| {
                     self.scanner
-                        .fault(range_start..self.scanner.at, "this range is backwards, so it holds no character")
+                        .diagnostic(range_start..self.scanner.at, "this range is backwards, so it holds no character")
                         .help("write `\\-` for a hyphen")
                 });
             }
@@ -165,7 +165,9 @@ impl<'a> Parser<'a> {
         let character = match self.scanner.bump() {
             None => {
                 let length = self.scanner.source[opened_at..].find(is_line_break).unwrap_or(start - opened_at);
-                return Err(self.scanner.fault(opened_at..opened_at + length, format!("this {what} is never closed")));
+                return Err(self
+                    .scanner
+                    .diagnostic(opened_at..opened_at + length, format!("this {what} is never closed")));
             }
             Some(character) if !escaped || character.is_ascii_punctuation() => character,
             Some('n') => '\n',
@@ -178,7 +180,7 @@ impl<'a> Parser<'a> {
                     's' => r"GBNF has no `\s`; write the class [ \t\r\n]",
                     _ => r"the escapes are \n, \r, \t, \xHH, \uHHHH and \UHHHHHHHH; write \\ for a backslash",
                 };
-                return Err(self.scanner.fault(start..self.scanner.at, "this escape is not known").help(help));
+                return Err(self.scanner.diagnostic(start..self.scanner.at, "this escape is not known").help(help));
             }
         };
         Ok(character.into())

@@ -2,11 +2,11 @@
 
 use regex_syntax::hir::{Hir, HirKind};
 
-use super::scanner::{Fault, Parsed, Warnings};
+use super::scanner::{DiagnosticBuilder, Parsed, Warnings};
 use super::syntax::{Expr, ExprKind, Grammar, Rule, RuleId};
 use crate::{CompileErrorKind, Diagnostic};
 
-/// The errors.
+/// Refuses a grammar whose terminals are not regular, or that no text matches.
 pub(super) fn check<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
     check_terminals_are_regular(grammar, source)?;
     let can_end = can_end(grammar);
@@ -15,17 +15,18 @@ pub(super) fn check<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
     }
     let start = grammar.rule(grammar.start);
     let message = format!("no text matches this grammar: `{}` can never end", start.name);
-    let mut fault = Fault::new(source, start.span.clone(), message).kind(CompileErrorKind::Unsatisfiable);
+    let mut diagnostic =
+        DiagnosticBuilder::new(source, start.span.clone(), message).kind(CompileErrorKind::Unsatisfiable);
     let culprits = reach(grammar, vec![grammar.start], |id| !can_end[id.0]);
     for (rule, _) in
         grammar.rules.iter().zip(culprits).filter(|(rule, found)| *found && rule.name != start.name).take(8)
     {
-        fault = fault.also(rule.span.clone(), format!("nor can `{}`", rule.name));
+        diagnostic = diagnostic.also(rule.span.clone(), format!("nor can `{}`", rule.name));
     }
-    Err(fault.help(WAY_OUT))
+    Err(diagnostic.help(NEVER_ENDS_HELP))
 }
 
-const WAY_OUT: &str = "add an alternative that matches some text without leading back to the rule";
+const NEVER_ENDS_HELP: &str = "add an alternative that matches some text without leading back to the rule";
 
 impl Grammar {
     /// The warnings, in source order. `source` is the text that was parsed.
@@ -37,13 +38,13 @@ impl Grammar {
             // What a template gave rise to is unused only if the rule that used the template is.
             if !used && !name.contains(['{', '"', '/', '<']) {
                 let message = format!("`{name}` cannot be reached from `{}`", self.rule(self.start).name);
-                warnings.add(|| Fault::new(source, span.clone(), message).help("use it or remove it"));
+                warnings.add(|| DiagnosticBuilder::new(source, span.clone(), message).help("use it or remove it"));
             } else if used && !can_end {
                 let message = format!("`{name}` can never end, so no output uses it");
-                warnings.add(|| Fault::new(source, span.clone(), message).help(WAY_OUT));
+                warnings.add(|| DiagnosticBuilder::new(source, span.clone(), message).help(NEVER_ENDS_HELP));
             }
         }
-        let mut warnings = [warnings.kept, self.remarks.clone()].concat();
+        let mut warnings = [warnings.kept, self.parser_warnings.clone()].concat();
         warnings.sort_by_key(|warning| warning.labels.first().map(|label| label.location.span.start));
         warnings
     }
@@ -60,13 +61,14 @@ fn reach(grammar: &Grammar, mut pending: Vec<RuleId>, passes: impl Fn(RuleId) ->
     found
 }
 
-/// Facts that each hold once enough others do. Solving finds the least set that holds.
-pub(super) struct Conditions {
+/// A system of facts, each of which holds once `missing` of the others that list it among their `dependants` do.
+/// Solving finds the least set of facts that holds.
+pub(super) struct Implications {
     missing: Vec<usize>,
     pub dependants: Vec<Vec<usize>>,
 }
 
-impl Conditions {
+impl Implications {
     pub fn new(missing: Vec<usize>) -> Self {
         Self { dependants: vec![Vec::new(); missing.len()], missing }
     }
@@ -93,12 +95,12 @@ impl Conditions {
 
 /// For each rule, whether some text matches it. Tokens and schemas are taken to match something.
 pub(super) fn can_end(grammar: &Grammar) -> Vec<bool> {
-    let mut conditions = Conditions::new(vec![1; grammar.rules.len()]);
+    let mut implications = Implications::new(vec![1; grammar.rules.len()]);
     let mut pending: Vec<_> = grammar.rules.iter().map(|rule| &rule.body).zip(0..).collect();
     while let Some((expr, parent)) = pending.pop() {
         let missing = match &expr.kind {
             ExprKind::Rule(id) => {
-                conditions.dependants[id.0].push(parent);
+                implications.dependants[id.0].push(parent);
                 continue;
             }
             ExprKind::Sequence(parts) => parts.len(),
@@ -107,10 +109,10 @@ pub(super) fn can_end(grammar: &Grammar) -> Vec<bool> {
             ExprKind::Regular(hir) => usize::from(!matches_something(hir)),
             ExprKind::Token { .. } | ExprKind::Json(_) => 0,
         };
-        let fact = conditions.add(missing, parent);
+        let fact = implications.add(missing, parent);
         pending.extend(expr.children().iter().map(|child| (child, fact)));
     }
-    let mut holds = conditions.solve();
+    let mut holds = implications.solve();
     holds.truncate(grammar.rules.len());
     holds
 }
@@ -133,7 +135,7 @@ fn check_terminals_are_regular<'a>(grammar: &Grammar, source: &'a str) -> Parsed
             ExprKind::Json(_) => "a schema",
             _ => continue,
         };
-        return Err(Fault::new(
+        return Err(DiagnosticBuilder::new(
             source,
             expr.span.clone(),
             format!("{what} cannot be part of a terminal or of %ignore"),
@@ -144,20 +146,20 @@ fn check_terminals_are_regular<'a>(grammar: &Grammar, source: &'a str) -> Parsed
     }
 
     // A terminal is finite once all that it names are.
-    let mut conditions = Conditions::new(vec![0; grammar.rules.len()]);
+    let mut implications = Implications::new(vec![0; grammar.rules.len()]);
     for (index, terminal) in terminals() {
         for id in terminal.body.references() {
-            conditions.missing[index] += 1;
-            conditions.dependants[id.0].push(index);
+            implications.missing[index] += 1;
+            implications.dependants[id.0].push(index);
         }
     }
-    let finite = conditions.solve();
+    let finite = implications.solve();
     let mut seen = vec![false; finite.len()];
     let mut next = finite.iter().position(|finite| !finite).map(RuleId);
     while let Some(id) = next {
         let Rule { name, span, body, .. } = grammar.rule(id);
         if std::mem::replace(&mut seen[id.0], true) {
-            return Err(Fault::new(
+            return Err(DiagnosticBuilder::new(
                 source,
                 span.clone(),
                 format!("the terminal `{name}` is defined in terms of itself"),

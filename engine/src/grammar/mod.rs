@@ -35,19 +35,20 @@ use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
 /// The most bytes in a grammar, counting a template once for each use.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 
-pub(crate) fn compile(input: Input<'_>, stop: CancelFlag<'_>) -> Result<GrammarMachine, CompileError> {
+/// Compiles a grammar in either dialect.
+pub(crate) fn compile(input: Input<'_>, cancel: CancelFlag<'_>) -> Result<GrammarMachine, CompileError> {
     let grammar = parse(input.source, input.style.spelling)?;
-    let machine = GrammarMachine::new(lower(&grammar, input, Purpose::Masks, stop)?);
+    let machine = GrammarMachine::new(lower(&grammar, input, Purpose::Masks, cancel)?);
     if machine.is_satisfiable() {
         return Ok(machine);
     }
-    let message = format!("the shortest text is longer than the limit of {} MiB", limits::SHORTEST_TEXT >> 20);
-    let fault = Scanner::new(input.source).fault(grammar.rule(grammar.start).span.clone(), message);
-    Err(fault.kind(CompileErrorKind::TooLarge).help("lower the least counts of its repeats").into())
+    let message = format!("the shortest text is longer than the limit of {} MiB", limits::MAX_SHORTEST_TEXT >> 20);
+    let diagnostic = Scanner::new(input.source).diagnostic(grammar.rule(grammar.start).span.clone(), message);
+    Err(diagnostic.kind(CompileErrorKind::TooLarge).help("lower the least counts of its repeats").into())
 }
 
 /// The grammar with no terminals fused, so that an explanation can point at each.
-pub(crate) fn outline(input: Input<'_>) -> Option<GrammarMachine> {
+pub(crate) fn compile_unfused(input: Input<'_>) -> Option<GrammarMachine> {
     let grammar = parse(input.source, input.style.spelling).ok()?;
     lower(&grammar, input, Purpose::Explanations, CancelFlag::never()).ok().map(GrammarMachine::new)
 }
@@ -61,7 +62,7 @@ pub(crate) fn warnings(input: Input<'_>) -> Vec<Diagnostic> {
 /// What a grammar uses that a style can narrow.
 #[derive(Default)]
 pub(crate) struct Features {
-    /// GBNF has nothing of the kind.
+    /// Whether the grammar is Lark. GBNF has nothing that a style narrows.
     pub is_lark: bool,
     pub has_ignored: bool,
     pub has_lazy_repeats: bool,
@@ -86,7 +87,7 @@ fn parse(source: &str, spelling: Spelling) -> Result<Grammar, CompileError> {
     let mut scanner = Scanner::new(source);
     if source.len() > MAX_SOURCE_BYTES {
         let message = format!("the grammar is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
-        return Err(scanner.fault(0..0, message).kind(CompileErrorKind::TooLarge).into());
+        return Err(scanner.diagnostic(0..0, message).kind(CompileErrorKind::TooLarge).into());
     }
     scanner.eat("\u{FEFF}");
     scanner.skip_blank_lines();
@@ -97,7 +98,7 @@ fn parse(source: &str, spelling: Spelling) -> Result<Grammar, CompileError> {
     }
     let mut grammar = lark::parse(scanner, spelling)?;
     match (lint::check(&grammar, source), spelling) {
-        // Style yields where it would leave nothing.
+        // If the plain spelling leaves no text, every spelling is allowed.
         (Err(_), Spelling::Plain) => return parse(source, Spelling::Any),
         (Ok(()), Spelling::Plain) => lark::enforce_lazy_repeats(&mut grammar, source)?,
         (checked, Spelling::Any) => checked?,
@@ -105,7 +106,8 @@ fn parse(source: &str, spelling: Spelling) -> Result<Grammar, CompileError> {
     Ok(grammar)
 }
 
-/// The first definition decides, so a `::=` in a comment or a literal misleads nobody.
+/// Whether the grammar is GBNF rather than Lark. The first definition decides, so a `::=` in a comment or a literal
+/// misleads nobody.
 fn is_gbnf(mut scanner: Scanner) -> Result<bool, CompileError> {
     let start = scanner.clone();
     let has_name = scanner.name().is_some();
@@ -121,6 +123,6 @@ fn is_gbnf(mut scanner: Scanner) -> Result<bool, CompileError> {
         Some('`') if !has_name => "remove the Markdown fence around the grammar",
         _ => "a grammar starts with `root ::= …` (GBNF) or `start: …` (Lark)",
     };
-    let fault = if has_name { scanner.expected("`::=` or `:`") } else { start.expected("a rule") };
-    Err(fault.help(help).into())
+    let diagnostic = if has_name { scanner.expected("`::=` or `:`") } else { start.expected("a rule") };
+    Err(diagnostic.help(help).into())
 }

@@ -2,16 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::scanner::{Fault, Parsed, Warnings};
+use super::scanner::{DiagnosticBuilder, Parsed, Warnings};
 use super::syntax::{Expr, Grammar, Rule, RuleId, Span};
 
 #[derive(Default)]
 pub(super) struct RuleTable {
     ids: FxHashMap<String, RuleId>,
-    slots: Vec<Slot>,
+    entries: Vec<Entry>,
 }
 
-struct Slot {
+/// A name that has been seen, with its definition if it has one yet.
+struct Entry {
     name: String,
     first_seen: Span,
     rule: Option<Rule>,
@@ -20,9 +21,9 @@ struct Slot {
 impl RuleTable {
     pub fn id(&mut self, name: &str, span: Span) -> RuleId {
         self.ids.get(name).copied().unwrap_or_else(|| {
-            let id = RuleId(self.slots.len());
+            let id = RuleId(self.entries.len());
             self.ids.insert(name.into(), id);
-            self.slots.push(Slot { name: name.into(), first_seen: span, rule: None });
+            self.entries.push(Entry { name: name.into(), first_seen: span, rule: None });
             id
         })
     }
@@ -31,17 +32,18 @@ impl RuleTable {
         self.ids.contains_key(name)
     }
 
-    /// Returns the definition that `rule` replaces.
+    /// Defines a rule, and returns the definition that it replaces.
     pub fn define(&mut self, rule: Rule) -> Option<Rule> {
         let id = self.id(&rule.name, rule.span.clone());
-        self.slots[id.0].rule.replace(rule)
+        self.entries[id.0].rule.replace(rule)
     }
 
     pub fn definition(&mut self, name: &str) -> Option<&mut Rule> {
-        self.slots[self.ids.get(name)?.0].rule.as_mut()
+        self.entries[self.ids.get(name)?.0].rule.as_mut()
     }
 
-    /// `advice` may know better than a guess at a misspelling what to do about an undefined name.
+    /// The finished grammar, or an error if a name is not defined. `advice` can give the help for such a name, which is
+    /// otherwise a guess at a misspelling.
     pub fn finish<'a>(
         self,
         source: &'a str,
@@ -50,28 +52,28 @@ impl RuleTable {
         warnings: Warnings,
         advice: impl Fn(&str) -> Option<String>,
     ) -> Parsed<'a, Grammar> {
-        let defined = || self.slots.iter().filter_map(|slot| slot.rule.as_ref());
-        let mut undefined = self.slots.iter().filter(|slot| slot.rule.is_none());
-        if let Some(Slot { name, first_seen, .. }) = undefined.next() {
-            let mut fault = Fault::new(source, first_seen.clone(), format!("`{name}` is not defined"));
+        let defined = || self.entries.iter().filter_map(|entry| entry.rule.as_ref());
+        let mut undefined = self.entries.iter().filter(|entry| entry.rule.is_none());
+        if let Some(Entry { name, first_seen, .. }) = undefined.next() {
+            let mut diagnostic = DiagnosticBuilder::new(source, first_seen.clone(), format!("`{name}` is not defined"));
             for other in undefined.take(4) {
-                fault = fault.also(other.first_seen.clone(), format!("nor is `{}`", other.name));
+                diagnostic = diagnostic.also(other.first_seen.clone(), format!("nor is `{}`", other.name));
             }
             let guess = || {
                 defined().find(|rule| is_near(name, &rule.name)).map(|rule| format!("did you mean `{}`?", rule.name))
             };
             let help = advice(name).or_else(guess);
             return Err(
-                fault.help(help.unwrap_or_else(|| format!("define it, or write \"{name}\" for the text itself")))
+                diagnostic.help(help.unwrap_or_else(|| format!("define it, or write \"{name}\" for the text itself")))
             );
         }
         let Some(&start) = self.ids.get(start) else {
             let first = defined().next().map_or(0..0, |rule| rule.span.clone());
-            return Err(Fault::new(source, first, format!("the grammar has no rule named `{start}`"))
+            return Err(DiagnosticBuilder::new(source, first, format!("the grammar has no rule named `{start}`"))
                 .help(format!("give the name `{start}` to the rule that the whole output must match")));
         };
-        let rules = self.slots.into_iter().filter_map(|slot| slot.rule).collect();
-        Ok(Grammar { rules, start, ignored, remarks: warnings.kept })
+        let rules = self.entries.into_iter().filter_map(|entry| entry.rule).collect();
+        Ok(Grammar { rules, start, ignored, parser_warnings: warnings.kept })
     }
 }
 

@@ -8,15 +8,16 @@ use crate::util::limits;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId};
 
 /// An error or a warning that is being put together.
-pub(super) struct Fault<'a> {
+pub(super) struct DiagnosticBuilder<'a> {
     source: &'a str,
     kind: CompileErrorKind,
     diagnostic: Box<Diagnostic>,
 }
 
-pub(super) type Parsed<'a, T> = Result<T, Fault<'a>>;
+/// The result of a step of parsing.
+pub(super) type Parsed<'a, T> = Result<T, DiagnosticBuilder<'a>>;
 
-impl<'a> Fault<'a> {
+impl<'a> DiagnosticBuilder<'a> {
     pub fn new(source: &'a str, span: Span, message: impl Into<String>) -> Self {
         let diagnostic = Box::new(Diagnostic::new(message).at(Location::new(source, span), ""));
         Self { source, kind: CompileErrorKind::Malformed, diagnostic }
@@ -37,13 +38,13 @@ impl<'a> Fault<'a> {
     }
 }
 
-impl From<Fault<'_>> for CompileError {
-    fn from(fault: Fault<'_>) -> Self {
-        Self::new(fault.kind, *fault.diagnostic)
+impl From<DiagnosticBuilder<'_>> for CompileError {
+    fn from(builder: DiagnosticBuilder<'_>) -> Self {
+        Self::new(builder.kind, *builder.diagnostic)
     }
 }
 
-/// Warnings. Placing one reads the source from its start, so only the first few are kept.
+/// The warnings of a parser. Finding the line of one reads the source from its start, so only the first few are kept.
 #[derive(Default)]
 pub(super) struct Warnings {
     pub kept: Vec<Diagnostic>,
@@ -53,11 +54,11 @@ pub(super) struct Warnings {
 impl Warnings {
     const MAX: usize = 100;
 
-    pub fn add<'a>(&mut self, warning: impl FnOnce() -> Fault<'a>) {
+    pub fn add<'a>(&mut self, warning: impl FnOnce() -> DiagnosticBuilder<'a>) {
         if self.placed < Self::MAX {
             self.placed += 1;
             let warning = *warning().diagnostic;
-            // A template's body is parsed once for each use.
+            // A template's body is parsed once for each use, so the same warning can come several times.
             if !self.kept.contains(&warning) {
                 self.kept.push(warning);
             }
@@ -65,11 +66,12 @@ impl Warnings {
     }
 }
 
+/// An offset in the source, with the counts of nesting and of parts that are held against the limits.
 #[derive(Clone)]
 pub(super) struct Scanner<'a> {
     pub source: &'a str,
     pub at: usize,
-    /// The brackets that are open.
+    /// How many brackets are open.
     pub nesting: usize,
     parts: usize,
 }
@@ -114,22 +116,22 @@ impl<'a> Scanner<'a> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
     }
 
-    pub fn fault(&self, span: Span, message: impl Into<String>) -> Fault<'a> {
-        Fault::new(self.source, span, message)
+    pub fn diagnostic(&self, span: Span, message: impl Into<String>) -> DiagnosticBuilder<'a> {
+        DiagnosticBuilder::new(self.source, span, message)
     }
 
-    pub fn expected(&self, what: &str) -> Fault<'a> {
+    pub fn expected(&self, what: &str) -> DiagnosticBuilder<'a> {
         let found = match self.peek() {
             None => "the end of the grammar".into(),
             Some('\n' | '\r') => "the end of the line".into(),
             Some(character) if character.is_control() => format!("U+{:04X}", u32::from(character)),
             Some(character) => format!("`{character}`"),
         };
-        let fault = self.fault(self.at..self.at + 1, format!("expected {what}, found {found}"));
+        let diagnostic = self.diagnostic(self.at..self.at + 1, format!("expected {what}, found {found}"));
         match self.peek() {
-            Some('\'' | '‘' | '’' | '“' | '”') => fault.help("write literals in straight double quotes"),
-            Some(';') => fault.help("a rule needs no `;` at its end"),
-            _ => fault,
+            Some('\'' | '‘' | '’' | '“' | '”') => diagnostic.help("write literals in straight double quotes"),
+            Some(';') => diagnostic.help("a rule needs no `;` at its end"),
+            _ => diagnostic,
         }
     }
 
@@ -163,7 +165,7 @@ impl<'a> Scanner<'a> {
             "" => Err(self.expected("a number")),
             digits => digits.parse().map_err(|_| {
                 let message = format!("this number is past the limit of {}", u32::MAX);
-                self.fault(start..self.at, message).kind(CompileErrorKind::TooLarge)
+                self.diagnostic(start..self.at, message).kind(CompileErrorKind::TooLarge)
             }),
         }
     }
@@ -178,7 +180,9 @@ impl<'a> Scanner<'a> {
         };
         let digits = self.rest().get(1..=length).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let Some(code) = digits.and_then(|digits| u32::from_str_radix(digits, 16).ok()) else {
-            return Err(self.fault(self.at - 1..self.at + 1, format!("this escape needs {length} hexadecimal digits")));
+            return Err(
+                self.diagnostic(self.at - 1..self.at + 1, format!("this escape needs {length} hexadecimal digits"))
+            );
         };
         self.at += 1 + length;
         // People who are used to JSON write a character beyond U+FFFF as a surrogate pair.
@@ -218,16 +222,17 @@ impl<'a> Scanner<'a> {
         let span = item.span.start..self.at;
         self.count_parts(1, &span)?;
         if let Some(max) = max.filter(|&max| max < min) {
-            return Err(self.fault(span, format!("this asks for at least {min} repeats, but at most {max}")));
+            return Err(self.diagnostic(span, format!("this asks for at least {min} repeats, but at most {max}")));
         }
         self.within_depth(Expr::new(ExprKind::Repeat { item: Box::new(item), min, max }, span))
     }
 
+    /// Adds to the size of the grammar, and fails at `span` if that passes the limit.
     pub fn count_parts(&mut self, parts: usize, span: &Span) -> Parsed<'a, ()> {
         self.parts = self.parts.saturating_add(parts);
-        if self.parts > limits::PARTS {
+        if self.parts > limits::MAX_PARTS {
             return Err(self
-                .fault(span.clone(), format!("here the grammar passes the limit of {} parts", limits::PARTS))
+                .diagnostic(span.clone(), format!("here the grammar passes the limit of {} parts", limits::MAX_PARTS))
                 .kind(CompileErrorKind::TooLarge)
                 .help("give a name to what is repeated; Unicode classes such as \\w count as many parts"));
         }
@@ -238,13 +243,13 @@ impl<'a> Scanner<'a> {
         if expr.depth() > MAX_DEPTH { Err(self.too_deep(expr.span)) } else { Ok(expr) }
     }
 
-    fn too_deep(&self, span: Span) -> Fault<'a> {
-        self.fault(span, format!("expressions are nested deeper than the limit of {MAX_DEPTH}"))
+    fn too_deep(&self, span: Span) -> DiagnosticBuilder<'a> {
+        self.diagnostic(span, format!("expressions are nested deeper than the limit of {MAX_DEPTH}"))
             .kind(CompileErrorKind::TooLarge)
             .help("move the inner parts into rules of their own")
     }
 
-    /// Steps over an opening bracket, and returns its place.
+    /// Steps over an opening bracket, and returns its offset.
     pub fn open(&mut self) -> Parsed<'a, usize> {
         self.at += 1;
         self.nesting += 1;
@@ -253,7 +258,7 @@ impl<'a> Scanner<'a> {
 
     pub fn close(&mut self, opened_at: usize, bracket: &str) -> Parsed<'a, ()> {
         self.nesting -= 1;
-        self.expect(bracket).map_err(|fault| fault.also(opened_at..opened_at + 1, "opened here"))
+        self.expect(bracket).map_err(|diagnostic| diagnostic.also(opened_at..opened_at + 1, "opened here"))
     }
 
     /// `<name>` or `<[id]>`, negated by a `!` before it. Also llguidance's `<[1-5,9]>`, `<[^1-5]>` and `<[*]>`.
@@ -263,8 +268,8 @@ impl<'a> Scanner<'a> {
         self.expect("<")?;
         if !self.eat("[") {
             if self.eat_while(|character| character != '>' && !is_line_break(character)).is_empty() || !self.eat(">") {
-                let fault = self.fault(start..self.at, "expected a token's name and `>` after this `<`");
-                return Err(fault.help("for the character itself, write \"<\""));
+                let diagnostic = self.diagnostic(start..self.at, "expected a token's name and `>` after this `<`");
+                return Err(diagnostic.help("for the character itself, write \"<\""));
             }
             return Ok(ExprKind::Token { set: TokenSet::Named(self.source[start..self.at].into()), negated });
         }
@@ -287,7 +292,7 @@ impl<'a> Scanner<'a> {
         let first = self.number()?;
         let last = if self.eat("-") { self.number()? } else { first };
         if last < first {
-            Err(self.fault(start..self.at, "this range of token ids is backwards"))
+            Err(self.diagnostic(start..self.at, "this range of token ids is backwards"))
         } else {
             Ok(first..=last)
         }

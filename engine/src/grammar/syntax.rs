@@ -37,7 +37,7 @@ pub(crate) struct Grammar {
     /// schema that stands directly in a rule. Empty in GBNF.
     pub ignored: Vec<Expr>,
     /// What the parser accepted but found suspect. [`Grammar::warnings`] includes them.
-    pub(super) remarks: Vec<Diagnostic>,
+    pub(super) parser_warnings: Vec<Diagnostic>,
 }
 
 #[derive(Debug)]
@@ -61,10 +61,10 @@ pub(crate) struct Expr {
 
 #[derive(Debug)]
 pub(crate) enum ExprKind {
-    /// With no parts, the empty text.
+    /// The parts in turn. With no parts, it matches the empty text.
     Sequence(Vec<Expr>),
     Choice(Vec<Expr>),
-    /// `min <= max`.
+    /// From `min` to `max` times the `item`, where `min <= max`. A `max` of `None` is no bound.
     Repeat {
         item: Box<Expr>,
         min: u32,

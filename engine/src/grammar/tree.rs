@@ -10,7 +10,7 @@ use crate::automata::dfa::{Language, UNBOUNDED};
 pub(super) type NodeId = usize;
 
 /// Longer literals are cut up, so that any one of them makes a small automaton.
-const LITERAL_BYTES: usize = 1024;
+const MAX_LITERAL_BYTES: usize = 1024;
 /// Under `%ignore`, a choice of more fixed texts than this is made into terminals of up to so many texts each. Work on
 /// pairs of terminals then stays small for a list of thousands of names.
 const MAX_SEPARATE_TEXTS: usize = 128;
@@ -39,16 +39,17 @@ pub(super) enum Node<'a> {
 #[derive(Clone, Debug)]
 pub(super) struct Origin {
     pub span: Span,
-    /// `None` for ignored text.
+    /// The rule that it is in. `None` for ignored text.
     pub rule: Option<RuleId>,
     /// Whether the user sees it as one terminal: a literal, a class, a regex, a Lark terminal.
     pub is_atom: bool,
 }
 
+/// The graph of a grammar's expressions. `nodes` and `origins` are indexed by [`NodeId`].
 pub(super) struct Tree<'a> {
     pub nodes: Vec<Node<'a>>,
     pub origins: Vec<Origin>,
-    /// By rule.
+    /// The body of each rule, indexed by [`RuleId`].
     pub bodies: Vec<NodeId>,
     /// Any run of ignored text.
     pub ignored: Option<NodeId>,
@@ -75,12 +76,13 @@ struct Search<'a> {
     end: End,
     /// How often each rule is named. The search goes into those that are named once, as if they stood in place.
     uses: &'a [u32],
-    /// How much deeper it may go.
-    reach: u32,
+    /// How many levels deeper the search may go.
+    depth_left: u32,
 }
 
-/// An expression as two: the one that stands beside the rule's own name, and the one without that.
-type Parted = (Option<NodeId>, Option<NodeId>);
+/// The alternatives of an expression in two groups: what stands beside the rule's own name in those that have it at one
+/// end, and the alternatives that do not.
+type Split = (Option<NodeId>, Option<NodeId>);
 
 impl<'a> Tree<'a> {
     pub fn new(grammar: &'a Grammar) -> Self {
@@ -131,8 +133,8 @@ impl<'a> Tree<'a> {
         self.add(kind(parts.to_vec()))
     }
 
-    /// Adds a node that stands for a piece of `whole`.
-    pub fn add_piece(&mut self, node: Node<'a>, whole: NodeId) -> NodeId {
+    /// Adds a node that stands for a part of `whole`, and has its origin.
+    pub fn add_part_of(&mut self, node: Node<'a>, whole: NodeId) -> NodeId {
         self.here = Origin { is_atom: false, ..self.origins[whole].clone() };
         self.add(node)
     }
@@ -158,6 +160,7 @@ impl<'a> Tree<'a> {
         if let Node::Rule(id) = self.nodes[node] { self.bodies[id.0] } else { node }
     }
 
+    /// Adds the nodes of `expr`. `is_spaced` tells that ignored text may come before each of its terminals.
     fn expr(&mut self, expr: &'a Expr, grammar: &Grammar, is_spaced: bool) -> NodeId {
         let mut parts = Vec::with_capacity(expr.children().len());
         for child in expr.children().iter().filter(|_| !matches!(expr.kind, ExprKind::FirstMatch { .. })) {
@@ -193,7 +196,8 @@ impl<'a> Tree<'a> {
         if is_spaced { self.add(Node::Spaced(leaf)) } else { leaf }
     }
 
-    /// See [`MAX_SEPARATE_TEXTS`]. `options` were made from `exprs`.
+    /// The `options` of a choice, with its fixed texts grouped if there are more than [`MAX_SEPARATE_TEXTS`]. The
+    /// options were made from `exprs`.
     fn with_texts_grouped(&mut self, options: Vec<NodeId>, exprs: &[Expr], grammar: &Grammar) -> Vec<NodeId> {
         // A terminal that can begin with a digit does not count as a word, so such texts are kept to themselves.
         let (mut numeric, mut words, mut others) = (Vec::new(), Vec::new(), Vec::new());
@@ -232,7 +236,7 @@ impl<'a> Tree<'a> {
                 let (mut rest, mut pieces) = (str::from_utf8(&literal.0).unwrap_or_default(), Vec::new());
                 while !rest.is_empty() {
                     let piece;
-                    (piece, rest) = rest.split_at(rest.floor_char_boundary(LITERAL_BYTES));
+                    (piece, rest) = rest.split_at(rest.floor_char_boundary(MAX_LITERAL_BYTES));
                     pieces.push(self.add(Node::Literal(piece)));
                 }
                 self.sequence(pieces)
@@ -255,11 +259,11 @@ impl<'a> Tree<'a> {
     /// Rewrites `x ::= x infix x | x suffix | prefix x | base` as `operand (suffix | infix operand)*`, where an operand
     /// is `prefix* base`. The texts are the same, but `x` is often regular now, and `x "+" x` is no longer ambiguous.
     fn without_direct_recursion(&mut self, rule: RuleId, uses: &[u32]) -> NodeId {
-        let (body, tail) = (self.bodies[rule.0], Search { rule, end: End::Tail, uses, reach: 32 });
+        let (body, tail) = (self.bodies[rule.0], Search { rule, end: End::Tail, uses, depth_left: 32 });
         let head = Search { end: End::Head, ..tail };
-        let (before, others) = self.part(body, tail);
-        let (infix, prefix) = before.map_or((None, None), |before| self.part(before, head));
-        let (suffix, base) = others.map_or((None, None), |others| self.part(others, head));
+        let (before, others) = self.split(body, tail);
+        let (infix, prefix) = before.map_or((None, None), |before| self.split(before, head));
+        let (suffix, base) = others.map_or((None, None), |others| self.split(others, head));
         let Some(base) = base.filter(|_| before.is_some() || suffix.is_some()) else { return body };
         let prefixes = prefix.map(|prefix| self.star(prefix));
         let operand = self.sequence(prefixes.into_iter().chain([base]).collect());
@@ -268,17 +272,18 @@ impl<'a> Tree<'a> {
         self.sequence([operand].into_iter().chain(more).collect())
     }
 
-    /// Parts the alternatives of `node` that have the rule at one end, less that name, from the others.
-    fn part(&mut self, node: NodeId, search: Search<'_>) -> Parted {
-        let Some(reach) = search.reach.checked_sub(1) else { return (None, Some(node)) };
-        let search = Search { reach, ..search };
-        let parted = match &self.nodes[node] {
+    /// Splits the alternatives of `node` into those that have the rule's name at one end, less that name, and the
+    /// others.
+    fn split(&mut self, node: NodeId, search: Search<'_>) -> Split {
+        let Some(depth_left) = search.depth_left.checked_sub(1) else { return (None, Some(node)) };
+        let search = Search { depth_left, ..search };
+        let split = match &self.nodes[node] {
             Node::Rule(id) if *id == search.rule => (Some(self.sequence(Vec::new())), None),
             Node::Rule(id) if search.uses[id.0] == 1 => {
-                self.part(self.bodies[id.0], Search { reach: reach / 2, ..search })
+                self.split(self.bodies[id.0], Search { depth_left: depth_left / 2, ..search })
             }
-            Node::Choice(options) => self.part_options(options.clone(), search),
-            &Node::Repeat { item, min: 0, max: 1 } => match self.part(item, search) {
+            Node::Choice(options) => self.split_options(options.clone(), search),
+            &Node::Repeat { item, min: 0, max: 1 } => match self.split(item, search) {
                 (None, _) => (None, None),
                 (beside, others) => {
                     let empty = self.sequence(Vec::new());
@@ -287,21 +292,21 @@ impl<'a> Tree<'a> {
             },
             Node::Sequence(parts) if !parts.is_empty() => {
                 let (parts, at) = (parts.clone(), if search.end == End::Head { 0 } else { parts.len() - 1 });
-                let (beside, others) = self.part(parts[at], search);
+                let (beside, others) = self.split(parts[at], search);
                 let mut with = |part| self.sequence([&parts[..at], &[part], &parts[at + 1..]].concat());
                 (beside.map(&mut with), others.filter(|_| beside.is_some()).map(&mut with))
             }
             _ => (None, None),
         };
-        if parted.0.is_some() { parted } else { (None, Some(node)) }
+        if split.0.is_some() { split } else { (None, Some(node)) }
     }
 
-    fn part_options(&mut self, options: Vec<NodeId>, search: Search<'_>) -> Parted {
+    fn split_options(&mut self, options: Vec<NodeId>, search: Search<'_>) -> Split {
         let (mut beside, mut others) = (Vec::new(), Vec::new());
         for option in options {
-            let parted = self.part(option, search);
-            beside.extend(parted.0);
-            others.extend(parted.1);
+            let split = self.split(option, search);
+            beside.extend(split.0);
+            others.extend(split.1);
         }
         if beside.is_empty() { (None, None) } else { (self.choice(beside), self.choice(others)) }
     }

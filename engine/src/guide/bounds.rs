@@ -26,11 +26,11 @@ impl<'a> ActivePart<'a> {
         if let (Machine::Grammar(grammar), State::Grammar(state)) = (self.machine, &self.state) {
             for reading in grammar.active_terminals(store, state) {
                 if let (Leaf::Part(constraint), Some((machine, state))) = (reading.leaf, reading.machine) {
-                    Self { constraint, machine, state, start: reading.since }.collect(store, parts);
+                    Self { constraint, machine, state, start: reading.started_at }.collect(store, parts);
                 }
             }
         }
-        parts.extend(self.constraint.written().is_some().then_some(self));
+        parts.extend(self.constraint.input().is_some().then_some(self));
     }
 
     /// Under a schema: whether a bound could be why nothing but `byte` may come next.
@@ -41,7 +41,7 @@ impl<'a> ActivePart<'a> {
 
     /// Whether it is a regex or a grammar, whose bounds are counted repeats.
     pub fn has_repeats(&self) -> bool {
-        self.constraint.written().is_some_and(|written| matches!(written.source, Source::Regex(_) | Source::Grammar(_)))
+        self.constraint.input().is_some_and(|written| matches!(written.source, Source::Regex(_) | Source::Grammar(_)))
     }
 }
 

@@ -1,15 +1,16 @@
 //! A valid ending within a number of tokens.
 //!
-//! The guide keeps a [`Completion`]: a concrete run of tokens that finishes the output and fits. A token is taken only if a
-//! completion after it still fits. One token can open a large obligation, so this is checked at every step.
+//! The guide keeps a [`Completion`]: a concrete run of tokens that finishes the output and fits. A token is taken only
+//! if a completion after it still fits. One token can open a large obligation, so this is checked at every step.
 
-use super::completion::{Change, Completion};
+use super::completion::{Completion, CompletionEdit};
 use super::{Guide, GuideError};
 use crate::{TokenId, TokenKind};
 
-/// How many of the sampler's choices may fail to fit before the completion decides.
+/// How many of the sampler's choices may fail to fit before the completion's next token is taken instead.
 const MAX_RESAMPLES: usize = 8;
 
+/// A limit on the output's tokens, with a completion that proves that it can be met.
 #[derive(Clone)]
 pub(super) struct Budget {
     /// The most tokens that the whole output may have, end tokens aside.
@@ -18,7 +19,7 @@ pub(super) struct Budget {
     spare: usize,
     completion: Completion,
     /// The token that was last tried here, with the completion after it.
-    tried: Option<(TokenId, Change)>,
+    tried: Option<(TokenId, CompletionEdit)>,
 }
 
 /// The token that [`Guide::pick`] settled on.
@@ -58,6 +59,7 @@ impl Guide {
         Ok(())
     }
 
+    /// What the budget had beyond the shortest ending when it was set, if there is a budget.
     pub(super) fn spare_tokens(&self) -> Option<usize> {
         self.budget.as_ref().map(|budget| budget.spare)
     }
@@ -67,13 +69,14 @@ impl Guide {
         self.overdue_close().is_none_or(|close| token == close || self.closes_thought(token)) && self.fits_budget(token)
     }
 
+    /// Whether the token is allowed, and leaves a completion that fits the budget. The think budget is not considered.
     pub(super) fn fits_budget(&mut self, token: TokenId) -> bool {
         let is_end = self.vocabulary.kind(token) == Some(TokenKind::End);
         let Some(mut budget) = self.budget.take_if(|_| !is_end) else { return self.allows(token) };
         let room = budget.limit.checked_sub(self.tokens.len() + 1);
-        let change = room.and_then(|room| self.completion_after(&budget.completion, token, room));
-        let fits = budget.completion.next() == Some(token) || change.as_ref().is_some_and(|it| Some(it.len()) <= room);
-        budget.tried = change.map(|change| (token, change));
+        let edit = room.and_then(|room| self.completion_after(&budget.completion, token, room));
+        let fits = budget.completion.next() == Some(token) || edit.as_ref().is_some_and(|it| Some(it.len()) <= room);
+        budget.tried = edit.map(|edit| (token, edit));
         self.budget = Some(budget);
         fits
     }
@@ -91,10 +94,10 @@ impl Guide {
             let fits = self.fits(token);
             return Ok(Pick { token: if fits { token } else { close }, steered: false, closes_thought: !fits });
         }
-        for strike in 0..MAX_RESAMPLES {
+        for attempt in 0..MAX_RESAMPLES {
             let token = sample(mask)?;
             if self.budget.is_none() || self.fits_budget(token) {
-                return Ok(Pick { token, steered: strike > 0, closes_thought: false });
+                return Ok(Pick { token, steered: attempt > 0, closes_thought: false });
             }
             if let Some(word) = mask.get_mut(token as usize / 32) {
                 *word &= !(1 << (token % 32));
@@ -112,8 +115,8 @@ impl Guide {
         let Some(mut budget) = self.budget.take() else { return };
         let tried = budget.tried.take().filter(|tried| tried.0 == token).map(|tried| tried.1);
         let room = budget.limit.saturating_sub(self.tokens.len() + 1);
-        if let Some(change) = tried.or_else(|| self.completion_after(&budget.completion, token, room)) {
-            budget.completion.apply(change);
+        if let Some(edit) = tried.or_else(|| self.completion_after(&budget.completion, token, room)) {
+            budget.completion.apply(edit);
         }
         self.budget = Some(budget);
     }
@@ -121,7 +124,8 @@ impl Guide {
     /// Moves the completion back to where `kept` tokens had been taken. The state is there already; the tokens are not.
     pub(super) fn refund_budget(&mut self, kept: usize) {
         let Some(budget) = self.budget.take() else { return };
-        // The way just taken back is known to fit. A fresh ending is usually shorter, but that is not certain.
+        // The tokens just taken back and the old completion are known to fit. A fresh ending is usually shorter, but
+        // that is not certain.
         let undone = self.tokens[kept..].iter().filter(|&&token| self.vocabulary.kind(token) != Some(TokenKind::End));
         let known: Vec<_> = undone.copied().chain(budget.completion.tokens()).collect();
         let fresh = self.ending(&self.state.clone());

@@ -1,38 +1,40 @@
 //! A run of tokens that finishes the output, and how it changes with each token that is taken.
 //!
-//! Working out an ending takes as long as all that is still owed. So a long completion is only mended at its beginning,
-//! wherever the machine finds a way back onto it.
+//! Working out an ending takes time in proportion to its length. So a long completion is only repaired at its
+//! beginning, wherever the machine finds a way to rejoin it.
 
 use super::Guide;
-use crate::json::Bypass;
-use crate::matcher::{Piece, State};
+use crate::json::Splice;
+use crate::matcher::{Segment, State};
 use crate::{TokenId, TokenKind};
 
-/// So many tokens of a completion are searched first for a place to rejoin it.
-const NEAREST: usize = 8;
-/// Each further search is so many times as wide.
-const WIDENING: usize = 4;
-/// A search through more than one in so many tokens of the completion would save no time.
-const FARTHEST_SHARE: usize = 8;
+/// The first search for a point at which to rejoin a completion looks at this many of its tokens.
+const FIRST_WINDOW_TOKENS: usize = 8;
+/// Each further search looks at this many times as many tokens.
+const WINDOW_GROWTH: usize = 4;
+/// A search looks at no more than the completion's length divided by this. A wider one would save no time.
+const MAX_WINDOW_DIVISOR: usize = 8;
 
+/// Tokens that take the output from the guide's state to acceptance, without an end token.
 #[derive(Clone)]
 pub(super) struct Completion {
-    /// Last token first.
+    /// The tokens, last first, so that taking the next one is a pop.
     reversed: Vec<TokenId>,
-    /// How many tokens at the end were spelt in one piece. Those before them have seams, which can waste tokens.
+    /// How many tokens at the end were tokenised in one go. Those before them come from repairs, whose seams can waste
+    /// tokens.
     seamless: usize,
 }
 
-/// A completion, told by how it differs from the one before.
+/// A completion, as its difference from the one before.
 #[derive(Clone)]
-pub(super) struct Change {
+pub(super) struct CompletionEdit {
     /// How many tokens at the end stay.
     kept: usize,
-    /// What comes before them.
+    /// The tokens that come before the kept ones.
     new: Vec<TokenId>,
 }
 
-impl Change {
+impl CompletionEdit {
     pub fn len(&self) -> usize {
         self.kept + self.new.len()
     }
@@ -52,52 +54,62 @@ impl Completion {
         self.reversed.last().copied()
     }
 
-    pub fn apply(&mut self, change: Change) {
-        self.seamless = if change.kept == 0 { change.new.len() } else { self.seamless.min(change.kept) };
-        self.reversed.truncate(change.kept);
-        self.reversed.extend(change.new.into_iter().rev());
+    pub fn apply(&mut self, edit: CompletionEdit) {
+        self.seamless = if edit.kept == 0 { edit.new.len() } else { self.seamless.min(edit.kept) };
+        self.reversed.truncate(edit.kept);
+        self.reversed.extend(edit.new.into_iter().rev());
     }
 }
 
 impl Guide {
     /// A short ending for `state`, which the store is at.
     pub(super) fn ending(&mut self, state: &State) -> Vec<TokenId> {
-        let pieces = self.machine.finish(&mut self.store, state);
-        self.spell(pieces)
+        let segments = self.machine.finish(&mut self.store, state);
+        self.spell(segments)
     }
 
-    pub(super) fn spell(&self, pieces: Vec<Piece>) -> Vec<TokenId> {
+    /// The fewest tokens that write an ending.
+    pub(super) fn spell(&self, segments: Vec<Segment>) -> Vec<TokenId> {
         let mut tokens = Vec::new();
-        for piece in pieces {
-            match piece {
-                Piece::Text(text) => tokens.extend(self.vocabulary.usable().fewest_tokens(&text).unwrap_or_default()),
-                Piece::Token(token) => tokens.push(token),
+        for segment in segments {
+            match segment {
+                Segment::Text(text) => tokens.extend(self.vocabulary.usable().fewest_tokens(&text).unwrap_or_default()),
+                Segment::Token(token) => tokens.push(token),
             }
         }
         tokens
     }
 
-    /// What `completion` becomes after `token`, if that is allowed. Old seams are never why it has more than `room` tokens.
-    pub(super) fn completion_after(&mut self, completion: &Completion, token: TokenId, room: usize) -> Option<Change> {
+    /// What `completion` becomes after `token`, if that is allowed. Old seams are never why it has more than `room`
+    /// tokens.
+    pub(super) fn completion_after(
+        &mut self,
+        completion: &Completion,
+        token: TokenId,
+        room: usize,
+    ) -> Option<CompletionEdit> {
         if completion.next() == Some(token) {
-            return Some(Change { kept: completion.reversed.len() - 1, new: Vec::new() });
+            return Some(CompletionEdit { kept: completion.reversed.len() - 1, new: Vec::new() });
         }
-        self.mend(completion, token)
-            .filter(|change| change.len() <= room || change.kept <= completion.seamless)
-            .or_else(|| Some(Change { kept: 0, new: self.try_token(token, Self::ending)? }))
+        self.repair(completion, token)
+            .filter(|edit| edit.len() <= room || edit.kept <= completion.seamless)
+            .or_else(|| Some(CompletionEdit { kept: 0, new: self.try_token(token, Self::ending)? }))
     }
 
-    fn mend(&mut self, completion: &Completion, token: TokenId) -> Option<Change> {
-        let farthest = completion.reversed.len() / FARTHEST_SHARE;
+    /// `completion` with a new beginning that follows `token`. `None` if it is too short for that to pay, or if the
+    /// machine finds no way to rejoin it.
+    fn repair(&mut self, completion: &Completion, token: TokenId) -> Option<CompletionEdit> {
+        let max_window = completion.reversed.len() / MAX_WINDOW_DIVISOR;
         let is_text = matches!(self.state, State::Json(_)) && self.vocabulary.kind(token) == Some(TokenKind::Ordinary);
-        (farthest >= NEAREST && is_text && self.allows(token)).then_some(())?;
+        (max_window >= FIRST_WINDOW_TOKENS && is_text && self.allows(token)).then_some(())?;
         let taken = self.vocabulary.bytes(token)?;
         let coming = || completion.tokens().filter_map(|token| self.vocabulary.bytes(token));
-        let mut reaches =
-            std::iter::successors(Some(NEAREST), |reach| Some(reach * WIDENING).filter(|&next| next <= farthest));
-        let Bypass { mut text, mut skipped } = reaches.find_map(|reach| {
-            let known: Vec<u8> = coming().take(reach).flatten().copied().collect();
-            self.machine.rejoin(&mut self.store, &self.state, &known, taken)
+        let mut windows = std::iter::successors(Some(FIRST_WINDOW_TOKENS), |window| {
+            Some(window * WINDOW_GROWTH).filter(|&next| next <= max_window)
+        });
+        let Splice { mut text, mut skipped } = windows.find_map(|window| {
+            let known: Vec<u8> = coming().take(window).flatten().copied().collect();
+            self.machine.splice_completion(&mut self.store, &self.state, &known, taken)
         })?;
         // The token in which the bypass ends is spelt again together with it.
         let mut kept = completion.reversed.len();
@@ -109,6 +121,6 @@ impl Guide {
             }
             skipped -= bytes.len();
         }
-        Some(Change { kept, new: self.vocabulary.usable().fewest_tokens(&text)? })
+        Some(CompletionEdit { kept, new: self.vocabulary.usable().fewest_tokens(&text)? })
     }
 }

@@ -5,10 +5,10 @@ use crate::matcher::State;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, TokenKind};
 
-/// The most bytes that one call forces.
-const MAX_BYTES: usize = 4096;
-/// The earlier tokens that are tokenised again with the forced text, since they can decide where it is cut.
-const CONTEXT_TOKENS: usize = 4;
+/// The most bytes that one call of [`Guide::forced_tokens`] forces.
+const MAX_FORCED_BYTES: usize = 4096;
+/// The most earlier tokens that are tokenised again with the forced text, since they can decide where it is split.
+const MAX_CONTEXT_TOKENS: usize = 4;
 
 impl Guide {
     /// Tokens that have to come next, cut as the model's tokenizer would cut them. They stop short of any place that a
@@ -40,7 +40,7 @@ impl Guide {
     /// Reads the bytes that have no alternative. Also gives the special token after them, if that has none either.
     fn read_forced_bytes(&mut self) -> (State, Option<TokenId>) {
         let mut state = self.state;
-        for count in 0..MAX_BYTES {
+        for count in 0..MAX_FORCED_BYTES {
             if self.machine.accepts(&self.store, &state) {
                 break;
             }
@@ -62,15 +62,15 @@ impl Guide {
         let spans = |offset: &usize| {
             text[*offset..]
                 .iter()
-                .try_fold(root, |place, &byte| place.child(byte))
-                .is_some_and(|place| self.goes_on(end, place))
+                .try_fold(root, |node, &byte| node.child(byte))
+                .is_some_and(|node| self.goes_on(end, node))
         };
         offsets.find(spans).unwrap_or(text.len())
     }
 
-    /// Whether a token goes on from `place` and stays viable.
-    fn goes_on(&mut self, state: &State, place: TrieNode<'_>) -> bool {
-        place.children(self.machine.next_bytes(&self.store, state)).any(|(byte, child)| {
+    /// Whether some token below the trie's `node` stays viable from `state` to its end.
+    fn goes_on(&mut self, state: &State, node: TrieNode<'_>) -> bool {
+        node.children(self.machine.next_bytes(&self.store, state)).any(|(byte, child)| {
             let mark = self.store.mark();
             let next = self.machine.read(&mut self.store, state, &[byte]);
             let found = next.is_ok_and(|next| !child.tokens().is_empty() || self.goes_on(&next, child));
@@ -79,12 +79,13 @@ impl Guide {
         })
     }
 
+    /// The tokens that the tokenizer would give `text` after the output so far.
     fn tokenize_in_context(&self, text: &[u8]) -> Vec<TokenId> {
         if text.is_empty() {
             return Vec::new();
         }
         let is_ordinary = |token: &&TokenId| self.vocabulary.kind(**token) == Some(TokenKind::Ordinary);
-        let count = self.tokens.iter().rev().take(CONTEXT_TOKENS).take_while(is_ordinary).count();
+        let count = self.tokens.iter().rev().take(MAX_CONTEXT_TOKENS).take_while(is_ordinary).count();
         // The model may have cut its last tokens otherwise than the tokenizer does; then less context is used.
         let with_context = |count: usize| {
             let first = self.tokens.len() - count;

@@ -16,7 +16,7 @@ use budget::Budget;
 pub use budget::Pick;
 use think::Thinking;
 
-use crate::mask::Leaving;
+use crate::mask::MachineExits;
 use crate::mask::{MaskBuilder, MaskCache};
 use crate::matcher::{Machine, State};
 use crate::matcher::{Mark, Store};
@@ -34,7 +34,7 @@ pub struct Guide {
     pub(crate) store: Store,
     pub(crate) state: State,
     tokens: Vec<TokenId>,
-    /// What stood before each token.
+    /// The state and the size of the store before each token, for rollback.
     history: Vec<(State, Mark)>,
     masks: MaskCache,
     budget: Option<Budget>,
@@ -134,7 +134,7 @@ impl Guide {
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
         let mut builder = MaskBuilder::new(&self.vocabulary, &mut self.masks, mask);
         if !has_ended {
-            self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut Leaving::default());
+            self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut MachineExits::default());
             self.machine.allow_whole(&mut self.store, &self.state, &mut builder);
         }
         if is_complete {

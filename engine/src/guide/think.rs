@@ -3,9 +3,10 @@
 use super::Guide;
 use crate::TokenId;
 
+/// The think budget, and where the output's think blocks are.
 #[derive(Clone, Default)]
 pub(super) struct Thinking {
-    /// What the caller set.
+    /// The most tokens in one think block, if the caller has set that.
     budget: Option<usize>,
     /// The numbers of tokens at which think blocks opened and closed, in turn.
     turns: Vec<usize>,
@@ -21,11 +22,11 @@ impl Guide {
 
     /// Notes whether a think block is open, after the tokens have changed.
     pub(super) fn track_thinking(&mut self) {
-        if !self.machine.has_thoughts() {
+        if !self.machine.has_think_blocks() {
             return;
         }
         let (taken, state) = (self.tokens.len(), self.state);
-        let is_open = self.store.try_out(|store| self.machine.thought(store, &state).is_some());
+        let is_open = self.store.try_out(|store| self.machine.think_block(store, &state).is_some());
         let turns = &mut self.thinking.turns;
         turns.truncate(turns.partition_point(|&turn| turn <= taken));
         if is_open != (turns.len() % 2 == 1) {
@@ -40,15 +41,15 @@ impl Guide {
         if self.tokens.len() - opened < budget || self.has_ended() {
             return None;
         }
-        let pieces = self.store.try_out(|store| {
-            let (machine, state) = self.machine.thought(store, &self.state)?;
+        let segments = self.store.try_out(|store| {
+            let (machine, state) = self.machine.think_block(store, &self.state)?;
             Some(machine.finish(store, &state))
         })?;
-        self.spell(pieces).first().copied().filter(|&token| self.fits_budget(token))
+        self.spell(segments).first().copied().filter(|&token| self.fits_budget(token))
     }
 
     /// Whether no think block is open after `token`.
     pub(super) fn closes_thought(&mut self, token: TokenId) -> bool {
-        self.try_token(token, |guide, state| guide.machine.thought(&mut guide.store, state).is_none()) == Some(true)
+        self.try_token(token, |guide, state| guide.machine.think_block(&mut guide.store, state).is_none()) == Some(true)
     }
 }

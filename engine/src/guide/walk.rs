@@ -1,7 +1,8 @@
 //! Random walks through the masks: sample outputs with no model, and a search for dead ends.
 //!
 //! A uniform choice among the allowed tokens would stay in the first string for ever. So a walk mixes that with choices
-//! by first byte and with whole pieces of structure, and after a seeded number of steps it follows the completion.
+//! by first byte and with *detours*, which write a whole key or terminal at once. After a seeded number of steps it
+//! follows the completion.
 
 use super::{Guide, GuideError};
 use crate::util::bits::{self, ByteSet};
@@ -44,7 +45,7 @@ impl Guide {
                 Vec::new()
             };
             let mut tokens = self.vocabulary.usable().fewest_tokens(&bytes).unwrap_or_default();
-            // A piece may turn out to repeat an item, or not to fit.
+            // A detour may turn out to repeat an item, or not to fit the budget.
             tokens.truncate(self.check_draft(&tokens));
             if tokens.is_empty() {
                 self.fill_mask(&mut mask)?;
@@ -62,6 +63,7 @@ impl Guide {
         if self.is_complete() { Ok(self.tokens[start..].to_vec()) } else { Err(self.dead_end()) }
     }
 
+    /// Advances over `tokens`, and checks that each is in the mask.
     fn follow(&mut self, tokens: &[TokenId], mask: &mut [u32]) -> Result<(), GuideError> {
         for &token in tokens {
             self.fill_mask(mask)?;
@@ -76,17 +78,18 @@ impl Guide {
         GuideError::DeadEnd { text: String::from_utf8_lossy(self.text()).into_owned() }
     }
 
-    /// `None` if the mask is empty.
+    /// A random token of the mask. `None` if the mask is empty.
     fn random_token(&self, mask: &[u32], random: &mut Random) -> Option<TokenId> {
         if random.below(3) > 0 {
-            // Down the trie, one allowed ASCII token after another.
-            let (mut place, mut chosen) = (self.vocabulary.usable().root(), None);
+            // Go down the trie through allowed ASCII tokens, so that a first byte counts the same however many tokens
+            // it has.
+            let (mut node, mut chosen) = (self.vocabulary.usable().root(), None);
             while chosen.is_none() || random.below(2) == 0 {
-                let children = place.children(ByteSet::range(0, 0x7F)).map(|child| child.1);
+                let children = node.children(ByteSet::range(0, 0x7F)).map(|child| child.1);
                 let allowed: Vec<_> =
                     children.filter(|child| child.tokens().last().is_some_and(|&token| is_set(mask, token))).collect();
                 let Some(child) = random.pick(&allowed) else { break };
-                (place, chosen) = (child, child.tokens().last().copied());
+                (node, chosen) = (child, child.tokens().last().copied());
             }
             if chosen.is_some() {
                 return chosen;

@@ -8,30 +8,30 @@ use crate::Vocabulary;
 use crate::source::CompileInput;
 use crate::util::memo::Identity;
 
-/// One for each set of the four style options.
-const STYLE_SETS: usize = 16;
+/// The number of subsets of the four style options.
+const STYLE_SUBSETS: usize = 16;
 
 pub(crate) struct Compiled {
     machine: Machine,
-    /// `None` for a composition.
-    written: Option<CompileInput>,
+    /// The source, style and documents that were compiled. `None` for a composition.
+    input: Option<CompileInput>,
     /// The machine as it was narrowed for the last vocabulary.
     bound: Mutex<Option<(Identity, Arc<Machine>)>>,
     /// The same source under wider styles, by which an explanation tells that the style is what refuses a text.
-    wider: OnceLock<Box<[OnceLock<Option<Arc<Self>>>; STYLE_SETS]>>,
+    wider: OnceLock<Box<[OnceLock<Option<Arc<Self>>>; STYLE_SUBSETS]>>,
 }
 
 impl Compiled {
-    pub fn new(machine: Machine, written: Option<CompileInput>) -> Arc<Self> {
-        Arc::new(Self { machine, written, bound: Mutex::new(None), wider: OnceLock::new() })
+    pub fn new(machine: Machine, input: Option<CompileInput>) -> Arc<Self> {
+        Arc::new(Self { machine, input, bound: Mutex::new(None), wider: OnceLock::new() })
     }
 
     pub fn machine(&self) -> &Machine {
         &self.machine
     }
 
-    pub fn written(&self) -> Option<&CompileInput> {
-        self.written.as_ref()
+    pub fn input(&self) -> Option<&CompileInput> {
+        self.input.as_ref()
     }
 
     /// The source under the wider style that the caller numbers `index`, below 16. `compile` makes it on first use.
@@ -52,8 +52,6 @@ impl Compiled {
 
 impl fmt::Debug for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Constraint")
-            .field("source", &self.written().map(|written| &written.source))
-            .finish_non_exhaustive()
+        f.debug_struct("Constraint").field("source", &self.input().map(|input| &input.source)).finish_non_exhaustive()
     }
 }

@@ -1,8 +1,11 @@
-//! One interface over the three machines: an automaton for text, the JSON machine, and the Earley recogniser (`earley`).
-//! The last lives here because its terminals are machines in their turn, so the two are defined by each other.
+//! One interface over the three machines: an automaton for text, the JSON machine, and the Earley recogniser
+//! (`earley`). The recogniser lives here because its terminals are machines in their turn, so it and [`Machine`] refer
+//! to each other.
 //!
-//! Every state that a machine hands out is *viable*: some continuation is accepted. `step` is the slow truth, one byte
-//! at a time; `scan` must give the same answer for all tokens at once.
+//! Every state that a machine hands out is *viable*: some continuation is accepted. `step` reads one byte at a time and
+//! defines the language; `scan` must give the same answer for all tokens at once.
+//!
+//! A grammar can also name tokens. Those are read *as a whole*: by their id, and not by their bytes.
 
 mod compiled;
 pub(crate) mod earley;
@@ -18,12 +21,14 @@ use crate::automata::alphabet::Alphabet;
 use crate::automata::reader::ReaderState;
 use crate::automata::text::TextLexeme;
 use crate::json::{self, JsonMachine};
-use crate::mask::Leaving;
+use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
 use crate::util::bits::ByteSet;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
+/// A compiled constraint as something that reads bytes. It is immutable: all that changes is in a [`State`] and its
+/// [`Store`].
 #[derive(Clone, Debug)]
 pub(crate) enum Machine {
     Text(TextLexeme, Arc<Alphabet>),
@@ -39,14 +44,15 @@ pub(crate) enum State {
     Grammar(earley::State),
 }
 
-/// A part of an ending.
+/// A part of an *ending*: of the text and tokens that take a state to acceptance.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Piece {
+pub(crate) enum Segment {
     Text(Vec<u8>),
     /// A token that is read as a whole.
     Token(TokenId),
 }
 
+/// The message for a state that does not match its machine's kind, which cannot happen.
 pub(crate) const FOREIGN_STATE: &str = "a state is only ever given to the machine that made it";
 
 impl Machine {
@@ -76,7 +82,7 @@ impl Machine {
         }
     }
 
-    /// Reads the last byte of the store's text.
+    /// The state after `byte`, which the caller has already appended to the store's text. `None` if it is not viable.
     #[inline]
     pub fn step(&self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
         match (self, state) {
@@ -112,7 +118,8 @@ impl Machine {
         }
     }
 
-    /// Of the tokens that may come next as a whole, as special tokens do: all, or at least two.
+    /// The tokens that may come next as a whole, as special tokens do. Of a large set only a few are listed, but at
+    /// least two.
     pub fn whole_tokens(&self, store: &mut Store, state: &State) -> Vec<TokenId> {
         let tokens = |(grammar, state): (&GrammarMachine, _)| store.try_out(|store| grammar.whole_tokens(store, state));
         self.with_tokens(state).map(tokens).unwrap_or_default()
@@ -132,6 +139,7 @@ impl Machine {
         grammar.step_whole(store, state, token).map(State::Grammar)
     }
 
+    /// The grammar and its state, if this is a grammar that takes whole tokens.
     #[inline]
     fn with_tokens<'a>(&self, state: &'a State) -> Option<(&GrammarMachine, &'a earley::State)> {
         match (self, state) {
@@ -141,14 +149,14 @@ impl Machine {
     }
 
     #[inline]
-    pub fn has_thoughts(&self) -> bool {
-        matches!(self, Self::Grammar(machine) if machine.has_thoughts())
+    pub fn has_think_blocks(&self) -> bool {
+        matches!(self, Self::Grammar(machine) if machine.has_think_blocks())
     }
 
     /// The think block that is open in `state`, as a machine that ends with the closing marker.
-    pub fn thought(&self, store: &mut Store, state: &State) -> Option<(&Self, State)> {
+    pub fn think_block(&self, store: &mut Store, state: &State) -> Option<(&Self, State)> {
         match (self, state) {
-            (Self::Grammar(machine), State::Grammar(state)) => machine.thought(store, state),
+            (Self::Grammar(machine), State::Grammar(state)) => machine.think_block(store, state),
             _ => None,
         }
     }
@@ -179,32 +187,32 @@ impl Machine {
         candidates.iter().filter(is_viable).take(limit).collect()
     }
 
-    /// Allows the tokens that go on from `place` and stay viable to their end, and adds to `leaving` where those that
-    /// run past the machine's end do so, after at least one byte, unless they are allowed already. Leaves the
-    /// store as it was.
+    /// Allows the tokens below the trie's `node` whose remaining bytes are all viable from `state`. Where a token runs
+    /// past the machine's end, after at least one byte, its trie node is added to `leaving`, unless the token is
+    /// allowed already. Leaves the store as it was.
     pub fn scan<'a>(
         &self,
         store: &mut Store,
         state: &State,
-        place: TrieNode<'a>,
+        node: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
-        leaving: &mut Leaving<'a>,
+        leaving: &mut MachineExits<'a>,
     ) {
         match (self, state) {
             (Self::Text(lexeme, _), State::Text(state)) if leaving.follow.is_empty() => {
-                mask.allow_inside(lexeme.reader(), *state, place, ByteSet::EMPTY);
+                mask.allow_inside(lexeme.reader(), *state, node, ByteSet::EMPTY);
             }
             (Self::Text(lexeme, _), State::Text(state)) => {
-                leaving.places.extend(mask.allow_up_to_overruns(lexeme.reader(), *state, place, leaving.follow));
+                leaving.nodes.extend(mask.allow_inside_with_crossings(lexeme.reader(), *state, node, leaving.follow));
             }
-            (Self::Json(machine), State::Json(state)) => machine.scan(&mut store.output, state, place, mask, leaving),
-            (Self::Grammar(machine), State::Grammar(state)) => machine.scan(store, state, place, mask, leaving),
+            (Self::Json(machine), State::Json(state)) => machine.scan(&mut store.output, state, node, mask, leaving),
+            (Self::Grammar(machine), State::Grammar(state)) => machine.scan(store, state, node, mask, leaving),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
     }
 
-    /// A short way to acceptance. Leaves the store as it was.
-    pub fn finish(&self, store: &mut Store, state: &State) -> Vec<Piece> {
+    /// A short ending: what takes `state` to acceptance. Leaves the store as it was.
+    pub fn finish(&self, store: &mut Store, state: &State) -> Vec<Segment> {
         let mut text = Vec::new();
         match (self, state) {
             (Self::Text(lexeme, alphabet), State::Text(state)) => lexeme.finish(*state, alphabet, &mut text),
@@ -212,14 +220,22 @@ impl Machine {
             (Self::Grammar(machine), State::Grammar(state)) => return machine.finish(store, state),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
-        vec![Piece::Text(text)]
+        vec![Segment::Text(text)]
     }
 
     /// How an ending for `state` that begins with `known` can still be used after the bytes `taken`. Leaves the store
     /// as it was.
-    pub fn rejoin(&self, store: &mut Store, state: &State, known: &[u8], taken: &[u8]) -> Option<json::Bypass> {
+    pub fn splice_completion(
+        &self,
+        store: &mut Store,
+        state: &State,
+        known: &[u8],
+        taken: &[u8],
+    ) -> Option<json::Splice> {
         match (self, state) {
-            (Self::Json(machine), State::Json(state)) => machine.view().rejoin(&mut store.output, state, known, taken),
+            (Self::Json(machine), State::Json(state)) => {
+                machine.view().splice_completion(&mut store.output, state, known, taken)
+            }
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 use super::earley;
 use crate::json;
 
+/// The arenas that a [`super::State`] points into. They only grow, so going back to a [`Mark`] is a truncation.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Store {
     /// The text of the output, with the arenas of the JSON machine, which reads back in it.

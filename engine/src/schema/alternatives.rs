@@ -4,14 +4,15 @@
 //! apart from the others'. But independent conditions multiply, so past a small allowance they stay in the formula.
 
 use super::Result;
+use super::algebra::Algebra;
 use super::formula::{Atom, Formula, FormulaId, NEVER, atom_bit};
-use super::meaning::Algebra;
 
-/// Alternatives that are allowed besides twice the number of written branches.
+/// A formula may have twice as many alternatives as the author wrote branches, and this many more.
 const SPARE_ALTERNATIVES: usize = 8;
 
 impl Algebra<'_> {
-    /// Formulas whose union is `formula`. In each, counts and `uniqueItems` occur only as facts.
+    /// Formulas whose union is `formula`. In each, counts and `uniqueItems` occur only as top-level conjuncts, never
+    /// inside a condition.
     pub(super) fn alternatives(&mut self, formula: FormulaId) -> Result<Vec<FormulaId>> {
         let conjuncts = self.formulas.conjuncts(formula);
         if conjuncts
@@ -20,8 +21,8 @@ impl Algebra<'_> {
         {
             return Ok(if formula == NEVER { Vec::new() } else { vec![formula] });
         }
-        let written: usize = self.formulas.parts(&[formula]).into_iter().map(|part| self.width(part)).sum();
-        match self.divide(formula, Some(SPARE_ALTERNATIVES + 2 * written))? {
+        let branches: usize = self.formulas.parts(&[formula]).into_iter().map(|part| self.width(part)).sum();
+        match self.divide(formula, Some(SPARE_ALTERNATIVES + 2 * branches))? {
             Some(alternatives) => Ok(alternatives),
             None => Ok(self.divide(formula, None)?.unwrap_or_default()),
         }
@@ -30,21 +31,19 @@ impl Algebra<'_> {
     /// The number of branches of a choice that is worth dividing; else 0.
     fn width(&self, part: FormulaId) -> usize {
         match self.formulas.get(part) {
-            Formula::Or(branches) | Formula::One(branches) if self.formulas.traits(part).shapes_values => {
-                branches.len()
-            }
+            Formula::Or(branches) | Formula::One(branches) if self.formulas.flags(part).shapes_values => branches.len(),
             _ => 0,
         }
     }
 
-    /// Within an allowance, divides every choice, and gives `None` if that is not enough. Without one, divides only
-    /// the widest of choices that stand side by side.
+    /// Splits `formula` into alternatives. With an `allowance`, it splits every choice, and gives `None` if that makes
+    /// more alternatives than allowed. Without one, it splits only the widest of the choices in one conjunction.
     fn divide(&mut self, formula: FormulaId, allowance: Option<usize>) -> Result<Option<Vec<FormulaId>>> {
         let mut found = Vec::new();
-        // Each formula with the choices in it that are to stay.
+        // The flag tells that the formula comes from splitting the widest choice, so its other choices stay whole.
         let mut pending = vec![(formula, false)];
         while let Some((formula, mut frozen)) = pending.pop() {
-            let formula = self.settle(formula)?;
+            let formula = self.simplify(formula)?;
             if formula == NEVER || found.contains(&formula) {
                 continue;
             }
@@ -71,6 +70,7 @@ impl Algebra<'_> {
         Ok(Some(found))
     }
 
+    /// One formula for each branch of the choice `conjuncts[at]`: all the conjuncts, with that branch for the choice.
     fn by_branch(&mut self, conjuncts: &[FormulaId], at: usize) -> Result<Vec<FormulaId>> {
         let branches = self.formulas.operands(conjuncts[at]).to_vec();
         let is_exclusive = matches!(self.formulas.get(conjuncts[at]), Formula::One(_))
@@ -85,8 +85,8 @@ impl Algebra<'_> {
         Ok(found)
     }
 
-    /// Whether some key is required in every branch, and each lists other strings for it. [`Self::settle`] would find
-    /// that too, but pair by pair.
+    /// Whether the branches have a discriminator: a key that all of them require, and for which no two list the same
+    /// string. [`Self::simplify`] would prove them disjoint too, but pair by pair.
     pub(super) fn are_discriminated(&mut self, context: &[FormulaId], branches: &[FormulaId]) -> Result<bool> {
         let context = self.facts(context)?;
         let facts =
@@ -97,7 +97,7 @@ impl Algebra<'_> {
                 let is_required =
                     [branch, &context].iter().any(|facts| facts.keys.get(key).is_some_and(|known| known.required));
                 let (own, shared) = (self.value_of(branch, key)?, self.value_of(&context, key)?);
-                let value = self.and_all(own, self.demands(shared).clone().iter().copied())?;
+                let value = self.and_all(own, self.predicates(shared).clone().iter().copied())?;
                 match self.conjunction(value).listed_strings() {
                     Some(names) if is_required && names.iter().all(|name| tags.insert(name.clone())) => {}
                     _ => continue 'keys,
@@ -113,14 +113,14 @@ impl Algebra<'_> {
         let rest = self.facts(conjuncts)?.rest;
         let rest = self.formulas.and(rest);
         let mut atoms = self.formulas.atoms(rest).into_iter();
-        let Some((id, atom)) = atoms.find(|atom| atom.1.demand().is_none()) else { return Ok(Vec::new()) };
+        let Some((id, atom)) = atoms.find(|atom| atom.1.predicate().is_none()) else { return Ok(Vec::new()) };
         let [holds, fails] = [true, false]
             .map(|value| self.formulas.assign(formula, atom_bit(id), |leaf| (leaf == id).then_some(value)));
         let denied = self.formulas.not(id);
         if atom != Atom::Unique {
             return Ok(vec![self.formulas.and([holds, id]), self.formulas.and([fails, denied])]);
         }
-        // A repeat cannot always be enforced, so it is asked for only where nothing else will do.
+        // A repeated item cannot always be enforced, so it is asked for only where the formula cannot hold otherwise.
         let nothing_else = self.formulas.not(holds);
         Ok(vec![
             self.formulas.and([holds, id]),

@@ -1,13 +1,13 @@
-//! Turns one alternative of an array's formula into an automaton over the cases of its items.
+//! Turns one alternative of an array's formula into an automaton that reads one symbol for each item: its [`Case`].
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::Result;
+use super::algebra::Algebra;
 use super::build::{Builder, Case};
 use super::formula::{ALWAYS, Atom, FormulaId, Formulas, NEVER, atom_bit};
-use super::meaning::Algebra;
 use crate::automata::dfa::{Dfa, UNBOUNDED};
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::json::array::ArrayShape;
@@ -18,63 +18,65 @@ use crate::util::limits::{self, TooLarge};
 const MAX_CASES: usize = 0xD800;
 
 /// An array's shape before it is known which of its cases anything satisfies.
-pub(super) struct ArrayDraft {
+pub(super) struct PendingArray {
     pub node: NodeId,
-    pub cases: Vec<DraftCase>,
+    pub cases: Vec<PendingCase>,
     dfa: Arc<Dfa>,
     pub min: u32,
     max: u32,
     /// `Some(false)` if an item has to repeat.
     pub unique: Option<bool>,
-    /// The index from which all items are alike.
+    /// The index from which the same rules apply to every item. The items from there on are the array's tail.
     pub tail: u32,
-    /// At most so many items of the tail can be needed to meet the conditions.
+    /// The most items of the tail that can be needed to meet the conditions.
     pub counted: u32,
 }
 
-pub(super) struct DraftCase {
+/// A [`Case`] of the item at `position`. The position [`PendingArray::tail`] stands for all later ones too.
+pub(super) struct PendingCase {
     pub node: NodeId,
     pub position: u32,
-    /// How often it can occur, if its values are few and must not repeat.
+    /// The number of its values, if they must not repeat and are fewer than the array may need.
     pub supply: Option<u32>,
 }
 
-/// An atom that changes its value when so many items have counted towards it.
-struct Counter {
+/// An atom whose truth value flips once `threshold` items have counted towards it.
+struct ItemCounter {
     atom: FormulaId,
     threshold: u32,
-    /// `contains` counts the items that meet its demand, and becomes true; `items` counts those that fail, and becomes false.
+    /// `contains` counts the items that meet its predicate, and becomes true; `items` counts those that fail, and
+    /// becomes false.
     is_contains: bool,
 }
 
-/// The next position, what remains of the conditions, and the counters.
+/// A state of the automaton: the next item's position, what remains of the conditions, and each counter's count.
 type State = (u32, FormulaId, SmallVec<[u32; 4]>);
 
 impl Builder<'_, '_> {
-    /// `None` if it is plain that no array satisfies the formula.
-    pub(super) fn array(&mut self, node: NodeId, formula: FormulaId) -> Result<Option<ArrayDraft>> {
+    /// The automaton for the arrays that satisfy `formula`. `None` if there are trivially none.
+    pub(super) fn array(&mut self, node: NodeId, formula: FormulaId) -> Result<Option<PendingArray>> {
         let facts = self.algebra.facts(&self.algebra.formulas.conjuncts(formula))?;
         let conditions = self.algebra.formulas.and(facts.rest.iter().copied());
         let (mut counters, mut ranges) = (Vec::new(), Vec::new());
-        ranges.extend(facts.item_rules.iter().map(|&(from, before, demand)| (from, before, None, demand)));
+        ranges.extend(facts.item_rules.iter().map(|&(from, before, predicate)| (from, before, None, predicate)));
         for (id, atom) in self.algebra.formulas.atoms(conditions) {
-            let (from, before, threshold, demand) = match atom {
-                Atom::Items { from, before, demand } => (from, before, 1, demand),
-                Atom::Contains(least, demand) => (0, UNBOUNDED, least, demand),
+            let (from, before, threshold, predicate) = match atom {
+                Atom::Items { from, before, predicate } => (from, before, 1, predicate),
+                Atom::Contains(least, predicate) => (0, UNBOUNDED, least, predicate),
                 _ => continue,
             };
-            ranges.push((from, before, Some(id), demand));
-            counters.push(Counter { atom: id, threshold, is_contains: matches!(atom, Atom::Contains(..)) });
+            ranges.push((from, before, Some(id), predicate));
+            counters.push(ItemCounter { atom: id, threshold, is_contains: matches!(atom, Atom::Contains(..)) });
         }
         let bounds = ranges.iter().flat_map(|range| [range.0, range.1]);
         let tail = bounds.filter(|&bound| bound != UNBOUNDED).max().unwrap_or(0).min(facts.max);
         let mut rules = vec![(Algebra::FREE, Vec::new()); tail as usize + 1];
-        for (from, before, atom, demand) in ranges {
+        for (from, before, atom, predicate) in ranges {
             for (value, atoms) in rules.iter_mut().take(before as usize).skip(from as usize) {
                 self.algebra.spend(1)?;
                 match atom {
-                    Some(atom) => atoms.push((atom, demand)),
-                    None => *value = self.algebra.and(*value, demand)?,
+                    Some(atom) => atoms.push((atom, predicate)),
+                    None => *value = self.algebra.and(*value, predicate)?,
                 }
             }
         }
@@ -82,7 +84,7 @@ impl Builder<'_, '_> {
         for (position, (value, atoms)) in (0..).zip(rules) {
             let found = self.cases(value, &atoms)?;
             let first = cases.len() as u32;
-            cases.extend(found.iter().map(|case| DraftCase { node: self.node(case.value), position, supply: None }));
+            cases.extend(found.iter().map(|case| PendingCase { node: self.node(case.value), position, supply: None }));
             by_position.push((first, found));
         }
         TooLarge::check(cases.len(), MAX_CASES, "kinds of item in one array")?;
@@ -93,7 +95,7 @@ impl Builder<'_, '_> {
             states += 1;
             TooLarge::check(
                 states,
-                limits::CONDITION_STATES + tail as usize,
+                limits::MAX_CONDITION_STATES + tail as usize,
                 "states for the conditions on one array",
             )?;
             let (first, cases) = &by_position[state.0 as usize];
@@ -110,12 +112,12 @@ impl Builder<'_, '_> {
             let planned = states.saturating_mul(facts.min as usize);
             TooLarge::check(
                 planned,
-                limits::CONDITION_STATES,
+                limits::MAX_CONDITION_STATES,
                 "states for the conditions and the least length of one array",
             )?;
         }
         let counted = counters.iter().fold(0u32, |sum, counter| sum.saturating_add(counter.threshold));
-        Ok(language.map(|dfa| ArrayDraft {
+        Ok(language.map(|dfa| PendingArray {
             node,
             cases,
             dfa,
@@ -128,7 +130,8 @@ impl Builder<'_, '_> {
     }
 }
 
-fn after_item(formulas: &mut Formulas, counters: &[Counter], state: &State, case: &Case, tail: u32) -> State {
+/// The state after one more item, which is of this `case`.
+fn after_item(formulas: &mut Formulas, counters: &[ItemCounter], state: &State, case: &Case, tail: u32) -> State {
     let (position, mut conditions, mut counts) = state.clone();
     for (counter, count) in counters.iter().zip(&mut counts) {
         if case.fails.contains(&counter.atom) != counter.is_contains {
@@ -152,10 +155,10 @@ fn after_item(formulas: &mut Formulas, counters: &[Counter], state: &State, case
     ((position + 1).min(tail), conditions, counts)
 }
 
-impl ArrayDraft {
+impl PendingArray {
     /// The shape with only the cases that something satisfies. `None` if no array is left.
     pub fn shape(&self, costs: &[Cost]) -> std::result::Result<Option<ArrayShape>, TooLarge> {
-        let is_live = |case: &DraftCase| costs[case.node as usize] != IMPOSSIBLE;
+        let is_live = |case: &PendingCase| costs[case.node as usize] != IMPOSSIBLE;
         let scarce: Vec<u32> =
             (0..).zip(&self.cases).filter(|case| case.1.supply.is_some()).map(|case| case.0).collect();
         let language = if scarce.is_empty() && self.cases.iter().all(is_live) {

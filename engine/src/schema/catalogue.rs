@@ -6,7 +6,7 @@ use super::keyword::{introduced, is_keyword};
 use crate::json::syntax::ValueId;
 use crate::{CompileError, CompileErrorKind, Diagnostic};
 
-/// The schemas that a refusal lists.
+/// The most schemas that an error lists by name.
 const MAX_LISTED: usize = 30;
 
 /// The members of every `$defs`, `definitions` and OpenAPI `components/schemas` in `root`, outermost first.
@@ -31,7 +31,7 @@ pub(super) fn check_is_schema(documents: &Documents<'_>, root: ValueId) -> Resul
     let unknown = || members.iter().copied().find(|&member| !is_keyword(documents.key(member)));
     let (at, message) = match api_marker(documents, root) {
         Some(at) => (at, "this is a whole API description, not one schema".to_owned()),
-        // A sentence with a colon is YAML too.
+        // A sentence of prose with a colon in it parses as YAML too, so unknown keys in YAML are suspect.
         None => match unknown().filter(|_| documents.is_yaml(root)) {
             Some(at) => {
                 (at, format!("read as YAML, this asserts nothing, and {:?} is not a keyword", documents.key(at)))

@@ -1,9 +1,10 @@
-//! Names the keywords that make a schema unsatisfiable, by leaving out all that it can while it stays so.
+//! Names the keywords that make a schema unsatisfiable: a minimal unsatisfiable core, found by leaving out groups of
+//! keywords for as long as the rest still has no value.
 
 use rustc_hash::FxHashSet;
 
+use super::algebra::Algebra;
 use super::keyword::{Keyword, Rule};
-use super::meaning::Algebra;
 use super::schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
@@ -11,45 +12,46 @@ use crate::util::limits;
 use crate::util::limits::CancelFlag;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Style};
 
-/// The keywords that an error shows.
-const SHOWN: usize = 6;
+/// The most keywords that an error points at.
+const MAX_SHOWN_KEYWORDS: usize = 6;
 
-/// `algebra` has found that nothing satisfies its root, perhaps because a container `is_overlong`.
+/// The error for a schema of which `algebra` has found that nothing satisfies it. `is_overlong` tells that some
+/// container counts as impossible only because its shortest text is too long.
 pub(super) fn explain(mut algebra: Algebra<'_>, is_overlong: bool) -> CompileError {
     let is_impossible = |program: Program| program.costs[Program::ROOT as usize] == IMPOSSIBLE;
     let (Ok(culprits) | Err(culprits)) =
-        culprits(&mut algebra.schemas, limits::SCHEMA_WORK, algebra.stop, is_impossible);
+        culprits(&mut algebra.schemas, limits::MAX_SCHEMA_WORK, algebra.cancel, is_impossible);
     report(&algebra.schemas, &culprits, is_overlong)
 }
 
-/// The keywords without which the schema's exact program no longer has some `fault`. If the `allowance` of work runs
-/// out, the error holds those that are still suspected.
+/// A minimal set of keywords with which the schema's exact program still `has_problem`. If the `allowance` of work runs
+/// out, the error holds the keywords that are still suspected.
 pub(crate) fn culprits(
     schemas: &mut Schemas<'_>,
     mut allowance: usize,
-    stop: CancelFlag<'_>,
-    fault: impl Fn(Program) -> bool,
+    cancel: CancelFlag<'_>,
+    has_problem: impl Fn(Program) -> bool,
 ) -> Result<Vec<Keyword>, Vec<Keyword>> {
     *schemas = schemas.fresh();
     let all = schemas.reachable();
     let mut suspects: Vec<&Keyword> = all
         .iter()
         .flat_map(|schema| schema.1.iter())
-        .filter(|keyword| schemas.resolver.is_users(&schemas.documents, keyword.at))
+        .filter(|keyword| schemas.resolver.is_user_supplied(&schemas.documents, keyword.at))
         .collect();
     suspects.sort_by_key(|keyword| keyword.at);
     suspects.dedup_by_key(|keyword| keyword.at);
 
     let mut ignored = FxHashSet::default();
     let mut pending = vec![&suspects[..]];
-    while let Some(group) = pending.pop_if(|_| allowance > 0 && !stop.is_set()) {
+    while let Some(group) = pending.pop_if(|_| allowance > 0 && !cancel.is_set()) {
         let mut schemas = schemas.fresh();
         schemas.ignored = ignored.iter().copied().chain(group.iter().map(|keyword| keyword.at)).collect();
         let mut trial = Algebra::new(schemas, &Style::exact());
-        trial.stop = stop;
-        let is_still_faulty = trial.program().is_ok_and(&fault);
+        trial.cancel = cancel;
+        let still_has_problem = trial.program().is_ok_and(&has_problem);
         allowance = allowance.saturating_sub(trial.formulas.work + 2 * trial.schemas.documents.len());
-        if is_still_faulty {
+        if still_has_problem {
             ignored = trial.schemas.ignored;
         } else if group.len() > 1 {
             pending.extend([&group[..group.len() / 2], &group[group.len() / 2..]]);
@@ -66,7 +68,7 @@ pub(crate) fn worth_showing<'k>(schemas: &Schemas<'_>, culprits: &'k [Keyword]) 
         matches!(keyword.rule, Rule::AllOf(_) | Rule::Properties(_) | Rule::Items(..) | Rule::PrefixItems(_))
             && holds_another()
     };
-    culprits.iter().take(64).filter(|keyword| !only_leads_on(keyword)).take(SHOWN).collect()
+    culprits.iter().take(64).filter(|keyword| !only_leads_on(keyword)).take(MAX_SHOWN_KEYWORDS).collect()
 }
 
 fn report(schemas: &Schemas<'_>, culprits: &[Keyword], is_overlong: bool) -> CompileError {
@@ -85,10 +87,9 @@ fn report(schemas: &Schemas<'_>, culprits: &[Keyword], is_overlong: bool) -> Com
     };
     let is_reference =
         |keyword: &&Keyword| matches!(schemas.keyword_name(keyword), "$ref" | "$dynamicRef" | "$recursiveRef");
-    let is_huge =
-        |keyword: &Keyword| matches!(keyword.rule, Rule::AtLeast(_, least) if u64::from(least) > limits::SHORTEST_TEXT);
+    let is_huge = |keyword: &Keyword| matches!(keyword.rule, Rule::AtLeast(_, least) if u64::from(least) > limits::MAX_SHORTEST_TEXT);
     let (kind, message, help) = if is_overlong || culprits.iter().any(is_huge) {
-        let message = format!("the shortest value of this schema has more than {} bytes", limits::SHORTEST_TEXT);
+        let message = format!("the shortest value of this schema has more than {} bytes", limits::MAX_SHORTEST_TEXT);
         (CompileErrorKind::TooLarge, message, "lower the least sizes, or make some of the required parts optional")
     } else if shown.iter().any(is_reference) {
         let help = "loosen or remove one of them; a recursive property needs a way to stop, such as being optional or allowing null";

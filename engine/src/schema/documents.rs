@@ -12,17 +12,17 @@ use crate::json::syntax::{self, Address, Content, SyntaxError, Value, ValueId};
 use crate::util::limits;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
-/// Objects with more members than this get an index.
-const SCANNED_MEMBERS: usize = 12;
+/// An object with more members than this gets a hash index; a smaller one is searched linearly.
+const MAX_UNINDEXED_MEMBERS: usize = 12;
 
 #[derive(Clone)]
 struct Document<'a> {
-    /// As the user wrote it.
+    /// The text as the user wrote it.
     source: &'a str,
     /// What was parsed, which the spans of its values point into.
     json: Cow<'a, str>,
     origin: Origin,
-    /// `None` for the constraint's own.
+    /// The URI that the document was supplied under. `None` for the constraint's own schema.
     uri: Option<String>,
     root: ValueId,
 }
@@ -32,10 +32,11 @@ struct Document<'a> {
 enum Origin {
     /// The JSON starts at this offset.
     Json(usize),
-    /// By value, counting from the root.
+    /// The spans in the YAML of each value, indexed by the value's id less the root's.
     Yaml(Rc<[Spans]>),
 }
 
+/// The parsed documents. A [`ValueId`] names a value in any of them, and leads back to its location in the source.
 #[derive(Clone, Default)]
 pub(crate) struct Documents<'a> {
     documents: Vec<Document<'a>>,
@@ -64,7 +65,9 @@ impl<'a> Documents<'a> {
                 (json.into(), Origin::Yaml(spans.into()))
             }
         };
-        if let Err(error) = syntax::parse(&json, limits::SCHEMA_NESTING, limits::SCHEMA_VALUES, &mut self.values) {
+        if let Err(error) =
+            syntax::parse(&json, limits::MAX_SCHEMA_NESTING, limits::MAX_SCHEMA_VALUES, &mut self.values)
+        {
             self.values.truncate(root as usize);
             // JSON that was made from YAML fails only if all documents together have too many values.
             let span =
@@ -85,10 +88,10 @@ impl<'a> Documents<'a> {
         Ok(root)
     }
 
-    /// Returns two members with the same key, if there are any.
+    /// Builds the index of a large object's members. Returns two members with the same key, if there are any.
     fn index_members(&mut self, object: ValueId) -> Option<(ValueId, ValueId)> {
         let Content::Object(members) = &self.values[object as usize].content else { return None };
-        if members.len() <= SCANNED_MEMBERS {
+        if members.len() <= MAX_UNINDEXED_MEMBERS {
             return members.iter().find_map(|&member| {
                 Some((self.get(object, self.key(member)).filter(|&first| first != member)?, member))
             });
@@ -136,7 +139,7 @@ impl<'a> Documents<'a> {
 
     pub fn get(&self, object: ValueId, key: &str) -> Option<ValueId> {
         match self.members(object) {
-            members if members.len() <= SCANNED_MEMBERS => {
+            members if members.len() <= MAX_UNINDEXED_MEMBERS => {
                 members.iter().copied().find(|&member| **self.key(member) == *key)
             }
             _ => self.members.get(&object)?.get(key).copied(),
@@ -157,6 +160,7 @@ impl<'a> Documents<'a> {
         self.document(value).uri.as_deref()
     }
 
+    /// A name for `value` that stays valid when the documents are parsed again, in any order.
     pub fn address(&self, value: ValueId) -> Address {
         (self.uri(value).map(str::to_owned), value - self.root(value))
     }
@@ -205,6 +209,7 @@ impl<'a> Documents<'a> {
         json
     }
 
+    /// The JSON pointer of `value` within its document.
     pub fn pointer(&self, value: ValueId) -> String {
         let path = std::iter::successors(Some(value), |&value| self.parent(value));
         let steps = path.filter_map(|value| match self.content(self.parent(value)?) {
@@ -231,13 +236,13 @@ impl<'a> Documents<'a> {
         Location { document: uri.clone(), pointer: Some(self.pointer(value)), ..Location::new(source, span) }
     }
 
-    /// The place of a member's key, or of a value that has none.
+    /// The location of a member's key, or of a value that has none.
     pub fn key_location(&self, value: ValueId) -> Location {
         let (span, key) = self.spans(value);
         self.locate(value, key.unwrap_or(span))
     }
 
-    /// The place of a member with its value, or of the key alone if they run over several lines.
+    /// The location of a member with its value, or of the key alone if they run over several lines.
     pub fn member_location(&self, value: ValueId) -> Location {
         let (span, key) = self.spans(value);
         let is_one_line = |span: &Range<usize>| {
@@ -247,8 +252,8 @@ impl<'a> Documents<'a> {
         member.map_or_else(|| self.key_location(value), |member| self.locate(value, member))
     }
 
-    /// The place of some bytes of a string's content, or of a key's. In YAML it is that of the whole string, unless the
-    /// content is written as it is.
+    /// The location of some bytes of a string's content, or of a key's. In YAML it is that of the whole string, unless
+    /// the content is written as it is.
     pub fn location_inside(&self, value: ValueId, in_key: bool, bytes: Range<usize>) -> Location {
         let (span, key) = self.spans(value);
         let span = key.filter(|_| in_key).unwrap_or(span);

@@ -1,4 +1,4 @@
-//! What a schema demands of an object or an array: a boolean formula over a few kinds of atom.
+//! What a schema asks of an object or an array: a boolean formula over a few kinds of atom.
 //!
 //! Formulas are hash-consed, so equal ones have equal ids. They are not expanded into alternatives: twenty
 //! `dependencies` stay twenty clauses.
@@ -13,27 +13,32 @@ pub(crate) type FormulaId = u32;
 pub(crate) const ALWAYS: FormulaId = 0;
 pub(crate) const NEVER: FormulaId = 1;
 
-/// A demand on a value.
+/// A test of a value: that it satisfies a schema, or that it does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Demand {
+pub(crate) struct Predicate {
     pub schema: SchemaId,
-    pub sense: Sense,
+    pub polarity: Polarity,
 }
 
+/// Whether a [`Predicate`] asks that a value satisfy its schema or fail it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Sense {
-    /// It satisfies the schema, whose keys count as declared.
+pub(crate) enum Polarity {
+    /// The value satisfies the schema, and the style applies: the schema's keys count as declared.
     Styled,
-    /// It satisfies the schema, which stands inside `not`, `if` or the exclusions of `oneOf`.
-    Holds,
-    Fails,
+    /// The value satisfies the schema, and the style does not apply, as inside `not`, `if` or the exclusions of
+    /// `oneOf`.
+    Positive,
+    Negative,
 }
 
-impl Demand {
-    pub const IMPOSSIBLE: Self = Self { schema: FALSE, sense: Sense::Holds };
+impl Predicate {
+    pub const IMPOSSIBLE: Self = Self { schema: FALSE, polarity: Polarity::Positive };
 
     pub fn negated(self) -> Self {
-        Self { sense: if self.sense == Sense::Fails { Sense::Holds } else { Sense::Fails }, ..self }
+        Self {
+            polarity: if self.polarity == Polarity::Negative { Polarity::Positive } else { Polarity::Negative },
+            ..self
+        }
     }
 
     fn unstyled(self) -> Self {
@@ -41,48 +46,52 @@ impl Demand {
     }
 }
 
+/// A statement about an object or an array that formulas do not break down further.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Atom {
-    /// The member with this key, if there is one, meets the demand.
-    Key(Rc<str>, Demand),
-    /// So does every member whose key is in the set with this index.
-    Keys(u32, Demand),
-    /// So does every item with an index in `from..before`.
+    /// The member with this key, if there is one, meets the predicate.
+    Key(Rc<str>, Predicate),
+    /// Every member whose key is in the set meets the predicate. The number indexes `Algebra::key_sets`.
+    Keys(u32, Predicate),
+    /// Every item with an index in `from..before` meets the predicate.
     Items {
         from: u32,
         before: u32,
-        demand: Demand,
+        predicate: Predicate,
     },
-    /// At least so many items meet the demand.
-    Contains(u32, Demand),
+    /// At least so many items meet the predicate.
+    Contains(u32, Predicate),
     /// There are at least so many members or items.
     AtLeast(u32),
     Unique,
 }
 
 impl Atom {
-    pub fn demand(&self) -> Option<Demand> {
+    pub fn predicate(&self) -> Option<Predicate> {
         match *self {
-            Self::Key(_, demand) | Self::Keys(_, demand) | Self::Items { demand, .. } | Self::Contains(_, demand) => {
-                Some(demand)
-            }
+            Self::Key(_, predicate)
+            | Self::Keys(_, predicate)
+            | Self::Items { predicate, .. }
+            | Self::Contains(_, predicate) => Some(predicate),
             Self::AtLeast(_) | Self::Unique => None,
         }
     }
 
     fn unstyled(mut self) -> Self {
-        if let Self::Key(_, demand) | Self::Keys(_, demand) | Self::Items { demand, .. } | Self::Contains(_, demand) =
-            &mut self
+        if let Self::Key(_, predicate)
+        | Self::Keys(_, predicate)
+        | Self::Items { predicate, .. }
+        | Self::Contains(_, predicate) = &mut self
         {
-            *demand = demand.unstyled();
+            *predicate = predicate.unstyled();
         }
         self
     }
 }
 
-/// What the style needs to know of an object. As a formula it always holds.
+/// What the style needs to know of an object's schema, such as its declared keys. As a formula it always holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Note {
+pub(crate) enum StyleHint {
     Properties(Rc<[Rc<str>]>),
     Required(Rc<[Rc<str>]>),
     /// Keys that another key requires.
@@ -91,11 +100,12 @@ pub(crate) enum Note {
     OtherKeys,
 }
 
+/// One node of a formula. Its operands are ids in [`Formulas`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Formula {
     Constant(bool),
     Atom(Atom),
-    Note(Note),
+    StyleHint(StyleHint),
     /// Never of a constant, a negation or an `Or`, and never of anything styled.
     Not(FormulaId),
     And(Rc<[FormulaId]>),
@@ -104,26 +114,28 @@ pub(crate) enum Formula {
     One(Rc<[FormulaId]>),
 }
 
-/// What is true of some part of a formula.
+/// A summary of a formula and all its parts, by which a rewrite skips those that it cannot change.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Traits {
-    /// A bit for each atom, by its id modulo 64.
+pub(crate) struct FormulaFlags {
+    /// A Bloom filter of its atoms: the [`atom_bit`] of each.
     pub atoms: u64,
-    pub has_notes: bool,
-    /// It has notes or styled demands.
+    pub has_hints: bool,
+    /// Whether it has style hints or styled predicates.
     pub is_styled: bool,
-    /// It says more than which keys are there.
+    /// Whether it says more than which keys are present.
     pub shapes_values: bool,
 }
 
+/// The arena of hash-consed formulas. Its constructors simplify what they build.
 pub(crate) struct Formulas {
-    formulas: Vec<(Formula, Traits)>,
+    formulas: Vec<(Formula, FormulaFlags)>,
     ids: FxHashMap<Formula, FormulaId>,
     unstyled: FxHashMap<FormulaId, FormulaId>,
-    /// Operands looked at so far.
+    /// The steps taken so far by the whole compiler, which `Algebra::spend` holds against the limit.
     pub work: usize,
 }
 
+/// The bit that stands for an atom in [`FormulaFlags::atoms`]. Several atoms can share one.
 pub(crate) fn atom_bit(atom: FormulaId) -> u64 {
     1 << (atom % 64)
 }
@@ -145,7 +157,7 @@ impl Formulas {
         &self.formulas[id as usize].0
     }
 
-    pub fn traits(&self, id: FormulaId) -> Traits {
+    pub fn flags(&self, id: FormulaId) -> FormulaFlags {
         self.formulas[id as usize].1
     }
 
@@ -172,34 +184,34 @@ impl Formulas {
         *self.ids.entry(formula).or_insert_with_key(|formula| {
             let id = self.formulas.len() as FormulaId;
             let own = match formula {
-                Formula::Atom(atom) => Traits {
+                Formula::Atom(atom) => FormulaFlags {
                     atoms: atom_bit(id),
-                    has_notes: false,
-                    is_styled: atom.demand().is_some_and(|demand| demand.sense == Sense::Styled),
-                    shapes_values: atom.demand().is_some_and(|demand| demand.schema != FALSE),
+                    has_hints: false,
+                    is_styled: atom.predicate().is_some_and(|predicate| predicate.polarity == Polarity::Styled),
+                    shapes_values: atom.predicate().is_some_and(|predicate| predicate.schema != FALSE),
                 },
-                Formula::Note(note) => Traits {
+                Formula::StyleHint(hint) => FormulaFlags {
                     atoms: 0,
-                    has_notes: true,
+                    has_hints: true,
                     is_styled: true,
-                    shapes_values: !matches!(note, Note::Required(_) | Note::Dependent(_)),
+                    shapes_values: !matches!(hint, StyleHint::Required(_) | StyleHint::Dependent(_)),
                 },
-                _ => Traits::default(),
+                _ => FormulaFlags::default(),
             };
-            let traits =
-                operands(formula).iter().map(|&part| self.formulas[part as usize].1).fold(own, |a, b| Traits {
+            let flags =
+                operands(formula).iter().map(|&part| self.formulas[part as usize].1).fold(own, |a, b| FormulaFlags {
                     atoms: a.atoms | b.atoms,
-                    has_notes: a.has_notes | b.has_notes,
+                    has_hints: a.has_hints | b.has_hints,
                     is_styled: a.is_styled | b.is_styled,
                     shapes_values: a.shapes_values | b.shapes_values,
                 });
-            self.formulas.push((formula.clone(), traits));
+            self.formulas.push((formula.clone(), flags));
             id
         })
     }
 
     pub fn atom(&mut self, atom: Atom) -> FormulaId {
-        match (&atom, atom.demand().map(|demand| demand.schema)) {
+        match (&atom, atom.predicate().map(|predicate| predicate.schema)) {
             (Atom::AtLeast(0) | Atom::Contains(0, _), _) => ALWAYS,
             (Atom::Contains(least, _), Some(TRUE)) => self.atom(Atom::AtLeast(*least)),
             (Atom::Contains(..), Some(FALSE)) => NEVER,
@@ -209,13 +221,13 @@ impl Formulas {
         }
     }
 
-    pub fn note(&mut self, note: Note) -> FormulaId {
-        self.intern(Formula::Note(note))
+    pub fn hint(&mut self, hint: StyleHint) -> FormulaId {
+        self.intern(Formula::StyleHint(hint))
     }
 
     /// The object has no member with this key.
     pub fn lacks(&mut self, key: &Rc<str>) -> FormulaId {
-        self.atom(Atom::Key(key.clone(), Demand::IMPOSSIBLE))
+        self.atom(Atom::Key(key.clone(), Predicate::IMPOSSIBLE))
     }
 
     pub fn has(&mut self, key: &Rc<str>) -> FormulaId {
@@ -236,7 +248,7 @@ impl Formulas {
         }
     }
 
-    /// Keeps the order of the parts, which is the order of declared keys.
+    /// The conjunction of the parts. It keeps their order, which is the order of declared keys.
     pub fn and(&mut self, parts: impl IntoIterator<Item = FormulaId>) -> FormulaId {
         let mut flat = Vec::new();
         for part in parts {
@@ -264,14 +276,15 @@ impl Formulas {
             }
         }
         // An alternative that declares keys adds to what the style allows, even beside one that always holds.
-        let has_notes = flat.iter().any(|&part| self.traits(part).has_notes);
-        match if has_notes { Some(flat) } else { self.distinct(flat).filter(|flat| !flat.contains(&ALWAYS)) } {
+        let has_hints = flat.iter().any(|&part| self.flags(part).has_hints);
+        match if has_hints { Some(flat) } else { self.distinct(flat).filter(|flat| !flat.contains(&ALWAYS)) } {
             None => ALWAYS,
             Some(flat) if flat.len() < 2 => flat.first().copied().unwrap_or(NEVER),
             Some(flat) => self.intern(Formula::Or(flat.into())),
         }
     }
 
+    /// The formula that exactly one of the parts holds.
     pub fn one(&mut self, parts: impl IntoIterator<Item = FormulaId>) -> FormulaId {
         let parts: Vec<_> = parts.into_iter().filter(|&part| part != NEVER).collect();
         match parts.iter().position(|&part| part == ALWAYS) {
@@ -281,7 +294,7 @@ impl Formulas {
         }
     }
 
-    /// The part at `index` holds, and no other does.
+    /// The formula that the part at `index` holds and no other does.
     pub fn only(&mut self, parts: &[FormulaId], index: usize) -> FormulaId {
         let parts: Vec<_> =
             parts.iter().enumerate().map(|(at, &part)| if at == index { part } else { self.not(part) }).collect();
@@ -304,22 +317,18 @@ impl Formulas {
 
     /// The same condition, with nothing left for the style to see.
     pub fn unstyled(&mut self, id: FormulaId) -> FormulaId {
-        if !self.traits(id).is_styled {
+        if !self.flags(id).is_styled {
             return id;
         }
         let mut done = std::mem::take(&mut self.unstyled);
-        let Ok(result) = self.rewrite::<std::convert::Infallible>(
-            id,
-            &mut done,
-            &|traits| traits.is_styled,
-            &mut |formulas, leaf| {
+        let Ok(result) =
+            self.rewrite::<std::convert::Infallible>(id, &mut done, &|flags| flags.is_styled, &mut |formulas, leaf| {
                 Ok(if let Formula::Atom(atom) = formulas.get(leaf).clone() {
                     formulas.atom(atom.unstyled())
                 } else {
                     ALWAYS
                 })
-            },
-        );
+            });
         self.unstyled = done;
         result
     }
@@ -330,32 +339,32 @@ impl Formulas {
         let Ok(result) = self.rewrite::<std::convert::Infallible>(
             id,
             &mut FxHashMap::default(),
-            &|traits| traits.atoms & touched != 0,
+            &|flags| flags.atoms & touched != 0,
             &mut leaf,
         );
         result
     }
 
-    pub fn without_notes(&mut self, id: FormulaId) -> FormulaId {
+    pub fn without_hints(&mut self, id: FormulaId) -> FormulaId {
         let Ok(result) = self.rewrite::<std::convert::Infallible>(
             id,
             &mut FxHashMap::default(),
-            &|traits| traits.has_notes,
+            &|flags| flags.has_hints,
             &mut |_, _| Ok(ALWAYS),
         );
         result
     }
 
-    /// Replaces each atom and note by what `leaf` gives, in the parts whose traits `matter`.
+    /// Replaces each atom and hint by what `leaf` gives, in the parts whose flags `matter`. `done` caches the results.
     pub fn rewrite<E>(
         &mut self,
         id: FormulaId,
         done: &mut FxHashMap<FormulaId, FormulaId>,
-        matter: &impl Fn(Traits) -> bool,
+        matter: &impl Fn(FormulaFlags) -> bool,
         leaf: &mut impl FnMut(&mut Self, FormulaId) -> Result<FormulaId, E>,
     ) -> Result<FormulaId, E> {
         self.work += 1;
-        if !matter(self.traits(id)) {
+        if !matter(self.flags(id)) {
             return Ok(id);
         }
         if let Some(&known) = done.get(&id) {
@@ -370,7 +379,7 @@ impl Formulas {
             }
         }
         let result = match formula {
-            Formula::Atom(_) | Formula::Note(_) => leaf(self, id)?,
+            Formula::Atom(_) | Formula::StyleHint(_) => leaf(self, id)?,
             _ if parts == operands(&formula) => id,
             Formula::Not(_) => self.not(parts[0]),
             Formula::Or(_) => self.or(parts),

@@ -7,7 +7,7 @@ use crate::automata::format::Format;
 use crate::automata::number::{Boundary, Decimal};
 use crate::json::syntax::ValueId;
 
-/// An index into [`super::read::Schemas`].
+/// An index into [`super::schemas::Schemas`].
 pub(crate) type SchemaId = u32;
 
 pub(crate) const TRUE: SchemaId = 0;
@@ -18,6 +18,7 @@ pub(crate) const UNDECIDED: SchemaId = 2;
 
 pub(crate) const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
+/// One keyword of a schema: where it is written, and what it asserts.
 #[derive(Clone)]
 pub(crate) struct Keyword {
     /// The keyword's value in the source.
@@ -33,19 +34,21 @@ pub(crate) struct Entry {
     pub schema: SchemaId,
 }
 
-/// What has a length.
+/// The type of value whose length or size a keyword bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sized {
+pub(crate) enum SizeKind {
     String,
     Array,
     Object,
 }
 
+/// What a keyword asserts. Keywords that differ only by draft have the same variant.
 #[derive(Clone)]
 pub(crate) enum Rule {
     /// The schema `false`.
     Nothing,
-    /// `allowed` is by [`TYPES`]. In draft 4 an integer is written without fraction or exponent.
+    /// `allowed` is in the order of [`TYPES`]. `by_spelling` is for draft 4, where an integer is a number that is
+    /// written without a fraction or an exponent.
     Type {
         allowed: [bool; 7],
         by_spelling: bool,
@@ -55,8 +58,8 @@ pub(crate) enum Rule {
     Minimum(Boundary),
     Maximum(Boundary),
     MultipleOf(Decimal),
-    AtLeast(Sized, u32),
-    AtMost(Sized, u32),
+    AtLeast(SizeKind, u32),
+    AtMost(SizeKind, u32),
     Pattern(Rc<str>),
     Format(&'static Format),
     /// `allOf`, or a reference.
@@ -79,7 +82,7 @@ pub(crate) enum Rule {
     DependentRequired(Rc<str>, Vec<Rc<str>>),
     DependentSchema(Entry),
     PrefixItems(Vec<SchemaId>),
-    /// Applies from this index on.
+    /// The schema applies to every item from this index on.
     Items(u32, SchemaId),
     /// `evaluates` says whether `unevaluatedItems` passes over the matches.
     Contains {

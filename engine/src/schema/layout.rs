@@ -11,12 +11,13 @@ use crate::json::syntax::SyntaxError;
 /// The languages that a fence with a schema names.
 const LANGUAGES: [&str; 6] = ["", "json", "jsonc", "json5", "yaml", "yml"];
 
-/// The bytes of a text that hold the schema.
+/// The syntax of the schema, and the bytes of the text that hold it.
 pub(super) enum Layout {
     Json(Range<usize>),
     Yaml(Range<usize>),
 }
 
+/// A Markdown code fence.
 struct Fence<'a> {
     /// The opening line's backticks or tildes.
     marker: Range<usize>,
@@ -71,8 +72,8 @@ impl Layout {
 
 /// Each line in `range` with its start, and with its line break.
 fn lines<'a>(text: &'a str, range: &Range<usize>) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
-    let place = |next: &mut usize, line: &'a str| Some((std::mem::replace(next, *next + line.len()), line));
-    text[range.clone()].split_inclusive(['\n', '\r']).scan(range.start, place)
+    let with_start = |next: &mut usize, line: &'a str| Some((std::mem::replace(next, *next + line.len()), line));
+    text[range.clone()].split_inclusive(['\n', '\r']).scan(range.start, with_start)
 }
 
 /// The start of the first line that is not blank, a comment, a directive or `---`, and that line trimmed.

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::algebra::Algebra;
 use super::build::Builder;
 use super::documents::Documents;
 use super::keyword::{ANNOTATIONS, ASSERTIONS, Entry, FALSE, Keyword, Rule, SchemaId, TRUE, introduced, is_keyword};
-use super::meaning::Algebra;
 use super::resolve::Draft;
 use super::schemas::Schemas;
 use super::sloppy::{self, Sloppy};
@@ -23,6 +23,7 @@ use crate::{Diagnostic, ExtraKeys, KeyOrder, Style};
 /// More warnings than this help nobody.
 const MAX_WARNINGS: usize = 50;
 
+/// The schemas that the root leads to, with their keywords.
 type Reachable = [(SchemaId, Rc<[Keyword]>)];
 
 struct Lint<'a> {
@@ -43,17 +44,17 @@ pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>, style: &
         schemas.enforce(Some(&machine.view().program.enforced));
         reachable = schemas.reachable();
     }
-    // An order takes no value away, and it makes each shape name all of its declared keys.
+    // A key order forbids no value, and it makes each shape name all of its declared keys, which `never_has` needs.
     let style = Style { key_order: KeyOrder::Declared, ..Style::exact() };
     let mut lint = Lint { algebra: Algebra::new(schemas, &style), tries_overlooked, found: Vec::new() };
-    lint.whole(&reachable);
+    lint.root_schema(&reachable);
     for (schema, _) in &reachable {
-        lint.spellings(lint.algebra.schemas.value(*schema));
+        lint.ineffective_keywords(lint.algebra.schemas.value(*schema));
     }
     lint.sloppy_parts(&reachable);
     lint.patterns(&reachable);
     lint.required_names(&reachable);
-    // These ask more than compiling does, so they can pass a limit that the schema itself keeps; then they find nothing.
+    // This check compiles more than the schema itself needs, so it can exceed a limit. It then finds nothing.
     let _ = lint.impossible_parts(&reachable);
 
     let mut found = std::mem::take(&mut lint.found);
@@ -74,7 +75,8 @@ impl<'a> Lint<'a> {
         self.found.push((at, message.into(), help.into()));
     }
 
-    fn whole(&mut self, reachable: &Reachable) {
+    /// Warns of an unknown draft, and of a schema that asserts nothing.
+    fn root_schema(&mut self, reachable: &Reachable) {
         let root = self.algebra.schemas.value(self.algebra.schemas.root);
         if let Some(stated) =
             self.documents().get(root, "$schema").filter(|_| self.algebra.schemas.draft(root) == Draft::Unstated)
@@ -99,8 +101,8 @@ impl<'a> Lint<'a> {
         self.warn(root, "this schema has no keyword that asserts anything, so it allows every JSON value", help);
     }
 
-    /// Keywords and formats that have no effect.
-    fn spellings(&mut self, schema: ValueId) {
+    /// Warns of the keywords and formats of one schema that have no effect.
+    fn ineffective_keywords(&mut self, schema: ValueId) {
         let (draft, is_enforced) = (self.algebra.schemas.draft(schema), self.algebra.schemas.enforces(schema));
         let is_api =
             self.documents().parent(schema).is_none() && catalogue::api_marker(self.documents(), schema).is_some();
@@ -190,7 +192,7 @@ impl<'a> Lint<'a> {
         (message, if self.tries_overlooked { yielded.to_owned() } else { help })
     }
 
-    /// What is sloppy inside the value of a keyword.
+    /// Warns of what is sloppy inside the value of a keyword.
     fn sloppy_parts(&mut self, reachable: &Reachable) {
         for (schema, keywords) in reachable {
             let value = self.algebra.schemas.value(*schema);
@@ -213,7 +215,7 @@ impl<'a> Lint<'a> {
         }
     }
 
-    /// Patterns that are valid, but were written for another syntax.
+    /// Warns of patterns that are valid, but were written for another regex syntax.
     fn patterns(&mut self, reachable: &Reachable) {
         for keyword in reachable.iter().flat_map(|schema| schema.1.iter()) {
             let patterns = match &keyword.rule {
@@ -235,7 +237,7 @@ impl<'a> Lint<'a> {
         }
     }
 
-    /// Required names that no schema of the same value has among its properties.
+    /// Warns of required names that no schema of the same value has among its properties.
     fn required_names(&mut self, reachable: &Reachable) {
         let by_id: FxHashMap<SchemaId, &Rc<[Keyword]>> = reachable.iter().map(|schema| (schema.0, &schema.1)).collect();
         let (mut doubted, mut cleared) = (Vec::new(), FxHashSet::default());
@@ -262,7 +264,7 @@ impl<'a> Lint<'a> {
         self.found.extend(doubted.into_iter().filter(|doubt| !cleared.contains(&doubt.0)));
     }
 
-    /// Branches and properties that no valid value has.
+    /// Warns of branches and properties that no valid value has.
     fn impossible_parts(&mut self, reachable: &Reachable) -> Result<()> {
         let by_id: FxHashMap<SchemaId, &Rc<[Keyword]>> = reachable.iter().map(|schema| (schema.0, &schema.1)).collect();
         let mut builder = Builder::new(&mut self.algebra);
@@ -310,9 +312,9 @@ impl<'a> Lint<'a> {
     /// Whether a schema is `false` or `{"not": {}}`.
     fn is_meant_to_fail(&mut self, schema: SchemaId) -> Result<bool> {
         let schemas = &mut self.algebra.schemas;
-        let twin = schemas.twin(schema)?;
-        Ok(twin == FALSE
-            || matches!(&schemas.keywords(twin)?[..], [Keyword { rule: Rule::Not(inner), .. }] if schemas.twin(*inner)? == TRUE))
+        let representative = schemas.representative(schema)?;
+        Ok(representative == FALSE
+            || matches!(&schemas.keywords(representative)?[..], [Keyword { rule: Rule::Not(inner), .. }] if schemas.representative(*inner)? == TRUE))
     }
 }
 
@@ -326,6 +328,7 @@ fn never_has(program: &Program, node: NodeId, key: &str) -> bool {
     !shapes.is_empty() && shapes.iter().all(lacks)
 }
 
+/// Whether the rule is an in-place applicator: its subschemas apply to the same value, not to members or items.
 fn applies_in_place(rule: &Rule) -> bool {
     matches!(
         rule,

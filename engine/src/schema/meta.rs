@@ -1,4 +1,4 @@
-//! The schema of all schemas, for each draft, so that a reference to one needs no document.
+//! The meta-schema of each draft, built in, so that a reference to one needs no document.
 //!
 //! Each allows what the published one does, and has its members under `properties`. The published ones of 2019-09 and
 //! 2020-12 are made of several documents, which cannot be referred to here.
@@ -63,7 +63,7 @@ const KEYWORDS: &[(RangeInclusive<Draft>, &str, &str)] = &[
     (Of2019..=Of2020, "$vocabulary", r#"{"type":"object","propertyNames":{"format":"uri"},"additionalProperties":{"type":"boolean"}}"#),
 ];
 
-/// Other schemas refer to these by name.
+/// The definitions of the meta-schemas, in the form of [`KEYWORDS`]. Other schemas refer to them by name.
 #[rustfmt::skip]
 const DEFINITIONS: &[(RangeInclusive<Draft>, &str, &str)] = &[
     (ALL, "simpleTypes", r#"{"enum":["object","array","string","integer","number","boolean","null"]}"#),

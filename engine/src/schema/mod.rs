@@ -4,30 +4,31 @@
 //!
 //! 1. `layout`, `yaml`, `documents`: from text to values. `resolve`, `catalogue`, `meta`, `schemas`, `read`, `sloppy`:
 //!    from values to keywords, with references followed.
-//! 2. `rules`, `unevaluated`, `meaning`: from keywords to sets of scalars and formulas on containers.
-//! 3. `alternatives`, `facts`: from formulas to the few alternatives that are worth keeping apart.
-//! 4. `build`, `object`, `diagram`, `array`: from alternatives to shapes, whose children are new conjunctions for 2.
-//! 5. `solve`, `unique`: the shortest text of each node, which proves it satisfiable.
+//! 2. `rules`, `unevaluated`, `algebra`: from keywords to sets of scalars, and to formulas on containers.
+//! 3. `alternatives`, `facts`: from a formula to the few alternatives that are worth keeping apart.
+//! 4. `build`, `object`, `diagram`, `array`: from each alternative to a *shape*, the machine's table for one kind of
+//!    object or array. The members and items of a shape are new conjunctions of schemas, which go through pass 2.
+//! 5. `solve`, `unique`: the length of each node's shortest text, which proves the node satisfiable.
 //!
-//! `dialect` runs them again for the keywords that an older draft overlooks. `conflict` explains a schema that nothing
-//! satisfies, and `lint` finds likely mistakes.
+//! `overlooked` runs the passes again for the keywords that an older draft ignores. `conflict` explains a schema that
+//! nothing satisfies, and `lint` finds likely mistakes.
 
+pub(crate) mod algebra;
 mod alternatives;
 mod array;
 mod build;
 mod catalogue;
 pub(crate) mod conflict;
 mod diagram;
-mod dialect;
 pub(crate) mod documents;
 mod facts;
 pub(crate) mod formula;
 pub(crate) mod keyword;
 mod layout;
 mod lint;
-pub(crate) mod meaning;
 mod meta;
 mod object;
+mod overlooked;
 mod read;
 mod resolve;
 mod rules;
@@ -44,11 +45,11 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
+use algebra::Algebra;
 use build::Builder;
 use documents::Documents;
 use keyword::SchemaId;
 pub(crate) use lint::warnings;
-use meaning::Algebra;
 use schemas::Schemas;
 
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
@@ -57,17 +58,18 @@ use crate::json::{Gaps, JsonMachine};
 use crate::util::limits::{CancelFlag, TooLarge};
 use crate::{CompileError, CompileErrorKind, ExtraKeys, Source, Style};
 
+/// Compiles the schema in `text`. `documents` maps URIs to the texts of the other documents that it may refer to.
 pub(crate) fn compile(
     text: &str,
     documents: &BTreeMap<String, String>,
     style: &Style,
-    stop: CancelFlag<'_>,
+    cancel: CancelFlag<'_>,
 ) -> std::result::Result<JsonMachine, CompileError> {
     let gaps = Gaps::new(&style.whitespace)?;
     let mut algebra = Algebra::new(Schemas::new(text, documents)?, style);
-    algebra.stop = stop;
+    algebra.cancel = cancel;
     let root = algebra.schemas.value(algebra.schemas.root);
-    let mut program = algebra.program().map_err(|fault| fault.at(&algebra.schemas.documents, root))?;
+    let mut program = algebra.program().map_err(|error| error.at(&algebra.schemas.documents, root))?;
     if program.costs[Program::ROOT as usize] == IMPOSSIBLE {
         return Err(conflict::explain(algebra, solve::has_overlong_container(&program)));
     }
@@ -109,29 +111,29 @@ impl Algebra<'_> {
     }
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Fault>;
+pub(crate) type Result<T> = std::result::Result<T, BuildError>;
 
-/// An error, or a passed limit that has no place in the source yet.
+/// An error inside the schema compiler: a finished one, or an exceeded limit that has no location in the source yet.
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum BuildError {
     Error(CompileError),
     TooLarge(TooLarge),
 }
 
-impl From<CompileError> for Fault {
+impl From<CompileError> for BuildError {
     fn from(error: CompileError) -> Self {
         Self::Error(error)
     }
 }
 
-impl From<TooLarge> for Fault {
+impl From<TooLarge> for BuildError {
     fn from(limit: TooLarge) -> Self {
         Self::TooLarge(limit)
     }
 }
 
-impl Fault {
-    /// The error, placed at `schema` unless it has a place.
+impl BuildError {
+    /// The finished error. One that has no location yet points at `schema`.
     pub fn at(self, documents: &Documents<'_>, schema: ValueId) -> CompileError {
         match self {
             Self::Error(error) => error,

@@ -5,38 +5,38 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::Result;
+use super::algebra::{Algebra, ConjunctionId};
 use super::build::{Builder, Case};
 use super::facts::Facts;
-use super::formula::{Atom, Demand, Formula, FormulaId, NEVER, Note};
-use super::meaning::{Algebra, ConjunctionId};
+use super::formula::{Atom, Formula, FormulaId, NEVER, Predicate, StyleHint};
 use super::strings::StringSet;
 use crate::automata::dfa::SetOp;
+use crate::automata::excluding::{ExcludingDfa, Prefix};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
-use crate::automata::seen::SeenSets;
-use crate::automata::untaken::{Prefix, Untaken};
+use crate::automata::string_set::StringSetArena;
 use crate::json::object::{Cases, Key, Member, ObjectShape, Region};
 use crate::json::program::{NodeId, automaton_cost};
 use crate::util::bits;
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder};
 
 /// A region with more keys than this cannot be used up by an output of a possible length.
-const INEXHAUSTIBLE: u64 = 1 << 24;
+const MAX_EXHAUSTIBLE_KEYS: u64 = 1 << 24;
 /// A region whose keys fall under conditions, and could be used up, has its keys named if there are at most so many.
-const LISTED_KEYS: u64 = 256;
+const MAX_LISTED_KEYS: u64 = 256;
 
-/// Keys that the schema does not name and to which the same rules apply.
-struct Others {
+/// A region before its values are split into cases: keys that the schema does not name, to which the same rules apply.
+struct PendingRegion {
     keys: StringSet,
     value: ConjunctionId,
-    /// The atoms of the conditions that speak of them.
-    atoms: Vec<(FormulaId, Demand)>,
+    /// The atoms of the object's conditions that apply to these keys.
+    atoms: Vec<(FormulaId, Predicate)>,
 }
 
-/// What the style knows of an alternative.
+/// The keys that an alternative declares, and whether the style allows no others.
 #[derive(Default)]
 struct Declared {
-    /// In order, perhaps with repeats.
+    /// The declared keys in the schema's order, perhaps with repeats.
     keys: Vec<Rc<str>>,
     /// Keys that only a condition can ask for. Closing the object spares them, but they have no place in the order.
     spared: Vec<Rc<str>>,
@@ -44,12 +44,12 @@ struct Declared {
 }
 
 impl Builder<'_, '_> {
-    /// `None` if it is plain that no object satisfies the formula.
+    /// The shape of the objects that satisfy `formula`. `None` if there are trivially none.
     pub(super) fn object(&mut self, node: NodeId, formula: FormulaId) -> Result<Option<ObjectShape>> {
         let conjuncts = self.algebra.formulas.conjuncts(formula);
         let facts = self.algebra.facts(&conjuncts)?;
         let conditions = self.algebra.formulas.and(facts.rest.iter().copied());
-        let conditions = self.algebra.formulas.without_notes(conditions);
+        let conditions = self.algebra.formulas.without_hints(conditions);
         if conditions == NEVER || facts.min > facts.max {
             return Ok(None);
         }
@@ -57,8 +57,8 @@ impl Builder<'_, '_> {
         let (mut by_key, mut by_set) = (FxHashMap::<Rc<str>, Vec<_>>::default(), Vec::new());
         for (id, atom) in self.algebra.formulas.atoms(conditions) {
             match atom {
-                Atom::Key(key, demand) => by_key.entry(key).or_default().push((id, demand)),
-                Atom::Keys(set, demand) => by_set.push((set, id, demand)),
+                Atom::Key(key, predicate) => by_key.entry(key).or_default().push((id, predicate)),
+                Atom::Keys(set, predicate) => by_set.push((set, id, predicate)),
                 _ => {}
             }
         }
@@ -73,7 +73,7 @@ impl Builder<'_, '_> {
             .chain(exceptions)
             .cloned()
             .collect();
-        let others = self.others(node, &facts, &by_set, &mut named)?;
+        let others = self.regions(node, &facts, &by_set, &mut named)?;
         self.algebra.spend(4 * named.len())?;
         named.sort_unstable();
         named.dedup();
@@ -95,7 +95,7 @@ impl Builder<'_, '_> {
             endless: Vec::new(),
         };
         // The members that the conditions speak of.
-        let mut asked = Vec::new();
+        let mut tested = Vec::new();
         for (rank, key) in named.iter().enumerate() {
             let mut atoms = by_key.remove(key).unwrap_or_default();
             self.algebra.spend(by_set.len())?;
@@ -114,7 +114,7 @@ impl Builder<'_, '_> {
                 }
             }
             shape.keys.push(Key {
-                cases: self.nodes_of(Member::Named(rank as u32), cases, &mut asked),
+                cases: self.nodes_of(Member::Named(rank as u32), cases, &mut tested),
                 declared: false,
                 position: Key::LAST,
             });
@@ -123,22 +123,23 @@ impl Builder<'_, '_> {
             let (automata, index) = (keys.automata(&shape.names)?, shape.regions.len() as u32);
             let Some(key_cost) = automata.iter().map(automaton_cost).min() else { continue };
             let taken = || named.iter().filter(|name| keys.contains(name)).count() as u64;
-            let size = count(&automata, INEXHAUSTIBLE).map(|size| size - taken());
+            let size = count(&automata, MAX_EXHAUSTIBLE_KEYS).map(|size| size - taken());
             shape.regions.push(Region {
-                cases: self.nodes_of(Member::Other(index), cases, &mut asked),
+                cases: self.nodes_of(Member::Other(index), cases, &mut tested),
                 size,
                 key_cost,
             });
             shape.automata.extend(automata.into_iter().map(|automaton| (automaton, index)));
         }
         self.apply_order(&mut shape, &named, &declared);
-        Ok(self.add_diagram(&mut shape, conditions, &asked)?.then_some(shape))
+        Ok(self.add_diagram(&mut shape, conditions, &tested)?.then_some(shape))
     }
 
-    fn nodes_of(&mut self, member: Member, cases: Vec<Case>, asked: &mut Vec<(Member, Vec<Case>)>) -> Cases {
+    /// The nodes for a member's cases. Adds the member to `tested` if one of its cases makes an atom false.
+    fn nodes_of(&mut self, member: Member, cases: Vec<Case>, tested: &mut Vec<(Member, Vec<Case>)>) -> Cases {
         let nodes = cases.iter().map(|case| self.node(case.value)).collect();
         if cases.iter().any(|case| !case.fails.is_empty()) {
-            asked.push((member, cases));
+            tested.push((member, cases));
         }
         Cases { nodes, first_bit: None }
     }
@@ -148,14 +149,18 @@ impl Builder<'_, '_> {
             return Declared::default();
         }
         let formulas = &mut self.algebra.formulas;
-        let noted: Vec<_> = conjuncts.iter().copied().filter(|&part| formulas.traits(part).has_notes).collect();
+        let hinted: Vec<_> = conjuncts.iter().copied().filter(|&part| formulas.flags(part).has_hints).collect();
         let (mut keys, mut required, mut spared, mut speaks_of_others) = (Vec::new(), Vec::new(), Vec::new(), false);
-        for part in formulas.parts(&noted) {
+        for part in formulas.parts(&hinted) {
             match formulas.get(part) {
-                Formula::Note(Note::Properties(names)) => keys.extend_from_slice(names),
-                Formula::Note(Note::Required(names)) if noted.contains(&part) => required.extend_from_slice(names),
-                Formula::Note(Note::Required(names) | Note::Dependent(names)) => spared.extend_from_slice(names),
-                Formula::Note(Note::OtherKeys) => speaks_of_others = true,
+                Formula::StyleHint(StyleHint::Properties(names)) => keys.extend_from_slice(names),
+                Formula::StyleHint(StyleHint::Required(names)) if hinted.contains(&part) => {
+                    required.extend_from_slice(names)
+                }
+                Formula::StyleHint(StyleHint::Required(names) | StyleHint::Dependent(names)) => {
+                    spared.extend_from_slice(names)
+                }
+                Formula::StyleHint(StyleHint::OtherKeys) => speaks_of_others = true,
                 _ => {}
             }
         }
@@ -165,6 +170,7 @@ impl Builder<'_, '_> {
         Declared { keys, spared, closed }
     }
 
+    /// Marks the declared keys, and gives them their positions if the style keeps the schema's order.
     fn apply_order(&self, shape: &mut ObjectShape, named: &[Rc<str>], declared: &Declared) {
         let is_ordered = self.algebra.style.key_order == KeyOrder::Declared;
         let rank = |key| named.binary_search(key).ok();
@@ -179,37 +185,37 @@ impl Builder<'_, '_> {
     }
 
     /// Divides the keys that are not named into regions, each with the cases of its values. May name more keys.
-    fn others(
+    fn regions(
         &mut self,
         node: NodeId,
         facts: &Facts,
-        by_set: &[(u32, FormulaId, Demand)],
+        by_set: &[(u32, FormulaId, Predicate)],
         named: &mut Vec<Rc<str>>,
     ) -> Result<Vec<(StringSet, Vec<Case>)>> {
-        let mut rules: Vec<_> = facts.key_rules.iter().map(|&(set, demand)| (set, None, demand)).collect();
+        let mut rules: Vec<_> = facts.key_rules.iter().map(|&(set, predicate)| (set, None, predicate)).collect();
         // What is forbidden goes first, so that it is not divided further.
-        rules.sort_by_key(|rule| rule.2 != Demand::IMPOSSIBLE);
-        let mut regions = vec![Others { keys: StringSet::ALL, value: Algebra::FREE, atoms: Vec::new() }];
-        for (set, atom, demand) in
-            rules.into_iter().chain(by_set.iter().map(|&(set, atom, demand)| (set, Some(atom), demand)))
+        rules.sort_by_key(|rule| rule.2 != Predicate::IMPOSSIBLE);
+        let mut regions = vec![PendingRegion { keys: StringSet::ALL, value: Algebra::FREE, atoms: Vec::new() }];
+        for (set, atom, predicate) in
+            rules.into_iter().chain(by_set.iter().map(|&(set, atom, predicate)| (set, Some(atom), predicate)))
         {
             let set = self.algebra.key_sets[set as usize].general();
             for region in std::mem::take(&mut regions) {
                 let (inside, outside) =
                     (region.keys.combine(SetOp::And, &set)?, region.keys.combine(SetOp::Minus, &set)?);
                 self.algebra.spend(8 * (inside.size() + outside.size()))?;
-                let value = if atom.is_none() { self.algebra.and(region.value, demand)? } else { region.value };
-                if !inside.is_plainly_empty() && !self.algebra.is_plainly_empty(value) {
-                    let atoms = region.atoms.iter().copied().chain(atom.map(|atom| (atom, demand))).collect();
-                    regions.push(Others { keys: inside, value, atoms });
+                let value = if atom.is_none() { self.algebra.and(region.value, predicate)? } else { region.value };
+                if !inside.is_trivially_empty() && !self.algebra.is_trivially_empty(value) {
+                    let atoms = region.atoms.iter().copied().chain(atom.map(|atom| (atom, predicate))).collect();
+                    regions.push(PendingRegion { keys: inside, value, atoms });
                 }
-                if !outside.is_plainly_empty() {
-                    regions.push(Others { keys: outside, ..region });
+                if !outside.is_trivially_empty() {
+                    regions.push(PendingRegion { keys: outside, ..region });
                 }
             }
         }
         let mut found: Vec<(StringSet, Vec<Case>)> = Vec::new();
-        for Others { keys, value, atoms } in regions {
+        for PendingRegion { keys, value, atoms } in regions {
             let cases = self.cases(value, &atoms)?;
             if cases.len() > 1 && self.name_if_few(node, &keys, named)? {
                 continue;
@@ -223,23 +229,27 @@ impl Builder<'_, '_> {
         Ok(found)
     }
 
-    /// An output could use up a small region on one case while a condition still needs another. Named keys are planned
-    /// one by one, so they are safe.
+    /// Adds all of `keys` to the `named` ones if an output could use them up, and returns whether it did. An output
+    /// could spend a small region on one case while a condition still needs another. Named keys are planned one by one,
+    /// so that cannot happen to them.
     fn name_if_few(&mut self, node: NodeId, keys: &StringSet, named: &mut Vec<Rc<str>>) -> Result<bool> {
         let names = &Names::new(&[]);
         let automata = keys.automata(names)?;
-        let Some(size) = count(&automata, INEXHAUSTIBLE) else { return Ok(false) };
-        if size > LISTED_KEYS {
+        let Some(size) = count(&automata, MAX_EXHAUSTIBLE_KEYS) else { return Ok(false) };
+        if size > MAX_LISTED_KEYS {
             let message = format!("a negated or conditional rule applies to a pattern that only {size} keys match");
-            let error =
-                self.algebra.schemas.documents.error(CompileErrorKind::Unenforceable, self.place(node), message);
+            let error = self.algebra.schemas.documents.error(
+                CompileErrorKind::Unenforceable,
+                self.blamed_schema(node),
+                message,
+            );
             return Err(error
                 .help("list the keys that matter in \"properties\", or let the pattern match any length")
                 .into());
         }
         for automaton in &automata {
-            let (mut sets, mut seen) = (SeenSets::default(), None);
-            while let Some(chars) = (Untaken { automaton, names, sets: &sets })
+            let (mut sets, mut seen) = (StringSetArena::default(), None);
+            while let Some(chars) = (ExcludingDfa { automaton, names, sets: &sets })
                 .ending(Prefix { at: LengthBoundedState::default(), name: None, seen }, None)
             {
                 seen = sets.insert(seen, chars.iter().copied());

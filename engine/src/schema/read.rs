@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::dialect::Dialect;
 use super::documents::Documents;
-use super::keyword::{Entry, Keyword, Rule, SchemaId, Sized, TRUE, TYPES, introduced};
+use super::keyword::{Entry, Keyword, Rule, SchemaId, SizeKind, TRUE, TYPES, introduced};
+use super::overlooked::DraftMode;
 use super::resolve::Draft;
 use super::schemas::{Schemas, Scope};
 use super::sloppy::{self, Sloppy};
@@ -19,6 +19,7 @@ type Result<T> = std::result::Result<T, CompileError>;
 
 const BLANK_HELP: &str = "in YAML, quote a value that begins with `#`, and indent what belongs to a key";
 
+/// Reads the keywords of the schema at `value`.
 pub(super) struct KeywordReader<'s, 'a> {
     schemas: &'s mut Schemas<'a>,
     value: ValueId,
@@ -26,17 +27,17 @@ pub(super) struct KeywordReader<'s, 'a> {
     draft: Draft,
     /// The last draft whose keywords count: `draft`, unless those that it overlooks are enforced.
     latest: Draft,
-    dialect: Dialect,
-    /// The dialect of the schemas inside the keyword that is being read.
-    inner: Dialect,
+    mode: DraftMode,
+    /// The mode of the subschemas inside the keyword that is being read.
+    inner: DraftMode,
 }
 
 /// The exact value of a number in the source.
 pub(super) fn decimal(documents: &Documents<'_>, value: ValueId) -> Result<Decimal> {
     let text = documents.text(value);
-    let number = (text.len() as i64 <= 2 * limits::NUMBER_DIGITS).then(|| Digits::read(text.as_bytes()).value());
-    number.filter(|number| number.magnitude().max(-number.exponent()) <= limits::NUMBER_DIGITS).ok_or_else(|| {
-        let message = format!("written out, this number has more than {} digits", limits::NUMBER_DIGITS);
+    let number = (text.len() as i64 <= 2 * limits::MAX_NUMBER_DIGITS).then(|| Digits::read(text.as_bytes()).value());
+    number.filter(|number| number.magnitude().max(-number.exponent()) <= limits::MAX_NUMBER_DIGITS).ok_or_else(|| {
+        let message = format!("written out, this number has more than {} digits", limits::MAX_NUMBER_DIGITS);
         documents
             .error(CompileErrorKind::TooLarge, value, message)
             .help("use a number nearer to 1, or leave the keyword out")
@@ -44,10 +45,10 @@ pub(super) fn decimal(documents: &Documents<'_>, value: ValueId) -> Result<Decim
 }
 
 impl<'s, 'a> KeywordReader<'s, 'a> {
-    pub fn new(schemas: &'s mut Schemas<'a>, value: ValueId, scope: Scope, dialect: Dialect) -> Self {
+    pub fn new(schemas: &'s mut Schemas<'a>, value: ValueId, scope: Scope, mode: DraftMode) -> Self {
         let draft = schemas.draft(value);
-        let latest = if dialect != Dialect::Declared && schemas.enforces(value) { Draft::Of2020 } else { draft };
-        Self { schemas, value, scope, draft, latest, dialect, inner: dialect }
+        let latest = if mode != DraftMode::Declared && schemas.enforces(value) { Draft::Of2020 } else { draft };
+        Self { schemas, value, scope, draft, latest, mode, inner: mode }
     }
 
     fn documents(&self) -> &Documents<'a> {
@@ -96,7 +97,8 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
             catalogue::check_is_schema(self.documents(), self.value)?;
         }
         if let Some(at) = self.widening_keyword() {
-            let readings = [Dialect::Latest, Dialect::Declared].map(|one| self.schemas.at(self.value, self.scope, one));
+            let readings =
+                [DraftMode::Latest, DraftMode::Declared].map(|one| self.schemas.at(self.value, self.scope, one));
             return Ok(vec![Keyword { at, rule: Rule::AllOf(readings.into()) }]);
         }
         let mut keywords = Vec::with_capacity(members.len());
@@ -111,7 +113,7 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
             if !counts || Sloppy::of(self.documents(), at).is_some() {
                 continue;
             }
-            self.inner = if is_overlooked { Dialect::Latest } else { self.dialect };
+            self.inner = if is_overlooked { DraftMode::Latest } else { self.mode };
             if matches!(&*name, "dependencies" | "dependentRequired" | "dependentSchemas") {
                 for at in self.object(at)? {
                     let rule = self.dependency(&name, at)?;
@@ -127,10 +129,11 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
         Ok(keywords)
     }
 
-    /// Under both readings: a keyword by which one reading may allow what the other does not, because it negates a
-    /// schema, or leaves to a sibling what it would otherwise forbid. Every other keyword only narrows when its schemas do.
+    /// Under [`DraftMode::Both`]: a keyword by which one reading may allow what the other does not, because it negates
+    /// a schema, or leaves to a sibling what it would otherwise forbid. Every other keyword only narrows when its
+    /// schemas do.
     fn widening_keyword(&self) -> Option<ValueId> {
-        (self.dialect == Dialect::Both).then_some(())?;
+        (self.mode == DraftMode::Both).then_some(())?;
         let negating = ["not", "if"].into_iter().filter_map(|name| self.sibling(name));
         let sharing = [("items", "prefixItems"), ("contains", "minContains"), ("contains", "maxContains")];
         negating
@@ -140,10 +143,10 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
             .next()
     }
 
-    /// The demand that `"required": true` in the schema of a property makes of its object.
+    /// The `required` keyword that `"required": true` in the schema of a property stands for in its object.
     fn required_property(&self, property: ValueId) -> Option<Keyword> {
         let at = self.documents().get(property, "required").filter(|&at| self.documents().is_true(at))?;
-        let is_enforced = || self.inner != Dialect::Declared && self.schemas.enforces(property);
+        let is_enforced = || self.inner != DraftMode::Declared && self.schemas.enforces(property);
         let counts =
             !self.schemas.ignored.contains(&at) && (!self.schemas.is_overlooked(property, at) || is_enforced());
         counts.then(|| Keyword { at, rule: Rule::Required(vec![self.documents().key(property).clone()]) })
@@ -164,12 +167,12 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
                 step if step > Decimal::ZERO => Rule::MultipleOf(step),
                 _ => return Err(self.malformed(at, "a number above zero")),
             },
-            "minLength" => Rule::AtLeast(Sized::String, self.count(at)?),
-            "maxLength" => Rule::AtMost(Sized::String, self.count(at)?),
-            "minItems" => Rule::AtLeast(Sized::Array, self.count(at)?),
-            "maxItems" => Rule::AtMost(Sized::Array, self.count(at)?),
-            "minProperties" => Rule::AtLeast(Sized::Object, self.count(at)?),
-            "maxProperties" => Rule::AtMost(Sized::Object, self.count(at)?),
+            "minLength" => Rule::AtLeast(SizeKind::String, self.count(at)?),
+            "maxLength" => Rule::AtMost(SizeKind::String, self.count(at)?),
+            "minItems" => Rule::AtLeast(SizeKind::Array, self.count(at)?),
+            "maxItems" => Rule::AtMost(SizeKind::Array, self.count(at)?),
+            "minProperties" => Rule::AtLeast(SizeKind::Object, self.count(at)?),
+            "maxProperties" => Rule::AtMost(SizeKind::Object, self.count(at)?),
             "pattern" => Rule::Pattern(self.string(at)?),
             "format" => return Ok(format::find(&self.string(at)?).map(Rule::Format)),
             "$ref" | "$dynamicRef" | "$recursiveRef" => Rule::AllOf(vec![self.reference(name, at)?]),
@@ -285,6 +288,7 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
         Ok(Rule::DependentSchema(self.entry(at)))
     }
 
+    /// Whether the sibling keyword `name` is `true`, as draft 4's exclusive bounds are.
     fn flag(&self, name: &str) -> bool {
         self.sibling(name).is_some_and(|at| self.documents().is_true(at))
     }

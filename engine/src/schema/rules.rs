@@ -1,13 +1,13 @@
-//! The [`Meaning`] of each keyword.
+//! The [`ValueSet`] of each keyword.
 
 use std::rc::Rc;
 use std::sync::LazyLock;
 
 use super::Result;
-use super::dialect::Dialect;
-use super::formula::{ALWAYS, Atom, Demand, FormulaId, Note, Sense, constant};
-use super::keyword::{Entry, FALSE, Keyword, Rule, SchemaId, Sized, UNDECIDED};
-use super::meaning::{Algebra, Meaning};
+use super::algebra::{Algebra, ValueSet};
+use super::formula::{ALWAYS, Atom, FormulaId, Polarity, Predicate, StyleHint, constant};
+use super::keyword::{Entry, FALSE, Keyword, Rule, SchemaId, SizeKind, UNDECIDED};
+use super::overlooked::DraftMode;
 use super::read::decimal;
 use super::scalars::Scalars;
 use super::strings::StringSet;
@@ -15,28 +15,28 @@ use crate::automata::dfa::{SetOp, UNBOUNDED};
 use crate::automata::ecma::{self, PatternError};
 use crate::automata::format::Format;
 use crate::automata::number::{Decimal, NumberSet};
-use crate::automata::pattern::Counted;
+use crate::automata::pattern::BoundedLanguage;
 use crate::json::syntax::{Content, ValueId};
 use crate::util::memo::Memo;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
 
-fn numbers(numbers: NumberSet) -> Meaning {
-    Meaning { scalars: Scalars { numbers, ..Scalars::ALL }, ..Meaning::ANYTHING }
+fn numbers(numbers: NumberSet) -> ValueSet {
+    ValueSet { scalars: Scalars { numbers, ..Scalars::ALL }, ..ValueSet::ANYTHING }
 }
 
-fn strings(strings: StringSet) -> Meaning {
-    Meaning { scalars: Scalars { strings, ..Scalars::ALL }, ..Meaning::ANYTHING }
+fn strings(strings: StringSet) -> ValueSet {
+    ValueSet { scalars: Scalars { strings, ..Scalars::ALL }, ..ValueSet::ANYTHING }
 }
 
-fn arrays(array: FormulaId) -> Meaning {
-    Meaning { array, ..Meaning::ANYTHING }
+fn arrays(array: FormulaId) -> ValueSet {
+    ValueSet { array, ..ValueSet::ANYTHING }
 }
 
-fn objects(object: FormulaId) -> Meaning {
-    Meaning { object, ..Meaning::ANYTHING }
+fn objects(object: FormulaId) -> ValueSet {
+    ValueSet { object, ..ValueSet::ANYTHING }
 }
 
-fn types([null, boolean, integer, number, string, array, object]: [bool; 7], by_spelling: bool) -> Meaning {
+fn types([null, boolean, integer, number, string, array, object]: [bool; 7], by_spelling: bool) -> ValueSet {
     let only_integers = integer && !number;
     let scalars = Scalars {
         literals: [null, boolean, boolean],
@@ -46,25 +46,25 @@ fn types([null, boolean, integer, number, string, array, object]: [bool; 7], by_
             (_, true) => NumberSet::multiples(Decimal::power_of_ten(0)),
             _ => NumberSet::NONE,
         },
-        pointed: (only_integers && by_spelling).then_some(NumberSet::NONE),
+        fractional: (only_integers && by_spelling).then_some(NumberSet::NONE),
         strings: if string { StringSet::ALL } else { StringSet::NONE },
         ..Scalars::NONE
     };
-    Meaning { scalars, array: constant(array), object: constant(object) }
+    ValueSet { scalars, array: constant(array), object: constant(object) }
 }
 
 impl Algebra<'_> {
-    /// `siblings` are all the keywords of its schema.
-    pub fn of_keyword(&mut self, keyword: &Keyword, siblings: &[Keyword]) -> Result<Meaning> {
+    /// The values that one keyword allows. `siblings` are all the keywords of its schema.
+    pub fn of_keyword(&mut self, keyword: &Keyword, siblings: &[Keyword]) -> Result<ValueSet> {
         Ok(match &keyword.rule {
-            Rule::Nothing => Meaning::NOTHING,
+            Rule::Nothing => ValueSet::NOTHING,
             Rule::Type { allowed, by_spelling } => types(*allowed, *by_spelling),
             Rule::Values(values) => self.values(values)?,
-            Rule::Minimum(cut) => numbers(NumberSet::after(cut.clone())),
-            Rule::Maximum(cut) => numbers(NumberSet::before(cut.clone())),
+            Rule::Minimum(boundary) => numbers(NumberSet::after(boundary.clone())),
+            Rule::Maximum(boundary) => numbers(NumberSet::before(boundary.clone())),
             Rule::MultipleOf(step) => numbers(NumberSet::multiples(step.clone())),
-            Rule::AtLeast(sized, min) => self.sizes(*sized, *min, UNBOUNDED),
-            Rule::AtMost(sized, max) => self.sizes(*sized, 0, *max),
+            Rule::AtLeast(kind, min) => self.sizes(*kind, *min, UNBOUNDED),
+            Rule::AtMost(kind, max) => self.sizes(*kind, 0, *max),
             Rule::Pattern(source) => strings(self.pattern(source, keyword.at, false)?),
             Rule::Format(format) => self.format(format),
             Rule::AllOf(_) | Rule::AnyOf(_) | Rule::OneOf(_) | Rule::Not(_) | Rule::If { .. } => {
@@ -75,33 +75,34 @@ impl Algebra<'_> {
             Rule::UnevaluatedItems(schema) => arrays(self.unevaluated_items(*schema, siblings)?),
             rule => {
                 let formula = self.object_rule(rule, siblings)?;
-                let note = self.note_for(rule);
-                objects(self.formulas.and([note, formula]))
+                let hint = self.hint_for(rule);
+                objects(self.formulas.and([hint, formula]))
             }
         })
     }
 
-    fn logic(&mut self, rule: &Rule) -> Result<Meaning> {
-        let parts = rule.subschemas().into_iter().map(|schema| self.meaning(schema)).collect::<Result<Vec<_>>>()?;
+    /// The values that `allOf`, `anyOf`, `oneOf`, `not` or `if` allows.
+    fn logic(&mut self, rule: &Rule) -> Result<ValueSet> {
+        let parts = rule.subschemas().into_iter().map(|schema| self.value_set(schema)).collect::<Result<Vec<_>>>()?;
         match rule {
             Rule::AllOf(_) => self.join(SetOp::And, &parts),
             Rule::AnyOf(_) => self.join(SetOp::Or, &parts),
             Rule::Not(_) => self.negation(&parts[0]),
-            Rule::OneOf(branches) if branches.iter().any(|&branch| self.schemas.dialect(branch) == Dialect::Both) => {
+            Rule::OneOf(branches) if branches.iter().any(|&branch| self.schemas.mode(branch) == DraftMode::Both) => {
                 self.one_of_both(branches, &parts)
             }
             Rule::OneOf(_) => {
                 self.spend(parts.iter().map(|part| part.scalars.size()).sum())?;
-                Ok(Meaning {
+                Ok(ValueSet {
                     scalars: Scalars::exactly_one(
                         &parts.iter().map(|part| &part.scalars).collect::<Vec<_>>(),
-                        self.stop,
+                        self.cancel,
                     )?,
                     array: self.formulas.one(parts.iter().map(|part| part.array)),
                     object: self.formulas.one(parts.iter().map(|part| part.object)),
                 })
             }
-            _ if matches!(rule, Rule::If { then, otherwise, .. } if then == otherwise) => Ok(Meaning::ANYTHING),
+            _ if matches!(rule, Rule::If { then, otherwise, .. } if then == otherwise) => Ok(ValueSet::ANYTHING),
             _ => {
                 let (holds, fails) = (self.unstyled(&parts[0]), self.negation(&parts[0])?);
                 let branches =
@@ -111,37 +112,38 @@ impl Algebra<'_> {
         }
     }
 
-    fn sizes(&mut self, sized: Sized, min: u32, max: u32) -> Meaning {
+    fn sizes(&mut self, kind: SizeKind, min: u32, max: u32) -> ValueSet {
         let enough = self.formulas.atom(Atom::AtLeast(min));
         let too_many = max.checked_add(1).map_or(constant(false), |above| self.formulas.atom(Atom::AtLeast(above)));
         let few_enough = self.formulas.not(too_many);
-        match sized {
-            Sized::String => strings(StringSet::lengths(min, max)),
-            Sized::Array => arrays(self.formulas.and([enough, few_enough])),
-            Sized::Object => objects(self.formulas.and([enough, few_enough])),
+        match kind {
+            SizeKind::String => strings(StringSet::lengths(min, max)),
+            SizeKind::Array => arrays(self.formulas.and([enough, few_enough])),
+            SizeKind::Object => objects(self.formulas.and([enough, few_enough])),
         }
     }
 
-    fn format(&self, format: &Format) -> Meaning {
+    fn format(&self, format: &Format) -> ValueSet {
         let scalars = Scalars {
             strings: StringSet::counted(&format.surely),
             possible: format.at_most.as_ref().map(StringSet::counted),
             plain: (self.style.spelling == Spelling::Plain).then(|| format.plain().map(StringSet::counted)).flatten(),
             ..Scalars::ALL
         };
-        Meaning { scalars, ..Meaning::ANYTHING }
+        ValueSet { scalars, ..ValueSet::ANYTHING }
     }
 
     /// The strings that hold a match of the pattern at `at`, which is a key or a value. Automata are shared across the
     /// process, and with them their masks.
     pub fn pattern(&mut self, source: &str, at: ValueId, in_key: bool) -> Result<StringSet> {
-        static PATTERNS: LazyLock<Memo<String, Counted>> = LazyLock::new(|| Memo::new(64 << 20));
+        static PATTERNS: LazyLock<Memo<String, BoundedLanguage>> = LazyLock::new(|| Memo::new(64 << 20));
         let compiled = PATTERNS.get_or_try(source.to_owned(), || {
-            let counted = ecma::parse(source)?.pattern.compile_unanchored(self.stop).map_err(|limit| PatternError {
-                kind: CompileErrorKind::TooLarge,
-                span: 0..source.len(),
-                reason: format!("it needs {limit}"),
-            })?;
+            let counted =
+                ecma::parse(source)?.pattern.compile_unanchored(self.cancel).map_err(|limit| PatternError {
+                    kind: CompileErrorKind::TooLarge,
+                    span: 0..source.len(),
+                    reason: format!("it needs {limit}"),
+                })?;
             let bytes = counted.heap_bytes() + source.len();
             Ok((counted, bytes))
         });
@@ -171,7 +173,8 @@ impl Algebra<'_> {
         Ok(StringSet::counted(&counted))
     }
 
-    fn values(&mut self, values: &[ValueId]) -> Result<Meaning> {
+    /// The values that an `enum` or a `const` lists.
+    fn values(&mut self, values: &[ValueId]) -> Result<ValueSet> {
         self.spend(values.len())?;
         let (mut literals, mut numbers, mut strings) = ([false; 3], Vec::new(), Vec::new());
         let (mut arrays, mut objects) = (Vec::new(), Vec::new());
@@ -184,7 +187,7 @@ impl Algebra<'_> {
                 Content::Array(items) => {
                     let length = items.len() as u32;
                     let rule = Rule::PrefixItems(items.iter().map(|&item| self.schemas.constant(item)).collect());
-                    let parts = [self.array_rule(&rule)?, self.sizes(Sized::Array, length, length).array];
+                    let parts = [self.array_rule(&rule)?, self.sizes(SizeKind::Array, length, length).array];
                     arrays.push(self.formulas.and(parts));
                 }
                 Content::Object(members) => {
@@ -207,13 +210,13 @@ impl Algebra<'_> {
         }
         let scalars =
             Scalars { literals, numbers: NumberSet::of(numbers), strings: StringSet::of(strings), ..Scalars::NONE };
-        Ok(Meaning { scalars, array: self.formulas.or(arrays), object: self.formulas.or(objects) })
+        Ok(ValueSet { scalars, array: self.formulas.or(arrays), object: self.formulas.or(objects) })
     }
 
-    /// Every item from index `from` on, and before index `before`, satisfies `schema`.
+    /// The formula that every item with an index in `from..before` satisfies `schema`.
     pub(super) fn items(&mut self, from: u32, before: u32, schema: SchemaId) -> Result<FormulaId> {
-        let demand = self.demand(schema)?;
-        Ok(self.formulas.atom(Atom::Items { from, before, demand }))
+        let predicate = self.predicate(schema)?;
+        Ok(self.formulas.atom(Atom::Items { from, before, predicate }))
     }
 
     fn array_rule(&mut self, rule: &Rule) -> Result<FormulaId> {
@@ -224,24 +227,25 @@ impl Algebra<'_> {
                 .collect::<Result<_>>()?,
             Rule::Items(from, schema) => vec![self.items(from, UNBOUNDED, schema)?],
             Rule::Contains { schema, min, max, .. } => {
-                let demand = self.demand(schema)?;
+                let predicate = self.predicate(schema)?;
                 let above = max.and_then(|max| max.checked_add(1));
-                let too_many = above.map_or(constant(false), |above| self.formulas.atom(Atom::Contains(above, demand)));
-                vec![self.formulas.atom(Atom::Contains(min, demand)), self.formulas.not(too_many)]
+                let too_many =
+                    above.map_or(constant(false), |above| self.formulas.atom(Atom::Contains(above, predicate)));
+                vec![self.formulas.atom(Atom::Contains(min, predicate)), self.formulas.not(too_many)]
             }
             _ => Vec::new(),
         };
         Ok(self.formulas.and(parts))
     }
 
-    /// Every member whose key is in `keys` satisfies `schema`.
+    /// The formula that every member whose key is in `keys` satisfies `schema`.
     pub(super) fn members(&mut self, keys: StringSet, schema: SchemaId) -> Result<FormulaId> {
-        let demand = self.demand(schema)?;
-        if keys.is_plainly_empty() {
+        let predicate = self.predicate(schema)?;
+        if keys.is_trivially_empty() {
             return Ok(ALWAYS);
         }
         self.key_sets.push(keys);
-        Ok(self.formulas.atom(Atom::Keys(self.key_sets.len() as u32 - 1, demand)))
+        Ok(self.formulas.atom(Atom::Keys(self.key_sets.len() as u32 - 1, predicate)))
     }
 
     /// The keys that a `properties` or `patternProperties` speaks of; for other rules, none.
@@ -260,8 +264,8 @@ impl Algebra<'_> {
         match rule {
             Rule::Properties(entries) => {
                 for entry in entries {
-                    let demand = self.demand(entry.schema)?;
-                    parts.push(self.formulas.atom(Atom::Key(entry.key.clone(), demand)));
+                    let predicate = self.predicate(entry.schema)?;
+                    parts.push(self.formulas.atom(Atom::Key(entry.key.clone(), predicate)));
                 }
             }
             Rule::PatternProperties(entries) => {
@@ -279,11 +283,11 @@ impl Algebra<'_> {
             }
             Rule::UnevaluatedProperties(schema) => parts.push(self.unevaluated_properties(*schema, siblings)?),
             Rule::PropertyNames(schema) => {
-                let names = &self.meaning(*schema)?.scalars;
+                let names = &self.value_set(*schema)?.scalars;
                 parts.push(self.members(StringSet::ALL.combine(SetOp::Minus, names.possible())?, FALSE)?);
                 if let Some(possible) = &names.possible {
                     self.key_sets.push(possible.combine(SetOp::Minus, &names.strings)?);
-                    let undecided = Demand { schema: UNDECIDED, sense: Sense::Holds };
+                    let undecided = Predicate { schema: UNDECIDED, polarity: Polarity::Positive };
                     parts.push(self.formulas.atom(Atom::Keys(self.key_sets.len() as u32 - 1, undecided)));
                 }
             }
@@ -294,7 +298,7 @@ impl Algebra<'_> {
                 parts.push(self.formulas.or(either));
             }
             Rule::DependentSchema(Entry { key, schema, .. }) => {
-                let both = [self.formulas.has(key), self.meaning(*schema)?.object];
+                let both = [self.formulas.has(key), self.value_set(*schema)?.object];
                 let either = [self.formulas.lacks(key), self.formulas.and(both)];
                 parts.push(self.formulas.or(either));
             }
@@ -303,16 +307,16 @@ impl Algebra<'_> {
         Ok(self.formulas.and(parts))
     }
 
-    /// What an object's keyword tells the style.
-    fn note_for(&mut self, rule: &Rule) -> FormulaId {
-        let note = match rule {
+    /// The hint that an object's keyword gives the style.
+    fn hint_for(&mut self, rule: &Rule) -> FormulaId {
+        let hint = match rule {
             _ if !self.is_styled() => return ALWAYS,
-            Rule::Properties(entries) => Note::Properties(entries.iter().map(|entry| entry.key.clone()).collect()),
-            Rule::Required(keys) => Note::Required(Rc::from(&keys[..])),
-            Rule::DependentRequired(_, keys) => Note::Dependent(Rc::from(&keys[..])),
+            Rule::Properties(entries) => StyleHint::Properties(entries.iter().map(|entry| entry.key.clone()).collect()),
+            Rule::Required(keys) => StyleHint::Required(Rc::from(&keys[..])),
+            Rule::DependentRequired(_, keys) => StyleHint::Dependent(Rc::from(&keys[..])),
             Rule::DependentSchema(_) => return ALWAYS,
-            _ => Note::OtherKeys,
+            _ => StyleHint::OtherKeys,
         };
-        self.formulas.note(note)
+        self.formulas.hint(hint)
     }
 }

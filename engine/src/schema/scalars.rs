@@ -5,13 +5,14 @@ use crate::automata::dfa::SetOp;
 use crate::automata::number::NumberSet;
 use crate::util::limits::{CancelFlag, TooLarge};
 
+/// A set of JSON values that are not containers.
 #[derive(Clone, Debug)]
 pub(crate) struct Scalars {
-    /// `null`, `true` and `false`.
+    /// Whether `null`, `true` and `false` are in the set, in this order.
     pub literals: [bool; 3],
     pub numbers: NumberSet,
     /// The numbers that may be written with a fraction or an exponent, if they differ: draft 4's `integer`.
-    pub pointed: Option<NumberSet>,
+    pub fractional: Option<NumberSet>,
     /// The strings that are surely valid.
     pub strings: StringSet,
     /// A set that has all valid strings, if a format that is not a regular language makes it differ. The two change
@@ -25,7 +26,7 @@ impl Scalars {
     pub const NONE: Self = Self {
         literals: [false; 3],
         numbers: NumberSet::NONE,
-        pointed: None,
+        fractional: None,
         strings: StringSet::NONE,
         possible: None,
         plain: None,
@@ -33,14 +34,14 @@ impl Scalars {
     pub const ALL: Self = Self {
         literals: [true; 3],
         numbers: NumberSet::ALL,
-        pointed: None,
+        fractional: None,
         strings: StringSet::ALL,
         possible: None,
         plain: None,
     };
 
-    pub fn pointed(&self) -> &NumberSet {
-        self.pointed.as_ref().unwrap_or(&self.numbers)
+    pub fn fractional(&self) -> &NumberSet {
+        self.fractional.as_ref().unwrap_or(&self.numbers)
     }
 
     pub fn possible(&self) -> &StringSet {
@@ -51,14 +52,14 @@ impl Scalars {
         self.plain.as_ref().unwrap_or(&self.strings)
     }
 
-    pub fn is_plainly_empty(&self) -> bool {
+    pub fn is_trivially_empty(&self) -> bool {
         self.literals == [false; 3]
             && self.numbers.is_empty()
-            && self.pointed().is_empty()
-            && self.possible().is_plainly_empty()
+            && self.fractional().is_empty()
+            && self.possible().is_trivially_empty()
     }
 
-    /// A measure of the work that an operation takes.
+    /// A measure of the work that an operation on the set takes.
     pub fn size(&self) -> usize {
         self.numbers.size() + self.strings.size()
     }
@@ -73,8 +74,8 @@ impl Scalars {
         Ok(Self {
             literals: std::array::from_fn(|word| op.apply(self.literals[word], other.literals[word])),
             numbers: self.numbers.combine(op, &other.numbers)?,
-            pointed: either(|set| set.pointed.is_some())
-                .then(|| self.pointed().combine(op, other.pointed()))
+            fractional: either(|set| set.fractional.is_some())
+                .then(|| self.fractional().combine(op, other.fractional()))
                 .transpose()?,
             strings: self.strings.combine(op, for_sure)?,
             possible: either(|set| set.possible.is_some())
@@ -85,30 +86,30 @@ impl Scalars {
     }
 
     /// The union or the intersection. Halving keeps a long `anyOf` of constants from taking quadratic time.
-    pub fn fold(op: SetOp, sets: &[&Self], stop: CancelFlag<'_>) -> Result<Self, TooLarge> {
+    pub fn fold(op: SetOp, sets: &[&Self], cancel: CancelFlag<'_>) -> Result<Self, TooLarge> {
         match sets {
             [] => Ok(if op == SetOp::And { Self::ALL } else { Self::NONE }),
             [only] => Ok((*only).clone()),
-            [left, right] => stop.check().and_then(|()| left.combine(op, right)),
+            [left, right] => cancel.check().and_then(|()| left.combine(op, right)),
             _ => {
                 let (left, right) = sets.split_at(sets.len() / 2);
-                Self::fold(op, &[&Self::fold(op, left, stop)?, &Self::fold(op, right, stop)?], stop)
+                Self::fold(op, &[&Self::fold(op, left, cancel)?, &Self::fold(op, right, cancel)?], cancel)
             }
         }
     }
 
-    /// What is in exactly one of the sets.
-    pub fn exactly_one(sets: &[&Self], stop: CancelFlag<'_>) -> Result<Self, TooLarge> {
-        /// What is in at least one, and what is in at least two.
-        fn count(sets: &[&Scalars], stop: CancelFlag<'_>) -> Result<(Scalars, Scalars), TooLarge> {
+    /// The values that are in exactly one of the sets.
+    pub fn exactly_one(sets: &[&Self], cancel: CancelFlag<'_>) -> Result<Self, TooLarge> {
+        /// The values that are in at least one of the sets, and those that are in at least two.
+        fn count(sets: &[&Scalars], cancel: CancelFlag<'_>) -> Result<(Scalars, Scalars), TooLarge> {
             if sets.len() < 2 {
-                return Ok((Scalars::fold(SetOp::Or, sets, stop)?, Scalars::NONE));
+                return Ok((Scalars::fold(SetOp::Or, sets, cancel)?, Scalars::NONE));
             }
-            let (left, right) = (count(&sets[..sets.len() / 2], stop)?, count(&sets[sets.len() / 2..], stop)?);
-            let twice = Scalars::fold(SetOp::Or, &[&left.1, &right.1, &left.0.combine(SetOp::And, &right.0)?], stop)?;
+            let (left, right) = (count(&sets[..sets.len() / 2], cancel)?, count(&sets[sets.len() / 2..], cancel)?);
+            let twice = Scalars::fold(SetOp::Or, &[&left.1, &right.1, &left.0.combine(SetOp::And, &right.0)?], cancel)?;
             Ok((left.0.combine(SetOp::Or, &right.0)?, twice))
         }
-        let (once, twice) = count(sets, stop)?;
+        let (once, twice) = count(sets, cancel)?;
         once.combine(SetOp::Minus, &twice)
     }
 }

@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::dialect::Dialect;
 use super::documents::Documents;
 use super::keyword::{FALSE, Keyword, Rule, SchemaId, TRUE, UNDECIDED, introduced};
+use super::overlooked::DraftMode;
 use super::read::KeywordReader;
 use super::resolve::{Draft, Resolver};
 use super::sloppy::{self, Sloppy};
@@ -20,18 +20,19 @@ use crate::util::limits;
 /// The dynamic anchors that are in force, outermost first, as an index into [`Schemas::scopes`].
 pub(super) type Scope = u32;
 
-/// The hash of a schema's text, and what else its meaning depends on: its resource, scope and dialect.
-type TextKey = (u64, usize, Scope, Dialect);
+/// The hash of a schema's text, and what else its values depend on: its resource, scope and mode.
+type TextKey = (u64, usize, Scope, DraftMode);
 
 struct Schema {
-    /// Where it is written.
+    /// The JSON value that the schema is written as.
     value: ValueId,
     scope: Scope,
-    dialect: Dialect,
+    mode: DraftMode,
     keywords: Option<Rc<[Keyword]>>,
-    twin: Option<SchemaId>,
+    representative: Option<SchemaId>,
 }
 
+/// Every schema that has been met. One JSON value is several schemas if it is entered in several scopes or modes.
 pub(crate) struct Schemas<'a> {
     pub documents: Documents<'a>,
     pub(super) resolver: Resolver<'a>,
@@ -40,12 +41,12 @@ pub(crate) struct Schemas<'a> {
     pub(super) ignored: FxHashSet<ValueId>,
     /// Whether a schema that was read has a keyword that its draft overlooks.
     pub(super) has_overlooked: bool,
-    /// The schemas in which overlooked keywords count, outside [`Dialect::Declared`]. `None` stands for all.
+    /// The schemas in which overlooked keywords count, outside [`DraftMode::Declared`]. `None` stands for all.
     enforced: Option<BTreeSet<Address>>,
-    /// The schemas that lead to one of those, so that their readings differ. `None` while they are being found.
+    /// The schemas that lead to an enforced one, so that their readings differ. `None` while they are being found.
     divergent: Option<FxHashSet<ValueId>>,
     schemas: Vec<Schema>,
-    by_place: FxHashMap<(ValueId, Scope, Dialect), SchemaId>,
+    by_location: FxHashMap<(ValueId, Scope, DraftMode), SchemaId>,
     by_text: FxHashMap<TextKey, SchemaId>,
     scopes: Vec<Vec<(Rc<str>, ValueId)>>,
 }
@@ -65,7 +66,7 @@ impl<'a> Schemas<'a> {
     }
 
     fn of(documents: Documents<'a>, resolver: Resolver<'a>, root: ValueId) -> Self {
-        let (ignored, by_place, by_text) = Default::default();
+        let (ignored, by_location, by_text) = Default::default();
         let mut schemas = Self {
             documents,
             resolver,
@@ -75,21 +76,21 @@ impl<'a> Schemas<'a> {
             enforced: Some(BTreeSet::new()),
             divergent: None,
             schemas: Vec::new(),
-            by_place,
+            by_location,
             by_text,
             scopes: vec![Vec::new()],
         };
-        schemas.restart(root, Dialect::Declared);
+        schemas.restart(root, DraftMode::Declared);
         schemas
     }
 
     /// Forgets every schema that was read.
-    fn restart(&mut self, root: ValueId, dialect: Dialect) {
-        (self.schemas, self.by_place, self.by_text) = Default::default();
+    fn restart(&mut self, root: ValueId, mode: DraftMode) {
+        (self.schemas, self.by_location, self.by_text) = Default::default();
         for rules in [vec![], vec![Rule::Nothing], vec![]] {
-            self.made_of(root, rules);
+            self.synthetic(root, rules);
         }
-        self.root = self.at(root, 0, dialect);
+        self.root = self.at(root, 0, mode);
     }
 
     /// Makes the root stand for what is valid both with and without the overlooked keywords of the schemas at these
@@ -100,7 +101,7 @@ impl<'a> Schemas<'a> {
         }
         let root = self.value(self.root);
         (self.enforced, self.divergent) = (addresses.cloned(), None);
-        self.restart(root, Dialect::Latest);
+        self.restart(root, DraftMode::Latest);
         let mut parents = FxHashMap::<ValueId, Vec<ValueId>>::default();
         for (id, keywords) in self.reachable() {
             let children = keywords.iter().flat_map(|keyword| keyword.rule.subschemas());
@@ -117,8 +118,8 @@ impl<'a> Schemas<'a> {
             pending.extend(parents.remove(&value).unwrap_or_default());
         }
         self.divergent = Some(divergent);
-        self.restart(root, Dialect::Both);
-        holders.into_iter().map(|(value, scope)| self.at(value, scope, Dialect::Both)).collect()
+        self.restart(root, DraftMode::Both);
+        holders.into_iter().map(|(value, scope)| self.at(value, scope, DraftMode::Both)).collect()
     }
 
     /// Whether the draft of the schema that has this member overlooks it, though a later one takes it for an assertion.
@@ -129,7 +130,7 @@ impl<'a> Schemas<'a> {
             && introduced(self.documents.key(member)).is_some_and(|first| first > draft || is_hidden())
     }
 
-    /// Whether the schema at `value` has overlooked keywords that count, outside [`Dialect::Declared`].
+    /// Whether the schema at `value` has overlooked keywords that count, outside [`DraftMode::Declared`].
     pub(super) fn enforces(&self, value: ValueId) -> bool {
         self.documents.members(value).iter().any(|&member| self.is_overlooked(value, member))
             && self.enforced.as_ref().is_none_or(|enforced| enforced.contains(&self.documents.address(value)))
@@ -140,21 +141,21 @@ impl<'a> Schemas<'a> {
         self.divergent.as_ref().is_none_or(|divergent| divergent.contains(&value))
     }
 
-    pub(super) fn dialect(&self, schema: SchemaId) -> Dialect {
-        self.schemas[schema as usize].dialect
+    pub(super) fn mode(&self, schema: SchemaId) -> DraftMode {
+        self.schemas[schema as usize].mode
     }
 
     /// Another reading of a schema that is written somewhere.
-    pub(super) fn in_dialect(&mut self, schema: SchemaId, dialect: Dialect) -> SchemaId {
+    pub(super) fn in_mode(&mut self, schema: SchemaId, mode: DraftMode) -> SchemaId {
         let Schema { value, scope, .. } = self.schemas[schema as usize];
-        self.at(value, scope, dialect)
+        self.at(value, scope, mode)
     }
 
     pub fn len(&self) -> usize {
         self.schemas.len()
     }
 
-    /// Where a schema is written.
+    /// The JSON value that a schema is written as.
     pub fn value(&self, schema: SchemaId) -> ValueId {
         self.schemas[schema as usize].value
     }
@@ -170,8 +171,8 @@ impl<'a> Schemas<'a> {
     }
 
     /// The schema at `value`, entered from `scope`.
-    pub(super) fn at(&mut self, value: ValueId, mut scope: Scope, dialect: Dialect) -> SchemaId {
-        let dialect = if self.diverges(value) { dialect } else { Dialect::Declared };
+    pub(super) fn at(&mut self, value: ValueId, mut scope: Scope, mode: DraftMode) -> SchemaId {
+        let mode = if self.diverges(value) { mode } else { DraftMode::Declared };
         let anchors = &self.resolver.resource(self.resolver.resource_of(&self.documents, value)).dynamic_anchors;
         if !anchors.is_empty() {
             let outer = &self.scopes[scope as usize];
@@ -182,8 +183,8 @@ impl<'a> Schemas<'a> {
                 self.scopes.len() - 1
             }) as Scope;
         }
-        *self.by_place.entry((value, scope, dialect)).or_insert_with(|| {
-            self.schemas.push(Schema { value, scope, dialect, keywords: None, twin: None });
+        *self.by_location.entry((value, scope, mode)).or_insert_with(|| {
+            self.schemas.push(Schema { value, scope, mode, keywords: None, representative: None });
             self.schemas.len() as SchemaId - 1
         })
     }
@@ -194,20 +195,20 @@ impl<'a> Schemas<'a> {
     }
 
     /// A schema that is not written anywhere, but stands for something at `value`.
-    pub(super) fn made_of(&mut self, value: ValueId, rules: Vec<Rule>) -> SchemaId {
+    pub(super) fn synthetic(&mut self, value: ValueId, rules: Vec<Rule>) -> SchemaId {
         let id = self.schemas.len() as SchemaId;
         let keywords = Some(rules.into_iter().map(|rule| Keyword { at: value, rule }).collect());
-        self.schemas.push(Schema { value, scope: 0, dialect: Dialect::Declared, keywords, twin: Some(id) });
+        self.schemas.push(Schema { value, scope: 0, mode: DraftMode::Declared, keywords, representative: Some(id) });
         id
     }
 
     /// The schema that only the JSON value at `value` satisfies.
     pub fn constant(&mut self, value: ValueId) -> SchemaId {
-        let key = (FxBuildHasher.hash_one(self.documents.text(value)), usize::MAX, 0, Dialect::Declared);
+        let key = (FxBuildHasher.hash_one(self.documents.text(value)), usize::MAX, 0, DraftMode::Declared);
         if let Some(known) = self.with_text_of(value, key) {
             return known;
         }
-        let id = self.made_of(value, vec![Rule::Values(vec![value])]);
+        let id = self.synthetic(value, vec![Rule::Values(vec![value])]);
         self.by_text.insert(key, id);
         id
     }
@@ -220,11 +221,11 @@ impl<'a> Schemas<'a> {
 
     /// The keywords that assert something, in the order in which they are written.
     pub fn keywords(&mut self, id: SchemaId) -> Result<Rc<[Keyword]>, CompileError> {
-        let Schema { value, scope, dialect, ref keywords, .. } = self.schemas[id as usize];
+        let Schema { value, scope, mode, ref keywords, .. } = self.schemas[id as usize];
         if let Some(keywords) = keywords {
             return Ok(keywords.clone());
         }
-        let keywords: Rc<[Keyword]> = KeywordReader::new(self, value, scope, dialect).keywords()?.into();
+        let keywords: Rc<[Keyword]> = KeywordReader::new(self, value, scope, mode).keywords()?.into();
         self.schemas[id as usize].keywords = Some(keywords.clone());
         Ok(keywords)
     }
@@ -255,18 +256,19 @@ impl<'a> Schemas<'a> {
         found
     }
 
-    /// The one schema that stands for all that are plainly the same as this: references to it, and copies of its text.
-    pub(super) fn twin(&mut self, start: SchemaId) -> Result<SchemaId, CompileError> {
+    /// The one schema that stands for all that are trivially the same as `start`: references to it, and copies of its
+    /// text.
+    pub(super) fn representative(&mut self, start: SchemaId) -> Result<SchemaId, CompileError> {
         let mut id = start;
         // A ring of references is left for the caller to report.
-        for _ in 0..limits::APPLICATOR_NESTING {
-            let Schema { value, scope, dialect, twin, .. } = self.schemas[id as usize];
-            if let Some(twin) = twin {
-                id = twin;
+        for _ in 0..limits::MAX_APPLICATOR_NESTING {
+            let Schema { value, scope, mode, representative, .. } = self.schemas[id as usize];
+            if let Some(representative) = representative {
+                id = representative;
                 break;
             }
             let hash = FxBuildHasher.hash_one(self.documents.text(value));
-            let key = (hash, self.resolver.resource_of(&self.documents, value), scope, dialect);
+            let key = (hash, self.resolver.resource_of(&self.documents, value), scope, mode);
             if let Some(first) = self.with_text_of(value, key) {
                 id = first;
                 break;
@@ -282,7 +284,7 @@ impl<'a> Schemas<'a> {
                 }
             };
         }
-        self.schemas[start as usize].twin = Some(id);
+        self.schemas[start as usize].representative = Some(id);
         Ok(id)
     }
 }

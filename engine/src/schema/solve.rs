@@ -1,7 +1,8 @@
-//! Finds the shortest text of every node, and with it which nodes anything satisfies.
+//! Finds the *cost* of every node, the length of its shortest text, and with it which nodes anything satisfies.
 //!
 //! Costs start as impossible and fall until nothing changes. That is the least fixed point, so a schema that can only
-//! recurse for ever stays impossible. The machine is then given only what is possible, which is why it has no dead ends.
+//! recurse for ever stays impossible. The machine is then given only what is possible, which is why it has no dead
+//! ends.
 
 use super::Result;
 use super::build::Builder;
@@ -20,7 +21,7 @@ enum Shape {
 
 /// The cost of a container whose members, each with a comma, cost this much.
 fn with_brackets(members: Cost) -> Cost {
-    Some(members.max(1).saturating_add(1)).filter(|&cost| cost <= limits::SHORTEST_TEXT).unwrap_or(IMPOSSIBLE)
+    Some(members.max(1).saturating_add(1)).filter(|&cost| cost <= limits::MAX_SHORTEST_TEXT).unwrap_or(IMPOSSIBLE)
 }
 
 fn object_cost(shape: &mut ObjectShape, costs: &[Cost]) -> Cost {
@@ -44,10 +45,10 @@ fn array_cost(shape: &ArrayShape, costs: &[Cost]) -> Cost {
     with_brackets(shape.remaining_cost(costs, LengthBoundedState::default()))
 }
 
-/// The shapes whose cost may have fallen.
+/// The shapes whose cost may have fallen since it was last computed.
 struct Worklist {
     shapes: Vec<Shape>,
-    /// For each node, the indices of the shapes that have it as a child, grouped by node.
+    /// Pairs of a node and the index of a shape that has it as a child, sorted by node.
     parents: Vec<(NodeId, u32)>,
     stale: std::collections::BinaryHeap<u32>,
     is_stale: Vec<bool>,
@@ -65,6 +66,7 @@ impl Worklist {
 }
 
 impl Builder<'_, '_> {
+    /// Computes the costs and gives each node its possible shapes, again for as long as `uniqueItems` narrows an array.
     pub(super) fn solve(&mut self) -> Result<()> {
         let closed: Vec<bool> = self.program.objects.iter().map(|shape| shape.closed).collect();
         loop {
@@ -80,14 +82,14 @@ impl Builder<'_, '_> {
     fn worklist(&self) -> Worklist {
         let objects = self.program.objects.iter().enumerate().map(|(index, shape)| (shape.node, Shape::Object(index)));
         let mut shapes: Vec<_> = objects
-            .chain(self.arrays.iter().enumerate().map(|(index, draft)| (draft.node, Shape::Array(index))))
+            .chain(self.arrays.iter().enumerate().map(|(index, array)| (array.node, Shape::Array(index))))
             .collect();
-        // Children are numbered after their parents, and the last is taken first.
+        // Children are numbered after their parents and the heap gives the last shape first, so children go first.
         shapes.sort_by_key(|shape| shape.0);
         let mut parents = Vec::new();
         for (index, &(_, shape)) in (0..).zip(&shapes) {
             match shape {
-                Shape::Array(draft) => parents.extend(self.arrays[draft].cases.iter().map(|case| (case.node, index))),
+                Shape::Array(array) => parents.extend(self.arrays[array].cases.iter().map(|case| (case.node, index))),
                 Shape::Object(object) => {
                     let ObjectShape { keys, regions, .. } = &self.program.objects[object];
                     let cases = keys.iter().map(|key| &key.cases).chain(regions.iter().map(|region| &region.cases));
@@ -108,8 +110,8 @@ impl Builder<'_, '_> {
                 work.is_stale[index as usize] = false;
                 self.update(work.shapes[index as usize], &mut work)?;
             }
-            // Where allowing only declared keys leaves an object impossible, the style yields: innermost first, and one
-            // at a time, since that may be all that the others lacked.
+            // Where allowing only declared keys leaves an object impossible, that object is opened to other keys. This
+            // goes innermost first, and one at a time, since opening one may make the others possible.
             let mut yielded = false;
             for index in (0..self.program.objects.len()).rev() {
                 let (shape, costs) = (&mut self.program.objects[index], &self.program.costs);
@@ -129,6 +131,7 @@ impl Builder<'_, '_> {
         }
     }
 
+    /// Computes the cost of a shape again, and queues the parents of its node if that has become cheaper.
     fn update(&mut self, shape: Shape, work: &mut Worklist) -> Result<()> {
         let costs = &self.program.costs;
         let (node, cost, effort) = match shape {
@@ -143,11 +146,11 @@ impl Builder<'_, '_> {
                 (shape.node, object_cost(shape, costs), (shape.keys.len() + states) / 8)
             }
             Shape::Array(index) => {
-                let draft = &self.arrays[index];
+                let array = &self.arrays[index];
                 (
-                    draft.node,
-                    draft.shape(costs)?.map_or(IMPOSSIBLE, |shape| array_cost(&shape, costs)),
-                    draft.cases.len(),
+                    array.node,
+                    array.shape(costs)?.map_or(IMPOSSIBLE, |shape| array_cost(&shape, costs)),
+                    array.cases.len(),
                 )
             }
         };
@@ -171,8 +174,8 @@ impl Builder<'_, '_> {
             node.object_cost = node.object_cost.min(cost);
         }
         program.arrays.clear();
-        for draft in &self.arrays {
-            let Some(shape) = draft.shape(&program.costs)? else { continue };
+        for array in &self.arrays {
+            let Some(shape) = array.shape(&program.costs)? else { continue };
             let (cost, node) = (array_cost(&shape, &program.costs), &mut program.nodes[shape.node as usize]);
             node.arrays.extend((cost != IMPOSSIBLE).then_some(program.arrays.len() as u32));
             node.array_cost = node.array_cost.min(cost);

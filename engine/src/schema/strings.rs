@@ -3,17 +3,17 @@
 use std::rc::Rc;
 
 use crate::automata::dfa::{self, Dfa, Language, SetOp, UNBOUNDED};
+use crate::automata::excluding::{ExcludingDfa, Prefix};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
-use crate::automata::pattern::Counted;
-use crate::automata::seen::SeenSets;
-use crate::automata::steps::Steps;
-use crate::automata::untaken::{Prefix, Untaken};
+use crate::automata::pattern::BoundedLanguage;
+use crate::automata::step_function::StepFunction;
+use crate::automata::string_set::StringSetArena;
 use crate::json::program::StringLexeme;
 use crate::util::bits;
 use crate::util::limits::TooLarge;
 
-/// The strings of one range of lengths.
+/// The language that a [`StringSet`] has within one range of lengths.
 #[derive(Clone, Debug)]
 enum Texts {
     None,
@@ -53,18 +53,18 @@ impl Texts {
     }
 }
 
-/// An automaton for each range of lengths, and a list of exceptions. So a length is never unrolled into states, and an
-/// `enum` is never turned into an automaton.
+/// A set of strings, as an automaton for each range of lengths and a list of exceptions. So a length is never unrolled
+/// into states, and an `enum` is never turned into an automaton.
 #[derive(Clone, Debug)]
 pub(crate) struct StringSet {
-    by_length: Steps<u32, Texts>,
-    /// In order. Each is in the set exactly if `by_length` says that it is not.
+    by_length: StepFunction<u32, Texts>,
+    /// Sorted strings, each of which is in the set exactly if `by_length` says that it is not.
     exceptions: Option<Rc<[Rc<str>]>>,
 }
 
 impl StringSet {
-    pub const NONE: Self = Self { by_length: Steps::constant(Texts::None), exceptions: None };
-    pub const ALL: Self = Self { by_length: Steps::constant(Texts::All), exceptions: None };
+    pub const NONE: Self = Self { by_length: StepFunction::constant(Texts::None), exceptions: None };
+    pub const ALL: Self = Self { by_length: StepFunction::constant(Texts::All), exceptions: None };
 
     pub fn of(mut names: Vec<Rc<str>>) -> Self {
         names.sort_unstable();
@@ -73,16 +73,16 @@ impl StringSet {
     }
 
     pub fn lengths(min: u32, max: u32) -> Self {
-        Self::counted(&Counted { language: Some(Dfa::any()), min, max })
+        Self::counted(&BoundedLanguage { language: Some(Dfa::any()), min, max })
     }
 
-    pub fn counted(Counted { language, min, max }: &Counted) -> Self {
+    pub fn counted(BoundedLanguage { language, min, max }: &BoundedLanguage) -> Self {
         let texts = Texts::new(language.clone());
         let end = max.checked_add(1).map(|end| (end, Texts::None));
         let by_length = match min {
-            _ if min > max => Steps::constant(Texts::None),
-            0 => Steps::new(texts, end),
-            _ => Steps::new(Texts::None, [(*min, texts)].into_iter().chain(end)),
+            _ if min > max => StepFunction::constant(Texts::None),
+            0 => StepFunction::new(texts, end),
+            _ => StepFunction::new(Texts::None, [(*min, texts)].into_iter().chain(end)),
         };
         Self { by_length, exceptions: None }
     }
@@ -96,8 +96,9 @@ impl StringSet {
         Self { by_length: self.by_length.clone(), exceptions: None }
     }
 
-    /// It may still be empty if this says no: when the exceptions use up a finite language.
-    pub fn is_plainly_empty(&self) -> bool {
+    /// Whether the set is empty by its form alone. It may still be empty if this says no: when the exceptions use up a
+    /// finite language.
+    pub fn is_trivially_empty(&self) -> bool {
         self.exceptions.is_none() && matches!(self.by_length.as_constant(), Some(Texts::None))
     }
 
@@ -108,7 +109,7 @@ impl StringSet {
     /// A measure of the work that an operation on the set takes.
     pub fn size(&self) -> usize {
         let states = |texts: &Texts| if let Texts::Some(dfa) = texts { 1 + dfa.state_count().min(256) / 4 } else { 1 };
-        self.by_length.stretches().map(|stretch| states(stretch.2)).sum::<usize>() + self.exceptions().len()
+        self.by_length.intervals().map(|stretch| states(stretch.2)).sum::<usize>() + self.exceptions().len()
     }
 
     fn generally_contains(&self, text: &str) -> bool {
@@ -124,7 +125,7 @@ impl StringSet {
     }
 
     pub fn combine(&self, op: SetOp, other: &Self) -> Result<Self, TooLarge> {
-        let known = |set: &Self| (set.is_all() || set.is_plainly_empty()).then(|| set.is_all());
+        let known = |set: &Self| (set.is_all() || set.is_trivially_empty()).then(|| set.is_all());
         if let Some(simple) = op.shortcut((self, known(self)), (other, known(other)), [Self::NONE, Self::ALL]) {
             return Ok(simple);
         }
@@ -143,16 +144,16 @@ impl StringSet {
     /// The automata of the set that have a string other than `names`.
     pub fn automata(&self, names: &Names) -> Result<Vec<LengthBoundedDfa>, TooLarge> {
         let mut automata = Vec::new();
-        for (from, before, texts) in self.by_length.stretches() {
+        for (from, before, texts) in self.by_length.intervals() {
             automata.extend(texts.automaton(from, before)?);
         }
         let (sets, start) =
-            (&SeenSets::default(), Prefix { at: LengthBoundedState::default(), name: names.root(), seen: None });
-        automata.retain(|automaton| Untaken { automaton, names, sets }.is_viable(start));
+            (&StringSetArena::default(), Prefix { at: LengthBoundedState::default(), name: names.root(), seen: None });
+        automata.retain(|automaton| ExcludingDfa { automaton, names, sets }.is_viable(start));
         Ok(automata)
     }
 
-    /// `None` if the set is empty.
+    /// The lexeme that reads a JSON string of the set. `None` if the set is empty.
     pub fn lexeme(&self) -> Result<Option<StringLexeme>, TooLarge> {
         let names = Names::new(self.exceptions());
         let mut included = vec![0; bits::words_for(names.len())];

@@ -1,8 +1,8 @@
-//! "Did you mean…?"
+//! Finds the known name that a misspelt one was meant to be, for a "did you mean…?".
 
 /// A comparison takes the square of a name's length, so [`closest`] looks at this much of each name.
 const MAX_COMPARED_CHARS: usize = 80;
-/// The names that [`closest`] compares, so that an error comes quickly.
+/// [`closest`] compares at most this many names, so that an error comes quickly.
 const MAX_CANDIDATES: usize = 20_000;
 
 /// The candidate whose name is a near miss of `word`. Case, hyphens and underscores do not count.

@@ -1,4 +1,4 @@
-//! `unevaluatedProperties` and `unevaluatedItems`.
+//! Compiles `unevaluatedProperties` and `unevaluatedItems` to formulas.
 //!
 //! A member is evaluated if a subschema that the value satisfies speaks of it. Which subschemas those are depends on
 //! the value, so each part that one covers comes with the condition under which it counts.
@@ -6,14 +6,14 @@
 use std::rc::Rc;
 
 use super::Result;
+use super::algebra::{Algebra, ValueSet};
 use super::formula::{ALWAYS, FormulaId, NEVER};
 use super::keyword::{Keyword, Rule, SchemaId};
-use super::meaning::{Algebra, Meaning};
 use super::strings::StringSet;
 use crate::automata::dfa::{SetOp, UNBOUNDED};
 use crate::util::limits::{self, TooLarge};
 
-/// What some keywords evaluate, each part with its condition.
+/// The members and items that some keywords evaluate, each part with the condition under which they do.
 #[derive(Default)]
 pub(super) struct Coverage {
     keys: Vec<(FormulaId, StringSet)>,
@@ -35,7 +35,7 @@ impl Algebra<'_> {
                 let inside = (self.formulas.or([known, *condition]), keys.combine(SetOp::And, covered)?);
                 let outside = (known, keys.combine(SetOp::Minus, covered)?);
                 groups.extend(
-                    [inside, outside].into_iter().filter(|group| group.0 != ALWAYS && !group.1.is_plainly_empty()),
+                    [inside, outside].into_iter().filter(|group| group.0 != ALWAYS && !group.1.is_trivially_empty()),
                 );
             }
         }
@@ -56,7 +56,7 @@ impl Algebra<'_> {
         let (certain, doubtful): (Vec<_>, Vec<_>) =
             coverage.matches.iter().copied().partition(|found| found.0 == ALWAYS);
         let subsets = 1usize.checked_shl(doubtful.len() as u32).unwrap_or(usize::MAX);
-        TooLarge::check(subsets, limits::VALUE_CASES, "combinations of \"contains\"")?;
+        TooLarge::check(subsets, limits::MAX_VALUE_CASES, "combinations of \"contains\"")?;
         // Covering more only helps, so it is enough that some choice of parts counts and leaves only valid items.
         let mut choices = Vec::new();
         for subset in 0..subsets {
@@ -68,7 +68,7 @@ impl Algebra<'_> {
             let item = if chosen.is_empty() {
                 schema
             } else {
-                self.schemas.made_of(self.schemas.value(schema), vec![Rule::AnyOf(options)])
+                self.schemas.synthetic(self.schemas.value(schema), vec![Rule::AnyOf(options)])
             };
             for &(condition, length) in &prefixes {
                 let valid = if length == UNBOUNDED { ALWAYS } else { self.items(length, UNBOUNDED, item)? };
@@ -78,6 +78,7 @@ impl Algebra<'_> {
         Ok(self.formulas.or(choices))
     }
 
+    /// What these keywords evaluate, by themselves and through their in-place subschemas.
     fn cover<'k>(&mut self, keywords: impl Iterator<Item = &'k Keyword>) -> Result<Coverage> {
         let mut coverage = Coverage::default();
         for Keyword { rule, .. } in keywords {
@@ -91,24 +92,24 @@ impl Algebra<'_> {
                 Rule::Contains { schema, evaluates: true, .. } => coverage.matches.push((ALWAYS, *schema)),
                 Rule::AllOf(schemas) => {
                     for &schema in schemas {
-                        self.include(&mut coverage, schema, &Meaning::ANYTHING)?;
+                        self.include(&mut coverage, schema, &ValueSet::ANYTHING)?;
                     }
                 }
                 Rule::AnyOf(schemas) | Rule::OneOf(schemas) => {
                     for &schema in schemas {
-                        let holds = self.meaning(schema)?;
+                        let holds = self.value_set(schema)?;
                         self.include(&mut coverage, schema, &holds)?;
                     }
                 }
                 Rule::If { condition, then, otherwise } => {
-                    let holds = self.meaning(*condition)?;
+                    let holds = self.value_set(*condition)?;
                     let fails = self.negation(&holds)?;
                     for (schema, when) in [(condition, &*holds), (then, &holds), (otherwise, &fails)] {
                         self.include(&mut coverage, *schema, when)?;
                     }
                 }
                 Rule::DependentSchema(entry) => {
-                    let present = Meaning { object: self.formulas.has(&entry.key), ..Meaning::NOTHING };
+                    let present = ValueSet { object: self.formulas.has(&entry.key), ..ValueSet::NOTHING };
                     self.include(&mut coverage, entry.schema, &present)?;
                 }
                 _ => {}
@@ -120,10 +121,10 @@ impl Algebra<'_> {
     }
 
     /// Adds what `schema` evaluates, for the values that satisfy `when`.
-    fn include(&mut self, coverage: &mut Coverage, schema: SchemaId, when: &Meaning) -> Result<()> {
+    fn include(&mut self, coverage: &mut Coverage, schema: SchemaId, when: &ValueSet) -> Result<()> {
         // This also reports a ring of references, and bounds the depth of the recursion below.
-        self.meaning(schema)?;
-        let schema = self.schemas.twin(schema)?;
+        self.value_set(schema)?;
+        let schema = self.schemas.representative(schema)?;
         let inner = match self.coverage.get(&schema) {
             Some(known) => known.clone(),
             None => {

@@ -19,10 +19,10 @@ impl Builder<'_, '_> {
     /// Notes how many values there are of a kind of item that has fewer than may be needed. Returns whether that has
     /// changed an array, whose costs are then out of date.
     pub(super) fn limit_scarce_items(&mut self) -> Result<bool> {
-        // Inner arrays first: counting the values of an item relies on them.
+        // Inner arrays go first, since counting the values of an item relies on the arrays inside it.
         for index in (0..self.arrays.len()).rev() {
-            let draft = &self.arrays[index];
-            let Some(shape) = draft.unique.map(|_| draft.shape(&self.program.costs)).transpose()?.flatten() else {
+            let array = &self.arrays[index];
+            let Some(shape) = array.unique.map(|_| array.shape(&self.program.costs)).transpose()?.flatten() else {
                 continue;
             };
             if shape.repeats && shape.is_uniform() {
@@ -37,17 +37,17 @@ impl Builder<'_, '_> {
                     help,
                 ));
             }
-            let needed = draft.min.max(if draft.counted > 0 { draft.tail.saturating_add(draft.counted) } else { 0 });
+            let needed = array.min.max(if array.counted > 0 { array.tail.saturating_add(array.counted) } else { 0 });
             let too_many = TooLarge::check(
                 needed as usize,
-                limits::NEEDED_UNIQUE_ITEMS,
+                limits::MAX_NEEDED_UNIQUE_ITEMS,
                 "items that must all be there and differ",
             );
             too_many.map_err(|limit| {
-                super::Fault::from(limit).at(&self.algebra.schemas.documents, self.place(draft.node))
+                super::BuildError::from(limit).at(&self.algebra.schemas.documents, self.blamed_schema(array.node))
             })?;
             let mut changed = false;
-            for case in 0..draft.cases.len() {
+            for case in 0..array.cases.len() {
                 changed |= self.check_case(index, case, needed)?;
             }
             if changed {
@@ -57,14 +57,16 @@ impl Builder<'_, '_> {
         Ok(false)
     }
 
+    /// Checks that one case of an array has enough values, where `needed` items must differ. A case of the tail that
+    /// has too few gets its `supply` set, and the result is then true.
     fn check_case(&mut self, index: usize, case: usize, needed: u32) -> Result<bool> {
-        let draft = &self.arrays[index];
+        let array = &self.arrays[index];
         let (node, position, in_tail) =
-            (draft.cases[case].node, draft.cases[case].position, draft.cases[case].position == draft.tail);
+            (array.cases[case].node, array.cases[case].position, array.cases[case].position == array.tail);
         let wanted = if in_tail { needed } else { position + 1 };
         if position >= needed
             || wanted < 2
-            || draft.cases[case].supply.is_some()
+            || array.cases[case].supply.is_some()
             || self.program.costs[node as usize] == IMPOSSIBLE
         {
             return Ok(false);
@@ -76,9 +78,9 @@ impl Builder<'_, '_> {
         // The earlier positions that could take one of its values.
         let mut rivals = Vec::new();
         for other in self.arrays[index].cases.iter().filter(|other| other.position < position) {
-            let demands = self.algebra.demands(self.conjunctions[other.node as usize]).clone();
-            let both = self.algebra.and_all(self.conjunctions[node as usize], demands.iter().copied())?;
-            rivals.extend((!self.algebra.is_plainly_empty(both)).then_some(other.position));
+            let predicates = self.algebra.predicates(self.conjunctions[other.node as usize]).clone();
+            let both = self.algebra.and_all(self.conjunctions[node as usize], predicates.iter().copied())?;
+            rivals.extend((!self.algebra.is_trivially_empty(both)).then_some(other.position));
         }
         rivals.dedup();
         if in_tail && rivals.is_empty() {
@@ -126,16 +128,16 @@ impl Builder<'_, '_> {
         Ok(count)
     }
 
-    fn refusal(&self, index: usize, message: &str, help: &str) -> super::Fault {
-        let (documents, place) = (&self.algebra.schemas.documents, self.place(self.arrays[index].node));
+    fn refusal(&self, index: usize, message: &str, help: &str) -> super::BuildError {
+        let (documents, schema) = (&self.algebra.schemas.documents, self.blamed_schema(self.arrays[index].node));
         documents
-            .error(CompileErrorKind::Unenforceable, documents.get(place, "uniqueItems").unwrap_or(place), message)
+            .error(CompileErrorKind::Unenforceable, documents.get(schema, "uniqueItems").unwrap_or(schema), message)
             .help(help)
             .into()
     }
 }
 
-/// Marks the nodes and keys that plainly have infinitely many values. Missing one costs time, never exactness.
+/// Marks the nodes and keys that trivially have infinitely many values. Missing one costs time, never exactness.
 pub(super) fn mark_endless(program: &mut Program) {
     let Program { nodes, objects, arrays, costs, .. } = program;
     for node in nodes.iter_mut() {

@@ -20,7 +20,7 @@ pub(super) type Spans = (Range<usize>, Option<Range<usize>>);
 enum Node {
     /// A plain scalar may be a null, a boolean or a number. Any other is a string.
     Scalar { text: Rc<str>, is_plain: bool },
-    /// `size` counts it and every value in it.
+    /// A sequence or a mapping. `size` counts it and every value in it, with aliases written out.
     Collection { is_mapping: bool, children: Vec<Child>, size: usize },
 }
 
@@ -49,24 +49,25 @@ struct Open {
     key: Option<Key>,
 }
 
+/// The YAML document, as it is built from the parser's events.
 #[derive(Default)]
 struct Tree {
     nodes: Vec<Node>,
     anchors: FxHashMap<usize, usize>,
     open: Vec<Open>,
     root: Option<Child>,
-    /// The members that merge keys have looked at.
+    /// How many members the merge keys have looked at, which counts towards the limit on values.
     merged: usize,
 }
 
 /// The JSON for the YAML in `range` of `source`, and the spans of its values, each container before its children.
 pub(super) fn to_json(source: &str, range: Range<usize>) -> Result<(String, Vec<Spans>)> {
     let text = &source[range.clone()];
-    // The parser would take it for the end of the text.
+    // The parser would take a NUL for the end of the text.
     if let Some(at) = text.find('\0') {
         return Err(SyntaxError::new(range.start + at..range.start + at + 1, "YAML cannot hold a NUL character"));
     }
-    // The parser counts characters, and its places come nearly in order.
+    // The parser counts characters, not bytes. Its markers come nearly in order, so one running pair converts them.
     let (mut chars, mut bytes) = (0, 0);
     let mut offset = |marker: &Marker| {
         while chars < marker.index() && bytes < text.len() {
@@ -102,8 +103,8 @@ impl Tree {
             }
             Event::SequenceStart(anchor, ref tag) | Event::MappingStart(anchor, ref tag) => {
                 core_type(tag.as_deref(), &span)?;
-                if self.open.len() == limits::SCHEMA_NESTING {
-                    return Err(SyntaxError::too_deep(span, limits::SCHEMA_NESTING));
+                if self.open.len() == limits::MAX_SCHEMA_NESTING {
+                    return Err(SyntaxError::too_deep(span, limits::MAX_SCHEMA_NESTING));
                 }
                 let is_mapping = matches!(event, Event::MappingStart(..));
                 self.open.push(Open { start: span.start, anchor, is_mapping, children: Vec::new(), key: None });
@@ -129,14 +130,14 @@ impl Tree {
         if let Node::Collection { size, .. } = self.nodes[node] { size } else { 1 }
     }
 
-    /// An `anchor` of 0 is none.
+    /// Adds a node, and registers it under its `anchor` unless that is 0.
     fn add(&mut self, node: Node, anchor: usize, span: Range<usize>) -> Result<()> {
         let id = self.nodes.len();
         self.nodes.push(node);
         self.anchors.extend((anchor != 0).then_some((anchor, id)));
-        // Keys are nodes too.
-        if self.size(id).max(id / 2).max(self.merged) > limits::SCHEMA_VALUES {
-            return Err(SyntaxError::too_many(span, limits::SCHEMA_VALUES));
+        // Keys are nodes too, so there are up to twice as many nodes as values.
+        if self.size(id).max(id / 2).max(self.merged) > limits::MAX_SCHEMA_VALUES {
+            return Err(SyntaxError::too_many(span, limits::MAX_SCHEMA_VALUES));
         }
         self.attach(id, span)
     }
@@ -186,8 +187,8 @@ impl Tree {
                     return Err(SyntaxError::new(source.span.clone(), "`<<` takes a mapping, or a list of mappings"));
                 };
                 self.merged += 1 + children.len();
-                if self.merged > limits::SCHEMA_VALUES {
-                    return Err(SyntaxError::too_many(child.span.clone(), limits::SCHEMA_VALUES));
+                if self.merged > limits::MAX_SCHEMA_VALUES {
+                    return Err(SyntaxError::too_many(child.span.clone(), limits::MAX_SCHEMA_VALUES));
                 }
                 members.extend(children.iter().filter(|member| keys.insert(key(member))).cloned());
             }
@@ -217,16 +218,16 @@ impl Tree {
                     json += &plain(text).ok_or_else(|| SyntaxError::new(span.clone(), "JSON has no such number"))?;
                 }
                 Node::Scalar { text, .. } => json += &quoted(text),
-                Node::Collection { .. } if open.len() > limits::SCHEMA_NESTING => {
-                    return Err(SyntaxError::too_deep(span.clone(), limits::SCHEMA_NESTING));
+                Node::Collection { .. } if open.len() > limits::MAX_SCHEMA_NESTING => {
+                    return Err(SyntaxError::too_deep(span.clone(), limits::MAX_SCHEMA_NESTING));
                 }
                 Node::Collection { is_mapping, children, .. } => {
                     json.push(if *is_mapping { '{' } else { '[' });
                     open.push((children.iter(), if *is_mapping { "}" } else { "]" }));
                 }
             }
-            if json.len() > limits::SOURCE_BYTES {
-                let reason = format!("as JSON it has more than {} MiB", limits::SOURCE_BYTES >> 20);
+            if json.len() > limits::MAX_SOURCE_BYTES {
+                let reason = format!("as JSON it has more than {} MiB", limits::MAX_SOURCE_BYTES >> 20);
                 return Err(SyntaxError { span: span.clone(), reason, too_large: true });
             }
         }

@@ -1,15 +1,15 @@
 //! Which bound of a schema refuses a byte, if a bound does.
 
-use super::partial::{Kind, Partial, ROOT};
-use super::verdict::{Detail, Fault, Judge};
+use super::partial::{Kind, PartialJson, ROOT};
+use super::validator::{Detail, Validator, Violation};
 use super::with_algebra;
-use crate::automata::number::{PLAIN_DIGITS, Part};
+use crate::automata::number::{MAX_PLAIN_DIGITS, Part};
 use crate::explain::Cut;
 use crate::json::Store;
 use crate::json::{JsonMachine, State};
 use crate::matcher::Compiled;
-use crate::schema::keyword::{Rule, Sized};
-use crate::schema::meaning::Algebra;
+use crate::schema::algebra::Algebra;
+use crate::schema::keyword::{Rule, SizeKind};
 
 /// The bound for which `machine`, in `state` after the store's text from `start` on, refuses `byte`.
 pub(in crate::explain) fn cut(
@@ -29,10 +29,10 @@ pub(in crate::explain) fn cut(
     let found = with_algebra(constraint, |algebra| blame(algebra, &text, is_full, owed_digits));
     found.or_else(|| {
         let is_long =
-            state.numeral().is_some_and(|numeral| numeral.part == Part::Integer && numeral.digits >= PLAIN_DIGITS);
+            state.numeral().is_some_and(|numeral| numeral.part == Part::Integer && numeral.digits >= MAX_PLAIN_DIGITS);
         (is_long && byte.is_ascii_digit()).then(|| {
-            let partial = Partial::new(before, false);
-            Cut::new(partial.pointer(partial.place()), "spelling")
+            let partial = PartialJson::new(before, false);
+            Cut::new(partial.pointer(partial.current_value()), "spelling")
         })
     })
 }
@@ -40,9 +40,10 @@ pub(in crate::explain) fn cut(
 /// The bound that `text` breaks with its last byte. `is_full` says that this is one character more than fits a string.
 /// In a number, `owed_digits` more would have followed an allowed byte.
 fn blame(algebra: &mut Algebra<'_>, text: &[u8], is_full: bool, owed_digits: usize) -> Option<Cut> {
-    let partial = Partial::new(text, false);
-    let judge = &mut Judge::new(algebra, &partial);
-    let Fault { site, value, detail, .. } = judge.verdict(judge.algebra.schemas.root, ROOT).fault()?;
+    let partial = PartialJson::new(text, false);
+    let judge = &mut Validator::new(algebra, &partial);
+    let Violation { keyword_id: site, value, detail, .. } =
+        judge.verdict(judge.algebra.schemas.root, ROOT).violation()?;
     let blamed = judge.keywords(site.0)[site.1].clone();
     let keyword = match (&blamed.rule, detail) {
         // No number from 2000 to 2009 begins with 202, though either bound alone has one. Ended, it breaks one of them.
@@ -52,9 +53,9 @@ fn blame(algebra: &mut Algebra<'_>, text: &[u8], is_full: bool, owed_digits: usi
         (Rule::Minimum(_) | Rule::Maximum(_) | Rule::AtLeast(..) | Rule::AtMost(..), Detail::None) => blamed,
         // Beside a pattern or a format, a greatest length can rule a character out before it is reached.
         (_, Detail::Together) if partial.nodes[value].kind == Kind::String => {
-            let schemas = judge.settled(|judge| judge.in_place(&[site.0], value, false));
+            let schemas = judge.with_verdicts(|judge| judge.in_place(&[site.0], value, false));
             let mut keywords = schemas.into_iter().flat_map(|schema| judge.keywords(schema).to_vec());
-            keywords.find(|keyword| matches!(keyword.rule, Rule::AtMost(Sized::String, _)))?
+            keywords.find(|keyword| matches!(keyword.rule, Rule::AtMost(SizeKind::String, _)))?
         }
         (Rule::Pattern(_) | Rule::Format(_), _) if is_full => blamed,
         _ => return None,

@@ -1,11 +1,11 @@
 //! The last resort: no one keyword fails yet, but some together leave no ending. They are found by compiling the schema
 //! with keywords left out, for as long as it still refuses the same byte.
 
-use super::partial::{Kind, Partial};
-use super::verdict::Judge;
-use super::{JsonCursor, applying, sentence, with_algebra};
+use super::partial::{Kind, PartialJson};
+use super::validator::Validator;
+use super::{JsonCursor, applying, message, with_algebra};
 use crate::Whitespace;
-use crate::explain::{Rejection, words};
+use crate::explain::{Rejection, phrases};
 use crate::json::Store;
 use crate::json::{Gaps, JsonMachine};
 use crate::schema::conflict;
@@ -13,35 +13,36 @@ use crate::schema::keyword::Rule;
 use crate::util::limits;
 use crate::util::limits::CancelFlag;
 
-/// The steps of normalising that one explanation may take.
-const WORK: usize = limits::SCHEMA_WORK / 8;
+/// The most steps of compiling that one explanation may take.
+const MAX_WORK: usize = limits::MAX_SCHEMA_WORK / 8;
 
 impl JsonCursor<'_> {
     /// Blames `uniqueItems` where an item is not finished yet, but can only become one that its array has.
     pub(super) fn blame_repeat(&mut self, text: &[u8], offset: usize) -> Option<Rejection> {
         self.machine.view().must_repeat(self.store, &self.state, *text.get(offset)?).then_some(())?;
-        let partial = Partial::new(&text[..=offset], false);
+        let partial = PartialJson::new(&text[..=offset], false);
         with_algebra(self.constraint, |algebra| {
-            let judge = &mut Judge::new(algebra, &partial);
-            let levels = applying(judge, partial.place()).into_iter().zip(partial.ancestry(partial.place()));
+            let validator = &mut Validator::new(algebra, &partial);
+            let levels =
+                applying(validator, partial.current_value()).into_iter().zip(partial.ancestry(partial.current_value()));
             let (keyword, array) = levels.rev().find_map(|(schemas, value)| {
                 let node = &partial.nodes[value];
-                let keywords = schemas.into_iter().flat_map(|schema| judge.keywords(schema).to_vec());
+                let keywords = schemas.into_iter().flat_map(|schema| validator.keywords(schema).to_vec());
                 let mut unique = keywords.filter(|keyword| matches!(keyword.rule, Rule::UniqueItems));
                 Some((unique.next().filter(|_| node.kind == Kind::Array && node.children.len() > 1)?, value))
             })?;
             let is_begun =
                 partial.nodes[array].children.last().is_some_and(|&item| partial.nodes[item].kind != Kind::Pending);
             let which = if is_begun { "that begins this way" } else { "that it may have" };
-            let schemas = &judge.algebra.schemas;
-            let name = sentence::named(schemas, "uniqueItems", &keyword);
+            let schemas = &validator.algebra.schemas;
+            let name = message::named(schemas, "uniqueItems", &keyword);
             let message = format!("the array already has every item {which}; {name} asks that all differ");
-            let cause = sentence::cause(schemas, keyword.at, Some("uniqueItems"));
+            let cause = message::cause(schemas, keyword.at, Some("uniqueItems"));
             Some(Rejection { offset, path: Some(partial.pointer(array)), message, cause })
         })
     }
 
-    /// The exact machine refuses the last byte of `text`.
+    /// Blames the few keywords that together refuse the last byte of `text`, which the exact machine refuses.
     pub(super) fn blame_conflict(&self, text: &[u8], offset: usize) -> Option<Rejection> {
         let gaps = Gaps::new(&Whitespace::Any).ok()?;
         let (last, before) = text.split_last()?;
@@ -52,15 +53,15 @@ impl JsonCursor<'_> {
         };
         with_algebra(self.constraint, |algebra| {
             let schemas = &mut algebra.schemas;
-            let culprits = conflict::culprits(schemas, WORK, CancelFlag::never(), still_refuses).ok()?;
+            let culprits = conflict::culprits(schemas, MAX_WORK, CancelFlag::never(), still_refuses).ok()?;
             let shown = conflict::worth_showing(schemas, &culprits);
-            let names = shown.iter().map(|keyword| sentence::named(schemas, schemas.keyword_name(keyword), keyword));
-            let (names, found) = (words::distinct(names), words::found(text, before.len()));
+            let names = shown.iter().map(|keyword| message::named(schemas, schemas.keyword_name(keyword), keyword));
+            let (names, found) = (phrases::distinct(names), phrases::found(text, before.len()));
             let verb = if names.len() == 1 { "leaves" } else { "together leave" };
-            let message = format!("after {found}, {} {verb} no way to finish", words::list(&names, "and"));
-            let cause = sentence::cause(schemas, shown.last()?.at, Some(schemas.keyword_name(shown.last()?)));
-            let partial = Partial::new(text, false);
-            Some(Rejection { offset, path: Some(partial.pointer(partial.place())), message, cause })
+            let message = format!("after {found}, {} {verb} no way to finish", phrases::list(&names, "and"));
+            let cause = message::cause(schemas, shown.last()?.at, Some(schemas.keyword_name(shown.last()?)));
+            let partial = PartialJson::new(text, false);
+            Some(Rejection { offset, path: Some(partial.pointer(partial.current_value())), message, cause })
         })
     }
 }

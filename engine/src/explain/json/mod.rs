@@ -4,41 +4,41 @@
 //!
 //! 1. JSON itself (`partial`).
 //! 2. A style option, if the schema takes the same text under a wider style (`style`).
-//! 3. A keyword that can no longer hold (`verdict`, `sentence`).
+//! 3. A keyword that can no longer hold (`validator`, `message`).
 //! 4. The few keywords that together still refuse the byte when all others are left out (`conflict`).
 
 pub(super) mod bound;
 mod conflict;
 mod graph;
+mod message;
 mod next;
 mod partial;
 mod scalar;
-mod sentence;
 mod style;
-mod verdict;
+mod validator;
 
-use partial::{Kind, NodeId, Partial, ROOT};
-use sentence::Wording;
-use verdict::{Judge, Site};
+use message::MessageBuilder;
+use partial::{Kind, NodeId, PartialJson, ROOT};
+use validator::{KeywordId, Validator};
 
-use super::{Cause, Counter, Position, Rejection, words};
+use super::{Cause, Counter, Position, Rejection, phrases};
 use crate::automata::number::Part;
 use crate::json::Store;
 use crate::json::{JsonMachine, State};
 use crate::matcher::Compiled;
 use crate::matcher::Machine;
+use crate::schema::algebra::Algebra;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
-use crate::schema::meaning::Algebra;
 use crate::schema::schemas::Schemas;
 use crate::source::CompileInput;
 use crate::{Location, Style};
 
-/// The levels of an output, from the innermost, whose counters and schemas a position lists.
-const LEVELS: usize = 8;
+/// The most levels of an output, from the innermost, whose counters and schemas a position lists.
+const MAX_LEVELS: usize = 8;
 
 /// The text after the offending byte is not looked at beyond so many digits in a row: each digit of a tested number
 /// costs more than the one before.
-const DIGITS_AHEAD: usize = 200;
+const MAX_DIGITS_AHEAD: usize = 200;
 
 /// A JSON machine that has read the store's text.
 pub(super) struct JsonCursor<'a> {
@@ -51,7 +51,7 @@ pub(super) struct JsonCursor<'a> {
 /// Calls `look` with the schema as it is written. Reading it again costs little, since keywords are read on demand and
 /// patterns are shared across the process. `None` if the constraint has no source of its own.
 fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
-    let CompileInput { source, documents, .. } = constraint.written()?;
+    let CompileInput { source, documents, .. } = constraint.input()?;
     let text = source.text();
     let mut schemas = Schemas::new(&text, documents).ok()?;
     if let Machine::Json(machine) = constraint.machine() {
@@ -67,11 +67,11 @@ impl<'a> JsonCursor<'a> {
 
     pub fn position(&mut self) -> Position {
         let expected = self.expected();
-        let partial = Partial::new(&self.store.text, false);
-        let tallies = self.machine.view().tallies(self.store, &self.state).take(LEVELS);
+        let partial = PartialJson::new(&self.store.text, false);
+        let tallies = self.machine.view().tallies(self.store, &self.state).take(MAX_LEVELS);
         Position {
-            path: Some(partial.pointer(partial.place())),
-            active: self.active(&partial, LEVELS),
+            path: Some(partial.pointer(partial.current_value())),
+            active: self.active(&partial, MAX_LEVELS),
             counters: tallies.map(|tally| Counter::new(tally.units, tally.count, tally.min, tally.max)).collect(),
             expected,
             complete: false,
@@ -79,11 +79,11 @@ impl<'a> JsonCursor<'a> {
     }
 
     /// Up to `limit` of the schemas that apply where the text stops, innermost first.
-    fn active(&self, partial: &Partial<'_>, limit: usize) -> Vec<Location> {
+    fn active(&self, partial: &PartialJson<'_>, limit: usize) -> Vec<Location> {
         let locations = with_algebra(self.constraint, |algebra| {
-            let judge = &mut Judge::new(algebra, partial);
-            let levels = applying(judge, partial.place());
-            let schemas = &judge.algebra.schemas;
+            let validator = &mut Validator::new(algebra, partial);
+            let levels = applying(validator, partial.current_value());
+            let schemas = &validator.algebra.schemas;
             let innermost = levels.iter().rev().flat_map(|level| level.iter().rev());
             let written =
                 innermost.filter(|schema| ![TRUE, FALSE].contains(schema)).map(|&schema| schemas.value(schema));
@@ -96,28 +96,31 @@ impl<'a> JsonCursor<'a> {
         locations.unwrap_or_default()
     }
 
-    /// A refusal for which no keyword is to blame. It points at the schema that applies.
-    fn plain_refusal(&self, text: &[u8], offset: usize, message: String) -> Rejection {
-        let partial = Partial::new(&text[..offset], false);
+    /// A rejection for which no keyword is to blame. It points at the schema that applies.
+    fn plain_rejection(&self, text: &[u8], offset: usize, message: String) -> Rejection {
+        let partial = PartialJson::new(&text[..offset], false);
         let location = Box::new(self.active(&partial, 1).pop().unwrap_or_default());
         let cause = Cause::Source { location, keyword: None };
-        Rejection { offset, path: Some(partial.pointer(partial.place())), message, cause }
+        Rejection { offset, path: Some(partial.pointer(partial.current_value())), message, cause }
     }
 
     /// Why the machine refuses `text[offset]`, or the end if `offset` is the length.
-    pub fn refusal(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
+    pub fn rejection(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
         let is_long = |run: &[u8]| run.iter().all(u8::is_ascii_digit);
-        let cut = text[offset..].windows(DIGITS_AHEAD).position(is_long).map(|start| offset + start + DIGITS_AHEAD);
-        let (text, ends) = cut.map_or((text, ends), |end| (&text[..end], false));
+        let truncated =
+            text[offset..].windows(MAX_DIGITS_AHEAD).position(is_long).map(|start| offset + start + MAX_DIGITS_AHEAD);
+        let (text, ends) = truncated.map_or((text, ends), |end| (&text[..end], false));
         let length = text.len().min(offset + 1);
-        let shown = Partial::through(text, length, ends);
-        if let Some(flaw) = shown.flaw.as_ref().filter(|flaw| flaw.offset <= offset || flaw.is_repeated_key) {
-            return self.plain_refusal(text, offset, flaw.message.clone());
+        let shown = PartialJson::through(text, length, ends);
+        if let Some(parse_error) =
+            shown.parse_error.as_ref().filter(|parse_error| parse_error.offset <= offset || parse_error.is_repeated_key)
+        {
+            return self.plain_rejection(text, offset, parse_error.message.clone());
         }
         if offset == text.len() && shown.nodes[ROOT].end.is_none() {
-            return self.plain_refusal(text, offset, self.unfinished(&shown));
+            return self.plain_rejection(text, offset, self.unfinished(&shown));
         }
-        let length = match self.blame_style(text, offset, &shown, cut.is_none().then_some(ends)) {
+        let length = match self.blame_style(text, offset, &shown, truncated.is_none().then_some(ends)) {
             Ok(rejection) => return rejection,
             Err(exact_offset) => text.len().min(exact_offset.max(offset) + 1),
         };
@@ -125,44 +128,46 @@ impl<'a> JsonCursor<'a> {
         let found = found.or_else(|| self.blame_exponent(text, offset));
         let found = found.or_else(|| self.blame_repeat(&text[..length], offset));
         found.or_else(|| self.blame_conflict(&text[..length], offset)).unwrap_or_else(|| {
-            let (found, expected) = (words::found(text, offset), words::one_of(&self.expected()));
+            let (found, expected) = (phrases::found(text, offset), phrases::one_of(&self.expected()));
             let message = format!("after {found} no valid value could be finished; the schema expects {expected}");
-            self.plain_refusal(text, offset, message)
+            self.plain_rejection(text, offset, message)
         })
     }
 
     /// A keyword that can no longer hold after `length` bytes of `text`, or else after all of it.
     fn blame_keyword(&self, text: &[u8], length: usize, offset: usize, ends: bool) -> Option<Rejection> {
         with_algebra(self.constraint, |algebra| {
-            let shown = Partial::through(text, length, ends);
-            let cut = Partial::new(&text[..length], false);
-            // A number is judged whole. A string is judged where it goes wrong, which may be for another reason.
-            let cut = (!cut.in_number()).then_some((&cut, &shown));
-            let whole = Partial::new(text, ends);
-            cut.into_iter().chain([(&shown, &shown), (&whole, &whole)]).find_map(|(partial, shown)| {
-                let judge = &mut Judge::new(algebra, partial);
-                let fault = judge.verdict(judge.algebra.schemas.root, ROOT).fault()?;
-                Some(Wording { judge, shown }.rejection(fault, offset))
+            let shown = PartialJson::through(text, length, ends);
+            let truncated = PartialJson::new(&text[..length], false);
+            // A number is validated whole. A string is first validated where it goes wrong, since the whole of it may
+            // fail for another reason.
+            let truncated = (!truncated.in_number()).then_some((&truncated, &shown));
+            let whole = PartialJson::new(text, ends);
+            truncated.into_iter().chain([(&shown, &shown), (&whole, &whole)]).find_map(|(partial, shown)| {
+                let validator = &mut Validator::new(algebra, partial);
+                let violation = validator.verdict(validator.algebra.schemas.root, ROOT).violation()?;
+                Some(MessageBuilder { validator, shown }.rejection(violation, offset))
             })
         })
     }
 
-    /// The one limit of the engine's own that holds in every style.
+    /// Blames the limit of three digits in an exponent, the one limit of the engine's own that holds in every style.
     fn blame_exponent(&self, text: &[u8], offset: usize) -> Option<Rejection> {
         let is_full = self.state.numeral().is_some_and(|numeral| numeral.part == Part::Exponent && numeral.digits == 3);
         let message = "a number whose value the schema tests may have at most 3 digits in its exponent";
-        (is_full && text.get(offset)?.is_ascii_digit()).then(|| self.plain_refusal(text, offset, message.into()))
+        (is_full && text.get(offset)?.is_ascii_digit()).then(|| self.plain_rejection(text, offset, message.into()))
     }
 
-    fn unfinished(&self, partial: &Partial<'_>) -> String {
-        let innermost = partial.ancestry(partial.place()).into_iter().map(|node| partial.nodes[node].kind);
+    /// The message for an output that ends before its JSON does.
+    fn unfinished(&self, partial: &PartialJson<'_>) -> String {
+        let innermost = partial.ancestry(partial.current_value()).into_iter().map(|node| partial.nodes[node].kind);
         let reason = match innermost.rev().find(|&kind| kind != Kind::Pending) {
             _ if partial.in_key() && self.state.decoder().is_some() => "the key is not closed",
             None => "there is no JSON value yet",
             Some(Kind::String) => "the string is not closed",
             Some(Kind::Array) => "the array is not closed",
             Some(Kind::Object) => "the object is not closed",
-            Some(_) => match partial.nodes[partial.place()].parent.map(|parent| partial.nodes[parent].kind) {
+            Some(_) => match partial.nodes[partial.current_value()].parent.map(|parent| partial.nodes[parent].kind) {
                 Some(Kind::Array) => "the array is not closed",
                 Some(_) => "the object is not closed",
                 None => "the value is not finished",
@@ -173,19 +178,19 @@ impl<'a> JsonCursor<'a> {
 }
 
 /// For each value from the root down to `value`: the schemas that apply to it and can still hold.
-fn applying(judge: &mut Judge<'_, '_>, value: NodeId) -> Vec<Vec<SchemaId>> {
-    let (partial, path) = (judge.partial, judge.partial.ancestry(value));
-    let (mut levels, mut schemas) = (Vec::new(), vec![judge.algebra.schemas.root]);
+fn applying(validator: &mut Validator<'_, '_>, value: NodeId) -> Vec<Vec<SchemaId>> {
+    let (partial, path) = (validator.partial, validator.partial.ancestry(value));
+    let (mut levels, mut schemas) = (Vec::new(), vec![validator.algebra.schemas.root]);
     for (depth, &value) in path.iter().enumerate() {
-        let level = judge.settled(|judge| judge.in_place(&schemas, value, false));
+        let level = validator.with_verdicts(|validator| validator.in_place(&schemas, value, false));
         if let Some(&child) = path.get(depth + 1) {
             let index = partial.nodes[value].children.len() - 1;
-            schemas = judge.settled(|judge| {
+            schemas = validator.with_verdicts(|validator| {
                 let mut schemas = Vec::new();
                 for &schema in &level {
-                    for (at, keyword) in judge.keywords(schema).iter().enumerate() {
-                        let others = judge.others(Site(schema, at), value);
-                        schemas.extend(judge.schemas_for(&keyword.rule, &others, index, child));
+                    for (at, keyword) in validator.keywords(schema).iter().enumerate() {
+                        let others = validator.covering_keywords(KeywordId(schema, at), value);
+                        schemas.extend(validator.schemas_for(&keyword.rule, &others, index, child));
                     }
                 }
                 schemas

@@ -4,10 +4,10 @@ use rustc_hash::FxHashSet;
 
 use crate::automata::decode::{Decoded, Decoder};
 use crate::automata::number::{Numeral, Part};
-use crate::explain::words;
+use crate::explain::phrases;
 use crate::json::program::LITERALS;
 
-/// An index into [`Partial::nodes`]. A node keeps its index when more of the text is parsed.
+/// An index into [`PartialJson::nodes`]. A node keeps its index when more of the text is parsed.
 pub(super) type NodeId = usize;
 pub(super) const ROOT: NodeId = 0;
 
@@ -16,7 +16,7 @@ pub(super) enum Kind {
     /// A value that has to come and has not begun.
     #[default]
     Pending,
-    /// One of the [`LITERALS`].
+    /// The index of one of the [`LITERALS`].
     Literal(usize),
     Number,
     String,
@@ -29,7 +29,7 @@ pub(super) enum Kind {
 pub(super) struct Node {
     pub kind: Kind,
     pub start: usize,
-    /// Where it is closed.
+    /// The offset just after it, once it is closed.
     pub end: Option<usize>,
     pub parent: Option<NodeId>,
     /// In an object: the string that is its key.
@@ -41,12 +41,13 @@ pub(super) struct Node {
 }
 
 /// Why a text is not JSON.
-pub(super) struct Flaw {
+pub(super) struct ParseError {
     pub offset: usize,
     pub message: String,
     pub is_repeated_key: bool,
 }
 
+/// What the parser expects next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Expect {
     Value,
@@ -60,7 +61,8 @@ enum Expect {
     Nothing,
 }
 
-pub(super) struct Partial<'a> {
+/// The tree of a text that may stop anywhere, or may stop being JSON.
+pub(super) struct PartialJson<'a> {
     /// What was parsed.
     pub text: &'a [u8],
     pub nodes: Vec<Node>,
@@ -69,13 +71,13 @@ pub(super) struct Partial<'a> {
     /// The unfinished character of the open string.
     pub decoder: Decoder,
     /// What stopped the parser.
-    pub flaw: Option<Flaw>,
+    pub parse_error: Option<ParseError>,
     numeral: Numeral,
     expect: Expect,
     keys: FxHashSet<(NodeId, String)>,
 }
 
-impl<'a> Partial<'a> {
+impl<'a> PartialJson<'a> {
     /// Parses all of `text`. If it `ends`, so does a number at its end.
     pub fn new(text: &'a [u8], ends: bool) -> Self {
         Self::through(text, text.len(), ends)
@@ -86,12 +88,13 @@ impl<'a> Partial<'a> {
     pub fn through(text: &'a [u8], length: usize, ends: bool) -> Self {
         let (decoder, numeral, keys) = Default::default();
         let nodes = vec![Node::default()];
-        let mut partial = Self { text, nodes, focus: ROOT, decoder, flaw: None, numeral, expect: Expect::Value, keys };
+        let mut partial =
+            Self { text, nodes, focus: ROOT, decoder, parse_error: None, numeral, expect: Expect::Value, keys };
         let mut at = 0;
         while let Some(&byte) = text.get(at) {
             if partial.in_number() && partial.numeral.is_whole() && partial.numeral.next(byte).is_none() {
                 if partial.numeral.part == Part::Zero && byte.is_ascii_digit() {
-                    partial.flaw = Some(flaw(at, "a JSON number cannot have a leading zero".into()));
+                    partial.parse_error = Some(parse_error(at, "a JSON number cannot have a leading zero".into()));
                     break;
                 }
                 partial.close(at);
@@ -99,8 +102,8 @@ impl<'a> Partial<'a> {
             if at >= length && !matches!(partial.expect, Expect::InScalar | Expect::InKey | Expect::Key) {
                 break;
             }
-            if let Err(flaw) = partial.read(at, byte) {
-                partial.flaw = Some(flaw);
+            if let Err(parse_error) = partial.read(at, byte) {
+                partial.parse_error = Some(parse_error);
                 break;
             }
             at += 1;
@@ -121,7 +124,7 @@ impl<'a> Partial<'a> {
     }
 
     /// The innermost value that the text is in: the object, while a key is being written.
-    pub fn place(&self) -> NodeId {
+    pub fn current_value(&self) -> NodeId {
         self.nodes[self.focus].parent.filter(|_| self.in_key()).unwrap_or(self.focus)
     }
 
@@ -178,9 +181,9 @@ impl<'a> Partial<'a> {
         self.focus = node.parent.unwrap_or(ROOT);
     }
 
-    fn read(&mut self, at: usize, byte: u8) -> Result<(), Flaw> {
+    fn read(&mut self, at: usize, byte: u8) -> Result<(), ParseError> {
         let is_space = b" \t\n\r".contains(&byte);
-        let (found, kind) = (|| words::found(self.text, at), self.nodes[self.focus].kind);
+        let (found, kind) = (|| phrases::found(self.text, at), self.nodes[self.focus].kind);
         let expected = match (self.expect, byte, kind) {
             (Expect::InKey, ..) | (Expect::InScalar, _, Kind::String) => return self.read_string(at, byte),
             (Expect::InScalar, _, Kind::Literal(word)) => {
@@ -203,11 +206,11 @@ impl<'a> Partial<'a> {
                 None => "a digit",
             },
             _ if is_space && (at == 0 || self.expect == Expect::Nothing) => {
-                return Err(flaw(at, "no whitespace may stand before or after the whole JSON value".into()));
+                return Err(parse_error(at, "no whitespace may stand before or after the whole JSON value".into()));
             }
             _ if is_space => return Ok(()),
             (Expect::Nothing, ..) => {
-                return Err(flaw(at, format!("the JSON value is complete, so {} cannot follow", found())));
+                return Err(parse_error(at, format!("the JSON value is complete, so {} cannot follow", found())));
             }
             (Expect::FirstItem | Expect::CommaOrEnd, b']', Kind::Array)
             | (Expect::FirstKey | Expect::CommaOrEnd, b'}', Kind::Object) => {
@@ -227,7 +230,7 @@ impl<'a> Partial<'a> {
                 return Ok(());
             }
             (Expect::Key, b'}', _) | (Expect::Value, b']', _) if self.text[..at].trim_ascii_end().ends_with(b",") => {
-                return Err(flaw(at, format!("JSON allows no comma before {}", found())));
+                return Err(parse_error(at, format!("JSON allows no comma before {}", found())));
             }
             (Expect::Value, ..) if self.begin_value(at, byte) => return Ok(()),
             (Expect::Value, ..) => "a value",
@@ -237,7 +240,7 @@ impl<'a> Partial<'a> {
             (Expect::CommaOrEnd, _, Kind::Array) => "`,` or `]`",
             (Expect::CommaOrEnd, ..) => "`,` or `}`",
         };
-        Err(flaw(at, format!("JSON needs {expected} here, not {}", words::found(self.text, at))))
+        Err(parse_error(at, format!("JSON needs {expected} here, not {}", phrases::found(self.text, at))))
     }
 
     fn begin_value(&mut self, at: usize, byte: u8) -> bool {
@@ -256,7 +259,7 @@ impl<'a> Partial<'a> {
         true
     }
 
-    fn read_string(&mut self, at: usize, byte: u8) -> Result<(), Flaw> {
+    fn read_string(&mut self, at: usize, byte: u8) -> Result<(), ParseError> {
         let string = self.nodes[self.focus].key.filter(|_| self.in_key()).unwrap_or(self.focus);
         let node = &mut self.nodes[string];
         match self.decoder.json(byte) {
@@ -268,13 +271,13 @@ impl<'a> Partial<'a> {
             None if byte == b'"' && self.decoder == Decoder::Idle && string == self.focus => self.close(at + 1),
             None if byte == b'"' && self.decoder == Decoder::Idle => {
                 if !self.keys.insert((node.parent.unwrap_or(ROOT), node.content.clone())) {
-                    let message = format!("the object already has the key {}", words::quoted(&node.content));
-                    return Err(Flaw { offset: at, message, is_repeated_key: true });
+                    let message = format!("the object already has the key {}", phrases::quoted(&node.content));
+                    return Err(ParseError { offset: at, message, is_repeated_key: true });
                 }
                 (node.end, self.expect) = (Some(at + 1), Expect::Colon);
             }
             None => {
-                let found = words::found(self.text, at);
+                let found = phrases::found(self.text, at);
                 let message = match self.decoder {
                     Decoder::Escape { read: 1, .. } => format!("JSON has no escape with {found} after the backslash"),
                     Decoder::Escape { .. } if !byte.is_ascii_hexdigit() => "`\\u` needs four hex digits".into(),
@@ -284,13 +287,13 @@ impl<'a> Partial<'a> {
                     Decoder::Idle if byte < 0x20 => format!("in a JSON string, {found} must be written as an escape"),
                     _ => "the output is not valid UTF-8 here".into(),
                 };
-                return Err(flaw(at, message));
+                return Err(parse_error(at, message));
             }
         }
         Ok(())
     }
 }
 
-fn flaw(offset: usize, message: String) -> Flaw {
-    Flaw { offset, message, is_repeated_key: false }
+fn parse_error(offset: usize, message: String) -> ParseError {
+    ParseError { offset, message, is_repeated_key: false }
 }

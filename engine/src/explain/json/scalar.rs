@@ -1,34 +1,36 @@
 //! Whether a string, number or literal, whole or begun, is in a set; and sets of numbers in words.
 
-use super::partial::{Kind, Node, NodeId, Partial};
+use super::partial::{Kind, Node, NodeId, PartialJson};
 use crate::automata::decode::Decoder;
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::Names;
 use crate::automata::number::{Boundary, Decimal, Digits, Notation, NumberLexeme, NumberSet, Numeral};
-use crate::explain::words;
-use crate::schema::meaning::Meaning;
+use crate::explain::phrases;
+use crate::schema::algebra::ValueSet;
 use crate::schema::strings::StringSet;
 
-/// Whether `meaning` allows a value that is not a container. `None` if that depends on how the value goes on.
-pub(super) fn allows(meaning: &Meaning, partial: &Partial<'_>, value: NodeId) -> Option<bool> {
-    let (scalars, node) = (&meaning.scalars, &partial.nodes[value]);
+/// Whether `value_set` allows a value that is not a container. `None` if that depends on how the value goes on.
+pub(super) fn allows(value_set: &ValueSet, partial: &PartialJson<'_>, value: NodeId) -> Option<bool> {
+    let (scalars, node) = (&value_set.scalars, &partial.nodes[value]);
     match node.kind {
         Kind::Literal(word) => Some(scalars.literals[word]),
         Kind::String => allows_string(&scalars.strings, node, partial.decoder),
-        Kind::Number if node.content.contains(['.', 'e', 'E']) => allows_number(scalars.pointed(), node),
-        Kind::Number if node.end.is_none() && scalars.pointed.is_some() => Some(allows_number(&scalars.numbers, node)?)
-            .filter(|&is| allows_number(scalars.pointed(), node) == Some(is)),
+        Kind::Number if node.content.contains(['.', 'e', 'E']) => allows_number(scalars.fractional(), node),
+        Kind::Number if node.end.is_none() && scalars.fractional.is_some() => {
+            Some(allows_number(&scalars.numbers, node)?)
+                .filter(|&is| allows_number(scalars.fractional(), node) == Some(is))
+        }
         Kind::Number => allows_number(&scalars.numbers, node),
-        _ => meaning.is_plainly_empty().then_some(false),
+        _ => value_set.is_trivially_empty().then_some(false),
     }
 }
 
-/// Whether `meaning` allows some value of this kind.
-pub(super) fn has_kind(meaning: &Meaning, kind: Kind) -> bool {
+/// Whether `value_set` allows some value of this kind.
+pub(super) fn has_kind(value_set: &ValueSet, kind: Kind) -> bool {
     match kind {
-        Kind::Literal(word) => meaning.scalars.literals[word],
-        Kind::Number => !meaning.scalars.numbers.is_empty(),
-        _ => !meaning.scalars.strings.is_plainly_empty(),
+        Kind::Literal(word) => value_set.scalars.literals[word],
+        Kind::Number => !value_set.scalars.numbers.is_empty(),
+        _ => !value_set.scalars.strings.is_trivially_empty(),
     }
 }
 
@@ -38,6 +40,7 @@ pub(super) fn begins(name: &str, start: &str, decoder: Decoder) -> bool {
     name.strip_prefix(start).is_some_and(|rest| decoder == Decoder::Idle || rest.starts_with(fits))
 }
 
+/// Whether `set` has the string. `None` if that depends on how it goes on.
 pub(super) fn allows_string(set: &StringSet, string: &Node, decoder: Decoder) -> Option<bool> {
     if string.end.is_some() || set.is_all() {
         return Some(set.contains(&string.content));
@@ -61,14 +64,15 @@ pub(super) fn reach(set: &StringSet, string: &str) -> usize {
     listed.chain(automata.iter().map(|automaton| follow(automaton, string).length as usize)).max().unwrap_or(0)
 }
 
-/// The last place in an automaton that a string reaches.
+/// The last state of an automaton that a string reaches.
 pub(super) fn follow(automaton: &LengthBoundedDfa, string: &str) -> LengthBoundedState {
     let mut at = LengthBoundedState::default();
     string.chars().find(|&char| automaton.next(at, char.into()).map(|next| at = next).is_none());
     at
 }
 
-/// An open number is read as a person would: 7 is too large for `maximum: 5`, though `7e-1` is not.
+/// Whether `set` has the number. `None` if that depends on how it goes on. An open number is read as a person would: 7
+/// is too large for `maximum: 5`, though `7e-1` is not.
 fn allows_number(set: &NumberSet, number: &Node) -> Option<bool> {
     let text = number.content.as_bytes();
     let is_in = set.contains(&Digits::read(text).value());
@@ -89,7 +93,7 @@ pub(super) fn decimal(number: &Decimal) -> String {
     let (digits, exponent) = (number.significant_digits(), number.exponent());
     let (whole, sign) = (digits.len() as i64 + exponent, if number.is_negative() { "-" } else { "" });
     let zeros = |count: i64| "0".repeat(count as usize);
-    words::excerpt(&match exponent {
+    phrases::excerpt(&match exponent {
         _ if number.is_zero() => "0".into(),
         0..=20 => format!("{sign}{digits}{}", zeros(exponent)),
         ..0 if whole > 0 => format!("{sign}{}.{}", &digits[..whole as usize], &digits[whole as usize..]),
@@ -98,16 +102,17 @@ pub(super) fn decimal(number: &Decimal) -> String {
     })
 }
 
-/// "at least 1", "less than 5".
-pub(super) fn bound(cut: &Boundary, is_upper: bool) -> String {
-    let relation = [["at least", "more than"], ["less than", "at most"]][usize::from(is_upper)][usize::from(cut.above)];
-    format!("{relation} {}", decimal(&cut.value))
+/// A bound in words, as in "at least 1" or "less than 5".
+pub(super) fn bound(boundary: &Boundary, is_upper: bool) -> String {
+    let relation =
+        [["at least", "more than"], ["less than", "at most"]][usize::from(is_upper)][usize::from(boundary.above)];
+    format!("{relation} {}", decimal(&boundary.value))
 }
 
 /// The numbers of a lexeme: "an integer from 1 to 5", or the few that there are.
 pub(super) fn numbers(lexeme: &NumberLexeme) -> Vec<String> {
     let (below, above) = (lexeme.set().side(true), lexeme.set().side(false));
-    // From left to right, each with its ends.
+    // The intervals from left to right, each as its two ends.
     let negative = below.iter().rev().map(|part| (part.hi.as_ref().map(Boundary::mirrored), Some(part.lo.mirrored())));
     let zero = lexeme
         .set()
@@ -127,7 +132,7 @@ pub(super) fn numbers(lexeme: &NumberLexeme) -> Vec<String> {
     let step = options().next().and_then(|first| first.of.as_ref().filter(|_| options().all(|other| other == first)));
     let noun = match step {
         Some(step) if *step != Decimal::power_of_ten(0) => format!("a multiple of {}", decimal(step)),
-        _ if step.is_some() || lexeme.is_bare() => "an integer".into(),
+        _ if step.is_some() || lexeme.has_no_fraction() => "an integer".into(),
         _ => "a number".into(),
     };
     let range = match (&first.0, &last.1) {

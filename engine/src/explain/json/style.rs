@@ -1,32 +1,34 @@
 //! Whether a style option, and not the schema, refuses a text.
 
 use super::JsonCursor;
-use super::partial::{Kind, Partial};
-use super::sentence::subject;
+use super::message::subject;
+use super::partial::{Kind, PartialJson};
 use crate::automata::number::{Numeral, Part};
-use crate::explain::words::{self, quoted};
+use crate::explain::phrases::{self, quoted};
 use crate::explain::{Cause, Rejection};
 use crate::json::JsonMachine;
 use crate::json::Store;
-use crate::json::inspect::Token;
+use crate::json::inspect::JsonToken;
 use crate::matcher::Machine;
 use crate::{Constraint, StyleOption, Whitespace};
 
-/// Where several would let a text through, the first is blamed: an escaped key is misspelt before it is undeclared.
+/// The options in the order in which they are blamed, where several would let a text through: an escaped key is
+/// misspelt before it is undeclared.
 const OPTIONS: [StyleOption; 4] =
     [StyleOption::Whitespace, StyleOption::Spelling, StyleOption::KeyOrder, StyleOption::ExtraKeys];
-/// Sets of [`OPTIONS`] are bits.
-const ALL: usize = 15;
+/// The set of all [`OPTIONS`]. A set of options has one bit for each, by its index.
+const ALL_OPTIONS: usize = 15;
 
 impl JsonCursor<'_> {
+    /// The machine for the same schema with this set of options at their widest.
     fn widened(&self, options: usize) -> Option<JsonMachine> {
-        let written = self.constraint.written()?;
+        let input = self.constraint.input()?;
         let chosen = OPTIONS.iter().enumerate().filter(|(bit, _)| options >> bit & 1 == 1);
-        let style = chosen.fold(written.style.clone(), |style, (_, &option)| style.widened(option));
-        if style == written.style {
+        let style = chosen.fold(input.style.clone(), |style, (_, &option)| style.widened(option));
+        if style == input.style {
             return Some(self.machine.clone());
         }
-        let compile = || Constraint::compile_with_documents(&written.source, &style, &written.documents).ok();
+        let compile = || Constraint::compile_with_documents(&input.source, &style, &input.documents).ok();
         let Machine::Json(machine) = self.constraint.wider(options, || Some(compile()?.0))?.machine() else {
             return None;
         };
@@ -54,10 +56,10 @@ impl JsonCursor<'_> {
         &mut self,
         text: &[u8],
         offset: usize,
-        shown: &Partial<'_>,
+        shown: &PartialJson<'_>,
         ends: Option<bool>,
     ) -> Result<Rejection, usize> {
-        let style = &self.constraint.written().ok_or(offset)?.style;
+        let style = &self.constraint.input().ok_or(offset)?.style;
         let mut start = shown.text;
         if shown.in_number() && start.len() > offset + 1 {
             start = start.strip_suffix(b".").unwrap_or(start);
@@ -67,27 +69,32 @@ impl JsonCursor<'_> {
             let json = self.machine.view();
             let between = self.store.try_out(|store| {
                 let state = json.past_number(store, &self.state).filter(|state| state.decoder().is_none())?;
-                Some(json.owed_space(store, &state))
+                Some(json.required_whitespace(store, &state))
             });
             let goes_on = self.state.numeral().is_some_and(|numeral| Numeral::next(numeral, text[offset]).is_some());
             between.is_some_and(|owed| text[offset].is_ascii_whitespace() || (!owed.is_empty() && !goes_on))
         };
-        if !text.get(offset).is_some_and(|byte| is_space && byte.is_ascii_whitespace()) && self.widened(ALL).is_some() {
-            self.read_widened(ALL, start, false).map_err(|at| at.min(start.len().saturating_sub(1)))?;
+        if !text.get(offset).is_some_and(|byte| is_space && byte.is_ascii_whitespace())
+            && self.widened(ALL_OPTIONS).is_some()
+        {
+            self.read_widened(ALL_OPTIONS, start, false).map_err(|at| at.min(start.len().saturating_sub(1)))?;
         }
         let option = if is_space {
             StyleOption::Whitespace
         } else {
             let is_narrow = |bit: &usize| style.widened(OPTIONS[*bit]) != *style;
-            // Whitespace is widened throughout, as more of it may stand between the offending byte and the key it begins.
+            // Whitespace is widened throughout, as more of it may stand between the offending byte and the key it
+            // begins.
             let suffices = |&bit: &usize| self.read_widened(1 | 1 << bit, start, false).is_ok();
-            let is_needed =
-                |&bit: &usize| self.widened(ALL).is_some() && self.read_widened(ALL ^ 1 << bit, start, false).is_err();
+            let is_needed = |&bit: &usize| {
+                self.widened(ALL_OPTIONS).is_some() && self.read_widened(ALL_OPTIONS ^ 1 << bit, start, false).is_err()
+            };
             let mut narrow = (1..OPTIONS.len()).filter(is_narrow);
             let bit = narrow.clone().find(suffices).or_else(|| narrow.clone().rev().find(is_needed));
-            OPTIONS[bit.or(narrow.next_back().filter(|_| self.widened(ALL).is_some())).ok_or(offset)?]
+            OPTIONS[bit.or(narrow.next_back().filter(|_| self.widened(ALL_OPTIONS).is_some())).ok_or(offset)?]
         };
-        let so_far = if ends.is_some_and(|ends| self.read_widened(ALL, text, ends).is_ok()) { "" } else { " so far" };
+        let so_far =
+            if ends.is_some_and(|ends| self.read_widened(ALL_OPTIONS, text, ends).is_ok()) { "" } else { " so far" };
         let verdict = format!("valid under the schema{so_far}, but excluded by `{}`", style.flag(option));
         if option == StyleOption::ExtraKeys
             && let Some(Rejection { path, message, .. }) =
@@ -97,13 +104,15 @@ impl JsonCursor<'_> {
             return Ok(Rejection { offset, path, message, cause: Cause::Style { option } });
         }
         let message = format!("{verdict}: {}", self.detail(option, &style.whitespace, shown));
-        let place = if option == StyleOption::Whitespace { &Partial::new(&text[..offset], false) } else { shown };
-        let value = match (option, place.nodes[place.place()].kind) {
-            (StyleOption::Spelling, _) => last_scalar(place),
-            (_, Kind::Pending) if option != StyleOption::Whitespace => place.nodes[place.place()].parent.unwrap_or(0),
-            _ => place.place(),
+        let partial = if option == StyleOption::Whitespace { &PartialJson::new(&text[..offset], false) } else { shown };
+        let value = match (option, partial.nodes[partial.current_value()].kind) {
+            (StyleOption::Spelling, _) => last_scalar(partial),
+            (_, Kind::Pending) if option != StyleOption::Whitespace => {
+                partial.nodes[partial.current_value()].parent.unwrap_or(0)
+            }
+            _ => partial.current_value(),
         };
-        Ok(Rejection { offset, path: Some(place.pointer(value)), message, cause: Cause::Style { option } })
+        Ok(Rejection { offset, path: Some(partial.pointer(value)), message, cause: Cause::Style { option } })
     }
 
     /// The keyword that refuses `text[offset]`, where the schema as its draft reads it takes `text`.
@@ -113,7 +122,8 @@ impl JsonCursor<'_> {
         found.or_else(|| self.blame_repeat(text, offset))
     }
 
-    fn detail(&mut self, option: StyleOption, whitespace: &Whitespace, shown: &Partial<'_>) -> String {
+    /// The part of the message that says which rule of `option` the text breaks.
+    fn detail(&mut self, option: StyleOption, whitespace: &Whitespace, shown: &PartialJson<'_>) -> String {
         let last = last_scalar(shown);
         let is_key = shown.is_key(last) && (shown.nodes[last].end.is_some() || !shown.nodes[last].content.is_empty());
         let is_at_key = shown.in_key() || (shown.is_key(last) && shown.nodes[last].end > Some(self.store.text.len()));
@@ -165,7 +175,7 @@ impl JsonCursor<'_> {
                 let key = if is_key { subject(shown, last) } else { "what is written".into() };
                 format!(
                     "keys come in the schema's order, in which the next is {}, not {key}",
-                    words::one_of(&next_keys)
+                    phrases::one_of(&next_keys)
                 )
             }
             _ if is_key => format!("{} is not among the declared ones", subject(shown, last)),
@@ -175,22 +185,22 @@ impl JsonCursor<'_> {
 
     /// The named keys that could have come instead of the one that is being written.
     fn next_keys(&mut self) -> Vec<String> {
-        let before = Partial::new(&self.store.text, false);
+        let before = PartialJson::new(&self.store.text, false);
         let key = before.key(before.focus);
         let begun = self.state.decoder().filter(|_| before.in_key()).and(self.store.text.get(key.start..));
         let quote = begun.and_then(|begun| begun.iter().position(|&byte| byte == b'"'));
         let text = &self.store.text[..quote.map_or(self.store.text.len(), |quote| key.start + quote)];
         let (json, store) = (self.machine.view(), &mut Store::default());
         let start = json.start(store);
-        let ways = json.read(store, &start, text).map(|state| json.ways(store, &state)).unwrap_or_default();
-        words::distinct(ways.into_iter().filter_map(|way| match way.token {
-            Token::Name { text, is_key: true } => Some(quoted(&text)),
+        let ways = json.read(store, &start, text).map(|state| json.next_tokens(store, &state)).unwrap_or_default();
+        phrases::distinct(ways.into_iter().filter_map(|way| match way.token {
+            JsonToken::Name { text, is_key: true } => Some(quoted(&text)),
             _ => None,
         }))
     }
 }
 
 /// The last key or value that has begun.
-fn last_scalar(partial: &Partial<'_>) -> usize {
+fn last_scalar(partial: &PartialJson<'_>) -> usize {
     partial.nodes.iter().rposition(|node| node.kind != Kind::Pending).unwrap_or(0)
 }

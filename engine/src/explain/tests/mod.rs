@@ -30,7 +30,7 @@ fn choice(options: &[&str]) -> Constraint {
 
 /// The piece of the source that a rejection points at, or the style option's flag.
 fn blamed(constraint: &Constraint, rejection: &Rejection) -> String {
-    let written = constraint.written().unwrap();
+    let written = constraint.input().unwrap();
     match &rejection.cause {
         Cause::Source { location, .. } => written.source.text()[location.span.clone()].into(),
         Cause::Style { option } => written.style.flag(*option),

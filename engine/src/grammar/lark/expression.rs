@@ -1,4 +1,4 @@
-//! The right-hand side of a Lark definition.
+//! Parses the right-hand side of a Lark definition.
 
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 
@@ -14,16 +14,20 @@ impl<'a> Parser<'a> {
 
     pub(super) fn terminal_body(&mut self) -> Parsed<'a, Expr> {
         let body = self.choice(true)?;
-        Ok(self.settle_lazy_repeats(body))
+        Ok(self.rewrite_lazy_repeats(body))
     }
 
-    /// `terminal` is a whole one, named or not.
-    fn settle_lazy_repeats(&mut self, mut terminal: Expr) -> Expr {
+    /// Rewrites the lazy repeats of the usual shape in a whole terminal, named or not, and warns of any other that will
+    /// be read as greedy.
+    fn rewrite_lazy_repeats(&mut self, mut terminal: Expr) -> Expr {
         lazy::make_exact(&mut terminal);
         if let Some(span) = lazy::find(&terminal).filter(|_| self.spelling == Spelling::Any) {
             self.warnings.add(|| {
                 self.scanner
-                    .fault(span, "this lazy repeat is read as a greedy one, so it need not stop at the first chance")
+                    .diagnostic(
+                        span,
+                        "this lazy repeat is read as a greedy one, so it need not stop at the first chance",
+                    )
                     .help("use `--spelling plain`, or say what it may not contain, as in /[^\"]*/ before a quote")
             });
         }
@@ -83,9 +87,11 @@ impl<'a> Parser<'a> {
         };
         self.scanner.open()?;
         let mut inner = self.choice(in_terminal)?;
-        self.scanner.close(start, bracket).map_err(|fault| match self.scanner.peek() {
-            Some('^' | '\\') if bracket == "]" => fault.help("in Lark `[…]` means optional; a class is written /[…]/"),
-            _ => fault,
+        self.scanner.close(start, bracket).map_err(|diagnostic| match self.scanner.peek() {
+            Some('^' | '\\') if bracket == "]" => {
+                diagnostic.help("in Lark `[…]` means optional; a class is written /[…]/")
+            }
+            _ => diagnostic,
         })?;
         inner.span = start..self.scanner.at;
         if bracket == "]" { self.scanner.repeat(inner, (0, Some(1))).map(Some) } else { Ok(Some(inner)) }
@@ -106,7 +112,7 @@ impl<'a> Parser<'a> {
         };
         let leaf = Expr::new(kind, start..self.scanner.at);
         self.scanner.count_parts(1, &leaf.span)?;
-        Ok(Some(if in_terminal { leaf } else { self.settle_lazy_repeats(leaf) }))
+        Ok(Some(if in_terminal { leaf } else { self.rewrite_lazy_repeats(leaf) }))
     }
 
     /// A name or a use of a template, as the name of the rule that it stands for.
@@ -133,7 +139,7 @@ impl<'a> Parser<'a> {
         Ok(full_name)
     }
 
-    /// A literal is given its source as a name, so that every argument is a name.
+    /// Parses an argument of a template. A literal is given its source as a name, so that every argument is a name.
     fn argument(&mut self) -> Parsed<'a, String> {
         self.skip();
         if matches!(self.scanner.peek(), Some('"' | '/' | '<'))
@@ -154,8 +160,10 @@ impl<'a> Parser<'a> {
             let only = |text: &str| text.parse::<char>().ok();
             return match only(&text).zip(only(&self.string()?)) {
                 Some((first, last)) if first <= last => Ok(Hir::class(Class::Unicode(range(first, last)))),
-                Some(_) => Err(self.scanner.fault(start..self.scanner.at, "this range is backwards")),
-                None => Err(self.scanner.fault(start..self.scanner.at, "each end of a range must be one character")),
+                Some(_) => Err(self.scanner.diagnostic(start..self.scanner.at, "this range is backwards")),
+                None => {
+                    Err(self.scanner.diagnostic(start..self.scanner.at, "each end of a range must be one character"))
+                }
             };
         }
         let has_flag = self.scanner.rest().strip_prefix('i').is_some_and(|rest| !rest.starts_with(is_name_character));
@@ -183,7 +191,7 @@ impl<'a> Parser<'a> {
         loop {
             let at = self.scanner.at;
             text.push(match self.scanner.bump().filter(|&character| !is_line_break(character)) {
-                None => return Err(self.scanner.fault(start..at, "this literal is not closed on its line")),
+                None => return Err(self.scanner.diagnostic(start..at, "this literal is not closed on its line")),
                 Some('"') => return Ok(text),
                 Some('\\') => self.escape()?,
                 Some(character) => character,
@@ -191,12 +199,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// As in Python, a backslash that starts no escape stands for itself.
+    /// Reads what follows a backslash in a literal. As in Python, a backslash that starts no escape stands for itself.
     fn escape(&mut self) -> Parsed<'a, char> {
         let start = self.scanner.at - 1;
         if let Some(code) = self.scanner.hex_escape()? {
-            let fault = || self.scanner.fault(start..self.scanner.at, "this escape is not a Unicode character");
-            return char::from_u32(code).ok_or_else(fault);
+            let diagnostic =
+                || self.scanner.diagnostic(start..self.scanner.at, "this escape is not a Unicode character");
+            return char::from_u32(code).ok_or_else(diagnostic);
         }
         let escapes = [("n", '\n'), ("r", '\r'), ("t", '\t'), ("f", '\x0C'), ("\"", '"'), ("\\", '\\')];
         Ok(escapes.into_iter().find(|(letter, _)| self.scanner.eat(letter)).map_or('\\', |(_, character)| character))
@@ -210,7 +219,7 @@ impl<'a> Parser<'a> {
             let help = "inside a rule the only directive is `%json {…}`; the others go on lines of their own";
             return Err(self
                 .scanner
-                .fault(directive..self.scanner.at, "this directive cannot be used here")
+                .diagnostic(directive..self.scanner.at, "this directive cannot be used here")
                 .help(help));
         }
         self.scanner.skip_blank_lines();
@@ -219,7 +228,7 @@ impl<'a> Parser<'a> {
         let mut depth = 1;
         while depth > 0 {
             match self.scanner.bump() {
-                None => return Err(self.scanner.fault(start..start + 1, "this schema is never closed")),
+                None => return Err(self.scanner.diagnostic(start..start + 1, "this schema is never closed")),
                 Some('{') => depth += 1,
                 Some('}') => depth -= 1,
                 Some('"') => {

@@ -15,14 +15,14 @@ use super::expression::range;
 use super::lazy;
 use crate::CompileErrorKind;
 use crate::automata::dfa::{Dfa, Language, intervals};
-use crate::grammar::scanner::{Fault, Parsed};
+use crate::grammar::scanner::{DiagnosticBuilder, Parsed};
 use crate::grammar::syntax::{Expr, ExprKind, Grammar, RuleId};
 use crate::util::digraph::spread;
 use crate::util::limits::{self, TooLarge};
 
-/// Groups and terminals inside each other, in one terminal that has a lazy repeat.
+/// The deepest nesting of groups and terminals in one terminal that has a lazy repeat.
 const MAX_DEPTH: usize = 100;
-/// Instructions for one terminal.
+/// The most instructions for one terminal.
 const MAX_INSTRUCTIONS: usize = 100_000;
 
 /// Wraps in [`ExprKind::FirstMatch`] each terminal with a lazy repeat that a rule or `%ignore` uses.
@@ -40,7 +40,7 @@ pub(in crate::grammar) fn enforce_lazy_repeats<'a>(grammar: &mut Grammar, source
 
     let in_rules = grammar.rules.iter().filter(|rule| !rule.is_terminal).flat_map(|rule| rule.body.walk());
     let terminals = in_rules.filter(|expr| expr.children().is_empty()).chain(&grammar.ignored);
-    // By the address of the expression, which holds until that is wrapped below.
+    // The key is the address of the expression, which stays the same until the expression is wrapped below.
     let (mut languages, mut work) = (FxHashMap::default(), 0);
     for terminal in terminals.filter(|expr| lazy::find(expr).is_some() || expr.references().any(names_lazy)) {
         let terminal = if let ExprKind::Rule(id) = terminal.kind { &grammar.rule(id).body } else { terminal };
@@ -62,16 +62,17 @@ pub(in crate::grammar) fn enforce_lazy_repeats<'a>(grammar: &mut Grammar, source
     Ok(())
 }
 
+/// The texts of `terminal` that a backtracking matcher would match whole.
 fn language<'a>(grammar: &Grammar, terminal: &Expr, source: &'a str, work: &mut usize) -> Parsed<'a, Language> {
-    let fault = |kind, message: String| Fault::new(source, terminal.span.clone(), message).kind(kind);
+    let diagnostic = |kind, message: String| DiagnosticBuilder::new(source, terminal.span.clone(), message).kind(kind);
     let too_large = |limit: TooLarge| {
-        fault(CompileErrorKind::TooLarge, format!("this terminal, with its lazy repeat, needs {limit}"))
+        diagnostic(CompileErrorKind::TooLarge, format!("this terminal, with its lazy repeat, needs {limit}"))
             .help("say what the repeat may not contain, as in /[^\"]*/ for /.*?/ before a quote")
     };
     let regex = written_out(grammar, terminal, 0, work).map_err(too_large)?;
     if ends_lazily(&regex) {
         let message = "this terminal ends in a lazy repeat, which takes as little as it can whatever comes next";
-        return Err(fault(CompileErrorKind::Unenforceable, message.into())
+        return Err(diagnostic(CompileErrorKind::Unenforceable, message.into())
             .help("put what ends it into the same terminal, as in /.*?END/, or remove the `?` after the repeat"));
     }
     let mut program = Program { instructions: vec![Instruction::Match], work };
@@ -80,7 +81,7 @@ fn language<'a>(grammar: &Grammar, terminal: &Expr, source: &'a str, work: &mut 
 
 fn spend(work: &mut usize, steps: usize) -> Result<(), TooLarge> {
     *work += steps;
-    TooLarge::check(*work, limits::PATTERN_WORK, "steps to become an automaton")
+    TooLarge::check(*work, limits::MAX_PATTERN_WORK, "steps to become an automaton")
 }
 
 /// The one regex that Lark makes of a terminal.
@@ -124,10 +125,11 @@ const MATCH: InstructionId = 0;
 enum Instruction {
     Match,
     Read(Rc<ClassUnicode>, InstructionId),
-    /// Tries each in turn.
+    /// Tries each of these in turn, the first with the highest priority.
     Split(Vec<InstructionId>),
 }
 
+/// A Thompson NFA, as the instructions of a Pike VM.
 struct Program<'a> {
     instructions: Vec<Instruction>,
     work: &'a mut usize,

@@ -1,8 +1,8 @@
-//! Lazy repeats.
+//! Rewrites the usual lazy repeats of Lark's regexes as regexes that need no laziness.
 //!
 //! In Lark `/".*?"/` stops at the first quote. Taken as the set of texts that it can match whole, it would run on past
-//! it. The usual shape, a lazy repeat of a class and then a short literal that ends the terminal, is rewritten here as a
-//! regex that cannot, which can share a lexeme with its neighbours. Other shapes are left to [`super::first_match`].
+//! it. The usual shape, a lazy repeat of a class and then a short literal that ends the terminal, is rewritten here as
+//! a regex that cannot, which can share a lexeme with its neighbours. Other shapes are left to [`super::first_match`].
 
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind, Repetition};
 
@@ -12,7 +12,7 @@ use crate::grammar::syntax::{Expr, ExprKind, Span};
 /// The rewritten regex grows fast with the length of the closing literal.
 const MAX_CLOSE_CHARACTERS: usize = 12;
 
-/// The place of the first lazy repeat.
+/// The span of the first regex in `terminal` that has a lazy repeat.
 pub(super) fn find(terminal: &Expr) -> Option<Span> {
     terminal.walk().find(|expr| regular(expr).is_some_and(has_lazy)).map(|expr| expr.span.clone())
 }
@@ -45,6 +45,7 @@ pub(super) fn make_exact(terminal: &mut Expr) {
     }
 }
 
+/// `hir` with a final lazy repeat and its closing literal rewritten, wherever they have the usual shape.
 fn exact(hir: &Hir) -> Hir {
     match hir.kind() {
         HirKind::Capture(group) => exact(&group.sub),

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 pub(super) use self::first_match::enforce_lazy_repeats;
 use super::MAX_SOURCE_BYTES;
 use super::rule_table::RuleTable;
-use super::scanner::{Fault, Parsed, Scanner, Warnings, is_line_break};
+use super::scanner::{DiagnosticBuilder, Parsed, Scanner, Warnings, is_line_break};
 use super::syntax::{Expr, ExprKind, Grammar, Rule, Span};
 use crate::{CompileErrorKind, Spelling};
 
@@ -73,7 +73,7 @@ struct Parser<'a> {
 struct Template<'a> {
     span: Span,
     parameters: Vec<&'a str>,
-    /// More than one after `%extend`.
+    /// Where the body is written. There is more than one after `%extend`.
     bodies: Vec<Span>,
 }
 
@@ -85,8 +85,9 @@ struct TemplateUse {
     span: Span,
 }
 
+/// Whether a definition stands by itself, after `%override`, or after `%extend`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Definition {
+enum DefinitionKind {
     New,
     Override,
     Extend,
@@ -144,19 +145,19 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn unsupported(&self, span: Span, message: impl Into<String>, help: &str) -> Fault<'a> {
-        self.scanner.fault(span, message).kind(CompileErrorKind::Unenforceable).help(help)
+    fn unsupported(&self, span: Span, message: impl Into<String>, help: &str) -> DiagnosticBuilder<'a> {
+        self.scanner.diagnostic(span, message).kind(CompileErrorKind::Unenforceable).help(help)
     }
 
     fn statement(&mut self) -> Parsed<'a, ()> {
         let start = self.scanner.at;
         if !self.scanner.eat("%") {
-            return self.definition(Definition::New);
+            return self.definition(DefinitionKind::New);
         }
         let (directive, span) = self.name()?;
         match directive {
-            "override" => self.definition(Definition::Override),
-            "extend" => self.definition(Definition::Extend),
+            "override" => self.definition(DefinitionKind::Override),
+            "extend" => self.definition(DefinitionKind::Extend),
             "import" => self.import(),
             "ignore" => {
                 let ignored = self.terminal_body()?;
@@ -178,12 +179,12 @@ impl<'a> Parser<'a> {
             }
             _ => Err(self
                 .scanner
-                .fault(start..span.end, format!("`%{directive}` is not a directive"))
+                .diagnostic(start..span.end, format!("`%{directive}` is not a directive"))
                 .help("the directives are %ignore, %import, %override and %extend")),
         }
     }
 
-    fn definition(&mut self, how: Definition) -> Parsed<'a, ()> {
+    fn definition(&mut self, how: DefinitionKind) -> Parsed<'a, ()> {
         self.skip();
         self.scanner.eat_while(|character| matches!(character, '?' | '!'));
         let (name, span) = self.scanner.name().ok_or_else(|| {
@@ -201,8 +202,9 @@ impl<'a> Parser<'a> {
             return Err(self.unsupported(attributes, "llguidance's rule attributes are not supported", help));
         }
         if self.scanner.looking_at("::=") {
-            let fault = self.scanner.fault(self.scanner.at..self.scanner.at + 3, "this is GBNF, in a Lark grammar");
-            return Err(fault.help("in Lark every rule is written `name: …`"));
+            let diagnostic =
+                self.scanner.diagnostic(self.scanner.at..self.scanner.at + 3, "this is GBNF, in a Lark grammar");
+            return Err(diagnostic.help("in Lark every rule is written `name: …`"));
         }
         self.expect(":")?;
         self.check_definition(how, name, &span, parameters.len())?;
@@ -213,7 +215,7 @@ impl<'a> Parser<'a> {
         self.rules.id(name, span.clone());
         let body = if is_terminal(name) { self.terminal_body()? } else { self.rule_body()? };
         match self.rules.definition(name) {
-            Some(rule) if how == Definition::Extend => {
+            Some(rule) if how == DefinitionKind::Extend => {
                 let earlier = std::mem::replace(&mut rule.body, Expr::new(ExprKind::Choice(Vec::new()), 0..0));
                 let span = earlier.span.clone();
                 rule.body = self.scanner.within_depth(Expr::new(ExprKind::Choice(vec![earlier, body]), span))?;
@@ -223,20 +225,20 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn check_definition(&mut self, how: Definition, name: &str, span: &Span, parameters: usize) -> Parsed<'a, ()> {
+    fn check_definition(&mut self, how: DefinitionKind, name: &str, span: &Span, parameters: usize) -> Parsed<'a, ()> {
         let earlier = match self.templates.get(name) {
             Some(template) => Some((template.span.clone(), template.parameters.len())),
             None => self.rules.definition(name).map(|rule| (rule.span.clone(), 0)),
         };
-        let fault = |what: &str| self.scanner.fault(span.clone(), format!("`{name}` {what}"));
+        let diagnostic = |what: &str| self.scanner.diagnostic(span.clone(), format!("`{name}` {what}"));
         match (how, earlier) {
-            (Definition::New, None) => Ok(()),
-            (Definition::New, Some((earlier, _))) => Err(fault("is defined twice")
+            (DefinitionKind::New, None) => Ok(()),
+            (DefinitionKind::New, Some((earlier, _))) => Err(diagnostic("is defined twice")
                 .also(earlier, "first defined here")
                 .help("join the two with `|`, or put %extend or %override before the second")),
-            (_, None) => Err(fault("must be defined before it is extended or overridden")),
+            (_, None) => Err(diagnostic("must be defined before it is extended or overridden")),
             (_, Some((earlier, count))) if count != parameters => {
-                Err(fault("must keep its number of parameters").also(earlier, format!("it has {count} here")))
+                Err(diagnostic("must keep its number of parameters").also(earlier, format!("it has {count} here")))
             }
             (_, Some(_)) => Ok(()),
         }
@@ -253,23 +255,33 @@ impl<'a> Parser<'a> {
         }
         self.skip();
         if self.scanner.looking_at("(") {
-            return self.list(")", Self::name)?.into_iter().try_for_each(|name| self.bring(module, name.clone(), name));
+            return self
+                .list(")", Self::name)?
+                .into_iter()
+                .try_for_each(|name| self.import_terminal(module, name.clone(), name));
         }
         self.expect(".")?;
         let original = self.name()?;
         let alias = if self.eat("->") { self.name()? } else { original.clone() };
-        self.bring(module, original, alias)
+        self.import_terminal(module, original, alias)
     }
 
-    fn bring(&mut self, module: &str, original: (&str, Span), (name, span): (&'a str, Span)) -> Parsed<'a, ()> {
+    /// Defines `name` as the terminal that is called `original` in a module of the library.
+    fn import_terminal(
+        &mut self,
+        module: &str,
+        original: (&str, Span),
+        (name, span): (&'a str, Span),
+    ) -> Parsed<'a, ()> {
         let Some(pattern) = library::pattern(module, original.0) else {
-            let fault = self.scanner.fault(original.1, format!("`{module}` has no terminal `{}`", original.0));
-            return Err(fault.help(format!("it has {}", library::names(module).join(", "))));
+            let diagnostic =
+                self.scanner.diagnostic(original.1, format!("`{module}` has no terminal `{}`", original.0));
+            return Err(diagnostic.help(format!("it has {}", library::names(module).join(", "))));
         };
         if self.imports.insert(name, pattern) != Some(pattern) {
-            self.check_definition(Definition::New, name, &span, 0)?;
-            let hir =
-                regex_syntax::parse(pattern).map_err(|error| self.scanner.fault(span.clone(), error.to_string()))?;
+            self.check_definition(DefinitionKind::New, name, &span, 0)?;
+            let hir = regex_syntax::parse(pattern)
+                .map_err(|error| self.scanner.diagnostic(span.clone(), error.to_string()))?;
             let body = Expr::new(ExprKind::Regular(hir), span.clone());
             self.rules.define(Rule { name: name.into(), span, is_terminal: true, body });
         }
@@ -280,26 +292,27 @@ impl<'a> Parser<'a> {
         let mut parameters = Vec::new();
         for (name, span) in self.list("}", Self::name)? {
             if parameters.contains(&name) {
-                return Err(self.scanner.fault(span, format!("the parameter `{name}` is named twice")));
+                return Err(self.scanner.diagnostic(span, format!("the parameter `{name}` is named twice")));
             } else if parameters.len() == MAX_PARAMETERS {
                 let message = format!("this template is past the limit of {MAX_PARAMETERS} parameters");
-                return Err(self.scanner.fault(span, message).kind(CompileErrorKind::TooLarge));
+                return Err(self.scanner.diagnostic(span, message).kind(CompileErrorKind::TooLarge));
             }
             parameters.push(name);
         }
         Ok(parameters)
     }
 
-    fn template(&mut self, how: Definition, name: &'a str, mut template: Template<'a>) -> Parsed<'a, ()> {
+    fn template(&mut self, how: DefinitionKind, name: &'a str, mut template: Template<'a>) -> Parsed<'a, ()> {
         // This pass finds the body's end and checks its syntax. Its names mean nothing until it is used.
         let (start, rules, uses) = (self.scanner.at, std::mem::take(&mut self.rules), self.uses.len());
         self.rule_body()?;
         self.rules = rules;
         self.uses.truncate(uses);
-        if let Some(earlier) = self.templates.remove(name).filter(|_| how == Definition::Extend) {
+        if let Some(earlier) = self.templates.remove(name).filter(|_| how == DefinitionKind::Extend) {
             if earlier.parameters != template.parameters {
-                let fault = self.scanner.fault(template.span, format!("`{name}` must keep its parameters' names"));
-                return Err(fault.also(earlier.span, "defined here"));
+                let diagnostic =
+                    self.scanner.diagnostic(template.span, format!("`{name}` must keep its parameters' names"));
+                return Err(diagnostic.also(earlier.span, "defined here"));
             }
             template = earlier;
         }
@@ -308,14 +321,18 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Makes a rule of one use of a template.
     fn expand(&mut self, TemplateUse { name, template, arguments, span }: TemplateUse) -> Parsed<'a, ()> {
         let Some(Template { span: defined_at, parameters, bodies }) = self.templates.get(template.as_str()).cloned()
         else {
-            return Err(self.scanner.fault(span, format!("there is no template `{template}`")));
+            return Err(self.scanner.diagnostic(span, format!("there is no template `{template}`")));
         };
         if parameters.len() != arguments.len() {
             let message = format!("`{template}` is given {} arguments", arguments.len());
-            return Err(self.scanner.fault(span, message).also(defined_at, format!("it takes {}", parameters.len())));
+            return Err(self
+                .scanner
+                .diagnostic(span, message)
+                .also(defined_at, format!("it takes {}", parameters.len())));
         }
         self.arguments = parameters.into_iter().zip(arguments).collect();
         let mut options = Vec::new();
@@ -334,8 +351,8 @@ impl<'a> Parser<'a> {
         self.expanded_bytes += bytes;
         if self.expanded_bytes > MAX_SOURCE_BYTES {
             let message = format!("templates expand past the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
-            let fault = self.scanner.fault(span.clone(), message).kind(CompileErrorKind::TooLarge);
-            return Err(fault.help("a template that uses itself must pass on its arguments unchanged"));
+            let diagnostic = self.scanner.diagnostic(span.clone(), message).kind(CompileErrorKind::TooLarge);
+            return Err(diagnostic.help("a template that uses itself must pass on its arguments unchanged"));
         }
         Ok(())
     }

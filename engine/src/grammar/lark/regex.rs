@@ -6,9 +6,9 @@ use regex_syntax::hir::translate::TranslatorBuilder;
 use regex_syntax::hir::{Dot, Hir, HirKind, Look};
 
 use super::Parser;
-use crate::automata::perl_classes::{self, Reading};
+use crate::automata::perl_classes::{self, ClassSemantics};
 use crate::automata::weight;
-use crate::grammar::scanner::{Fault, Parsed, Scanner, is_line_break};
+use crate::grammar::scanner::{DiagnosticBuilder, Parsed, Scanner, is_line_break};
 use crate::grammar::syntax::Span;
 use crate::{CompileErrorKind, Spelling};
 
@@ -25,7 +25,7 @@ impl<'a> Parser<'a> {
         let translation = Translation::of(self.scanner.source, body)?;
         self.scanner.count_parts(translation.lazy_repeats * LAZY_REPEAT_PARTS, &span)?;
         let hir = parse(&translation.pattern, flags, self.spelling);
-        let hir = hir.map_err(|error| translation.fault(&error, span.clone()))?;
+        let hir = hir.map_err(|error| translation.diagnostic(&error, span.clone()))?;
         if hir.properties().look_set().is_empty() {
             return Ok(hir);
         }
@@ -45,7 +45,7 @@ impl<'a> Parser<'a> {
         }
         self.warnings.add(|| {
             let message = "`^` and `$` are read as the ends of this terminal, not of the output";
-            self.scanner.fault(span, message).help("remove them: a regex always matches the whole terminal")
+            self.scanner.diagnostic(span, message).help("remove them: a regex always matches the whole terminal")
         });
         Ok(hir)
     }
@@ -64,8 +64,8 @@ impl<'a> Parser<'a> {
         let line_break = self.scanner.source[body.clone()].find(is_line_break);
         if !closed || (line_break.is_some() && !flags.contains('x')) {
             let end = line_break.map_or(body.end, |at| body.start + at);
-            let fault = self.scanner.fault(start..end, "this regex is not closed on its line");
-            return Err(fault.help("write \\/ for a slash; only a regex with the flag x may take several lines"));
+            let diagnostic = self.scanner.diagnostic(start..end, "this regex is not closed on its line");
+            return Err(diagnostic.help("write \\/ for a slash; only a regex with the flag x may take several lines"));
         }
         if self.scanner.peek().is_some_and(|character| character.is_ascii_lowercase()) {
             return Err(self.scanner.expected("a space or a flag").help("the flags are i, m, s, u and x"));
@@ -78,7 +78,7 @@ fn parse(pattern: &str, flags: &str, spelling: Spelling) -> Result<Hir, Box<rege
     let mut parser = ParserBuilder::new().nest_limit(MAX_NESTING).ignore_whitespace(flags.contains('x')).build();
     let mut tree = parser.parse(pattern).map_err(|error| Box::new(error.into()))?;
     if spelling == Spelling::Plain {
-        perl_classes::narrow(&mut tree, Reading::Python);
+        perl_classes::narrow(&mut tree, ClassSemantics::Python);
     }
     let mut translator = TranslatorBuilder::new()
         .case_insensitive(flags.contains('i'))
@@ -108,7 +108,7 @@ fn without_anchors(hir: Hir) -> Hir {
 struct Translation<'a> {
     source: &'a str,
     pattern: String,
-    /// For each byte of the pattern and for its end, the place in the source.
+    /// For each byte of the pattern and for its end, the offset in the source.
     origins: Vec<usize>,
     lazy_repeats: usize,
 }
@@ -145,9 +145,13 @@ impl<'a> Translation<'a> {
                 }
                 _ if in_class => None,
                 '+' if after_repeat => {
-                    return Err(Fault::new(source, start..scanner.at, "a possessive repeat is not supported")
-                        .kind(CompileErrorKind::Unenforceable)
-                        .help("remove this `+`"));
+                    return Err(DiagnosticBuilder::new(
+                        source,
+                        start..scanner.at,
+                        "a possessive repeat is not supported",
+                    )
+                    .kind(CompileErrorKind::Unenforceable)
+                    .help("remove this `+`"));
                 }
                 '*' | '+' | '?' => {
                     is_repeat = true;
@@ -194,32 +198,32 @@ impl<'a> Translation<'a> {
         }
     }
 
-    fn fault(&self, error: &regex_syntax::Error, whole: Span) -> Fault<'a> {
-        let fault = |span: &regex_syntax::ast::Span, message: String| {
-            Fault::new(self.source, self.origins[span.start.offset]..self.origins[span.end.offset], message)
+    fn diagnostic(&self, error: &regex_syntax::Error, whole: Span) -> DiagnosticBuilder<'a> {
+        let diagnostic = |span: &regex_syntax::ast::Span, message: String| {
+            DiagnosticBuilder::new(self.source, self.origins[span.start.offset]..self.origins[span.end.offset], message)
         };
         match error {
             regex_syntax::Error::Parse(error) => match error.kind() {
                 ErrorKind::UnsupportedLookAround => {
-                    fault(error.span(), "lookahead and lookbehind are not supported".into())
+                    diagnostic(error.span(), "lookahead and lookbehind are not supported".into())
                         .kind(CompileErrorKind::Unenforceable)
                         .help("say what the text may contain; for a quoted string, `%import common.ESCAPED_STRING`")
                 }
                 ErrorKind::UnsupportedBackreference => {
-                    fault(error.span(), "a back-reference needs unbounded memory".into())
+                    diagnostic(error.span(), "a back-reference needs unbounded memory".into())
                         .kind(CompileErrorKind::Unenforceable)
                         .help("write one alternative for each text that it can stand for")
                 }
                 ErrorKind::NestLimitExceeded(_) => {
-                    fault(error.span(), format!("this regex is nested deeper than the limit of {MAX_NESTING}"))
+                    diagnostic(error.span(), format!("this regex is nested deeper than the limit of {MAX_NESTING}"))
                         .kind(CompileErrorKind::TooLarge)
                 }
-                kind => fault(error.span(), format!("this regex is malformed: {kind}")),
+                kind => diagnostic(error.span(), format!("this regex is malformed: {kind}")),
             },
             regex_syntax::Error::Translate(error) => {
-                fault(error.span(), format!("this regex is malformed: {}", error.kind()))
+                diagnostic(error.span(), format!("this regex is malformed: {}", error.kind()))
             }
-            _ => Fault::new(self.source, whole, "this regex is malformed"),
+            _ => DiagnosticBuilder::new(self.source, whole, "this regex is malformed"),
         }
     }
 }

@@ -20,15 +20,15 @@ use crate::automata::text::TextLexeme;
 use crate::matcher::Machine;
 use crate::matcher::earley::Leaf;
 use crate::matcher::earley::Rules;
-use crate::matcher::earley::outline::{RuleName, SymbolSource};
+use crate::matcher::earley::inspect::{RuleName, SymbolSource};
 use crate::matcher::earley::utf8::Transition;
 use crate::matcher::earley::{Definition, SymbolId};
 use crate::util::limits::CancelFlag;
 use crate::util::memo::Identity;
 use crate::{CompileError, Spelling, Style, Whitespace};
 
-/// The rounds in one lexeme of a repeat that is too long to be a single one.
-const BLOCK: u32 = 256;
+/// A repeat that is too long to be one lexeme is split into blocks of this many rounds.
+const BLOCK_LEN: u32 = 256;
 
 /// What the symbols are for.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,10 +47,11 @@ pub(crate) struct Input<'a> {
     pub documents: &'a BTreeMap<String, String>,
 }
 
+/// Makes a symbol of each node that the root leads to.
 struct Lowering<'a> {
     input: Input<'a>,
     purpose: Purpose,
-    stop: CancelFlag<'a>,
+    cancel: CancelFlag<'a>,
     tree: Tree<'a>,
     measures: Vec<Measure>,
     fuser: Fuser,
@@ -65,17 +66,18 @@ struct Lowering<'a> {
     token_chains: TokenChains,
 }
 
+/// The rules of `grammar`, as the recogniser takes them.
 pub(super) fn lower(
     grammar: &Grammar,
     input: Input<'_>,
     purpose: Purpose,
-    stop: CancelFlag<'_>,
+    cancel: CancelFlag<'_>,
 ) -> Result<Rules, CompileError> {
     let tree = Tree::new(grammar);
     let mut lowering = Lowering {
         input,
         purpose,
-        stop,
+        cancel,
         measures: measure(&tree),
         tree,
         fuser: Fuser::default(),
@@ -91,29 +93,30 @@ pub(super) fn lower(
     let start = if grammar.ignored.is_empty() || is_exact {
         lowering.symbol(lowering.tree.root)
     } else {
-        let spacing = Spacing::new(&lowering.tree, &lowering.measures, &mut lowering.fuser, input, stop)?;
+        let spacing = Spacing::new(&lowering.tree, &lowering.measures, &mut lowering.fuser, input, cancel)?;
         lowering.spaced_root(spacing)
     };
-    while let Some((symbol, node)) = lowering.pending.pop_if(|_| !stop.is_set()) {
+    while let Some((symbol, node)) = lowering.pending.pop_if(|_| !cancel.is_set()) {
         lowering.definitions[symbol as usize] = lowering.define(node)?;
     }
-    if stop.is_set() {
+    if cancel.is_set() {
         return Err(CompileError::stopped());
     }
     let name =
         |rule: &Rule| RuleName { name: rule.name.clone(), span: rule.span.clone(), is_terminal: rule.is_terminal };
     let names: Vec<_> = grammar.rules.iter().map(name).map(Arc::new).collect();
-    let place = |Origin { span, rule, .. }| SymbolSource { span, rule: rule.map(|id| names[id.0].clone()) };
+    let symbol_source = |Origin { span, rule, .. }| SymbolSource { span, rule: rule.map(|id| names[id.0].clone()) };
     let adjacency = lowering.slots.map(|slots| Arc::new(slots.into_adjacency()));
     Ok(Rules {
         definitions: lowering.definitions,
         start,
-        places: lowering.origins.into_iter().map(place).collect(),
+        symbol_sources: lowering.origins.into_iter().map(symbol_source).collect(),
         adjacency,
     })
 }
 
 impl Lowering<'_> {
+    /// The symbol for `node`. Unless it is a slot or one lexeme, its definition is left pending.
     fn symbol(&mut self, node: NodeId) -> SymbolId {
         let node = self.tree.resolve(node);
         if let Some(&known) = self.by_node.get(&node) {
@@ -145,7 +148,7 @@ impl Lowering<'_> {
         if !is_wanted {
             return None;
         }
-        let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.stop).ok()? else {
+        let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.cancel).ok()? else {
             return Some(self.add(Definition::Choice(Vec::new()), node));
         };
         let key = (lexeme.automaton().dfa.identity(), lexeme.automaton().min, lexeme.automaton().max);
@@ -163,7 +166,7 @@ impl Lowering<'_> {
                 if self.purpose == Purpose::Masks
                     && ((self.measures[node].is_run && self.measures[item].is_possible())
                         || self.is_token_set(item))
-                    && (min > BLOCK || (BLOCK + 1..UNBOUNDED).contains(&max)) =>
+                    && (min > BLOCK_LEN || (BLOCK_LEN + 1..UNBOUNDED).contains(&max)) =>
             {
                 Definition::Choice(self.in_blocks(node, item, min, max))
             }
@@ -182,32 +185,36 @@ impl Lowering<'_> {
                 ExprKind::Token { set, negated } => {
                     Leaf::Token { set: Arc::new(set.clone()), negated: *negated, transition: Transition::WHOLE }
                 }
-                _ => Leaf::Part(embedded::compile(self.input, expr, self.stop)?),
+                _ => Leaf::Part(embedded::compile(self.input, expr, self.cancel)?),
             }),
             Node::Literal(_) | Node::Class(_) | Node::Automaton(None) => Definition::Choice(Vec::new()),
             Node::Sequence(_) | Node::Rule(_) | Node::Spaced(_) => Definition::Choice(vec![self.sequence(node)]),
         })
     }
 
-    /// A run of `min..=max` items as blocks of them. Nearly every token would leave a lexeme for just one item.
+    /// The alternatives for a run of `min..=max` items, as blocks of [`BLOCK_LEN`] and a remainder. With a lexeme for
+    /// just one item, nearly every token would leave it, and masks would be slow.
     fn in_blocks(&mut self, node: NodeId, item: NodeId, min: u32, max: u32) -> Vec<Vec<SymbolId>> {
-        let block = self.run(node, item, BLOCK, BLOCK);
+        let block = self.run(node, item, BLOCK_LEN, BLOCK_LEN);
         let blocks = |this: &mut Self, min, max| this.add(Definition::Repeat { item: block, min, max }, node);
-        let needed = [blocks(self, min / BLOCK, min / BLOCK), self.run(node, item, min % BLOCK, min % BLOCK)];
-        let (whole, rest) = ((max - min) / BLOCK, (max - min) % BLOCK);
+        let needed =
+            [blocks(self, min / BLOCK_LEN, min / BLOCK_LEN), self.run(node, item, min % BLOCK_LEN, min % BLOCK_LEN)];
+        let (whole, rest) = ((max - min) / BLOCK_LEN, (max - min) % BLOCK_LEN);
         let mut endings = Vec::new();
         if max == UNBOUNDED {
             endings.push(vec![self.run(node, item, 0, UNBOUNDED)]);
         } else {
             endings.push(vec![blocks(self, whole, whole), self.run(node, item, 0, rest)]);
-            endings.extend((whole > 0).then(|| vec![blocks(self, 0, whole - 1), self.run(node, item, 0, BLOCK - 1)]));
+            endings
+                .extend((whole > 0).then(|| vec![blocks(self, 0, whole - 1), self.run(node, item, 0, BLOCK_LEN - 1)]));
         }
         let ending = self.add(Definition::Choice(endings), node);
         vec![[&needed[..], &[ending]].concat()]
     }
 
+    /// The symbol for `min..=max` items, as a part of the repeat `whole`.
     fn run(&mut self, whole: NodeId, item: NodeId, min: u32, max: u32) -> SymbolId {
-        let node = self.tree.add_piece(Node::Repeat { item, min, max }, whole);
+        let node = self.tree.add_part_of(Node::Repeat { item, min, max }, whole);
         self.measures.push(measure_one(&self.tree, node, &self.measures));
         self.symbol(node)
     }

@@ -1,4 +1,5 @@
-//! The symbols for the terminals of a grammar whose ignored text is restricted. See [`crate::matcher::earley::adjacency`].
+//! The symbols for the terminals of a grammar whose ignored text is restricted. See
+//! [`crate::matcher::earley::adjacency`].
 
 use std::rc::Rc;
 
@@ -12,11 +13,12 @@ use crate::matcher::earley::Leaf;
 use crate::matcher::earley::adjacency::{Adjacency, ClassId, PieceId, Role, VariantId, WHOLE_PIECE};
 use crate::matcher::earley::{Definition, SymbolId};
 
+/// The slots that have been made so far, and the symbols that they share.
 pub(super) struct Slots {
     spacing: Rc<Spacing>,
     /// For each [`Gap`], the choice among its variants.
     gaps: [Option<SymbolId>; Gap::ALL.len()],
-    /// For explanations, the key also has the node that the terminal was written as.
+    /// The symbol for each role. For explanations, the key also has the node that the terminal was written as.
     terminals: FxHashMap<(Role, Option<NodeId>), SymbolId>,
     by_occurrence: FxHashMap<Occurrence, SymbolId>,
     choices: FxHashMap<SymbolId, bool>,
@@ -81,6 +83,7 @@ impl Lowering<'_> {
         Some(slot)
     }
 
+    /// The alternatives of a slot: each variant of each piece, and each piece after each kind of gap.
     fn slot_alternatives(&mut self, slots: &mut Slots, occurrence: &Occurrence, body: NodeId) -> Vec<Vec<SymbolId>> {
         let spacing = slots.spacing.clone();
         let mut alternatives = Vec::from_iter(occurrence.can_be_empty.then(Vec::new));
@@ -96,6 +99,7 @@ impl Lowering<'_> {
         alternatives
     }
 
+    /// One alternative for each variant of `piece`.
     fn variants(
         &mut self,
         slots: &mut Slots,

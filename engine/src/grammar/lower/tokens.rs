@@ -1,7 +1,8 @@
 //! Token sets that stand side by side or are repeated, where a character may be spelt in several tokens.
 //!
 //! A token set by itself takes only tokens that are valid text. For neighbours, the rules made here carry the state of
-//! [UTF-8](crate::matcher::earley::utf8) from one token to the next. The table drops those that a vocabulary cannot finish.
+//! [UTF-8](crate::matcher::earley::utf8) from one token to the next. The table drops those that a vocabulary cannot
+//! finish.
 
 use std::sync::Arc;
 
@@ -14,15 +15,17 @@ use crate::matcher::earley::Leaf;
 use crate::matcher::earley::utf8::{Pending, Transition};
 use crate::matcher::earley::{Definition, SymbolId};
 
-/// Each place in a chain costs 64 alternatives. Past this many in a grammar, token sets take only whole characters.
-const MAX_PLACES: usize = 4096;
-/// The nodes that are searched for the token sets in the item of one repeat.
+/// The most positions in all chains of one grammar, as each costs 64 alternatives. Past that, token sets take only
+/// whole characters.
+const MAX_CHAIN_POSITIONS: usize = 4096;
+/// The most nodes that are searched for the token sets in the item of one repeat.
 const MAX_SEARCHED_NODES: usize = 64;
 
+/// The symbols that chains of token sets share, and how many positions the chains have used.
 #[derive(Default)]
 pub(super) struct TokenChains {
     leaves: FxHashMap<(NodeId, Transition), SymbolId>,
-    places: usize,
+    positions: usize,
 }
 
 impl Lowering<'_> {
@@ -41,7 +44,7 @@ impl Lowering<'_> {
     pub(super) fn repeated(&mut self, item: NodeId) -> SymbolId {
         let mut options = vec![vec![self.symbol(item)]];
         for set in self.token_sets_in(item) {
-            if !self.take_places(1) {
+            if !self.reserve_positions(1) {
                 break;
             }
             // `rest[pending]` goes on until nothing is pending.
@@ -62,13 +65,13 @@ impl Lowering<'_> {
 
     /// From `min` to `max` tokens, if `item` is a token set.
     pub(super) fn counted_tokens(&mut self, item: NodeId, min: u32, max: u32) -> Option<SymbolId> {
-        let is_chain = self.is_token_set(item) && max as usize <= MAX_PLACES;
+        let is_chain = self.is_token_set(item) && max as usize <= MAX_CHAIN_POSITIONS;
         is_chain.then(|| self.token_chain(&vec![item; max as usize], min as usize))?
     }
 
     /// One token of each set in turn, which may stop after `min` of them.
     pub(super) fn token_chain(&mut self, sets: &[NodeId], min: usize) -> Option<SymbolId> {
-        if sets.len() < 2 || !self.take_places(sets.len()) {
+        if sets.len() < 2 || !self.reserve_positions(sets.len()) {
             return None;
         }
         // For each state of UTF-8, the symbol for the tokens after the one at hand.
@@ -88,9 +91,10 @@ impl Lowering<'_> {
         rest.map(|rest| rest[Pending::Nothing as usize])
     }
 
-    fn take_places(&mut self, count: usize) -> bool {
-        let fits = self.token_chains.places + count <= MAX_PLACES;
-        self.token_chains.places += if fits { count } else { 0 };
+    /// Counts `count` more positions towards [`MAX_CHAIN_POSITIONS`], unless they do not fit.
+    fn reserve_positions(&mut self, count: usize) -> bool {
+        let fits = self.token_chains.positions + count <= MAX_CHAIN_POSITIONS;
+        self.token_chains.positions += if fits { count } else { 0 };
         fits
     }
 
@@ -117,6 +121,7 @@ impl Lowering<'_> {
         sets
     }
 
+    /// The symbol for those tokens of the set `node` that make this transition.
     fn token_leaf(&mut self, node: NodeId, transition: Transition) -> SymbolId {
         if let Some(&known) = self.token_chains.leaves.get(&(node, transition)) {
             return known;

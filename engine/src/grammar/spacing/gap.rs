@@ -7,18 +7,18 @@ use std::sync::{Arc, LazyLock};
 
 use crate::automata::dfa::{Dfa, LAST_CHAR, Language, SetOp, StateId, UNBOUNDED, combine, intervals};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
-use crate::automata::pattern::{Counted, parse_class};
+use crate::automata::pattern::{BoundedLanguage, parse_class};
 use crate::automata::text::TextLexeme;
 use crate::json;
 use crate::util::limits::{self, TooLarge};
 use crate::util::memo::{Identity, Memo};
 use crate::{CompileError, Whitespace};
 
-/// The characters of one gap, comments included, under [`Whitespace::Bounded`].
-const MAX_CHARACTERS: u32 = 200;
+/// The most characters in one gap, comments included, under [`Whitespace::Bounded`].
+const MAX_GAP_CHARS: u32 = 200;
 /// A run of whitespace in such a gap: indentation, and up to two blank lines.
 const BOUNDED_RUN: &str = r"[ \t]{0,40}(\r?\n[ \t]{0,40}){0,3}\r?";
-/// The two bounds above, for an explanation.
+/// [`MAX_GAP_CHARS`] and [`BOUNDED_RUN`] in words, for an explanation.
 pub(crate) const BOUNDED_GAP_RULE: &str = "ignored text is never the whole output, and has at most 200 characters \
      between two terminals, with up to 3 line breaks in a row and up to 40 spaces or tabs on a line";
 const ONE_SEPARATOR: &str = r"[ \n]";
@@ -29,13 +29,14 @@ static WHITESPACE: LazyLock<Vec<(u32, u32)>> = LazyLock::new(|| {
     class.iter().flat_map(|class| class.iter()).map(|range| (range.start().into(), range.end().into())).collect()
 });
 
+/// A kind of gap, by how it ends.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::grammar) enum Gap {
     /// Ends in whitespace or after a whole comment.
     Closed,
     /// Ends in a comment that could go on.
     Open,
-    /// Either, after the last terminal.
+    /// The gap after the last terminal, which may end in either way.
     Last,
 }
 
@@ -45,7 +46,7 @@ impl Gap {
 
 /// What the style allows of a gap.
 #[derive(Clone)]
-pub(super) struct Bound {
+pub(super) struct GapLimit {
     /// What the whole gap must match. `None` leaves it free.
     whole: Option<TextLexeme>,
     is_bounded: bool,
@@ -53,8 +54,9 @@ pub(super) struct Bound {
     pub is_only_where_needed: bool,
 }
 
-impl Bound {
-    /// The bounds for a style. Each is for a grammar that ignores nothing within those before it.
+impl GapLimit {
+    /// The limits that a style asks for, best first. A later one applies if the grammar ignores no text that those
+    /// before it allow.
     pub fn in_order_of_preference(whitespace: &Whitespace) -> Result<Vec<Self>, CompileError> {
         let matching = |regex, is_only_where_needed| {
             TextLexeme::from_regex(regex).map(|it| Self { whole: Some(it), is_bounded: false, is_only_where_needed })
@@ -66,7 +68,7 @@ impl Bound {
             Whitespace::Spaced => vec![matching(ONE_SEPARATOR, false)?, free(true, true)],
             Whitespace::Compact => vec![matching(ONE_SEPARATOR, true)?, free(true, true)],
             Whitespace::Regex(regex) => {
-                // The option's errors are worded there.
+                // This call only checks the regex, so that a bad one gets the same error as under a schema.
                 json::Gaps::new(whitespace)?;
                 vec![matching(regex, false)?, matching(ONE_SEPARATOR, true)?, free(true, true)]
             }
@@ -82,8 +84,8 @@ pub(super) struct Ignored {
 }
 
 impl Ignored {
-    pub fn new(lexeme: &TextLexeme, bound: &Bound) -> Result<Option<Self>, TooLarge> {
-        let longest_gap = if bound.is_bounded { MAX_CHARACTERS } else { UNBOUNDED };
+    pub fn new(lexeme: &TextLexeme, gap_limit: &GapLimit) -> Result<Option<Self>, TooLarge> {
+        let longest_gap = if gap_limit.is_bounded { MAX_GAP_CHARS } else { UNBOUNDED };
         let Some(dfa) = with_lengths_unrolled(lexeme.automaton(), longest_gap)? else { return Ok(None) };
         let (mut is_blank, mut pending) = (vec![false; dfa.state_count()], vec![Dfa::START]);
         while let Some(state) = pending.pop() {
@@ -101,7 +103,8 @@ impl Ignored {
     }
 }
 
-/// The automaton for an automaton by itself, as far as texts of up to `horizon` characters can tell.
+/// The language of `automaton` with its length bounds unrolled into states. It is exact for texts of up to `horizon`
+/// characters.
 fn with_lengths_unrolled(automaton: &LengthBoundedDfa, horizon: u32) -> Result<Language, TooLarge> {
     static UNROLLED: LazyLock<Memo<(Identity, u32, u32), Language>> = LazyLock::new(|| Memo::new(8 << 20));
     let max = if automaton.max >= horizon { UNBOUNDED } else { automaton.max };
@@ -117,7 +120,7 @@ fn with_lengths_unrolled(automaton: &LengthBoundedDfa, horizon: u32) -> Result<L
             }
             Ok(automaton.accepts(at))
         })?;
-        Ok(super::weighed(language))
+        Ok(super::with_heap_bytes(language))
     })
 }
 
@@ -126,19 +129,20 @@ fn with_lengths_unrolled(automaton: &LengthBoundedDfa, horizon: u32) -> Result<L
 pub(super) fn lexeme(
     ignored: &[Ignored],
     gap: Gap,
-    bound: &Bound,
+    gap_limit: &GapLimit,
     takes_longest: bool,
 ) -> Result<Option<TextLexeme>, TooLarge> {
     type Key = (Vec<Identity>, u8, bool, bool);
     static GAPS: LazyLock<Memo<Key, Language>> = LazyLock::new(|| Memo::new(8 << 20));
-    let key = (ignored.iter().map(|it| it.dfa.identity()).collect(), gap as u8, bound.is_bounded, takes_longest);
-    let language = GAPS.get_or_try(key, || runs(ignored, gap, bound.is_bounded, takes_longest).map(super::weighed))?;
-    TextLexeme::new(match bound.whole.as_ref().map(TextLexeme::automaton) {
+    let key = (ignored.iter().map(|it| it.dfa.identity()).collect(), gap as u8, gap_limit.is_bounded, takes_longest);
+    let language =
+        GAPS.get_or_try(key, || runs(ignored, gap, gap_limit.is_bounded, takes_longest).map(super::with_heap_bytes))?;
+    TextLexeme::new(match gap_limit.whole.as_ref().map(TextLexeme::automaton) {
         Some(LengthBoundedDfa { dfa, min, max, .. }) => {
             let blank = combine(SetOp::And, &language, &super::automaton(r"[ \t\r\n]*"))?;
-            Counted { language: combine(SetOp::And, &blank, &Some(dfa.clone()))?, min: *min, max: *max }
+            BoundedLanguage { language: combine(SetOp::And, &blank, &Some(dfa.clone()))?, min: *min, max: *max }
         }
-        None => Counted { language, min: 0, max: if bound.is_bounded { MAX_CHARACTERS } else { UNBOUNDED } },
+        None => BoundedLanguage { language, min: 0, max: if gap_limit.is_bounded { MAX_GAP_CHARS } else { UNBOUNDED } },
     })
 }
 
@@ -167,7 +171,7 @@ pub(super) fn beginning_with_comment(ignored: &[TextLexeme]) -> Result<Language,
             }
             Ok(*state == State::After)
         });
-        language.map(super::weighed)
+        language.map(super::with_heap_bytes)
     })
 }
 
@@ -202,7 +206,7 @@ fn runs(ignored: &[Ignored], gap: Gap, is_bounded: bool, takes_longest: bool) ->
     let mut work = 0;
     Dfa::explore(fresh(Dfa::START).collect(), |threads: &Vec<Thread>, moves| {
         work += intervals.len() * threads.len() * ignored.len();
-        TooLarge::check(work, limits::PATTERN_WORK, "steps to become an automaton")?;
+        TooLarge::check(work, limits::MAX_PATTERN_WORK, "steps to become an automaton")?;
         for &(lo, hi) in &intervals {
             let mut next = Vec::new();
             for &thread in threads {

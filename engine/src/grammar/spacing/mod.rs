@@ -8,8 +8,8 @@
 //!   keyword.
 //!
 //! All three depend only on the two neighbours, and ignored text between them lifts the restriction. The grammar
-//! therefore stays as it is, and the result is a [table](super::adjacency) that the recogniser consults. Where no
-//! ignored text could part two terminals, they may touch.
+//! therefore stays as it is, and the result is a [table](crate::matcher::earley::adjacency) that the recogniser
+//! consults. Where no ignored text could part two terminals, they may touch.
 
 mod gap;
 mod neighbours;
@@ -25,13 +25,13 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::gap::BOUNDED_GAP_RULE;
 pub(super) use self::gap::Gap;
-use self::gap::{Bound, Ignored};
+use self::gap::{GapLimit, Ignored};
 use self::neighbours::Use;
-use self::piece::{Ending, Piece};
+use self::piece::{EndKind, Piece};
 use super::embedded;
 use super::fuse::{Fuser, Measure};
 use super::lower::Input;
-use super::scanner::Fault;
+use super::scanner::DiagnosticBuilder;
 use super::syntax::ExprKind;
 use super::tree::{Node, NodeId, Tree};
 use crate::automata::dfa::Language;
@@ -40,10 +40,10 @@ use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantI
 use crate::util::limits::{CancelFlag, TooLarge};
 use crate::{CompileError, CompileErrorKind, Spelling, Whitespace};
 
-/// Steps for all pairs of terminals of one grammar.
+/// The most steps for comparing all pairs of terminals of one grammar.
 const MAX_WORK: usize = 40_000_000;
 
-/// By [`Gap`].
+/// The piece for each kind of gap, indexed by [`Gap`].
 type GapPieces = [Option<PieceId>; Gap::ALL.len()];
 
 /// The pieces of a grammar's terminals and gaps, and which may touch which.
@@ -52,9 +52,9 @@ pub(super) struct Spacing {
     gaps: GapPieces,
     /// For a piece, its variant after a closed gap and after an open one.
     after_gaps: Vec<[Option<VariantId>; 2]>,
-    /// By [`Node::Spaced`], but for those of whole tokens.
+    /// The occurrence for each [`Node::Spaced`], except those that hold whole tokens.
     pub occurrences: FxHashMap<NodeId, Occurrence>,
-    /// By class.
+    /// What each class admits, indexed by class.
     pub restrictions: Vec<Restrictions>,
     pub at_start: ClassId,
     pub is_only_where_needed: bool,
@@ -74,15 +74,16 @@ struct Terminal {
     pieces: Range<PieceId>,
 }
 
-struct Budget<'a> {
+/// Counts steps against [`MAX_WORK`], and checks for cancellation.
+struct WorkBudget<'a> {
     spent: usize,
-    stop: CancelFlag<'a>,
+    cancel: CancelFlag<'a>,
 }
 
-impl Budget<'_> {
+impl WorkBudget<'_> {
     fn spend(&mut self, steps: usize) -> Result<(), TooLarge> {
         self.spent += steps;
-        self.stop.check()?;
+        self.cancel.check()?;
         TooLarge::check(self.spent, MAX_WORK, "steps")
     }
 }
@@ -93,9 +94,9 @@ impl Spacing {
         measures: &[Measure],
         fuser: &mut Fuser,
         input: Input<'_>,
-        stop: CancelFlag<'_>,
+        cancel: CancelFlag<'_>,
     ) -> Result<Self, CompileError> {
-        let mut builder = Builder { tree, measures, fuser, input, stop, pieces: Vec::new(), terminals: Vec::new() };
+        let mut builder = Builder { tree, measures, fuser, input, cancel, pieces: Vec::new(), terminals: Vec::new() };
         let nodes = neighbours::rule_nodes(tree);
         let mut ignored = Vec::new();
         for &node in &tree.ignored_terminals {
@@ -107,9 +108,9 @@ impl Spacing {
         };
         let comments = if keeps_apart { gap::beginning_with_comment(&ignored).map_err(too_large)? } else { None };
         let uses = builder.uses(&nodes, &comments)?;
-        let (bound, ignored, gaps) = builder.gaps(&ignored, keeps_apart)?;
+        let (gap_limit, ignored, gaps) = builder.gaps(&ignored, keeps_apart)?;
 
-        let mut budget = Budget { spent: 0, stop };
+        let mut budget = WorkBudget { spent: 0, cancel };
         let neighbours =
             neighbours::find(tree, &nodes, &uses, builder.terminals.len(), &mut budget).map_err(too_large)?;
         let spacing = Self {
@@ -119,7 +120,7 @@ impl Spacing {
             occurrences: FxHashMap::default(),
             restrictions: Vec::new(),
             at_start: 0,
-            is_only_where_needed: bound.is_only_where_needed,
+            is_only_where_needed: gap_limit.is_only_where_needed,
         };
         let options = restrict::Options { keeps_apart, allows_only_ignored: input.style.whitespace == Whitespace::Any };
         restrict::complete(
@@ -153,7 +154,7 @@ struct Builder<'a> {
     measures: &'a [Measure],
     fuser: &'a mut Fuser,
     input: Input<'a>,
-    stop: CancelFlag<'a>,
+    cancel: CancelFlag<'a>,
     pieces: Vec<Piece>,
     terminals: Vec<Terminal>,
 }
@@ -169,7 +170,7 @@ impl Builder<'_> {
                 (Some(&known), _) => known,
                 (_, Node::Opaque(expr)) if matches!(expr.kind, ExprKind::Token { .. }) => continue,
                 (_, Node::Opaque(expr)) => {
-                    let piece = piece::of_schema(embedded::compile(self.input, expr, self.stop)?);
+                    let piece = piece::of_schema(embedded::compile(self.input, expr, self.cancel)?);
                     self.add_terminal(piece.as_ref().map(|it| it.variants[0].clone()), Vec::from_iter(piece));
                     new
                 }
@@ -178,7 +179,7 @@ impl Builder<'_> {
                     let key = whole.as_ref().map(TextLexeme::automaton).map(|it| (it.dfa.identity(), it.min, it.max));
                     let terminal = *by_lexeme.entry(key).or_insert(new);
                     if terminal == new {
-                        let pieces = whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::cut(whole, comments));
+                        let pieces = whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::split(whole, comments));
                         self.add_terminal(whole, pieces.map_err(|limit| self.too_large(body, limit))?);
                     }
                     terminal
@@ -200,7 +201,7 @@ impl Builder<'_> {
 
     fn lexeme(&mut self, body: NodeId) -> Result<Option<TextLexeme>, CompileError> {
         self.fuser
-            .terminal(self.tree, body, self.measures[body], self.stop)
+            .terminal(self.tree, body, self.measures[body], self.cancel)
             .map_err(|limit| self.too_large(body, limit))
     }
 
@@ -213,43 +214,45 @@ impl Builder<'_> {
         )
     }
 
-    /// The bound that applies, the ignored terminals, and the piece for each [`Gap`]. These pieces come last.
+    /// The limit on gaps that applies, the ignored terminals, and the piece for each [`Gap`]. These pieces are numbered
+    /// after those of the terminals.
     fn gaps(
         &mut self,
         lexemes: &[TextLexeme],
         takes_longest: bool,
-    ) -> Result<(Bound, Vec<Ignored>, GapPieces), CompileError> {
+    ) -> Result<(GapLimit, Vec<Ignored>, GapPieces), CompileError> {
         let tree = self.tree;
-        let build = |bound: &Bound| {
-            let ignored = lexemes.iter().filter_map(|lexeme| Ignored::new(lexeme, bound).transpose());
+        let build = |gap_limit: &GapLimit| {
+            let ignored = lexemes.iter().filter_map(|lexeme| Ignored::new(lexeme, gap_limit).transpose());
             let ignored = ignored.collect::<Result<Vec<_>, _>>()?;
             let mut gaps = [None, None, None];
-            for gap in Gap::ALL.into_iter().filter(|&gap| gap != Gap::Last || !bound.is_only_where_needed) {
-                if let Some(lexeme) = gap::lexeme(&ignored, gap, bound, takes_longest)? {
+            for gap in Gap::ALL.into_iter().filter(|&gap| gap != Gap::Last || !gap_limit.is_only_where_needed) {
+                if let Some(lexeme) = gap::lexeme(&ignored, gap, gap_limit, takes_longest)? {
                     gaps[gap as usize] = piece::not_beginning_with(&lexeme, &ClassUnicode::empty())?;
                 }
             }
             Ok((ignored, gaps))
         };
-        let mut bounds = Bound::in_order_of_preference(&self.input.style.whitespace)?;
+        let mut gap_limits = GapLimit::in_order_of_preference(&self.input.style.whitespace)?;
         loop {
-            let bound = bounds.remove(0);
+            let gap_limit = gap_limits.remove(0);
             let (ignored, gaps) =
-                build(&bound).map_err(|limit| self.too_large(tree.ignored.unwrap_or(tree.root), limit))?;
-            if gaps[Gap::Closed as usize].is_some() || bounds.is_empty() {
+                build(&gap_limit).map_err(|limit| self.too_large(tree.ignored.unwrap_or(tree.root), limit))?;
+            if gaps[Gap::Closed as usize].is_some() || gap_limits.is_empty() {
                 let mut add = |lexeme| {
-                    self.pieces.push(Piece::new(lexeme, Ending::Other));
+                    self.pieces.push(Piece::new(lexeme, EndKind::Other));
                     self.pieces.len() as PieceId - 1
                 };
-                return Ok((bound, ignored, gaps.map(|gap| gap.map(&mut add))));
+                return Ok((gap_limit, ignored, gaps.map(|gap| gap.map(&mut add))));
             }
         }
     }
 }
 
 fn refusal(tree: &Tree<'_>, input: Input<'_>, node: NodeId, message: String) -> CompileError {
-    let fault = Fault::new(input.source, tree.origins[node].span.clone(), message).kind(CompileErrorKind::TooLarge);
-    fault.help("make it smaller, or remove %ignore and write the spaces into the rules").into()
+    let diagnostic =
+        DiagnosticBuilder::new(input.source, tree.origins[node].span.clone(), message).kind(CompileErrorKind::TooLarge);
+    diagnostic.help("make it smaller, or remove %ignore and write the spaces into the rules").into()
 }
 
 /// The value for `key`, computed unless `cache` has it.
@@ -271,7 +274,7 @@ fn automaton(regex: &str) -> Language {
 }
 
 /// A language and its size, for a [`crate::util::memo::Memo`].
-fn weighed(language: Language) -> (Language, usize) {
+fn with_heap_bytes(language: Language) -> (Language, usize) {
     let bytes = language.as_ref().map_or(0, |dfa| dfa.heap_bytes());
     (language, bytes)
 }

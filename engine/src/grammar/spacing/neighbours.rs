@@ -3,8 +3,8 @@
 //! These are the FOLLOW sets of an SLR parser, by occurrence. Each is the least solution of inclusions between sets,
 //! so all are found by spreading bits along one graph.
 
-use super::Budget;
-use crate::grammar::lint::Conditions;
+use super::WorkBudget;
+use crate::grammar::lint::Implications;
 use crate::grammar::tree::{Node, NodeId, Tree};
 use crate::util::bits;
 use crate::util::digraph::{components, spread_along};
@@ -26,7 +26,7 @@ pub(super) struct Neighbours {
     pub instead: TerminalSet,
 }
 
-/// The sets that each node has.
+/// The four sets of terminals that are computed for each node.
 #[derive(Clone, Copy)]
 enum Set {
     /// What can begin it.
@@ -63,7 +63,7 @@ pub(super) fn find(
     nodes: &[NodeId],
     uses: &[Use],
     terminals: usize,
-    budget: &mut Budget<'_>,
+    budget: &mut WorkBudget<'_>,
 ) -> Result<Vec<Neighbours>, TooLarge> {
     let mut index = vec![0; tree.nodes.len()];
     nodes.iter().enumerate().for_each(|(at, &node)| index[node] = at);
@@ -126,7 +126,7 @@ pub(super) fn find(
     Ok(found)
 }
 
-/// By node.
+/// For each node, whether it can match the empty text.
 fn can_be_empty(tree: &Tree<'_>, nodes: &[NodeId], uses: &[Use]) -> Vec<bool> {
     let needed = |node: &Node<'_>| match node {
         Node::Sequence(parts) => parts.len(),
@@ -135,9 +135,9 @@ fn can_be_empty(tree: &Tree<'_>, nodes: &[NodeId], uses: &[Use]) -> Vec<bool> {
     };
     let mut missing: Vec<usize> = tree.nodes.iter().map(needed).collect();
     uses.iter().for_each(|it| missing[it.node] = usize::from(!it.can_be_empty));
-    let mut conditions = Conditions::new(missing);
+    let mut implications = Implications::new(missing);
     for &node in nodes {
-        parts(tree, node).iter().for_each(|&part| conditions.dependants[part].push(node));
+        parts(tree, node).iter().for_each(|&part| implications.dependants[part].push(node));
     }
-    conditions.solve()
+    implications.solve()
 }

@@ -7,7 +7,7 @@ use regex_syntax::hir::ClassUnicode;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::piece::class;
-use super::{Budget, cached};
+use super::{WorkBudget, cached};
 use crate::automata::dfa::{Dfa, Edge, StateId};
 use crate::util::limits::TooLarge;
 
@@ -24,16 +24,17 @@ pub(super) struct Continuation {
     pub state: StateId,
 }
 
+/// The automata of a grammar's terminals, with a cache of which can run on into which.
 pub(super) struct Overlaps<'a> {
     automata: Vec<Arc<Dfa>>,
     /// For each automaton, those that can be read right after it.
     followers: Vec<Rc<[AutomatonId]>>,
     swallowed: FxHashMap<(Continuation, AutomatonId, u32), Rc<ClassUnicode>>,
-    pub budget: Budget<'a>,
+    pub budget: WorkBudget<'a>,
 }
 
 impl<'a> Overlaps<'a> {
-    pub fn new(budget: Budget<'a>) -> Self {
+    pub fn new(budget: WorkBudget<'a>) -> Self {
         Self { automata: Vec::new(), followers: Vec::new(), swallowed: FxHashMap::default(), budget }
     }
 

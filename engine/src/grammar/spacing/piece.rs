@@ -1,4 +1,4 @@
-//! Terminals, cut into pieces whose texts all end alike.
+//! Splits terminals into pieces whose texts all end alike.
 //!
 //! What may touch a terminal depends on the text that it matched: of `OP: "+" | "-" | "and"`, only `and` must be kept
 //! from a name, and only `-` from the `--` of a comment.
@@ -7,10 +7,10 @@ use std::sync::{Arc, LazyLock};
 
 use regex_syntax::hir::ClassUnicode;
 
-use super::{ClassKey, automaton, weighed};
+use super::{ClassKey, automaton, with_heap_bytes};
 use crate::automata::dfa::{Dfa, Language, SetOp, StateId, UNBOUNDED, combine};
 use crate::automata::length_bounded::LengthBoundedDfa;
-use crate::automata::pattern::{Counted, code_points, negate};
+use crate::automata::pattern::{BoundedLanguage, code_points, negate};
 use crate::automata::text::TextLexeme;
 use crate::matcher::Compiled;
 use crate::matcher::Store;
@@ -22,7 +22,7 @@ const LETTERS: &str = r"A-Za-z\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u052F";
 /// A terminal of up to this many operators is cut into one piece for each.
 const MAX_OPERATORS: u64 = 32;
 /// A terminal is free text if it can begin with a letter, and with this many of ASCII's 32 punctuation marks.
-const FREE_TEXT_MARKS: usize = 16;
+const MIN_FREE_TEXT_MARKS: usize = 16;
 
 /// One character of a word.
 pub(super) static WORD_CHARACTER: LazyLock<Language> = LazyLock::new(|| automaton(&format!("[{LETTERS}0-9_]")));
@@ -31,8 +31,9 @@ static ENDS_WITH_WORD: LazyLock<Language> =
 static ONE_LETTER: LazyLock<Language> = LazyLock::new(|| automaton(&format!("[{LETTERS}]")));
 static PUNCTUATION: LazyLock<Language> = LazyLock::new(|| automaton("[[:punct:]]*"));
 
+/// How the texts of a piece end, which decides what may touch it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Ending {
+pub(super) enum EndKind {
     /// With two letters or more, as keywords and names do. `0x`, `e4` and what can begin with a digit do not.
     Word,
     /// The piece is a single letter.
@@ -42,17 +43,19 @@ pub(super) enum Ending {
     Other,
 }
 
+/// Those texts of a terminal that end alike, or one kind of gap.
 pub(in crate::grammar) struct Piece {
-    /// By [`crate::matcher::earley::adjacency::VariantId`]. None matches the empty text.
+    /// The lexeme of each variant, indexed by [`crate::matcher::earley::adjacency::VariantId`]. None of them matches
+    /// the empty text.
     pub variants: Vec<TextLexeme>,
     /// For `%json`. The only variant is then a stand-in with the same beginnings and ends.
     pub schema: Option<Arc<Compiled>>,
-    pub(super) ending: Ending,
+    pub(super) end_kind: EndKind,
 }
 
 impl Piece {
-    pub(super) fn new(lexeme: TextLexeme, ending: Ending) -> Self {
-        Self { variants: vec![lexeme], schema: None, ending }
+    pub(super) fn new(lexeme: TextLexeme, end_kind: EndKind) -> Self {
+        Self { variants: vec![lexeme], schema: None, end_kind }
     }
 
     pub(super) fn automaton(&self) -> &LengthBoundedDfa {
@@ -61,7 +64,7 @@ impl Piece {
 }
 
 /// The pieces of a terminal. They leave out the empty text and, if it is free text, the texts of `comments`.
-pub(super) fn cut(terminal: &TextLexeme, comments: &Language) -> Result<Vec<Piece>, TooLarge> {
+pub(super) fn split(terminal: &TextLexeme, comments: &Language) -> Result<Vec<Piece>, TooLarge> {
     let Some(terminal) = not_beginning_with(&without_comments(terminal, comments)?, &ClassUnicode::empty())? else {
         return Ok(Vec::new());
     };
@@ -76,43 +79,46 @@ pub(super) fn cut(terminal: &TextLexeme, comments: &Language) -> Result<Vec<Piec
         let finished = if ends_in_text { accepting_only(dfa, |state| !takes_text(state))? } else { None };
         // Trimming has dropped a state unless every text can go on to a finished one.
         if finished.as_ref().is_some_and(|finished| finished.state_count() == dfa.state_count()) {
-            parts.extend([(accepting_only(dfa, takes_text)?, Ending::Unfinished), (finished, Ending::Other)]);
+            parts.extend([(accepting_only(dfa, takes_text)?, EndKind::Unfinished), (finished, EndKind::Other)]);
         } else {
-            parts.push((all, if words.is_some() { Ending::Word } else { Ending::Other }));
+            parts.push((all, if words.is_some() { EndKind::Word } else { EndKind::Other }));
         }
     } else {
         let rest = combine(SetOp::Minus, &all, &words)?;
-        parts.push((words, Ending::Word));
+        parts.push((words, EndKind::Word));
         let are_operators = combine(SetOp::Minus, &rest, &PUNCTUATION)?.is_none();
         match rest.as_ref().filter(|&rest| are_operators && has_few_texts(rest)) {
             Some(operators) => {
                 for text in texts(operators) {
-                    parts.push((automaton(&regex_syntax::escape(&text)), Ending::Other));
+                    parts.push((automaton(&regex_syntax::escape(&text)), EndKind::Other));
                 }
             }
             None => {
                 let is_letter = combine(SetOp::Minus, &rest, &ONE_LETTER)?.is_none();
-                parts.push((rest, if is_letter { Ending::Letter } else { Ending::Other }));
+                parts.push((rest, if is_letter { EndKind::Letter } else { EndKind::Other }));
             }
         }
     }
     let mut pieces = Vec::new();
-    for (language, ending) in parts {
-        pieces.extend(TextLexeme::new(Counted { language, min: *min, max: *max })?.map(|it| Piece::new(it, ending)));
+    for (language, end_kind) in parts {
+        pieces.extend(
+            TextLexeme::new(BoundedLanguage { language, min: *min, max: *max })?.map(|it| Piece::new(it, end_kind)),
+        );
     }
     Ok(pieces)
 }
 
-/// Free text such as `/\S+/` takes `#note` only by accident, and Lark's LALR parser reads a comment there. A terminal
-/// such as `/#[0-9a-f]{6}/` asks for it, and is left as it is.
+/// `terminal` without the texts of `comments`, if it is free text. Free text such as `/\S+/` takes `#note` only by
+/// accident, and Lark's LALR parser reads a comment there. A terminal such as `/#[0-9a-f]{6}/` asks for it, and is left
+/// as it is.
 fn without_comments(terminal: &TextLexeme, comments: &Language) -> Result<TextLexeme, TooLarge> {
     let LengthBoundedDfa { dfa, min, max, .. } = terminal.automaton();
     let marks = (0..0x80u8).filter(|&it| it.is_ascii_punctuation() && dfa.next(Dfa::START, it.into()).is_some());
-    if marks.count() < FREE_TEXT_MARKS || dfa.next(Dfa::START, 'a'.into()).is_none() {
+    if marks.count() < MIN_FREE_TEXT_MARKS || dfa.next(Dfa::START, 'a'.into()).is_none() {
         return Ok(terminal.clone());
     }
     let language = combine(SetOp::Minus, &Some(dfa.clone()), comments)?;
-    Ok(TextLexeme::new(Counted { language, min: *min, max: *max })?.unwrap_or_else(|| terminal.clone()))
+    Ok(TextLexeme::new(BoundedLanguage { language, min: *min, max: *max })?.unwrap_or_else(|| terminal.clone()))
 }
 
 /// The piece for a JSON value.
@@ -131,14 +137,15 @@ pub(super) fn of_schema(schema: Arc<Compiled>) -> Option<Piece> {
     let start = machine.start(store);
     let mut can_begin = |&byte: &u8| store.try_out(|store| machine.read(store, &start, &[byte]).is_ok());
     let values: Vec<_> = VALUES.iter().filter(|value| value.0.iter().any(&mut can_begin)).map(|it| it.1).collect();
-    let ending = if values.iter().any(|it| it.starts_with(char::is_alphabetic)) { Ending::Word } else { Ending::Other };
+    let end_kind =
+        if values.iter().any(|it| it.starts_with(char::is_alphabetic)) { EndKind::Word } else { EndKind::Other };
     let stand_in = TextLexeme::of(automaton(&values.join("|"))?);
-    Some(Piece { schema: Some(schema), ..Piece::new(stand_in, ending) })
+    Some(Piece { schema: Some(schema), ..Piece::new(stand_in, end_kind) })
 }
 
 /// The texts of `lexeme` that begin with some character that is not in `barred`.
 pub(super) fn not_beginning_with(lexeme: &TextLexeme, barred: &ClassUnicode) -> Result<Option<TextLexeme>, TooLarge> {
-    // Shared, so that the result keeps its identity and with it its masks.
+    // The result is shared across the process, so that it keeps its identity and with it its cached masks.
     static RESTRICTED: LazyLock<Memo<(Identity, ClassKey), Language>> = LazyLock::new(|| Memo::new(16 << 20));
     let LengthBoundedDfa { dfa, min, max, .. } = lexeme.automaton();
     if barred.ranges().is_empty() && !dfa.accepts(Dfa::START) {
@@ -153,9 +160,9 @@ pub(super) fn not_beginning_with(lexeme: &TextLexeme, barred: &ClassUnicode) -> 
             moves.extend(edges.into_iter().map(|edge| (edge.lo, edge.hi, Some(edge.to))));
             Ok(state.is_some_and(|state| dfa.accepts(state)))
         });
-        language.map(weighed)
+        language.map(with_heap_bytes)
     })?;
-    TextLexeme::new(Counted { language, min: *min, max: *max })
+    TextLexeme::new(BoundedLanguage { language, min: *min, max: *max })
 }
 
 /// The characters of these ranges of code points.
@@ -163,6 +170,7 @@ pub(super) fn class(ranges: impl IntoIterator<Item = (u32, u32)>) -> ClassUnicod
     ClassUnicode::new(ranges.into_iter().filter_map(|(lo, hi)| code_points(lo, hi)))
 }
 
+/// The texts of `dfa` that end in a state that `keeps` picks.
 fn accepting_only(dfa: &Dfa, keeps: impl Fn(StateId) -> bool) -> Result<Language, TooLarge> {
     Dfa::explore(Dfa::START, |&state, moves| {
         moves.extend(dfa.edges(state).iter().map(|edge| (edge.lo, edge.hi, edge.to)));

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::gap::{Gap, Ignored};
 use super::neighbours::{Neighbours, TerminalSet, Use};
 use super::overlap::{AutomatonId, Continuation, Overlaps};
-use super::piece::{self, Ending, WORD_CHARACTER};
-use super::{Budget, ClassKey, Occurrence, Spacing, Terminal, cached};
+use super::piece::{self, EndKind, WORD_CHARACTER};
+use super::{ClassKey, Occurrence, Spacing, Terminal, WorkBudget, cached};
 use crate::automata::dfa::{Dfa, StateId, UNBOUNDED};
 use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId, WHOLE_PIECE};
 use crate::util::bits;
@@ -22,11 +22,11 @@ pub(super) struct Options {
     pub allows_only_ignored: bool,
 }
 
-/// All that decides what may touch a piece.
+/// All that decides what may touch a piece: the matches that are still going on at its end, and how its texts end.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Tail {
+struct PieceEnd {
     continuations: Vec<Continuation>,
-    ending: Ending,
+    end_kind: EndKind,
 }
 
 struct Restrictor<'a> {
@@ -37,7 +37,7 @@ struct Restrictor<'a> {
     /// The automaton of each terminal.
     wholes: Vec<Option<AutomatonId>>,
     ignored: Vec<AutomatonId>,
-    /// Goes on with any character of a word. `None` unless a space is ignored.
+    /// A match that goes on with any character of a word. `None` unless a space is ignored.
     word: Option<Continuation>,
     variants: FxHashMap<(PieceId, ClassKey), Option<VariantId>>,
     classes: FxHashMap<Restrictions, ClassId>,
@@ -50,21 +50,22 @@ pub(super) fn complete(
     ignored: &[Ignored],
     uses: Vec<(Use, Neighbours)>,
     options: Options,
-    budget: Budget<'_>,
+    budget: WorkBudget<'_>,
 ) -> Result<Spacing, TooLarge> {
     let mut restrictor = Restrictor::new(spacing, terminals, ignored, budget);
     restrictor.link_followers(&uses)?;
     restrictor.find_variants_after_gaps(ignored, options.keeps_apart)?;
 
-    let (mut tails, mut classes) = (FxHashMap::default(), FxHashMap::default());
+    let (mut piece_ends, mut classes) = (FxHashMap::default(), FxHashMap::default());
     for (Use { node, terminal, can_be_empty }, Neighbours { next, instead }) in &uses {
         let mut pieces = Vec::new();
         for piece in terminals[*terminal].pieces.clone() {
-            let mut tail = Tail { continuations: Vec::new(), ending: Ending::Other };
+            let mut piece_end = PieceEnd { continuations: Vec::new(), end_kind: EndKind::Other };
             if options.keeps_apart {
-                tail = cached(&mut tails, (piece, instead), || restrictor.tail(*terminal, piece, instead))?;
+                piece_end =
+                    cached(&mut piece_ends, (piece, instead), || restrictor.piece_end(*terminal, piece, instead))?;
             }
-            let class = cached(&mut classes, (tail.clone(), next), || restrictor.class(&tail, next))?;
+            let class = cached(&mut classes, (piece_end.clone(), next), || restrictor.class(&piece_end, next))?;
             pieces.extend(class.map(|class| (piece, class)));
         }
         restrictor.spacing.occurrences.insert(*node, Occurrence { pieces, can_be_empty: *can_be_empty });
@@ -84,7 +85,7 @@ pub(super) fn complete(
 }
 
 impl<'a> Restrictor<'a> {
-    fn new(spacing: Spacing, terminals: &'a [Terminal], ignored: &[Ignored], budget: Budget<'a>) -> Self {
+    fn new(spacing: Spacing, terminals: &'a [Terminal], ignored: &[Ignored], budget: WorkBudget<'a>) -> Self {
         let mut overlaps = Overlaps::new(budget);
         for piece in &spacing.pieces {
             overlaps.add(&piece.automaton().dfa);
@@ -114,6 +115,7 @@ impl<'a> Restrictor<'a> {
         Ok(())
     }
 
+    /// Finds, for each piece, the variant that a closed gap cannot run on into, and the same for an open gap.
     fn find_variants_after_gaps(&mut self, ignored: &[Ignored], keeps_apart: bool) -> Result<(), TooLarge> {
         self.spacing.after_gaps = vec![[None; 2]; self.spacing.pieces.len()];
         let gaps = self.spacing.gaps;
@@ -130,9 +132,9 @@ impl<'a> Restrictor<'a> {
         Ok(())
     }
 
-    /// The tail of a piece at a place where the terminals `instead` can stand too.
-    fn tail(&mut self, terminal: usize, piece: PieceId, instead: &TerminalSet) -> Result<Tail, TooLarge> {
-        let (automaton, ending) = (self.spacing.piece(piece).automaton(), self.spacing.piece(piece).ending);
+    /// The end of a piece, at an occurrence where the terminals `instead` can stand too.
+    fn piece_end(&mut self, terminal: usize, piece: PieceId, instead: &TerminalSet) -> Result<PieceEnd, TooLarge> {
+        let (automaton, end_kind) = (self.spacing.piece(piece).automaton(), self.spacing.piece(piece).end_kind);
         let (is_finite, has_fixed_length) =
             (automaton.dfa.longest(Dfa::START) != UNBOUNDED, automaton.min == automaton.max);
         let mut continuations = Vec::new();
@@ -144,48 +146,50 @@ impl<'a> Restrictor<'a> {
         let others = bits::ones(instead).filter(|&other| other != terminal).filter_map(|other| self.wholes[other]);
         for other in others.chain(self.ignored.iter().copied()).filter(|_| is_finite) {
             let found = self.overlaps.continuations(piece as AutomatonId, other)?;
-            // Ignored text would not stop a match that takes spaces. One that goes on only with a word adds nothing after
-            // a word, and without it most keywords have the same tail.
-            let word = self.word.filter(|_| ending == Ending::Word);
+            // Ignored text would not stop a match that takes spaces. One that goes on only with a word adds nothing
+            // after a word, and without it most keywords have the same `PieceEnd`.
+            let word = self.word.filter(|_| end_kind == EndKind::Word);
             let is_implied = |it| word.is_some_and(|word| self.overlaps.begins_within(it, word));
             continuations.extend(found.into_iter().filter(|&it| !self.overlaps.takes_space(it) && !is_implied(it)));
         }
         continuations.sort_unstable();
         continuations.dedup();
-        Ok(Tail { continuations, ending })
+        Ok(PieceEnd { continuations, end_kind })
     }
 
     /// The class of a piece that the terminals `next` can follow. `None` if the piece is of no use there.
-    fn class(&mut self, tail: &Tail, next: &TerminalSet) -> Result<Option<ClassId>, TooLarge> {
+    fn class(&mut self, piece_end: &PieceEnd, next: &TerminalSet) -> Result<Option<ClassId>, TooLarge> {
         let mut gaps = [None; Gap::ALL.len()];
         for gap in Gap::ALL {
             if let Some(piece) = self.spacing.gap(gap) {
-                gaps[gap as usize] = self.variant(piece, &tail.continuations)?;
+                gaps[gap as usize] = self.variant(piece, &piece_end.continuations)?;
             }
         }
-        let with_word: Vec<_> = tail.continuations.iter().copied().chain(self.word).collect();
+        let with_word: Vec<_> = piece_end.continuations.iter().copied().chain(self.word).collect();
         let (mut restrictions, mut can_go_on, mut swallows_another) = (Restrictions::new(), false, false);
         for follower in bits::ones(next) {
             let (start, mut has_way) = (restrictions.len(), false);
             for piece in self.terminals[follower].pieces.clone() {
-                let joins_words = tail.ending == Ending::Word
-                    || (tail.ending, self.spacing.piece(piece).ending) == (Ending::Letter, Ending::Word);
-                let variant = self.variant(piece, if joins_words { &with_word } else { &tail.continuations })?;
+                let joins_words = piece_end.end_kind == EndKind::Word
+                    || (piece_end.end_kind, self.spacing.piece(piece).end_kind) == (EndKind::Letter, EndKind::Word);
+                let variant = self.variant(piece, if joins_words { &with_word } else { &piece_end.continuations })?;
                 restrictions.extend((variant != Some(WHOLE_PIECE)).then_some((piece, variant)));
                 let after_gap = |gap: Gap| gaps[gap as usize].and(self.spacing.variant_after(gap, piece));
                 let is_reached = variant.or(after_gap(Gap::Closed)).or(after_gap(Gap::Open)).is_some();
                 // An unfinished piece is left out of some slots, so it cannot be relied on.
-                has_way |= is_reached && self.spacing.piece(piece).ending != Ending::Unfinished;
+                has_way |= is_reached && self.spacing.piece(piece).end_kind != EndKind::Unfinished;
             }
             can_go_on |= has_way;
             if !has_way {
                 // Nothing could part the two, so they may touch.
                 restrictions.truncate(start);
-                swallows_another |= tail.continuations.iter().all(|it| Some(it.automaton) != self.wholes[follower]);
+                swallows_another |=
+                    piece_end.continuations.iter().all(|it| Some(it.automaton) != self.wholes[follower]);
             }
         }
-        // This is a comment at the end of a terminal such as `(NEWLINE | COMMENT)+`, which would swallow all that follows.
-        if tail.ending == Ending::Unfinished && swallows_another && !can_go_on {
+        // This is a comment at the end of a terminal such as `(NEWLINE | COMMENT)+`, which would swallow all that
+        // follows.
+        if piece_end.end_kind == EndKind::Unfinished && swallows_another && !can_go_on {
             return Ok(None);
         }
         let needs_no_gap = self.spacing.is_only_where_needed && restrictions.is_empty();
@@ -227,7 +231,7 @@ impl<'a> Restrictor<'a> {
         }
     }
 
-    /// `restrictions` are in the order of their pieces.
+    /// The class with these `restrictions`, which are in the order of their pieces.
     fn intern(&mut self, restrictions: Restrictions) -> ClassId {
         *self.classes.entry(restrictions).or_insert_with_key(|restrictions| {
             self.spacing.restrictions.push(restrictions.clone());

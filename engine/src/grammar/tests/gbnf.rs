@@ -1,3 +1,5 @@
+//! What the GBNF parser accepts and refuses.
+
 use super::{check, refuses};
 use crate::CompileErrorKind::Malformed;
 use crate::grammar::syntax::{ExprKind, TokenSet};

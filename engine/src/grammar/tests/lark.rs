@@ -1,3 +1,5 @@
+//! What the Lark parser accepts and refuses.
+
 use super::harness::{Random, grammar, vocabulary, walk};
 use super::{check, refuses};
 use crate::CompileErrorKind::{Malformed, TooLarge, Unenforceable};

@@ -1,13 +1,13 @@
-//! The front ends are tested by what their trees match, judged by the slow matcher of `meaning`.
+//! The front ends are tested by what their trees match, judged by the slow matcher of `reference`.
 
 mod composition;
 mod explanations;
 mod gbnf;
 mod harness;
 mod lark;
-mod meaning;
 mod random;
 mod recogniser;
+mod reference;
 mod spacing;
 mod tokens;
 
@@ -42,7 +42,7 @@ impl Check<'_> {
     #[track_caller]
     fn verdicts<'t>(self, texts: impl IntoIterator<Item = &'t str>, expected: bool) -> Self {
         for text in texts {
-            assert_eq!(meaning::matches(&self.grammar, text), expected, "{text:?} under\n{}", self.source);
+            assert_eq!(reference::matches(&self.grammar, text), expected, "{text:?} under\n{}", self.source);
         }
         self
     }

@@ -1,7 +1,7 @@
 //! Seeded random grammars, against their definition and against the slow mask.
 
 use super::harness::{Random, styled, texts, vocabulary, walk};
-use super::{meaning, parse};
+use super::{parse, reference};
 use crate::{CompileErrorKind, Constraint, Guide, GuideError, Source, Style};
 
 const RULES: usize = 4;
@@ -61,7 +61,7 @@ fn the_recogniser_matches_what_the_definition_does() {
             (0..20).map(|_| (0..4 + random.below(4)).map(|_| random.pick(&["a", "a", "b", " "])).collect()).collect();
         for text in short.iter().chain(&long) {
             let matches = exact.check(text.as_bytes()).is_ok();
-            assert_eq!(matches, meaning::matches(&tree, text), "{text:?} under\n{source}");
+            assert_eq!(matches, reference::matches(&tree, text), "{text:?} under\n{source}");
             let is_allowed = constraint.check(text.as_bytes()).is_ok();
             assert!(is_allowed == matches || (matches && !tree.ignored.is_empty()), "{text:?} under\n{source}");
             matched += usize::from(matches);
@@ -81,7 +81,7 @@ fn masks_are_exact_and_have_no_dead_ends_whatever_the_vocabulary_lacks() {
                 continue;
             }
             let text = String::from_utf8(walk(&constraint, vocabulary, &mut random, 6)).unwrap();
-            assert!(meaning::matches(&tree, &text), "{text:?} under\n{source}");
+            assert!(reference::matches(&tree, &text), "{text:?} under\n{source}");
             *walked += 1;
         }
     }

@@ -1,7 +1,9 @@
-//! Which terminals may touch which, as the recogniser asks it. [`super::spacing`] works it out.
+//! Which terminals may touch which under `%ignore`, as a table for the recogniser. `grammar::spacing` works it out.
 //!
-//! A terminal of the user's grammar is a *slot*: a choice of its pieces, their variants, and each of them after ignored
-//! text. The piece that was read last has a *class*, which admits one variant of each piece, or none.
+//! A terminal of the user's grammar is split into *pieces*, whose texts all end alike, and a *variant* of a piece is
+//! that piece without certain first characters. In the rules, the terminal becomes a *slot*: a choice among the
+//! variants of its pieces, each with or without ignored text before it. The piece that was read last has a *class*,
+//! which admits one variant of each piece, or none.
 //!
 //! Invariant: every class admits some alternative of every slot, so the restriction makes no dead ends.
 
@@ -19,7 +21,7 @@ pub(crate) const WHOLE_PIECE: VariantId = 0;
 /// The pieces of which a class admits less than the whole, in order, each with the variant that it does admit.
 pub(crate) type Restrictions = Vec<(PieceId, Option<VariantId>)>;
 
-/// What a terminal symbol is.
+/// The variant of a piece that a terminal symbol reads, and the class that it leaves behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Role {
     pub piece: PieceId,
@@ -30,13 +32,13 @@ pub(crate) struct Role {
 
 #[derive(Debug)]
 pub(crate) struct Adjacency {
-    /// A terminal that has none, as a whole token has not, may touch any other.
+    /// The role of each terminal. One that has none, such as a whole token, may touch any other.
     pub(crate) roles: FxHashMap<SymbolId, Role>,
-    /// By class.
+    /// What each class admits, indexed by class.
     pub(crate) restrictions: Vec<Restrictions>,
     /// The class of the start of the output.
     pub(crate) at_start: ClassId,
-    /// The slots, and the choices among the variants of ignored text, for which the flag is not set.
+    /// The symbols that are slots (`true`), and those that are choices among the variants of ignored text (`false`).
     pub(crate) choices: FxHashMap<SymbolId, bool>,
 }
 

@@ -9,8 +9,8 @@
 //! - an item at the end of its rule is replaced by its own context, so right recursion builds no chain. That is what
 //!   Leo's optimisation does for the classic algorithm.
 //!
-//! Under `%ignore` a terminal goes on in a context with a single [`Table::AFTER`] item, which wraps the real context and
-//! hides those of its terminals that would run together with this one.
+//! Under `%ignore` a terminal goes on in a context with a single [`Table::AFTER`] item, which wraps the real context
+//! and hides those of its terminals that would run together with this one.
 //!
 //! A context does not depend on the text, so the chart is a cache that rollback leaves alone.
 
@@ -31,15 +31,15 @@ use crate::util::span::Span;
 
 pub(super) type ContextId = u32;
 
-/// The context with no items, in which nothing goes on.
-pub(super) const NOWHERE: ContextId = 0;
+/// The context with no items, after which nothing can be read and the text cannot end.
+pub(super) const EMPTY_CONTEXT: ContextId = 0;
 
-/// A place in a rule, and what goes on when the rule ends.
+/// An Earley item: a position in a rule, and the context that goes on when the rule ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Item {
     pub dot: DotId,
     pub then: ContextId,
-    /// The rounds of a repeat so far.
+    /// The rounds of a repeat so far; or, at [`Table::AFTER`], the class of the terminal before.
     pub count: u32,
 }
 
@@ -50,28 +50,31 @@ pub(super) struct Start {
     pub then: ContextId,
 }
 
+/// A set of items, with what has been worked out for it.
 #[derive(Clone, Copy, Debug)]
 struct Context {
     items: Span,
     /// The length of the shortest ending, and the item that it goes through.
     cost: u64,
     best: u32,
-    /// Known once the context has been [expanded](Chart::expand).
+    /// The terminals that can come next, in [`Chart::starts`]. Known once the context has been
+    /// [expanded](Chart::expand).
     starts: Option<Span>,
     first: ByteSet,
 }
 
+/// The contexts that one grammar has met so far.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Chart {
     contexts: Vec<Context>,
     items: Vec<Item>,
     pub starts: Vec<Start>,
-    /// By the hash of the items. A collision only costs some sharing.
+    /// The contexts by the hash of their items. A collision only costs some sharing.
     by_hash: FxHashMap<u64, ContextId>,
     /// The first context of a left-recursive group, by the items that wait for its members from outside.
-    knots: FxHashMap<Vec<(u32, Item)>, ContextId>,
+    sccs: FxHashMap<Vec<(u32, Item)>, ContextId>,
     unions: FxHashMap<(ContextId, ContextId), ContextId>,
-    /// The tokens that a context takes below a place of a trie, where finding them took a long walk.
+    /// The tokens that a context takes below a trie node, cached where finding them took a long walk.
     pub walks: FxHashMap<(TrieNodeKey, ContextId), Arc<[TokenId]>>,
 }
 
@@ -85,10 +88,10 @@ impl Chart {
     pub fn new(table: &Table) -> (Self, ContextId) {
         let mut chart = Self::default();
         chart.add(table, &[]);
-        chart.expand(table, NOWHERE);
-        let end = chart.add(table, &[Item { dot: Table::ACCEPT, then: NOWHERE, count: 0 }]);
+        chart.expand(table, EMPTY_CONTEXT);
+        let end = chart.add(table, &[Item { dot: Table::ACCEPT, then: EMPTY_CONTEXT, count: 0 }]);
         let start = match table.symbol(table.start).cost {
-            IMPOSSIBLE => NOWHERE,
+            IMPOSSIBLE => EMPTY_CONTEXT,
             _ => chart.add(table, &[Item { dot: Table::START, then: end, count: 0 }]),
         };
         let start = chart.restricted(table, start, table.adjacency.as_ref().map(|adjacency| adjacency.at_start));
@@ -129,10 +132,11 @@ impl Chart {
         &self.contexts[context as usize].first
     }
 
+    /// The context that has the items of both.
     #[inline]
     pub fn union(&mut self, table: &Table, a: ContextId, b: ContextId) -> ContextId {
         let (a, b) = (a.min(b), a.max(b));
-        if a == b || a == NOWHERE {
+        if a == b || a == EMPTY_CONTEXT {
             return b;
         }
         if let Some(&known) = self.unions.get(&(a, b)) {
@@ -166,14 +170,14 @@ impl Chart {
     /// `context` right after a terminal of this class.
     fn restricted(&mut self, table: &Table, context: ContextId, class: Option<ClassId>) -> ContextId {
         match class {
-            Some(count) if context != NOWHERE => {
+            Some(count) if context != EMPTY_CONTEXT => {
                 self.intern(table, &mut vec![Item { dot: Table::AFTER, then: context, count }])
             }
             _ => context,
         }
     }
 
-    /// The context that one after a terminal wraps, if it wraps one.
+    /// The context inside a [`Table::AFTER`] wrapper, or `context` itself if it is no wrapper.
     pub fn without_restrictions(&self, context: ContextId) -> ContextId {
         if let [Item { dot: Table::AFTER, then, .. }] = *self.items(context) { then } else { context }
     }
@@ -196,6 +200,7 @@ impl Chart {
         starts
     }
 
+    /// Earley's prediction: finds the terminals that can come next in `context`, each with the context after it.
     fn predict(&mut self, table: &Table, context: ContextId) {
         let adjacency = table.adjacency.as_deref();
         let admitted = adjacency.map(|adjacency| self.admitted(table, adjacency, context)).unwrap_or_default();
@@ -205,12 +210,12 @@ impl Chart {
             first = first.union(table.symbol(start.terminal).first);
             self.starts.push(start);
         }
-        // By rank, so that all that waits for a symbol is known when its turn comes.
+        // Symbols are taken by rank, so that every item that waits for a symbol is known when its turn comes.
         while let Some(&Reverse((rank, _))) = waiting.peek() {
             let id = table.ranked[rank as usize];
             let symbol = table.symbol(id);
-            if let Some(ranks) = &symbol.knot {
-                self.predict_knot(table, ranks.clone(), &mut waiting);
+            if let Some(ranks) = &symbol.scc {
+                self.predict_scc(table, ranks.clone(), &mut waiting);
                 continue;
             }
             items.clear();
@@ -227,13 +232,14 @@ impl Chart {
         (context.starts, context.first) = (Some(Span { start, end: self.starts.len() as u32 }), first);
     }
 
-    /// What the items of a context wait for, and those that go on where they can end.
+    /// Earley's completion: the symbols that the items of `context` wait for, including those of the contexts that go
+    /// on where an item's rule can end.
     fn complete(&self, table: &Table, context: ContextId) -> Waiting {
         let (mut waiting, mut seen, mut pending) = (Waiting::new(), FxHashSet::default(), vec![context]);
         while let Some(context) = pending.pop() {
             for &item in self.items(context).iter().filter(|item| item.dot != Table::AFTER) {
                 wait(table, item, &mut waiting);
-                if table.rest(item.dot, item.count) == 0 && item.then != NOWHERE && seen.insert(item.then) {
+                if table.rest(item.dot, item.count) == 0 && item.then != EMPTY_CONTEXT && seen.insert(item.then) {
                     pending.push(item.then);
                 }
             }
@@ -241,8 +247,9 @@ impl Chart {
         waiting
     }
 
-    /// Left-recursive symbols wait for each other, so their contexts form a cycle and are made together.
-    fn predict_knot(&mut self, table: &Table, ranks: Range<u32>, waiting: &mut Waiting) {
+    /// Predicts the symbols with these `ranks`, which are one strongly connected component. Left-recursive symbols wait
+    /// for each other, so their contexts form a cycle and are made together.
+    fn predict_scc(&mut self, table: &Table, ranks: Range<u32>, waiting: &mut Waiting) {
         let (mut outside, mut flat) = (Vec::new(), Vec::new());
         take_before(waiting, ranks.end, |rank, item| {
             self.flatten(table, item, &mut flat);
@@ -250,7 +257,7 @@ impl Chart {
         });
         outside.sort_unstable();
         outside.dedup();
-        let known = self.knots.get(&outside).copied();
+        let known = self.sccs.get(&outside).copied();
         let base = known.unwrap_or(self.contexts.len() as ContextId);
         for (then, rank) in (base..).zip(ranks.clone()) {
             let alternatives = &table.symbol(table.ranked[rank as usize]).alternatives;
@@ -262,7 +269,7 @@ impl Chart {
             return;
         }
         outside.iter().for_each(|&(rank, item)| members[(rank - ranks.start) as usize].push(item));
-        self.knots.insert(outside, base);
+        self.sccs.insert(outside, base);
         for items in &members {
             self.push(items);
         }
@@ -276,6 +283,7 @@ impl Chart {
         if table.is_over(item.dot, item.count) { items.extend(self.items(item.then)) } else { items.push(item) }
     }
 
+    /// The context with these items: a known one if there is one, or else a new one.
     fn intern(&mut self, table: &Table, items: &mut Vec<Item>) -> ContextId {
         items.sort_unstable();
         // Once a repeat has its least count, a lower count can do all that a higher one can.
@@ -318,12 +326,14 @@ impl Chart {
     }
 }
 
+/// Adds `item` to `waiting`, once for each symbol that can come next in it.
 fn wait(table: &Table, item: Item, waiting: &mut Waiting) {
     table.next(item.dot, item.count, |symbol, dot, count| {
         waiting.push(Reverse((table.symbol(symbol).rank, Item { dot, then: item.then, count })));
     });
 }
 
+/// Removes the waiting items whose symbols rank before `end`, and passes each to `take`.
 fn take_before(waiting: &mut Waiting, end: u32, mut take: impl FnMut(u32, Item)) {
     while let Some(&Reverse((rank, item))) = waiting.peek().filter(|next| next.0.0 < end) {
         waiting.pop();

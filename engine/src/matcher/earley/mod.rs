@@ -1,13 +1,14 @@
 //! The Earley recogniser, which runs grammars and compositions.
 //!
 //! [`Rules`] are numbered symbols whose terminals are other machines, or sets of tokens. `terminal` narrows those to a
-//! vocabulary, and `table` drops what cannot match and measures what is left. `recogniser` then reads bytes into a `state`,
-//! with Earley's items in `chart`; `scan` gives masks, and `finish` endings. `outline` ties a state to the source again.
+//! vocabulary, and `table` drops what cannot match and measures what is left. `recogniser` then reads bytes into a
+//! `state`, with Earley's items in `chart`; `scan` gives masks, and `finish` endings. `inspect` ties a state to the
+//! source again.
 
 pub(crate) mod adjacency;
 mod chart;
 mod finish;
-pub(crate) mod outline;
+pub(crate) mod inspect;
 mod recogniser;
 mod scan;
 mod state;

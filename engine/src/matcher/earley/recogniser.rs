@@ -8,15 +8,15 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::adjacency::Adjacency;
-use super::chart::{Chart, ContextId, NOWHERE, Start};
-use super::outline::SymbolSource;
+use super::chart::{Chart, ContextId, EMPTY_CONTEXT, Start};
+use super::inspect::SymbolSource;
 use super::state::{Arena, Progress, State, Thread};
 use super::table::{Definition, IMPOSSIBLE, SymbolId, Table};
-use super::terminal::{Leaf, Matcher, Terminal, Tokens};
+use super::terminal::{Leaf, Terminal, TerminalKind, Tokens};
 use crate::automata::dfa::UNBOUNDED;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::matcher::Store;
-use crate::matcher::{self, Machine, Piece};
+use crate::matcher::{self, Machine, Segment};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
 use crate::util::span::Span;
@@ -27,23 +27,25 @@ use crate::{TokenId, Vocabulary};
 pub(crate) struct Rules {
     pub definitions: Vec<Definition<Leaf>>,
     pub start: SymbolId,
-    /// By symbol. Empty for a composition.
-    pub places: Vec<SymbolSource>,
+    /// Where each symbol was written, indexed by symbol. Empty for a composition.
+    pub symbol_sources: Vec<SymbolSource>,
     /// `None` if any terminal may touch any other.
     pub adjacency: Option<Arc<Adjacency>>,
 }
 
+/// A shared [`Recogniser`], which is cheap to clone.
 #[derive(Clone, Debug)]
 pub(crate) struct GrammarMachine(Arc<Recogniser>);
 
+/// A grammar's rules with their table, either for no vocabulary or narrowed to one.
 #[derive(Debug)]
 pub(crate) struct Recogniser {
     identity: Identity,
     rules: Arc<Rules>,
     pub(super) table: Table,
     has_tokens: bool,
-    has_thoughts: bool,
-    pub(super) outline: OnceLock<Option<GrammarMachine>>,
+    has_think_blocks: bool,
+    pub(super) unfused: OnceLock<Option<GrammarMachine>>,
 }
 
 /// The state after a step, in the making.
@@ -56,6 +58,7 @@ struct Next {
 }
 
 impl Rules {
+    /// The table of these rules, with each leaf made into a terminal by `terminal`.
     fn table<E>(
         &self,
         mut terminal: impl FnMut(SymbolId, &Leaf) -> Result<Definition<Terminal>, E>,
@@ -98,32 +101,35 @@ impl GrammarMachine {
 
     fn with_table(rules: Arc<Rules>, table: Table) -> Self {
         let has_tokens = table.symbols.iter().filter_map(|symbol| symbol.terminal.as_ref()).any(Terminal::has_tokens);
-        let has_thoughts = rules.definitions.iter().any(|it| matches!(it, Definition::Terminal(Leaf::Thought(..))));
+        let has_think_blocks =
+            rules.definitions.iter().any(|it| matches!(it, Definition::Terminal(Leaf::ThinkBlock(..))));
         Self(Arc::new(Recogniser {
             identity: Identity::fresh(),
             rules,
             table,
             has_tokens,
-            has_thoughts,
-            outline: OnceLock::new(),
+            has_think_blocks,
+            unfused: OnceLock::new(),
         }))
     }
 
+    /// This grammar, narrowed to what `vocabulary` can write; or why it can write nothing of it.
     pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Self, String> {
-        let mut lack = None;
-        let bound = self.narrow(vocabulary, true, &mut lack)?;
-        bound.ok_or_else(|| lack.unwrap_or_else(|| "even the shortest text is too long".into()))
+        let mut unspellable = None;
+        let bound = self.narrow(vocabulary, true, &mut unspellable)?;
+        bound.ok_or_else(|| unspellable.unwrap_or_else(|| "even the shortest text is too long".into()))
     }
 
-    /// `None` if nothing is left. The arguments are those of [`Leaf::bind`].
+    /// This grammar narrowed to a vocabulary, or `None` if no text is left. The arguments are those of [`Leaf::bind`].
     pub(super) fn narrow(
         &self,
         vocabulary: &Vocabulary,
         is_final: bool,
-        lack: &mut Option<String>,
+        unspellable: &mut Option<String>,
     ) -> Result<Option<Self>, String> {
         let followed = self.rules.followed();
-        let table = self.rules.table(|id, leaf| leaf.bind(vocabulary, is_final && !followed[id as usize], lack))?;
+        let table =
+            self.rules.table(|id, leaf| leaf.bind(vocabulary, is_final && !followed[id as usize], unspellable))?;
         if table.lacks_separator() {
             return Err("it has no tokens for the ignored text that keeps two terminals apart".into());
         }
@@ -161,8 +167,8 @@ impl Recogniser {
         self.has_tokens
     }
 
-    pub fn has_thoughts(&self) -> bool {
-        self.has_thoughts
+    pub fn has_think_blocks(&self) -> bool {
+        self.has_think_blocks
     }
 
     #[inline]
@@ -202,7 +208,10 @@ impl Recogniser {
         }
         for index in store.grammar.chart(state).starts_of(state.ready) {
             let Start { terminal, then } = store.grammar.chart(state).starts[index];
-            visit(store, Thread { terminal, progress: Progress::Fresh, then, since: store.output.text.len() as u32 });
+            visit(
+                store,
+                Thread { terminal, progress: Progress::Fresh, then, started_at: store.output.text.len() as u32 },
+            );
         }
     }
 
@@ -222,13 +231,13 @@ impl Recogniser {
             for index in store.grammar.chart(state).starts_of(state.ready) {
                 let Start { terminal, then } = store.grammar.chart(state).starts[index];
                 if self.terminal(terminal).first.contains(byte) {
-                    let since = store.output.text.len() as u32 - 1;
-                    let thread = Thread { terminal, progress: Progress::Fresh, then, since };
+                    let started_at = store.output.text.len() as u32 - 1;
+                    let thread = Thread { terminal, progress: Progress::Fresh, then, started_at };
                     self.step_thread(store, state, thread, byte, &mut next);
                 }
             }
         }
-        self.settle(store, state, next)
+        self.commit(store, state, next)
     }
 
     #[inline]
@@ -254,6 +263,7 @@ impl Recogniser {
         }
     }
 
+    /// Adds to `next` a thread whose machine has reached the state `inner`, and what follows it if it can end there.
     fn keep_nested(&self, store: &mut Store, state: &State, thread: Thread, inner: matcher::State, next: &mut Next) {
         let Some(machine) = self.terminal(thread.terminal).machine() else { return };
         if machine.accepts(store, &inner) {
@@ -266,17 +276,20 @@ impl Recogniser {
         store.grammar.states.push(inner);
     }
 
+    /// Notes that a terminal has ended, so that the context `then` goes on.
     #[inline]
     fn end(&self, store: &mut Store, state: &State, then: ContextId, next: &mut Next) {
         next.ready = store.grammar.charts[state.chart as usize].union(&self.table, next.ready, then);
     }
 
+    /// Stores `next` as a state, or gives `None` if nothing goes on in it. Once a think block has been opened, every
+    /// other parse is dropped.
     #[inline]
-    fn settle(&self, store: &mut Store, state: &State, mut next: Next) -> Option<State> {
-        if next.opened != NOWHERE {
+    fn commit(&self, store: &mut Store, state: &State, mut next: Next) -> Option<State> {
+        if next.opened != EMPTY_CONTEXT {
             next = Next { ready: next.opened, ..Next::default() };
         }
-        if next.threads.is_empty() && next.ready == NOWHERE {
+        if next.threads.is_empty() && next.ready == EMPTY_CONTEXT {
             return None;
         }
         let arena = &mut store.grammar;
@@ -292,8 +305,8 @@ impl Recogniser {
     /// Makes one thread of those that will read the same bytes, so that ambiguity does not pile them up.
     fn merge(&self, arena: &mut Arena, state: &State, threads: &mut SmallVec<[Thread; 8]>) {
         threads.sort_unstable_by_key(|thread| match thread.progress {
-            Progress::Text(at) => (thread.terminal, at.at.state, at.at.length, thread.since),
-            _ => (thread.terminal, 0, 0, thread.since),
+            Progress::Text(at) => (thread.terminal, at.at.state, at.at.length, thread.started_at),
+            _ => (thread.terminal, 0, 0, thread.started_at),
         });
         threads.dedup_by(|next, kept| {
             let is_same = next.terminal == kept.terminal
@@ -314,9 +327,9 @@ impl Recogniser {
     /// The state that goes on wherever either does.
     pub fn either(&self, store: &mut Store, a: &State, b: &State) -> Option<State> {
         let threads = [a, b].into_iter().flat_map(|state| &store.grammar.threads[state.threads.range()]);
-        let mut next = Next { threads: threads.copied().collect(), ready: a.ready, opened: NOWHERE };
+        let mut next = Next { threads: threads.copied().collect(), ready: a.ready, opened: EMPTY_CONTEXT };
         self.end(store, a, b.ready, &mut next);
-        self.settle(store, a, next)
+        self.commit(store, a, next)
     }
 
     /// Calls `visit` with each set of whole tokens that may come next.
@@ -324,9 +337,9 @@ impl Recogniser {
         if !self.has_tokens {
             return;
         }
-        self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).matcher {
-            Matcher::Tokens(tokens) => visit(tokens),
-            Matcher::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
+        self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).kind {
+            TerminalKind::Tokens(tokens) => visit(tokens),
+            TerminalKind::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
                 if let Some((_, matcher::State::Grammar(state))) = self.resume(store, &thread) {
                     inner.each_token_set(store, &state, visit);
                 }
@@ -354,9 +367,9 @@ impl Recogniser {
     /// Reads a token as a whole, not by its bytes.
     pub fn step_whole(&self, store: &mut Store, state: &State, token: TokenId) -> Option<State> {
         let mut next = Next::default();
-        self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).matcher {
-            Matcher::Tokens(tokens) if tokens.contains(token) => self.end(store, state, thread.then, &mut next),
-            Matcher::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
+        self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).kind {
+            TerminalKind::Tokens(tokens) if tokens.contains(token) => self.end(store, state, thread.then, &mut next),
+            TerminalKind::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
                 if let Some((machine, inner)) = self.resume(store, &thread)
                     && let Some(inner) = machine.step_whole(store, &inner, token)
                 {
@@ -365,22 +378,23 @@ impl Recogniser {
             }
             _ => {}
         });
-        self.settle(store, state, next)
+        self.commit(store, state, next)
     }
 
     #[inline]
     fn is_opening(&self, terminal: SymbolId) -> bool {
-        self.has_thoughts && matches!(self.rules.definitions[terminal as usize], Definition::Terminal(Leaf::Opening(_)))
+        self.has_think_blocks
+            && matches!(self.rules.definitions[terminal as usize], Definition::Terminal(Leaf::OpeningMarker(_)))
     }
 
     /// The text that would open a think block from here, and what goes on after it.
     pub(super) fn opening(&self, store: &mut Store, state: &State) -> Option<(Vec<u8>, ContextId)> {
         let mut found = None;
-        if self.has_thoughts {
+        if self.has_think_blocks {
             self.each_thread(store, state, |store, thread| {
                 if self.is_opening(thread.terminal)
                     && let Some((machine, inner)) = self.resume(store, &thread)
-                    && let Some(Piece::Text(text)) = machine.finish(store, &inner).pop()
+                    && let Some(Segment::Text(text)) = machine.finish(store, &inner).pop()
                 {
                     found = Some((text, thread.then));
                 }
@@ -390,11 +404,11 @@ impl Recogniser {
     }
 
     /// The think block that is open here, with its state.
-    pub fn thought(&self, store: &mut Store, state: &State) -> Option<(&Machine, matcher::State)> {
+    pub fn think_block(&self, store: &mut Store, state: &State) -> Option<(&Machine, matcher::State)> {
         let mut found = None;
-        if self.has_thoughts {
+        if self.has_think_blocks {
             self.each_thread(store, state, |store, thread| {
-                if let Definition::Terminal(Leaf::Thought(..)) = self.rules.definitions[thread.terminal as usize] {
+                if let Definition::Terminal(Leaf::ThinkBlock(..)) = self.rules.definitions[thread.terminal as usize] {
                     found = found.or_else(|| self.resume(store, &thread));
                 }
             });

@@ -9,7 +9,7 @@ use super::chart::ContextId;
 use super::recogniser::Recogniser;
 use super::state::{Progress, State, Thread};
 use crate::TokenId;
-use crate::mask::Leaving;
+use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
 use crate::matcher::Store;
 use crate::util::bits::ByteSet;
@@ -17,44 +17,46 @@ use crate::util::span::Span;
 use crate::vocabulary::trie::TrieNode;
 
 /// The rests of the tokens that leave a lexeme are merged into a trie of their own. Where terminals overlap, as in
-/// `WORD+`, the rests of rests would multiply without end, so after this many the bytes are walked one by one.
-const MERGES: u32 = 3;
-/// Entries of [`super::chart::Chart::walks`].
-const KEPT_WALKS: usize = 256;
+/// `WORD+`, the rests of rests would multiply without end, so after this many merges the bytes are walked one by one.
+const MAX_MERGES: u32 = 3;
+/// The most entries in [`super::chart::Chart::walks`]. The cache is cleared when it is full.
+const MAX_CACHED_WALKS: usize = 256;
 
-/// Tokens that go on from a place in a context.
+/// The tokens below a trie node that are still to be tried in a context, after a terminal has ended.
 #[derive(Clone, Copy)]
 struct Task<'a> {
-    place: TrieNode<'a>,
+    node: TrieNode<'a>,
     context: ContextId,
     merges: u32,
 }
 
+/// The work of one mask.
 struct Scan<'g, 's, 'a> {
     grammar: &'g Recogniser,
     store: &'s mut Store,
     mask: &'s mut MaskBuilder<'a>,
-    leaving: &'s mut Leaving<'a>,
-    /// What the terminal being scanned reports.
-    inner: Leaving<'a>,
+    leaving: &'s mut MachineExits<'a>,
+    /// Where tokens leave the terminal that is being scanned.
+    inner: MachineExits<'a>,
     tasks: Vec<Task<'a>>,
 }
 
 impl Recogniser {
+    /// [`Machine::scan`](crate::matcher::Machine::scan) for a grammar.
     pub fn scan<'a>(
         &self,
         store: &mut Store,
         state: &State,
-        place: TrieNode<'a>,
+        node: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
-        leaving: &mut Leaving<'a>,
+        leaving: &mut MachineExits<'a>,
     ) {
         let mark = store.mark();
         let marker = self.opening(store, state).map(|opening| opening.0).unwrap_or_default();
-        match marker.iter().try_fold(place, |place, &byte| place.child(byte)) {
+        match marker.iter().try_fold(node, |node, &byte| node.child(byte)) {
             // The tokens that go on past an opening marker are the think block's alone.
             Some(opened) if !marker.is_empty() && !opened.is_leaf() => {
-                mask.except(&[opened], |mask| self.scan_all(store, state, place, mask, leaving));
+                mask.except(&[opened], |mask| self.scan_all(store, state, node, mask, leaving));
                 mask.allow(opened.tokens());
                 let state = marker.iter().try_fold(*state, |state, &byte| {
                     store.output.text.push(byte);
@@ -62,24 +64,25 @@ impl Recogniser {
                 });
                 state.inspect(|state| self.scan_all(store, state, opened, mask, leaving));
             }
-            _ => self.scan_all(store, state, place, mask, leaving),
+            _ => self.scan_all(store, state, node, mask, leaving),
         }
         store.truncate(mark);
     }
 
+    /// Scans every terminal of `state`, and then those that tokens run on into. Opening markers get no special care.
     fn scan_all<'a>(
         &self,
         store: &mut Store,
         state: &State,
-        place: TrieNode<'a>,
+        node: TrieNode<'a>,
         mask: &mut MaskBuilder<'a>,
-        leaving: &mut Leaving<'a>,
+        leaving: &mut MachineExits<'a>,
     ) {
-        let mut scan = Scan { grammar: self, store, mask, leaving, inner: Leaving::default(), tasks: Vec::new() };
-        scan.threads(state, place, 0);
+        let mut scan = Scan { grammar: self, store, mask, leaving, inner: MachineExits::default(), tasks: Vec::new() };
+        scan.threads(state, node, 0);
         let mut done = FxHashSet::default();
         while let Some(task) = scan.tasks.pop() {
-            if done.insert((task.place.key(), task.context)) {
+            if done.insert((task.node.key(), task.context)) {
                 scan.run(task, State { threads: Span::default(), ready: task.context, ..*state });
             }
         }
@@ -92,55 +95,58 @@ impl Recogniser {
 }
 
 impl<'a> Scan<'_, '_, 'a> {
-    fn run(&mut self, Task { place, context, merges }: Task<'a>, state: State) {
+    fn run(&mut self, Task { node, context, merges }: Task<'a>, state: State) {
         let chart = state.chart as usize;
         self.store.grammar.charts[chart].expand(&self.grammar.table, context);
-        self.note_end(&state, place);
-        if merges < MERGES && !place.is_small() {
-            return self.threads(&state, place, merges);
+        self.note_end(&state, node);
+        if merges < MAX_MERGES && !node.is_small() {
+            return self.threads(&state, node, merges);
         }
-        if let Some(tokens) = self.store.grammar.charts[chart].walks.get(&(place.key(), context)) {
+        if let Some(tokens) = self.store.grammar.charts[chart].walks.get(&(node.key(), context)) {
             return self.mask.allow(tokens);
         }
         let mut tokens = Vec::new();
-        self.walk(&state, place, &mut tokens);
+        self.walk(&state, node, &mut tokens);
         self.mask.allow(&tokens);
-        if self.leaving.follow.is_empty() && !place.is_small() {
+        if self.leaving.follow.is_empty() && !node.is_small() {
             let walks = &mut self.store.grammar.charts[chart].walks;
-            if walks.len() >= KEPT_WALKS {
+            if walks.len() >= MAX_CACHED_WALKS {
                 walks.clear();
             }
-            walks.insert((place.key(), context), tokens.into());
+            walks.insert((node.key(), context), tokens.into());
         }
     }
 
-    fn note_end(&mut self, state: &State, place: TrieNode<'a>) {
+    /// Reports `node` to the machine around this one, if the grammar can end there.
+    fn note_end(&mut self, state: &State, node: TrieNode<'a>) {
         if !self.leaving.follow.is_empty() && self.grammar.accepts(self.store, state) {
-            self.leaving.places.push(place);
+            self.leaving.nodes.push(node);
         }
     }
 
-    fn threads(&mut self, state: &State, place: TrieNode<'a>, merges: u32) {
+    /// Lets each active terminal scan the tokens below `node`, and adds a task for each node where tokens leave it.
+    fn threads(&mut self, state: &State, node: TrieNode<'a>, merges: u32) {
         let Self { grammar, store, mask, leaving, inner, tasks } = self;
         grammar.each_thread(store, state, |store, thread: Thread| {
             let (symbol, is_fresh) =
                 (grammar.table.symbol(thread.terminal), matches!(thread.progress, Progress::Fresh));
-            if is_fresh && place.children(grammar.terminal(thread.terminal).first).next().is_none() {
+            if is_fresh && node.children(grammar.terminal(thread.terminal).first).next().is_none() {
                 return;
             }
             let Some((machine, at)) = grammar.resume(store, &thread) else { return };
             inner.follow = symbol.follow.union(if symbol.can_be_last { leaving.follow } else { ByteSet::EMPTY });
-            machine.scan(store, &at, place, mask, inner);
-            tasks.extend(inner.places.drain(..).map(|exit| {
-                let is_merged = exit.key().0 != place.key().0;
-                Task { place: exit, context: thread.then, merges: merges + u32::from(is_merged) }
+            machine.scan(store, &at, node, mask, inner);
+            tasks.extend(inner.nodes.drain(..).map(|exit| {
+                let is_merged = exit.key().0 != node.key().0;
+                Task { node: exit, context: thread.then, merges: merges + u32::from(is_merged) }
             }));
         });
     }
 
-    fn walk(&mut self, state: &State, place: TrieNode<'a>, tokens: &mut Vec<TokenId>) {
+    /// Collects the viable tokens below `node` by stepping the recogniser through the trie, byte by byte.
+    fn walk(&mut self, state: &State, node: TrieNode<'a>, tokens: &mut Vec<TokenId>) {
         let mark = self.store.mark();
-        for (byte, child) in place.children(ByteSet::ALL) {
+        for (byte, child) in node.children(ByteSet::ALL) {
             self.store.output.text.push(byte);
             if let Some(next) = self.grammar.step(self.store, state, byte) {
                 tokens.extend(child.tokens());

@@ -7,37 +7,41 @@ use crate::matcher;
 use crate::util::memo::Identity;
 use crate::util::span::Span;
 
+/// The terminals that are partly read, and the context in which new ones can start.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct State {
-    /// In [`Arena::charts`].
+    /// The index of the grammar's chart in [`Arena::charts`].
     pub(super) chart: u32,
     pub(super) threads: Span,
-    /// What goes on after the terminals that end here. It is expanded.
+    /// The context that goes on after the terminals that end here. It is always [expanded](Chart::expand).
     pub(super) ready: ContextId,
 }
 
+/// A terminal that is being read, and the context that goes on after it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Thread {
     pub terminal: SymbolId,
     pub progress: Progress,
     pub then: ContextId,
     /// Where in the text the terminal began.
-    pub since: u32,
+    pub started_at: u32,
 }
 
+/// How far a thread's terminal has been read.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Progress {
     Fresh,
     Text(ReaderState),
-    /// In [`Arena::states`], which keeps the common threads small.
+    /// The index of its machine's state in [`Arena::states`]. Keeping that apart keeps the common threads small.
     Nested(u32),
 }
 
+/// The memory that the states of grammars point into.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arena {
     pub(super) threads: Vec<Thread>,
     pub(super) states: Vec<matcher::State>,
-    /// One for each grammar that has been started.
+    /// The chart of each grammar that has been started.
     pub(super) charts: Vec<Chart>,
     /// For each chart, its grammar and its first context.
     pub(super) owners: Vec<(Identity, ContextId)>,
@@ -78,7 +82,7 @@ impl Arena {
         }
     }
 
-    /// Whether two states of one nested grammar are plainly the same.
+    /// Whether two states of one nested grammar are trivially the same. `a` and `b` index [`Self::states`].
     pub(super) fn is_same(&self, a: u32, b: u32) -> bool {
         let (matcher::State::Grammar(a), matcher::State::Grammar(b)) =
             (self.states[a as usize], self.states[b as usize])

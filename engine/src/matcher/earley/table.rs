@@ -1,6 +1,6 @@
 //! A grammar as the recogniser reads it: numbered symbols, and what can be known about them before any text.
 //!
-//! Rules that match nothing are dropped here, so every place in the table lies on the way to an ending.
+//! Rules that match nothing are dropped here, so every dot in the table lies on the way to an ending.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -18,7 +18,7 @@ pub(crate) type SymbolId = u32;
 /// An index into [`Table::dots`].
 pub(super) type DotId = u32;
 
-/// The cost of what has no text, or none within [`limits::SHORTEST_TEXT`].
+/// The cost of what has no text, or none within [`limits::MAX_SHORTEST_TEXT`].
 pub(super) const IMPOSSIBLE: u64 = u64::MAX;
 
 /// What a symbol stands for.
@@ -27,7 +27,7 @@ pub(crate) enum Definition<T> {
     Terminal(T),
     /// Any one of these sequences.
     Choice(Vec<Vec<SymbolId>>),
-    /// `max` may be [`UNBOUNDED`].
+    /// From `min` to `max` times the `item`. `max` may be [`UNBOUNDED`].
     Repeat {
         item: SymbolId,
         min: u32,
@@ -35,10 +35,10 @@ pub(crate) enum Definition<T> {
     },
 }
 
-/// A place in a rule.
+/// A position in a rule: the dot of an Earley item.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Dot {
-    /// Before a symbol. The next dot is the place after it.
+    /// Before a symbol. The next dot is the position after it.
     Before(SymbolId),
     /// Inside a repeat. The count is a register of the item, so a large one costs nothing.
     Loop {
@@ -53,6 +53,7 @@ pub(super) enum Dot {
     After,
 }
 
+/// A terminal or a nonterminal, with what is known of it before any text.
 #[derive(Debug, Default)]
 pub(super) struct Symbol {
     pub terminal: Option<Terminal>,
@@ -62,10 +63,10 @@ pub(super) struct Symbol {
     pub shortest: DotId,
     /// The length of that text. Zero if and only if the symbol can be empty.
     pub cost: u64,
-    /// A symbol ranks before all that can stand first in it. See [`Table::ranked`].
+    /// Its index in [`Table::ranked`]. A symbol ranks before all that can stand first in it, left recursion aside.
     pub rank: u32,
-    /// If it is left-recursive: the ranks of the symbols that it is so with, itself included.
-    pub knot: Option<Range<u32>>,
+    /// If it is left-recursive: the ranks of its strongly connected component, which includes itself.
+    pub scc: Option<Range<u32>>,
     /// The bytes that it can start with.
     pub first: ByteSet,
     /// The bytes that can come after it.
@@ -89,7 +90,7 @@ pub(super) struct Table {
 impl Table {
     pub const ACCEPT: DotId = 0;
     pub const AFTER: DotId = 1;
-    /// The place before the start symbol.
+    /// The dot before the start symbol.
     pub const START: DotId = 2;
 
     pub fn new(definitions: Vec<Definition<Terminal>>, start: SymbolId, adjacency: Option<Arc<Adjacency>>) -> Self {
@@ -131,9 +132,9 @@ impl Table {
             }
             table.symbols.push(symbol);
         }
-        let corners = table.corners();
-        table.rank(&corners);
-        table.find_follows(&corners);
+        let left_corners = table.left_corners();
+        table.rank(&left_corners);
+        table.find_follows(&left_corners);
         table
     }
 
@@ -152,7 +153,7 @@ impl Table {
         &self.symbols[id as usize]
     }
 
-    /// The length of the shortest text from a place to the end of its rule.
+    /// The length of the shortest text from `dot` to the end of its rule.
     pub fn rest(&self, dot: DotId, count: u32) -> u64 {
         match self.dots[dot as usize] {
             Dot::Loop { item, min, .. } => u64::from(min.saturating_sub(count)) * self.symbol(item).cost,
@@ -160,7 +161,8 @@ impl Table {
         }
     }
 
-    /// Whether the rule has nothing more after this place. A full count is kept, so that it can be given as a reason.
+    /// Whether the rule has nothing more after `dot`. A repeat that has reached a greatest count above 1 is not over,
+    /// so that an explanation can still give that count as the reason.
     pub fn is_over(&self, dot: DotId, count: u32) -> bool {
         match self.dots[dot as usize] {
             Dot::Loop { max, .. } => max <= 1 && count >= max,
@@ -169,8 +171,8 @@ impl Table {
         }
     }
 
-    /// Calls `found` with each symbol that can come next from a place, and the place after it. Symbols that can be
-    /// empty are also stepped over, so the recogniser never has to complete an empty match.
+    /// Calls `found` with each symbol that can come next from `dot`, and the dot and count after it. Symbols that can
+    /// be empty are also stepped over, so the recogniser never has to complete an empty match.
     #[inline]
     pub fn next(&self, mut dot: DotId, count: u32, mut found: impl FnMut(SymbolId, DotId, u32)) {
         loop {
@@ -191,32 +193,34 @@ impl Table {
     }
 
     /// For each symbol, those that can stand first in it.
-    fn corners(&self) -> Vec<Vec<u32>> {
+    fn left_corners(&self) -> Vec<Vec<u32>> {
         let of = |symbol: &Symbol| {
-            let mut corners = Vec::new();
-            symbol.alternatives.iter().for_each(|&dot| self.next(dot, 0, |corner, _, _| corners.push(corner)));
-            corners
+            let mut left_corners = Vec::new();
+            symbol.alternatives.iter().for_each(|&dot| self.next(dot, 0, |corner, _, _| left_corners.push(corner)));
+            left_corners
         };
         self.symbols.iter().map(of).collect()
     }
 
-    fn rank(&mut self, corners: &[Vec<u32>]) {
-        for members in components(corners) {
+    /// Orders the symbols topologically by their left corners, and marks the left-recursive ones.
+    fn rank(&mut self, left_corners: &[Vec<u32>]) {
+        for members in components(left_corners) {
             let ranks = self.ranked.len() as u32..(self.ranked.len() + members.len()) as u32;
-            let is_knot = members.len() > 1 || corners[members[0] as usize].contains(&members[0]);
+            let is_left_recursive = members.len() > 1 || left_corners[members[0] as usize].contains(&members[0]);
             for (rank, &member) in ranks.clone().zip(&members) {
                 let symbol = &mut self.symbols[member as usize];
-                (symbol.rank, symbol.knot) = (rank, is_knot.then(|| ranks.clone()));
+                (symbol.rank, symbol.scc) = (rank, is_left_recursive.then(|| ranks.clone()));
             }
             self.ranked.extend(members);
         }
     }
 
-    fn find_follows(&mut self, corners: &[Vec<u32>]) {
+    /// Computes the FIRST and FOLLOW sets of every symbol, as bytes, and whether the text can end after it.
+    fn find_follows(&mut self, left_corners: &[Vec<u32>]) {
         let count = self.symbols.len();
         let mut parents = vec![Vec::new(); count];
-        for (parent, corners) in (0..).zip(corners) {
-            corners.iter().for_each(|&corner| parents[corner as usize].push(parent));
+        for (parent, left_corners) in (0..).zip(left_corners) {
+            left_corners.iter().for_each(|&corner| parents[corner as usize].push(parent));
         }
         let own = |symbol: &Symbol| symbol.terminal.as_ref().map_or(ByteSet::EMPTY, |terminal| terminal.first);
         let mut firsts: Vec<ByteSet> = self.symbols.iter().map(own).collect();
@@ -257,8 +261,9 @@ pub(super) fn sequence(dots: &[Dot]) -> impl Iterator<Item = SymbolId> {
     dots.iter().map_while(|dot| if let Dot::Before(symbol) = dot { Some(*symbol) } else { None })
 }
 
+/// The sum of the costs, or [`IMPOSSIBLE`] if that is past the limit.
 fn total(costs: impl Iterator<Item = u64>) -> u64 {
-    Some(costs.fold(0, u64::saturating_add)).filter(|&total| total <= limits::SHORTEST_TEXT).unwrap_or(IMPOSSIBLE)
+    Some(costs.fold(0, u64::saturating_add)).filter(|&total| total <= limits::MAX_SHORTEST_TEXT).unwrap_or(IMPOSSIBLE)
 }
 
 /// For each symbol, the length of its shortest text and the alternative that has it. This is Knuth's generalisation of

@@ -9,7 +9,7 @@ use crate::automata::text::TextLexeme;
 use crate::mask::MaskBuilder;
 use crate::matcher::Compiled;
 use crate::matcher::Store;
-use crate::matcher::{Machine, Piece};
+use crate::matcher::{Machine, Segment};
 use crate::util::bits::ByteSet;
 use crate::{TokenId, TokenKind, Vocabulary};
 
@@ -19,12 +19,12 @@ pub(crate) enum Leaf {
     Machine(Machine),
     /// A part of a composition that has a source of its own.
     Part(Arc<Compiled>),
-    /// Any text; with a marker, text that ends with the first one if the flag is set, and otherwise has none.
+    /// Free text. With `(marker, true)` it ends with its first marker, and with `(marker, false)` it holds none.
     FreeText(Machine, Option<(Arc<str>, bool)>),
-    /// The spelt marker that opens a think block. Once it is written, no other reading of the output goes on.
-    Opening(Machine),
+    /// The marker that opens a think block, spelt in ordinary tokens. Once it is written, no other parse goes on.
+    OpeningMarker(Machine),
     /// The inside of a think block, up to and including the closing marker that is named.
-    Thought(Machine, Arc<str>),
+    ThinkBlock(Machine, Arc<str>),
     /// One token that is in the set or, if `negated`, is not, and whose bytes make this transition.
     Token {
         set: Arc<TokenSet>,
@@ -43,9 +43,10 @@ pub(crate) enum TokenSet {
     Ids(Vec<RangeInclusive<TokenId>>),
 }
 
+/// A [`Leaf`] as the recogniser runs it.
 #[derive(Debug)]
 pub(super) struct Terminal {
-    pub matcher: Matcher,
+    pub kind: TerminalKind,
     /// The length of a short text. A whole token counts as one byte.
     pub cost: u64,
     /// A superset of the bytes that it can start with.
@@ -53,7 +54,7 @@ pub(super) struct Terminal {
 }
 
 #[derive(Debug)]
-pub(super) enum Matcher {
+pub(super) enum TerminalKind {
     Machine(Machine),
     Tokens(Tokens),
     /// Tokens that are known only by id, where there is no vocabulary.
@@ -68,12 +69,13 @@ pub(super) struct Tokens {
     /// Whether the set is the ordinary tokens that are not in `ids`.
     negated: bool,
     transition: Transition,
-    /// The first few members: all, if there are fewer than [`FEW_TOKENS`].
+    /// The first few members: all, if there are fewer than [`MAX_LISTED_TOKENS`].
     pub few: Vec<TokenId>,
     mask: OnceLock<Vec<u32>>,
 }
 
-const FEW_TOKENS: usize = 8;
+/// The most members that [`Tokens::few`] lists. A set with this many or more is allowed through a mask of its own.
+const MAX_LISTED_TOKENS: usize = 8;
 
 const NOTHING: Definition<Terminal> = Definition::Choice(Vec::new());
 
@@ -84,37 +86,37 @@ impl Leaf {
         match self {
             Self::Machine(machine)
             | Self::FreeText(machine, _)
-            | Self::Opening(machine)
-            | Self::Thought(machine, _) => Terminal::of(machine.clone()),
+            | Self::OpeningMarker(machine)
+            | Self::ThinkBlock(machine, _) => Terminal::of(machine.clone()),
             Self::Part(part) => Terminal::of(part.machine().clone()),
             Self::Token { transition, .. } if *transition != Transition::WHOLE => NOTHING,
             Self::Token { negated: true, .. } => text(TextLexeme::from_regex("(?s).+").ok()),
             Self::Token { set, .. } => match &**set {
                 TokenSet::Named(name) => text(TextLexeme::from_choice([name.as_str()]).ok().flatten()),
-                TokenSet::Ids(_) => Definition::Terminal(Terminal::whole(Matcher::Unknown)),
+                TokenSet::Ids(_) => Definition::Terminal(Terminal::whole(TerminalKind::Unknown)),
             },
             Self::Marker(_) => NOTHING,
         }
     }
 
-    /// The terminal for one vocabulary. If that cannot write it, it matches nothing and `lack` says why. `is_final`
-    /// tells that nothing can follow it in the output.
+    /// The terminal for one vocabulary. If the vocabulary cannot write it, it matches nothing and `unspellable` says
+    /// why. `is_final` tells that nothing can follow it in the output.
     pub(super) fn bind(
         &self,
         vocabulary: &Vocabulary,
         is_final: bool,
-        lack: &mut Option<String>,
+        unspellable: &mut Option<String>,
     ) -> Result<Definition<Terminal>, String> {
         let machine = match self {
             Self::Machine(machine)
             | Self::FreeText(machine, _)
-            | Self::Opening(machine)
-            | Self::Thought(machine, _) => machine,
+            | Self::OpeningMarker(machine)
+            | Self::ThinkBlock(machine, _) => machine,
             Self::Part(part) => part.machine(),
             Self::Token { set, negated, transition } => {
-                // Most sets have no tokens for most parts of a character, and that is no lack.
-                let lack = if *transition == Transition::WHOLE { lack } else { &mut None };
-                return bind_tokens(vocabulary, set, *negated, *transition, is_final, lack);
+                // Most sets have no tokens for most parts of a character, which is no reason to report.
+                let unspellable = if *transition == Transition::WHOLE { unspellable } else { &mut None };
+                return bind_tokens(vocabulary, set, *negated, *transition, is_final, unspellable);
             }
             Self::Marker(name) => {
                 let ids = vocabulary.special_token(name).map(|token| token..=token).into_iter().collect();
@@ -122,26 +124,27 @@ impl Leaf {
             }
         };
         let bound = match machine {
-            Machine::Grammar(grammar) => grammar.narrow(vocabulary, is_final, lack)?.map(Machine::Grammar),
-            other => other.bind(vocabulary).map_err(|reason| lack.get_or_insert(reason)).ok(),
+            Machine::Grammar(grammar) => grammar.narrow(vocabulary, is_final, unspellable)?.map(Machine::Grammar),
+            other => other.bind(vocabulary).map_err(|reason| unspellable.get_or_insert(reason)).ok(),
         };
         Ok(bound.map_or(NOTHING, Terminal::of))
     }
 }
 
+/// [`Leaf::bind`] for a set of tokens. Fails if the set names a token that the vocabulary does not have.
 fn bind_tokens(
     vocabulary: &Vocabulary,
     set: &TokenSet,
     negated: bool,
     transition: Transition,
     is_final: bool,
-    lack: &mut Option<String>,
+    unspellable: &mut Option<String>,
 ) -> Result<Definition<Terminal>, String> {
     let ids = match set {
         TokenSet::Ids(ids) => ids.clone(),
         TokenSet::Named(name) => {
-            let place = name.bytes().try_fold(vocabulary.usable().root(), |place, byte| place.child(byte));
-            let ordinary = place.map_or(&[][..], |place| place.tokens()).iter().copied();
+            let node = name.bytes().try_fold(vocabulary.usable().root(), |node, byte| node.child(byte));
+            let ordinary = node.map_or(&[][..], |node| node.tokens()).iter().copied();
             let ids: Vec<_> = ordinary.chain(vocabulary.special_token(name)).map(|token| token..=token).collect();
             if ids.is_empty() {
                 return Err(format!("it has no token {name}; to allow that text, put it in quotes"));
@@ -155,7 +158,7 @@ fn bind_tokens(
     let names_end = !negated && vocabulary.end_tokens().iter().any(|end| ids.iter().any(|ids| ids.contains(end)));
     let mut tokens =
         Tokens { vocabulary: vocabulary.clone(), ids, negated, transition, few: Vec::new(), mask: OnceLock::new() };
-    tokens.few = tokens.members().take(FEW_TOKENS).collect();
+    tokens.few = tokens.members().take(MAX_LISTED_TOKENS).collect();
     // An end token is no part of the output. As the last thing in a grammar, it only says that the output may end.
     let may_be_empty = names_end && is_final && transition == Transition::WHOLE;
     if tokens.few.is_empty() && may_be_empty {
@@ -172,11 +175,11 @@ fn bind_tokens(
         } else {
             "is never generated"
         };
-        lack.get_or_insert(format!("a token that is needed {what}"));
+        unspellable.get_or_insert(format!("a token that is needed {what}"));
         return Ok(NOTHING);
     }
     let cost = u64::from(!may_be_empty);
-    Ok(Definition::Terminal(Terminal { cost, ..Terminal::whole(Matcher::Tokens(tokens)) }))
+    Ok(Definition::Terminal(Terminal { cost, ..Terminal::whole(TerminalKind::Tokens(tokens)) }))
 }
 
 impl Terminal {
@@ -189,30 +192,30 @@ impl Terminal {
             Machine::Json(_) => length(&machine.finish(store, &start)),
         };
         let first = machine.next_bytes(store, &start);
-        Definition::Terminal(Self { matcher: Matcher::Machine(machine), cost, first })
+        Definition::Terminal(Self { kind: TerminalKind::Machine(machine), cost, first })
     }
 
-    fn whole(matcher: Matcher) -> Self {
-        Self { matcher, cost: 1, first: ByteSet::EMPTY }
+    fn whole(kind: TerminalKind) -> Self {
+        Self { kind, cost: 1, first: ByteSet::EMPTY }
     }
 
     pub fn machine(&self) -> Option<&Machine> {
-        if let Matcher::Machine(machine) = &self.matcher { Some(machine) } else { None }
+        if let TerminalKind::Machine(machine) = &self.kind { Some(machine) } else { None }
     }
 
     /// Whether it takes a whole token anywhere.
     pub fn has_tokens(&self) -> bool {
-        match &self.matcher {
-            Matcher::Machine(Machine::Grammar(grammar)) => grammar.has_tokens(),
-            Matcher::Machine(_) | Matcher::Unknown => false,
-            Matcher::Tokens(_) => true,
+        match &self.kind {
+            TerminalKind::Machine(Machine::Grammar(grammar)) => grammar.has_tokens(),
+            TerminalKind::Machine(_) | TerminalKind::Unknown => false,
+            TerminalKind::Tokens(_) => true,
         }
     }
 }
 
-/// The cost of an ending.
-pub(super) fn length(pieces: &[Piece]) -> u64 {
-    pieces.iter().map(|piece| if let Piece::Text(text) = piece { text.len() as u64 } else { 1 }).sum()
+/// The cost of an ending: its bytes, with a whole token counted as one.
+pub(super) fn length(segments: &[Segment]) -> u64 {
+    segments.iter().map(|segment| if let Segment::Text(text) = segment { text.len() as u64 } else { 1 }).sum()
 }
 
 impl Tokens {
@@ -230,6 +233,7 @@ impl Tokens {
         if let [token] = self.few[..] { self.vocabulary.bytes(token) } else { None }
     }
 
+    /// Whether the token may be generated at all, and makes this set's UTF-8 transition.
     fn is_usable(&self, token: TokenId) -> bool {
         match (self.vocabulary.kind(token), self.vocabulary.bytes(token)) {
             (Some(TokenKind::Ordinary), Some(bytes)) => {
@@ -255,7 +259,7 @@ impl Tokens {
     }
 
     pub fn allow(&self, mask: &mut MaskBuilder<'_>) {
-        if self.few.len() < FEW_TOKENS {
+        if self.few.len() < MAX_LISTED_TOKENS {
             return mask.allow(&self.few);
         }
         mask.allow_mask(self.mask.get_or_init(|| {

@@ -63,7 +63,7 @@ pub(crate) struct Transition {
 }
 
 impl Transition {
-    /// That of a token which is valid text by itself.
+    /// The transition of a token that is valid text by itself.
     pub const WHOLE: Self = Self { from: Pending::Nothing, to: Pending::Nothing };
 
     pub(crate) fn is_made_by(self, bytes: &[u8]) -> bool {

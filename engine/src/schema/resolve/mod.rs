@@ -54,6 +54,7 @@ pub(super) struct Resource {
     pub dynamic_anchors: Vec<(Rc<str>, ValueId)>,
 }
 
+/// Finds the targets of references, and parses a supplied document when one first leads to it.
 #[derive(Clone)]
 pub(super) struct Resolver<'a> {
     supplied: &'a BTreeMap<String, String>,
@@ -85,7 +86,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Whether `value` is in a text that the user has, and not in a built-in meta-schema.
-    pub fn is_users(&self, documents: &Documents<'_>, value: ValueId) -> bool {
+    pub fn is_user_supplied(&self, documents: &Documents<'_>, value: ValueId) -> bool {
         documents.uri(value).is_none_or(|uri| self.supplied.contains_key(uri))
     }
 
@@ -129,6 +130,8 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
+    /// Records the `$id` and the anchors of one schema, and returns the index of its resource. `outer` is that of the
+    /// resource around it.
     fn index_schema(
         &mut self,
         documents: &Documents<'_>,
@@ -216,6 +219,7 @@ impl<'a> Resolver<'a> {
         found.ok_or_else(|| self.dangling(documents, reference, *root))
     }
 
+    /// The index of the resource at `address`, relative to the resource `here`. Parses its document on first use.
     fn load(
         &mut self,
         documents: &mut Documents<'a>,
@@ -232,7 +236,7 @@ impl<'a> Resolver<'a> {
         let supplied = self.supplied.get_key_value(&uri).or_else(|| self.supplied.get_key_value(&beside));
         let supplied = supplied.map(|(name, text)| (name, (self.resources[here].draft, text.as_str())));
         let Some((name, (draft, text))) = supplied.or_else(|| Some((&uri, meta::find(&uri)?))) else {
-            return Err(self.unsupplied(documents, reference, here, &uri).for_want_of(beside));
+            return Err(self.unsupplied(documents, reference, here, &uri).with_missing_document(beside));
         };
         let index = self.by_uri.get(name).copied().unwrap_or(self.resources.len());
         if index == self.resources.len() {

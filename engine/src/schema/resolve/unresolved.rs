@@ -55,7 +55,7 @@ impl Resolver<'_> {
         let written = documents.string(reference).cloned().unwrap_or_default();
         let (address, fragment) = uri::split_fragment(&written);
         let message = format!("this reference leads nowhere: there is no {written:?}");
-        let help = match mend(documents, root, &fragment) {
+        let help = match correct_pointer(documents, root, &fragment) {
             Some(pointer) => format!("did you mean \"{address}#{pointer}\"?"),
             None => match suggest::closest(last_name(&fragment), self.targets(documents, root, address)) {
                 Some(target) => {
@@ -100,7 +100,7 @@ fn pointer_from(documents: &Documents<'_>, root: ValueId, value: ValueId) -> Str
 }
 
 /// The pointer from `root` that `pointer` becomes if each key that is not there is taken for its near miss.
-fn mend(documents: &Documents<'_>, root: ValueId, pointer: &str) -> Option<String> {
+fn correct_pointer(documents: &Documents<'_>, root: ValueId, pointer: &str) -> Option<String> {
     let found = pointer.strip_prefix('/')?.trim_end_matches('/').split('/').try_fold(root, |value, step| {
         let members = documents.members(value).iter().map(|&member| (&**documents.key(member), member));
         follow(documents, value, &format!("/{step}")).or_else(|| suggest::nearest(step, members))

@@ -1,4 +1,4 @@
-//! The small words that sentences and labels are made of: texts, lists, counts and classes of characters.
+//! The phrases that messages and labels are made of: quoted texts, lists, counts and classes of characters.
 
 use std::fmt::Write;
 
@@ -10,10 +10,10 @@ use crate::automata::dfa::UNBOUNDED;
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::pattern::parse_class;
 
-/// The characters of a user's text that a sentence shows.
-const SHOWN_CHARS: usize = 40;
-/// The entries of a list, and the ranges of a class, that a sentence shows.
-pub(super) const SHOWN_ENTRIES: usize = 8;
+/// The most characters of a user's text that a sentence shows.
+const MAX_SHOWN_CHARS: usize = 40;
+/// The most entries of a list, and ranges of a class, that a sentence shows.
+pub(super) const MAX_SHOWN_ENTRIES: usize = 8;
 /// Classes with too many ranges to list, the wider first.
 const NAMED_CLASSES: [&str; 7] = [r"\w", r"\p{L}", r"\p{Lu}", r"\p{Ll}", r"\p{N}", r"\p{Nd}", r"\s"];
 pub(super) const ANY_CHARACTER: &str = "any character";
@@ -28,7 +28,7 @@ pub(super) fn visible(text: &str) -> String {
 
 /// The start of `text`, on one line.
 pub(super) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(SHOWN_CHARS) {
+    match text.char_indices().nth(MAX_SHOWN_CHARS) {
         Some((end, _)) => visible(&text[..end]) + "…",
         None => visible(text),
     }
@@ -36,7 +36,7 @@ pub(super) fn excerpt(text: &str) -> String {
 
 /// `text` as a JSON string, cut short if it is long.
 pub(super) fn quoted(text: &str) -> String {
-    let (head, rest) = text.split_at(text.char_indices().nth(SHOWN_CHARS).map_or(text.len(), |end| end.0));
+    let (head, rest) = text.split_at(text.char_indices().nth(MAX_SHOWN_CHARS).map_or(text.len(), |end| end.0));
     let head = visible(&head.replace('\\', "\\\\").replace('"', "\\\""));
     format!("\"{head}{}\"", if rest.is_empty() { "" } else { "…" })
 }
@@ -90,13 +90,17 @@ pub(super) fn unspellable(text: &[u8], offset: usize) -> String {
     format!("the constraint allows {found} here, but this vocabulary has no tokens for what would have to follow")
 }
 
-/// "a, b or c", or with another last `joint`.
+/// The entries as "a, b or c", with `joint` before the last. A long list is cut short.
 pub(super) fn list(entries: &[String], joint: &str) -> String {
     match entries {
         [] => "nothing".into(),
         [only] => only.clone(),
-        _ if entries.len() > SHOWN_ENTRIES => {
-            format!("{} {joint} {} more", entries[..SHOWN_ENTRIES - 1].join(", "), entries.len() + 1 - SHOWN_ENTRIES)
+        _ if entries.len() > MAX_SHOWN_ENTRIES => {
+            format!(
+                "{} {joint} {} more",
+                entries[..MAX_SHOWN_ENTRIES - 1].join(", "),
+                entries.len() + 1 - MAX_SHOWN_ENTRIES
+            )
         }
         [others @ .., last] => format!("{} {joint} {last}", others.join(", ")),
     }
@@ -112,7 +116,7 @@ pub(super) fn distinct(entries: impl IntoIterator<Item = String>) -> Vec<String>
     entries.into_iter().filter(|entry| seen.insert(entry.clone())).collect()
 }
 
-/// "1 item", "2 items". `units` is the plural.
+/// A count with its unit, as in "1 item" and "2 items". `units` is the plural.
 pub(super) fn count(count: u64, units: &str) -> String {
     format!("{count} {}", if count == 1 { units.trim_end_matches('s') } else { units })
 }
@@ -122,7 +126,7 @@ impl Counter {
         Self { name: name.into(), value: value.into(), min: min.into(), max: (max != UNBOUNDED).then_some(max.into()) }
     }
 
-    /// "5 to 9 characters". `None` if any count will do.
+    /// The bounds in words, as in "5 to 9 characters". `None` if any count will do.
     pub(super) fn bounds(&self) -> Option<String> {
         Some(match (self.min, self.max) {
             (0, None) => return None,
@@ -133,7 +137,7 @@ impl Counter {
         })
     }
 
-    /// "3 of 5 to 9 characters".
+    /// The count and its bounds in words, as in "3 of 5 to 9 characters". Empty if any count will do.
     pub(super) fn label(&self) -> String {
         self.bounds().map(|bounds| format!("{} of {bounds}", self.value)).unwrap_or_default()
     }
@@ -175,7 +179,9 @@ pub(super) fn class(ranges: impl IntoIterator<Item = (u32, u32)>) -> Option<Stri
 fn members(mut class: ClassUnicode) -> String {
     let mut out = String::new();
     for name in NAMED_CLASSES {
-        let Some(named) = (class.ranges().len() > SHOWN_ENTRIES).then(|| parse_class(name)).flatten() else { break };
+        let Some(named) = (class.ranges().len() > MAX_SHOWN_ENTRIES).then(|| parse_class(name)).flatten() else {
+            break;
+        };
         let mut missing = named.clone();
         missing.difference(&class);
         if missing.ranges().is_empty() {
@@ -183,7 +189,7 @@ fn members(mut class: ClassUnicode) -> String {
             out.push_str(name);
         }
     }
-    for range in class.iter().take(SHOWN_ENTRIES + 4) {
+    for range in class.iter().take(MAX_SHOWN_ENTRIES + 4) {
         let mut push = |before: &str, char: char| {
             out.push_str(before);
             out.extend("\\[]^-".contains(char).then_some('\\'));
@@ -195,5 +201,5 @@ fn members(mut class: ClassUnicode) -> String {
             length => push(if length > 2 { "-" } else { "" }, range.end()),
         }
     }
-    out + if class.ranges().len() > SHOWN_ENTRIES + 4 { "…" } else { "" }
+    out + if class.ranges().len() > MAX_SHOWN_ENTRIES + 4 { "…" } else { "" }
 }

@@ -3,23 +3,23 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chart::{ContextId, NOWHERE};
+use super::chart::{ContextId, EMPTY_CONTEXT};
 use super::recogniser::{GrammarMachine, Recogniser};
 use super::state::{Progress, State};
 use super::table::{Definition, Dot, DotId, Symbol, SymbolId};
-use super::terminal::{Leaf, Matcher};
+use super::terminal::{Leaf, TerminalKind};
 use crate::matcher::Store;
 use crate::matcher::{self, Machine};
 use crate::util::span::Span;
 
-/// How far out [`Recogniser::enclosing`] looks.
-const ENCLOSING: usize = 12;
+/// [`Recogniser::enclosing`] stops once it has this many entries, and looks at this many items of each context.
+const MAX_ENCLOSING: usize = 12;
 
-/// Where a symbol was written.
+/// Where in the grammar's source a symbol was written.
 #[derive(Clone, Debug)]
 pub(crate) struct SymbolSource {
     pub span: Range<usize>,
-    /// `None` for ignored text.
+    /// The rule that it is in. `None` for ignored text.
     pub rule: Option<Arc<RuleName>>,
 }
 
@@ -33,22 +33,22 @@ pub(crate) struct RuleName {
 /// A terminal that is being read or can start.
 pub(crate) struct ActiveTerminal<'a> {
     pub leaf: &'a Leaf,
-    /// `None` in a composition.
-    pub place: Option<&'a SymbolSource>,
-    /// What reads it, unless it is a whole token.
+    /// Where it was written. `None` in a composition.
+    pub symbol_source: Option<&'a SymbolSource>,
+    /// The machine that reads it, with its state. `None` for a whole token.
     pub machine: Option<(&'a Machine, matcher::State)>,
     /// The bytes of its token, if it has just one.
     pub token: Option<&'a [u8]>,
     pub is_fresh: bool,
-    /// Where it starts in the text.
-    pub since: usize,
+    /// The offset in the output at which it starts.
+    pub started_at: usize,
     /// The state after it and any ignored text.
     pub after: State,
 }
 
-/// A rule, or a part of one, that is not over.
+/// A rule, or a part of one, that the output is inside of.
 pub(crate) struct Enclosing<'a> {
-    pub place: Option<&'a SymbolSource>,
+    pub symbol_source: Option<&'a SymbolSource>,
     pub count: Option<Count>,
 }
 
@@ -71,44 +71,48 @@ impl State {
 
 impl Recogniser {
     /// The same grammar with no terminals fused, so that each can be pointed at. `build` makes it on first use.
-    pub fn outline(&self, build: impl FnOnce() -> Option<GrammarMachine>) -> Option<&GrammarMachine> {
-        self.outline.get_or_init(build).as_ref()
+    pub fn unfused(&self, build: impl FnOnce() -> Option<GrammarMachine>) -> Option<&GrammarMachine> {
+        self.unfused.get_or_init(build).as_ref()
     }
 
-    /// Those that have begun come first.
+    /// The terminals that are being read or can start in `state`. Those that have begun come first.
     pub fn active_terminals(&self, store: &mut Store, state: &State) -> Vec<ActiveTerminal<'_>> {
-        let mut readings = Vec::new();
+        let mut terminals = Vec::new();
         self.each_thread(store, state, |store, thread| {
             let Definition::Terminal(leaf) = &self.rules().definitions[thread.terminal as usize] else { return };
             let chart = &mut store.grammar.charts[state.chart as usize];
             let then = chart.without_restrictions(thread.then);
             chart.expand(&self.table, then);
-            let token = match &self.terminal(thread.terminal).matcher {
-                Matcher::Tokens(tokens) => tokens.only(),
+            let token = match &self.terminal(thread.terminal).kind {
+                TerminalKind::Tokens(tokens) => tokens.only(),
                 _ => None,
             };
-            readings.push(ActiveTerminal {
+            terminals.push(ActiveTerminal {
                 leaf,
-                place: self.place(thread.terminal),
+                symbol_source: self.symbol_source(thread.terminal),
                 machine: self.resume(store, &thread),
                 token,
                 is_fresh: matches!(thread.progress, Progress::Fresh),
-                since: thread.since as usize,
+                started_at: thread.started_at as usize,
                 after: State { threads: Span::default(), ready: then, ..*state },
             });
         });
-        readings.sort_by_key(|reading| (reading.is_fresh, reading.place.map(|place| place.span.start)));
-        readings
+        terminals.sort_by_key(|terminal| {
+            (terminal.is_fresh, terminal.symbol_source.map(|symbol_source| symbol_source.span.start))
+        });
+        terminals
     }
 
-    /// What the state is inside of, innermost first, along one of its ways. `byte` is for [`Count::could_go_on`].
+    /// The rules that the state is inside of, innermost first, along the parse with the shortest ending. `byte` is for
+    /// [`Count::could_go_on`].
     pub fn enclosing(&self, store: &Store, state: &State, byte: Option<u8>) -> Vec<Enclosing<'_>> {
         let chart = store.grammar.chart(state);
         let first_thread = store.grammar.threads[state.threads.range()].first();
-        let mut context: ContextId = first_thread.filter(|_| state.ready == NOWHERE).map_or(state.ready, |it| it.then);
-        let (mut found, mut is_between) = (Vec::new(), state.ready != NOWHERE);
-        while let Some(best) = chart.best(context).filter(|_| found.len() < ENCLOSING) {
-            for item in chart.items(context).iter().take(ENCLOSING) {
+        let mut context: ContextId =
+            first_thread.filter(|_| state.ready == EMPTY_CONTEXT).map_or(state.ready, |it| it.then);
+        let (mut found, mut is_between) = (Vec::new(), state.ready != EMPTY_CONTEXT);
+        while let Some(best) = chart.best(context).filter(|_| found.len() < MAX_ENCLOSING) {
+            for item in chart.items(context).iter().take(MAX_ENCLOSING) {
                 let count = match self.table.dots[item.dot as usize] {
                     Dot::Loop { item: symbol, min, max } if min > 1 || (2..u32::MAX).contains(&max) => {
                         let starts = byte.is_some_and(|byte| self.table.symbol(symbol).first.contains(byte));
@@ -116,7 +120,9 @@ impl Recogniser {
                     }
                     _ => None,
                 };
-                found.extend(self.owner(item.dot).map(|owner| Enclosing { place: self.place(owner), count }));
+                found.extend(
+                    self.owner(item.dot).map(|owner| Enclosing { symbol_source: self.symbol_source(owner), count }),
+                );
             }
             is_between &= self.table.rest(best.dot, best.count) == 0;
             context = best.then;
@@ -125,11 +131,11 @@ impl Recogniser {
     }
 
     pub fn start_rule(&self) -> Option<&Arc<RuleName>> {
-        self.place(self.table.start)?.rule.as_ref()
+        self.symbol_source(self.table.start)?.rule.as_ref()
     }
 
-    fn place(&self, symbol: SymbolId) -> Option<&SymbolSource> {
-        self.rules().places.get(symbol as usize)
+    fn symbol_source(&self, symbol: SymbolId) -> Option<&SymbolSource> {
+        self.rules().symbol_sources.get(symbol as usize)
     }
 
     /// The symbol whose rule holds `dot`.

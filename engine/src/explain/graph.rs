@@ -1,17 +1,17 @@
-//! Graphs: the picture of a lexeme's automaton, and Graphviz source.
+//! Builds [`Graph`]s: the helpers that all machines use, the graph of a lexeme's automaton, and Graphviz source.
 
 use std::fmt::Write;
 
-use super::{Counter, Graph, GraphEdge, GraphNode, words};
+use super::{Counter, Graph, GraphEdge, GraphNode, phrases};
 use crate::automata::dfa::{Dfa, StateId};
 use crate::automata::length_bounded::LengthBoundedDfa;
 
-/// The states that a graph shows from the current one on.
-pub(super) const STATES_AHEAD: usize = 14;
-/// The states that it shows of the way taken.
-pub(super) const STATES_BEHIND: usize = 8;
-/// The moves that it shows from one state.
-pub(super) const MOVES: usize = 6;
+/// The most states that a graph shows from the current one on.
+pub(super) const MAX_STATES_AHEAD: usize = 14;
+/// The most states that a graph shows of the path that the output took.
+pub(super) const MAX_STATES_BEHIND: usize = 8;
+/// The most moves that a graph shows from one state.
+pub(super) const MAX_MOVES: usize = 6;
 /// The label of a state from which moves are left out.
 pub(super) const MORE: &str = "…";
 
@@ -27,7 +27,7 @@ impl Graph {
     }
 
     /// Notes that moves from `node` are left out.
-    pub(super) fn cut_at(&mut self, node: usize) {
+    pub(super) fn truncate_at(&mut self, node: usize) {
         self.truncated = true;
         if self.nodes[node].label.is_empty() {
             self.nodes[node].label = MORE.into();
@@ -55,7 +55,7 @@ impl Graph {
     }
 }
 
-/// The automaton of an automaton around the state after `text`. Its first node is where the way taken begins.
+/// The graph of an automaton around the state after `text`. Its first node is where the shown part of the path begins.
 pub(super) fn automaton(automaton: &LengthBoundedDfa, text: &str) -> Graph {
     let dfa = &automaton.dfa;
     let mut path = vec![Dfa::START];
@@ -68,17 +68,17 @@ pub(super) fn automaton(automaton: &LengthBoundedDfa, text: &str) -> Graph {
     let mut recent = vec![current];
     let skipped = path.iter().rposition(|&state| {
         recent.extend((!recent.contains(&state) && only_move(dfa, state).is_none()).then_some(state));
-        recent.len() > STATES_BEHIND
+        recent.len() > MAX_STATES_BEHIND
     });
     let path = &path[skipped.map_or(0, |skipped| skipped + 1)..];
-    recent.truncate(STATES_BEHIND);
+    recent.truncate(MAX_STATES_BEHIND);
     let mut states: Vec<_> =
         [path[0]].into_iter().chain(recent.into_iter().filter(|&state| state != path[0])).collect();
 
     let mut graph = Graph { truncated: skipped.is_some(), ..Graph::default() };
     let (known, mut index) = (states.len(), 0);
     let taken: rustc_hash::FxHashSet<_> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
-    let mut cuts = Vec::new();
+    let mut truncated_nodes = Vec::new();
     // What lies ahead of the current state gets the room first.
     let mut order: Vec<usize> = states.iter().position(|&state| state == current).into_iter().collect();
     loop {
@@ -96,8 +96,8 @@ pub(super) fn automaton(automaton: &LengthBoundedDfa, text: &str) -> Graph {
             let is_taken = taken.contains(&(states[from], first));
             let (label, target) = run(dfa, states[from], first, &states);
             let to = states.iter().position(|&state| state == target);
-            if !is_taken && (rank >= MOVES || (to.is_none() && states.len() >= known + STATES_AHEAD)) {
-                cuts.push(from);
+            if !is_taken && (rank >= MAX_MOVES || (to.is_none() && states.len() >= known + MAX_STATES_AHEAD)) {
+                truncated_nodes.push(from);
                 continue;
             }
             let to = to.unwrap_or_else(|| {
@@ -116,7 +116,7 @@ pub(super) fn automaton(automaton: &LengthBoundedDfa, text: &str) -> Graph {
             graph.nodes[node] = GraphNode { label: counter.label(), current: true, accepting: dfa.accepts(state) };
         }
     }
-    cuts.into_iter().for_each(|node| graph.cut_at(node));
+    truncated_nodes.into_iter().for_each(|node| graph.truncate_at(node));
     graph
 }
 
@@ -128,12 +128,13 @@ fn only_move(dfa: &Dfa, state: StateId) -> Option<(char, StateId)> {
     }
 }
 
-/// The label of the move from `from` to `to`, and where it ends: a fixed word is one move, up to a state that is `shown`.
+/// The label of the move from `from` to `to`, and where it ends: a fixed word is one move, up to a state that is
+/// `shown`.
 fn run(dfa: &Dfa, from: StateId, mut to: StateId, shown: &[StateId]) -> (String, StateId) {
     let edges: Vec<_> = dfa.edges(from).iter().filter(|edge| edge.to == to).map(|edge| (edge.lo, edge.hi)).collect();
     let (mut word, mut label) = match edges[..] {
         [(lo, hi)] if lo == hi => (char::from_u32(lo).into_iter().collect(), String::new()),
-        _ => (String::new(), words::class(edges).unwrap_or_default()),
+        _ => (String::new(), phrases::class(edges).unwrap_or_default()),
     };
     while let Some((char, next)) = only_move(dfa, to).filter(|_| !shown.contains(&to)) {
         word.push(char);
@@ -141,7 +142,7 @@ fn run(dfa: &Dfa, from: StateId, mut to: StateId, shown: &[StateId]) -> (String,
     }
     if !word.is_empty() {
         label += if label.is_empty() { "" } else { " " };
-        label += &words::quoted(&word);
+        label += &phrases::quoted(&word);
     }
     (label, to)
 }

@@ -9,23 +9,24 @@
 use std::collections::BTreeSet;
 
 use super::Result;
+use super::algebra::{Algebra, ValueSet};
 use super::formula::{FormulaId, NEVER};
 use super::keyword::SchemaId;
-use super::meaning::{Algebra, Meaning};
 use super::scalars::Scalars;
 use crate::automata::dfa::SetOp;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::Address;
 use crate::util::limits::{self, TooLarge};
 
-/// How a schema is read. One that leads to no overlooked keyword is always `Declared`, so its readings share it.
+/// Which keywords of a schema count. A schema that leads to no overlooked keyword is always `Declared`, so that both
+/// readings share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Dialect {
-    /// As its draft says.
+pub(super) enum DraftMode {
+    /// The keywords that its declared draft knows.
     Declared,
-    /// With the overlooked keywords too.
+    /// Those, and the keywords that its draft overlooks.
     Latest,
-    /// Only values that are valid either way. Such a schema is never negated.
+    /// A value must be valid under both of the other modes. Such a schema is never negated.
     Both,
 }
 
@@ -37,13 +38,13 @@ impl Algebra<'_> {
         let holders = schemas.enforce(None);
         let holders: BTreeSet<_> = holders.iter().map(|&id| schemas.documents.address(schemas.value(id))).collect();
         let mut pending = vec![Vec::from_iter(holders)];
-        let (mut best, mut allowance) = (None::<Program>, limits::SCHEMA_WORK / 4 + 16 * self.formulas.work);
+        let (mut best, mut allowance) = (None::<Program>, limits::MAX_SCHEMA_WORK / 4 + 16 * self.formulas.work);
         while let Some(group) = pending.pop_if(|_| allowance > 0) {
             let kept = best.iter().flat_map(|program| &program.enforced);
             let mut trial = Algebra::new(schemas.fresh(), &self.style);
-            trial.stop = self.stop;
+            trial.cancel = self.cancel;
             let outcome = trial.program_enforcing(kept.chain(&group).cloned().collect());
-            self.stop.check()?;
+            self.cancel.check()?;
             allowance = allowance.saturating_sub(trial.formulas.work + schemas.documents.len());
             match outcome {
                 Ok(program) => best = Some(program),
@@ -75,28 +76,29 @@ impl Algebra<'_> {
         }
     }
 
-    /// A `oneOf` under both readings: one branch holds in both, and no other in either. `parts` are the meanings of the
-    /// `branches`.
-    pub(super) fn one_of_both(&mut self, branches: &[SchemaId], parts: &[impl AsRef<Meaning>]) -> Result<Meaning> {
-        let parts: Vec<&Meaning> = parts.iter().map(AsRef::as_ref).collect();
+    /// The values of a `oneOf` under both readings: one branch holds in both, and no other in either. `parts` are the
+    /// value sets of the `branches`.
+    pub(super) fn one_of_both(&mut self, branches: &[SchemaId], parts: &[impl AsRef<ValueSet>]) -> Result<ValueSet> {
+        let parts: Vec<&ValueSet> = parts.iter().map(AsRef::as_ref).collect();
         let mut scalars = self.join(SetOp::Or, &parts)?.scalars;
         let (mut arrays, mut objects): (Vec<_>, Vec<_>) = parts.iter().map(|part| (part.array, part.object)).unzip();
-        for dialect in [Dialect::Declared, Dialect::Latest] {
+        for mode in [DraftMode::Declared, DraftMode::Latest] {
             let mut rivals = Vec::with_capacity(branches.len());
             for &branch in branches {
-                let rival = self.schemas.in_dialect(branch, dialect);
-                rivals.push(self.meaning(rival)?);
+                let rival = self.schemas.in_mode(branch, mode);
+                rivals.push(self.value_set(rival)?);
             }
             self.spend(rivals.iter().map(|rival| rival.scalars.size()).sum())?;
-            let once = Scalars::exactly_one(&rivals.iter().map(|rival| &rival.scalars).collect::<Vec<_>>(), self.stop)?;
+            let once =
+                Scalars::exactly_one(&rivals.iter().map(|rival| &rival.scalars).collect::<Vec<_>>(), self.cancel)?;
             scalars = scalars.combine(SetOp::And, &once)?;
             self.exclude(&mut arrays, rivals.iter().map(|rival| rival.array).collect())?;
             self.exclude(&mut objects, rivals.iter().map(|rival| rival.object).collect())?;
         }
-        Ok(Meaning { scalars, array: self.formulas.or(arrays), object: self.formulas.or(objects) })
+        Ok(ValueSet { scalars, array: self.formulas.or(arrays), object: self.formulas.or(objects) })
     }
 
-    /// Adds to each part that no rival holds but its own, which it implies.
+    /// Adds to each of the `parts` that none of the other branches' `rivals` holds. A part implies its own rival.
     fn exclude(&mut self, parts: &mut [FormulaId], rivals: Vec<FormulaId>) -> Result<()> {
         let possible: Vec<_> = rivals.iter().copied().filter(|&rival| rival != NEVER).collect();
         if possible.len() < 2 || self.are_discriminated(&[], &possible)? {

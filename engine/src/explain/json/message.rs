@@ -1,23 +1,23 @@
-//! Puts a [`Fault`] into words: what the text has, then what the keyword asks for.
+//! Puts a [`Violation`] into words: what the text has, then what the keyword asks for.
 
-use super::partial::{Kind, Node, NodeId, Partial};
+use super::partial::{Kind, Node, NodeId, PartialJson};
 use super::scalar;
-use super::verdict::{Detail, Fault, Judge, Site};
-use crate::explain::words::{self, count, one_of, quoted};
+use super::validator::{Detail, KeywordId, Validator, Violation};
+use crate::explain::phrases::{self, count, one_of, quoted};
 use crate::explain::{Cause, Rejection};
 use crate::json::program::LITERALS;
 use crate::json::syntax::{Content, ValueId};
 
 use crate::automata::decode::Decoder;
 use crate::automata::names::Names;
-use crate::schema::keyword::{Keyword, Rule, Sized};
+use crate::schema::keyword::{Keyword, Rule, SizeKind};
 use crate::schema::schemas::Schemas;
 
 /// The characters that a sentence shows from before the place where a string leaves its pattern.
-const CONTEXT_CHARS: usize = 20;
+const MAX_CONTEXT_CHARS: usize = 20;
 const TYPE_WORDS: [&str; 7] = ["null", "a boolean", "an integer", "a number", "a string", "an array", "an object"];
 
-/// "minLength (/properties/poem)".
+/// A keyword's name with its schema's pointer, as in "minLength (/properties/poem)".
 pub(super) fn named(schemas: &Schemas<'_>, name: &str, keyword: &Keyword) -> String {
     let levels = match keyword.rule {
         Rule::Nothing => 0,
@@ -26,7 +26,7 @@ pub(super) fn named(schemas: &Schemas<'_>, name: &str, keyword: &Keyword) -> Str
     };
     let documents = &schemas.documents;
     let schema = (0..levels).fold(keyword.at, |at, _| documents.parent(at).unwrap_or(at));
-    match (documents.uri(schema), words::visible(&documents.pointer(schema))) {
+    match (documents.uri(schema), phrases::visible(&documents.pointer(schema))) {
         (Some(uri), pointer) => format!("{name} ({uri}#{pointer})"),
         (None, pointer) if pointer.is_empty() => name.into(),
         (None, pointer) => format!("{name} ({pointer})"),
@@ -37,16 +37,16 @@ pub(super) fn cause(schemas: &Schemas<'_>, at: ValueId, keyword: Option<&str>) -
     Cause::Source { location: Box::new(schemas.documents.member_location(at)), keyword: keyword.map(str::to_owned) }
 }
 
-/// "the string "abc"", or as much of it as there is.
-pub(super) fn subject(partial: &Partial<'_>, value: NodeId) -> String {
+/// A value or a key in words, as far as it is written: `the string "abc"`, `a number that begins with 7`.
+pub(super) fn subject(partial: &PartialJson<'_>, value: NodeId) -> String {
     let node = &partial.nodes[value];
     let noun = if partial.is_key(value) { "key" } else { "string" };
     match node.kind {
         Kind::Pending => "a value".into(),
         Kind::Literal(word) => String::from_utf8_lossy(LITERALS[word]).into(),
         Kind::Number if node.content == "-" => "a negative number".into(),
-        Kind::Number if node.end.is_none() => format!("a number that begins with {}", words::excerpt(&node.content)),
-        Kind::Number => format!("the number {}", words::excerpt(&node.content)),
+        Kind::Number if node.end.is_none() => format!("a number that begins with {}", phrases::excerpt(&node.content)),
+        Kind::Number => format!("the number {}", phrases::excerpt(&node.content)),
         Kind::String if node.end.is_some() => format!("the {noun} {}", quoted(&node.content)),
         Kind::String if partial.decoder != Decoder::Idle && node.content.is_empty() => {
             format!("a {noun} that begins with this character")
@@ -61,57 +61,57 @@ pub(super) fn subject(partial: &Partial<'_>, value: NodeId) -> String {
     }
 }
 
-/// The subject of a fault. Where no value of its kind would do, how an open one begins is beside the point.
-fn culprit(partial: &Partial<'_>, Fault { value, time, .. }: Fault) -> String {
+/// The subject of a violation. Where no value of its kind would do, how an open one begins is beside the point.
+fn violation_subject(partial: &PartialJson<'_>, Violation { value, failed_at, .. }: Violation) -> String {
     match &partial.nodes[value] {
-        Node { kind: Kind::Number, end: None, start, .. } if time == *start => "a number".into(),
-        Node { kind: Kind::String, end: None, start, .. } if time == *start && !partial.is_key(value) => {
+        Node { kind: Kind::Number, end: None, start, .. } if failed_at == *start => "a number".into(),
+        Node { kind: Kind::String, end: None, start, .. } if failed_at == *start && !partial.is_key(value) => {
             "a string".into()
         }
         _ => subject(partial, value),
     }
 }
 
-/// The words for one fault.
-pub(super) struct Wording<'w, 'j, 'a> {
-    pub judge: &'w mut Judge<'j, 'a>,
-    /// What the judge saw, and perhaps the rest of the last string, so that a sentence can quote it whole.
-    pub shown: &'w Partial<'w>,
+/// Builds the message for one violation.
+pub(super) struct MessageBuilder<'w, 'j, 'a> {
+    pub validator: &'w mut Validator<'j, 'a>,
+    /// What the validator saw, and perhaps the rest of the last string, so that a sentence can quote it whole.
+    pub shown: &'w PartialJson<'w>,
 }
 
-impl Wording<'_, '_, '_> {
-    pub fn rejection(&mut self, fault: Fault, offset: usize) -> Rejection {
-        let (message, site, at) = self.alternatives(fault).unwrap_or_else(|| {
-            let (message, site, at) = self.sentence(fault);
-            (message + &self.context(fault), site, at)
+impl MessageBuilder<'_, '_, '_> {
+    pub fn rejection(&mut self, violation: Violation, offset: usize) -> Rejection {
+        let (message, keyword_id, at) = self.alternatives(violation).unwrap_or_else(|| {
+            let (message, keyword_id, at) = self.sentence(violation);
+            (message + &self.context(violation), keyword_id, at)
         });
-        let keyword = self.keyword(site);
-        let schemas = &self.judge.algebra.schemas;
+        let keyword = self.keyword(keyword_id);
+        let schemas = &self.validator.algebra.schemas;
         let is_sibling = at != keyword.at && schemas.documents.parent(at) == schemas.documents.parent(keyword.at);
         let name = if is_sibling { schemas.documents.key(at) } else { schemas.keyword_name(&keyword) };
         Rejection {
             offset,
-            path: Some(self.shown.pointer(fault.value)),
+            path: Some(self.shown.pointer(violation.value)),
             message,
             cause: cause(schemas, at, Some(name)),
         }
     }
 
-    fn keyword(&mut self, site: Site) -> Keyword {
-        self.judge.keywords(site.0)[site.1].clone()
+    fn keyword(&mut self, keyword_id: KeywordId) -> Keyword {
+        self.validator.keywords(keyword_id.0)[keyword_id.1].clone()
     }
 
-    fn name(&mut self, site: Site) -> String {
-        let (keyword, schemas) = (self.keyword(site), &self.judge.algebra.schemas);
+    fn name(&mut self, keyword_id: KeywordId) -> String {
+        let (keyword, schemas) = (self.keyword(keyword_id), &self.validator.algebra.schemas);
         named(schemas, schemas.keyword_name(&keyword), &keyword)
     }
 
     /// A value of the source, on one line.
-    fn written(&self, value: ValueId) -> String {
-        let documents = &self.judge.algebra.schemas.documents;
+    fn source_text(&self, value: ValueId) -> String {
+        let documents = &self.validator.algebra.schemas.documents;
         match documents.content(value) {
             Content::String(string) => quoted(string),
-            _ => words::excerpt(&documents.text(value).split_whitespace().take(48).collect::<Vec<_>>().join(" ")),
+            _ => phrases::excerpt(&documents.text(value).split_whitespace().take(48).collect::<Vec<_>>().join(" ")),
         }
     }
 
@@ -121,22 +121,22 @@ impl Wording<'_, '_, '_> {
             Rule::Type { allowed, .. } => {
                 Some(TYPE_WORDS.iter().zip(allowed).filter(|word| *word.1).map(|word| (*word.0).into()).collect())
             }
-            Rule::Values(values) => Some(values.iter().map(|&value| self.written(value)).collect()),
+            Rule::Values(values) => Some(values.iter().map(|&value| self.source_text(value)).collect()),
             _ => None,
         }
     }
 
     /// What a keyword asks of a scalar, after its name.
-    fn demand(&self, keyword: &Keyword) -> String {
+    fn expectation(&self, keyword: &Keyword) -> String {
         let wanted = match &keyword.rule {
-            Rule::Minimum(cut) => scalar::bound(cut, false),
-            Rule::Maximum(cut) => scalar::bound(cut, true),
+            Rule::Minimum(boundary) => scalar::bound(boundary, false),
+            Rule::Maximum(boundary) => scalar::bound(boundary, true),
             Rule::MultipleOf(step) => format!("a multiple of {}", scalar::decimal(step)),
             Rule::AtLeast(_, min) => format!("at least {}", count((*min).into(), "characters")),
             Rule::AtMost(_, max) => format!("at most {}", count((*max).into(), "characters")),
-            Rule::Pattern(source) => format!("a match of `{}`", words::excerpt(source)),
-            Rule::Format(_) => self.written(keyword.at),
-            Rule::Not(_) => return format!("forbids {}", self.written(keyword.at)),
+            Rule::Pattern(source) => format!("a match of `{}`", phrases::excerpt(source)),
+            Rule::Format(_) => self.source_text(keyword.at),
+            Rule::Not(_) => return format!("forbids {}", self.source_text(keyword.at)),
             Rule::OneOf(_) => "exactly one of its alternatives".into(),
             Rule::AnyOf(_) => "one of its alternatives".into(),
             Rule::If { .. } => "the branch that its condition picks".into(),
@@ -148,35 +148,40 @@ impl Wording<'_, '_, '_> {
         format!("asks for {wanted}")
     }
 
-    /// Where the alternatives of a choice all stumble over the same value, and each lists what it wants: all those.
-    fn alternatives(&mut self, fault: Fault) -> Option<(String, Site, ValueId)> {
-        let (choice, _) = fault.context?;
-        let (mut pending, mut wanted) = (vec![fault], Vec::new());
+    /// The message for a choice whose alternatives all fail on the same value, and each list what they allow. It joins
+    /// those lists.
+    fn alternatives(&mut self, violation: Violation) -> Option<(String, KeywordId, ValueId)> {
+        let (choice, _) = violation.context?;
+        let (mut pending, mut wanted) = (vec![violation], Vec::new());
         let mut seen = rustc_hash::FxHashSet::default();
         while let Some(next) = pending.pop() {
-            let rule = next.context.map(|(site, value)| (self.keyword(site).rule, value));
+            let rule = next.context.map(|(keyword_id, value)| (self.keyword(keyword_id).rule, value));
             if let Some((Rule::AnyOf(branches) | Rule::OneOf(branches), value)) = rule {
                 if seen.insert(next.context) {
-                    let faults = branches.iter().rev().filter_map(|&branch| self.judge.verdict(branch, value).fault());
-                    pending.extend(faults.filter(|other| other.time == fault.time || other.value == fault.value));
+                    let violations =
+                        branches.iter().rev().filter_map(|&branch| self.validator.verdict(branch, value).violation());
+                    pending.extend(
+                        violations
+                            .filter(|other| other.failed_at == violation.failed_at || other.value == violation.value),
+                    );
                 }
                 continue;
             }
-            let rule = self.keyword(next.site).rule;
-            (next.value == fault.value && next.detail == Detail::None && !seen.is_empty()).then_some(())?;
+            let rule = self.keyword(next.keyword_id).rule;
+            (next.value == violation.value && next.detail == Detail::None && !seen.is_empty()).then_some(())?;
             wanted.extend(self.listed(&rule)?);
         }
-        let (subject, wanted) = (culprit(self.shown, fault), one_of(&words::distinct(wanted)));
+        let (subject, wanted) = (violation_subject(self.shown, violation), one_of(&phrases::distinct(wanted)));
         let message = format!("{subject} fits no alternative; {} asks for {wanted}", self.name(choice));
         Some((message, choice, self.keyword(choice).at))
     }
 
-    /// Why the keyword applies, or that others fail too.
-    fn context(&mut self, fault: Fault) -> String {
-        let Some((site, value)) = fault.context else { return String::new() };
-        let name = self.name(site);
-        match self.keyword(site).rule {
-            Rule::If { condition, .. } if self.judge.verdict(condition, value).is_yes() => {
+    /// The clause that ends a message: why the keyword applies, or that the other alternatives fail too.
+    fn context(&mut self, violation: Violation) -> String {
+        let Some((keyword_id, value)) = violation.context else { return String::new() };
+        let name = self.name(keyword_id);
+        match self.keyword(keyword_id).rule {
+            Rule::If { condition, .. } if self.validator.verdict(condition, value).is_yes() => {
                 format!(", since the condition under {name} holds")
             }
             Rule::If { .. } => format!(", since the condition under {name} does not hold"),
@@ -185,13 +190,16 @@ impl Wording<'_, '_, '_> {
         }
     }
 
-    /// The sentence, the keyword that it blames, and the place to show.
-    fn sentence(&mut self, fault @ Fault { site, value, detail, .. }: Fault) -> (String, Site, ValueId) {
+    /// The sentence, the keyword that it blames, and the value in the schema to point at.
+    fn sentence(
+        &mut self,
+        violation @ Violation { keyword_id, value, detail, .. }: Violation,
+    ) -> (String, KeywordId, ValueId) {
         if detail == Detail::Together {
-            return self.together(site, value);
+            return self.together(keyword_id, value);
         }
-        let (keyword, name, shown) = (self.keyword(site), self.name(site), self.shown);
-        let (node, subject, mut at) = (&shown.nodes[value], culprit(shown, fault), keyword.at);
+        let (keyword, name, shown) = (self.keyword(keyword_id), self.name(keyword_id), self.shown);
+        let (node, subject, mut at) = (&shown.nodes[value], violation_subject(shown, violation), keyword.at);
         let (noun, units, size) = match node.kind {
             Kind::Array => ("array", "items", node.children.len()),
             Kind::Object => ("object", "keys", node.children.len()),
@@ -199,9 +207,9 @@ impl Wording<'_, '_, '_> {
         };
         let missing = |keys: &[std::rc::Rc<str>]| {
             let keys =
-                words::distinct(keys.iter().filter(|key| shown.member(value, key).is_none()).map(|key| quoted(key)));
+                phrases::distinct(keys.iter().filter(|key| shown.member(value, key).is_none()).map(|key| quoted(key)));
             let (noun, pronoun) = if keys.len() == 1 { ("key", "it") } else { ("keys", "them") };
-            format!("the object lacks the {noun} {}; {name} asks for {pronoun}", words::list(&keys, "and"))
+            format!("the object lacks the {noun} {}; {name} asks for {pronoun}", phrases::list(&keys, "and"))
         };
         let message = match (&keyword.rule, detail) {
             (rule, Detail::Child(child)) => {
@@ -209,7 +217,7 @@ impl Wording<'_, '_, '_> {
                 if let Rule::Properties(entries) = rule {
                     at = entries.iter().find(|entry| *entry.key == **key).map_or(at, |entry| entry.at);
                 }
-                self.forbidden_child(site, rule, value, child)
+                self.forbidden_child(keyword_id, rule, value, child)
             }
             (Rule::Nothing, _) => format!("no value is allowed here: the schema is {name}"),
             (Rule::AtLeast(_, min), _) => {
@@ -231,32 +239,33 @@ impl Wording<'_, '_, '_> {
                     Some(max) if matches > *max as usize => ("maxContains", format!("allows {max}")),
                     _ => ("minContains", format!("asks for {min}")),
                 };
-                let schemas = &self.judge.algebra.schemas;
-                at = schemas.documents.get(schemas.value(site.0), limit).unwrap_or(at);
-                let (name, wanted) = (named(schemas, schemas.documents.key(at), &keyword), self.written(keyword.at));
+                let schemas = &self.validator.algebra.schemas;
+                at = schemas.documents.get(schemas.value(keyword_id.0), limit).unwrap_or(at);
+                let (name, wanted) =
+                    (named(schemas, schemas.documents.key(at), &keyword), self.source_text(keyword.at));
                 format!("the array has {} matching {wanted}; {name} {demand}", count(matches as u64, "items"))
             }
             (Rule::OneOf(_), Detail::Pair(first, second)) => format!(
                 "{} fits both alternative {first} and alternative {second}, counting from 0; {name} allows only one",
                 definite(&subject)
             ),
-            (Rule::Not(inner), _) => match (&self.judge.keywords(*inner)[..], node.kind) {
+            (Rule::Not(inner), _) => match (&self.validator.keywords(*inner)[..], node.kind) {
                 ([Keyword { rule: Rule::Required(keys), .. }], Kind::Object) if !keys.is_empty() => {
                     let keys: Vec<_> = keys.iter().map(|key| quoted(key)).collect();
-                    format!("the object has {}; {name} forbids that", words::list(&keys, "and"))
+                    format!("the object has {}; {name} forbids that", phrases::list(&keys, "and"))
                 }
                 (_, Kind::Pending) => format!("no value is allowed here; {name} forbids them all"),
-                _ if self.written(at).ends_with('…') => {
+                _ if self.source_text(at).ends_with('…') => {
                     format!("{} matches the schema under {name}, which forbids that", definite(&subject))
                 }
-                _ => format!("{} matches {}; {name} forbids that", definite(&subject), self.written(at)),
+                _ => format!("{} matches {}; {name} forbids that", definite(&subject), self.source_text(at)),
             },
             (Rule::Pattern(_) | Rule::Format(_), _) => {
                 format!(
                     "{}; {name} {}{}",
-                    self.mismatch(site, value),
-                    self.demand(&keyword),
-                    self.next_chars(site, value)
+                    self.mismatch(keyword_id, value),
+                    self.expectation(&keyword),
+                    self.next_chars(keyword_id, value)
                 )
             }
             (Rule::Type { by_spelling: true, allowed }, _) if allowed[2] && node.kind == Kind::Number => {
@@ -272,14 +281,15 @@ impl Wording<'_, '_, '_> {
                 };
                 let is_listed = matches!(rule, Rule::Values(_)) && matches!(node.kind, Kind::Array | Kind::Object);
                 let subject = if is_listed { format!("this {noun}") } else { subject };
-                format!("{subject} is {verdict}; {name} {}", self.demand(&keyword))
+                format!("{subject} is {verdict}; {name} {}", self.expectation(&keyword))
             }
         };
-        (message, site, at)
+        (message, keyword_id, at)
     }
 
-    fn forbidden_child(&mut self, site: Site, rule: &Rule, parent: NodeId, child: NodeId) -> String {
-        let (name, shown) = (self.name(site), self.shown);
+    /// The sentence for a member or an item that its container's keyword does not allow at all.
+    fn forbidden_child(&mut self, keyword_id: KeywordId, rule: &Rule, parent: NodeId, child: NodeId) -> String {
+        let (name, shown) = (self.name(keyword_id), self.shown);
         if shown.nodes[parent].kind == Kind::Array {
             let index = shown.nodes[parent].children.binary_search(&child).unwrap_or_default();
             return match rule {
@@ -300,7 +310,7 @@ impl Wording<'_, '_, '_> {
             return format!("{subject} is not allowed; {name} forbids it");
         }
         let (mut unused, mut has_any) = (Vec::new(), false);
-        for other in self.judge.settled(|judge| judge.others(site, parent)) {
+        for other in self.validator.with_verdicts(|validator| validator.covering_keywords(keyword_id, parent)) {
             let (entries, is_pattern) = match self.keyword(other).rule {
                 Rule::Properties(entries) => (entries, false),
                 Rule::PatternProperties(entries) => (entries, true),
@@ -308,11 +318,11 @@ impl Wording<'_, '_, '_> {
             };
             has_any |= !entries.is_empty();
             unused.extend(entries.iter().filter_map(|entry| match is_pattern {
-                true => Some(format!("a match of `{}`", words::excerpt(&entry.key))),
+                true => Some(format!("a match of `{}`", phrases::excerpt(&entry.key))),
                 false => shown.member(parent, &entry.key).is_none().then(|| quoted(&entry.key)),
             }));
         }
-        let left = match &words::distinct(unused)[..] {
+        let left = match &phrases::distinct(unused)[..] {
             [] if has_any => "and every key that is allowed has been written".into(),
             [] => "and the schema names no key".into(),
             unused => format!("so the key has to be {}", one_of(unused)),
@@ -320,10 +330,13 @@ impl Wording<'_, '_, '_> {
         format!("{subject} is not allowed; {name} is false, {left}")
     }
 
-    fn mismatch(&mut self, site: Site, value: NodeId) -> String {
+    /// The first half of the sentence for a string that does not fit a pattern or a format.
+    fn mismatch(&mut self, keyword_id: KeywordId, value: NodeId) -> String {
         let (node, subject) = (&self.shown.nodes[value], subject(self.shown, value));
-        let meaning = self.judge.meaning(site);
-        match meaning.is_some_and(|meaning| meaning.scalars.possible().contains(&node.content) && node.end.is_some()) {
+        let value_set = self.validator.value_set(keyword_id);
+        match value_set
+            .is_some_and(|value_set| value_set.scalars.possible().contains(&node.content) && node.end.is_some())
+        {
             true => format!("{subject} is outside the part of this format that can be enforced"),
             false if node.end.is_some() => format!("{subject} does not fit"),
             false => format!("{subject} cannot fit"),
@@ -331,31 +344,34 @@ impl Wording<'_, '_, '_> {
     }
 
     /// How a pattern or a format would go on from where the string leaves it.
-    fn next_chars(&mut self, site: Site, value: NodeId) -> String {
-        let automata =
-            self.judge.meaning(site).and_then(|meaning| meaning.scalars.strings.automata(&Names::new(&[])).ok());
+    fn next_chars(&mut self, keyword_id: KeywordId, value: NodeId) -> String {
+        let automata = self
+            .validator
+            .value_set(keyword_id)
+            .and_then(|value_set| value_set.scalars.strings.automata(&Names::new(&[])).ok());
         let Some([automaton]) = automata.as_deref() else { return String::new() };
         let content = &self.shown.nodes[value].content;
         let at = scalar::follow(automaton, content);
-        let next = words::class(words::next_ranges(automaton, at, Decoder::Idle));
-        let skipped = (at.length as usize).saturating_sub(CONTEXT_CHARS);
+        let next = phrases::class(phrases::next_ranges(automaton, at, Decoder::Idle));
+        let skipped = (at.length as usize).saturating_sub(MAX_CONTEXT_CHARS);
         let before = content.chars().take(at.length as usize).skip(skipped);
         let before = quoted(&(skipped > 0).then_some('…').into_iter().chain(before).collect::<String>());
         let or_ends = if automaton.accepts(at) { "ends or " } else { "" };
         match next {
-            Some(class) if class == words::ANY_CHARACTER => String::new(),
+            Some(class) if class == phrases::ANY_CHARACTER => String::new(),
             Some(class) if at.length == 0 => format!(", which begins with {class}"),
             Some(class) => format!(", which after {before} {or_ends}goes on with {class}"),
             None => format!(", which ends after {before}"),
         }
     }
 
-    fn together(&mut self, Site(schema, _): Site, value: NodeId) -> (String, Site, ValueId) {
+    /// Like [`Self::sentence`], for keywords that no value can meet together although each alone can be met.
+    fn together(&mut self, KeywordId(schema, _): KeywordId, value: NodeId) -> (String, KeywordId, ValueId) {
         let kind = self.shown.nodes[value].kind;
-        let (mut sites, mut schemas, mut next) = (Vec::new(), vec![schema], 0);
+        let (mut keyword_ids, mut schemas, mut next) = (Vec::new(), vec![schema], 0);
         while let Some(&schema) = schemas.get(next) {
             next += 1;
-            for (index, keyword) in self.judge.keywords(schema).iter().enumerate() {
+            for (index, keyword) in self.validator.keywords(schema).iter().enumerate() {
                 let matters = match &keyword.rule {
                     Rule::AllOf(parts) => {
                         parts.iter().for_each(|part| schemas.extend((!schemas.contains(part)).then_some(part)));
@@ -363,18 +379,19 @@ impl Wording<'_, '_, '_> {
                     }
                     Rule::Type { allowed, .. } => kind == Kind::Pending || (kind == Kind::Number && !allowed[3]),
                     Rule::Minimum(_) | Rule::Maximum(_) | Rule::MultipleOf(_) => kind != Kind::String,
-                    Rule::AtLeast(Sized::String, _) | Rule::AtMost(Sized::String, _) => kind != Kind::Number,
+                    Rule::AtLeast(SizeKind::String, _) | Rule::AtMost(SizeKind::String, _) => kind != Kind::Number,
                     Rule::Pattern(_) | Rule::Format(_) => kind != Kind::Number,
                     Rule::Values(_) | Rule::AnyOf(_) | Rule::OneOf(_) | Rule::Not(_) | Rule::If { .. } => true,
                     _ => false,
                 };
-                sites.extend(matters.then_some(Site(schema, index)));
+                keyword_ids.extend(matters.then_some(KeywordId(schema, index)));
             }
         }
-        sites.extend(sites.is_empty().then_some(Site(schema, 0)));
-        let demands: Vec<_> = sites.iter().map(|&site| (self.keyword(site), self.name(site))).collect();
-        let demands: Vec<_> =
-            demands.iter().map(|(keyword, name)| format!("{name} {}", self.demand(keyword))).collect();
+        keyword_ids.extend(keyword_ids.is_empty().then_some(KeywordId(schema, 0)));
+        let expectations: Vec<_> =
+            keyword_ids.iter().map(|&keyword_id| (self.keyword(keyword_id), self.name(keyword_id))).collect();
+        let expectations: Vec<_> =
+            expectations.iter().map(|(keyword, name)| format!("{name} {}", self.expectation(keyword))).collect();
         let subject = match kind {
             Kind::Pending if self.shown.nodes[value].key.is_some() => {
                 format!("no value for the key {} can", quoted(&self.shown.key(value).content))
@@ -382,12 +399,17 @@ impl Wording<'_, '_, '_> {
             Kind::Pending => "no value here can".into(),
             _ => format!("{} cannot", subject(self.shown, value)),
         };
-        let (site, all) = (sites[sites.len() - 1], if sites.len() == 1 { "this" } else { "all of these" });
-        (format!("{subject} meet {all}: {}", words::list(&demands, "and")), site, self.keyword(site).at)
+        let (keyword_id, all) =
+            (keyword_ids[keyword_ids.len() - 1], if keyword_ids.len() == 1 { "this" } else { "all of these" });
+        (
+            format!("{subject} meet {all}: {}", phrases::list(&expectations, "and")),
+            keyword_id,
+            self.keyword(keyword_id).at,
+        )
     }
 }
 
-/// "the object" for "an object".
+/// The subject with the definite article: "the object" for "an object".
 fn definite(subject: &str) -> String {
     subject.strip_prefix("an ").map_or(subject.into(), |noun| format!("the {noun}"))
 }

@@ -7,16 +7,16 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 
 use crate::grammar::syntax::{Expr, ExprKind, Grammar, RuleId};
 
-/// Places in the text.
-type Places = BTreeSet<usize>;
+/// Byte offsets in the text.
+type Offsets = BTreeSet<usize>;
 
 pub(in crate::grammar) fn matches(grammar: &Grammar, text: &str) -> bool {
-    let mut matcher = Matcher { grammar, text, ends: BTreeMap::from([((grammar.start, 0), Places::new())]) };
+    let mut matcher = Matcher { grammar, text, ends: BTreeMap::from([((grammar.start, 0), Offsets::new())]) };
     loop {
         let before = matcher.ends.clone();
         for &(id, start) in before.keys().rev() {
             let rule = grammar.rule(id);
-            let ends = matcher.expr(&rule.body, Places::from([start]), rule.is_terminal);
+            let ends = matcher.expr(&rule.body, Offsets::from([start]), rule.is_terminal);
             matcher.ends.insert((id, start), ends);
         }
         let ends = matcher.skip_ignored(matcher.ends[&(grammar.start, 0)].clone());
@@ -30,16 +30,16 @@ struct Matcher<'a> {
     grammar: &'a Grammar,
     text: &'a str,
     /// For a rule and a place at which it was wanted, the ends found so far.
-    ends: BTreeMap<(RuleId, usize), Places>,
+    ends: BTreeMap<(RuleId, usize), Offsets>,
 }
 
 impl Matcher<'_> {
-    fn skip_ignored(&mut self, from: Places) -> Places {
+    fn skip_ignored(&mut self, from: Offsets) -> Offsets {
         let ignored = &self.grammar.ignored;
         repeat(from, 0, None, |from| ignored.iter().flat_map(|expr| self.expr(expr, from.clone(), true)).collect())
     }
 
-    fn expr(&mut self, expr: &Expr, from: Places, in_terminal: bool) -> Places {
+    fn expr(&mut self, expr: &Expr, from: Offsets, in_terminal: bool) -> Offsets {
         let is_group = matches!(expr.kind, ExprKind::Sequence(_) | ExprKind::Choice(_) | ExprKind::Repeat { .. });
         let from =
             if in_terminal || (is_group && !expr.children().is_empty()) { from } else { self.skip_ignored(from) };
@@ -59,12 +59,12 @@ impl Matcher<'_> {
                 };
                 (0..=self.text.len()).filter(|&end| from.iter().any(|&start| matches(start, end))).collect()
             }
-            ExprKind::Token { .. } | ExprKind::Json(_) => Places::new(),
+            ExprKind::Token { .. } | ExprKind::Json(_) => Offsets::new(),
         }
     }
 }
 
-fn repeat(from: Places, min: u32, max: Option<u32>, mut step: impl FnMut(Places) -> Places) -> Places {
+fn repeat(from: Offsets, min: u32, max: Option<u32>, mut step: impl FnMut(Offsets) -> Offsets) -> Offsets {
     let mut fresh = (0..min).fold(from, |from, _| step(from));
     let mut all = fresh.clone();
     for _ in min..max.unwrap_or(u32::MAX) {
@@ -77,7 +77,7 @@ fn repeat(from: Places, min: u32, max: Option<u32>, mut step: impl FnMut(Places)
     all
 }
 
-fn regular(hir: &Hir, text: &str, from: Places) -> Places {
+fn regular(hir: &Hir, text: &str, from: Offsets) -> Offsets {
     match hir.kind() {
         HirKind::Empty => from,
         HirKind::Literal(literal) => {

@@ -1,4 +1,4 @@
-//! The characters that a vocabulary can write. Some have no token for certain bytes.
+//! The characters that a vocabulary can write. Some vocabularies have no token for certain bytes.
 
 use std::sync::{Arc, LazyLock};
 
@@ -7,6 +7,7 @@ use crate::automata::dfa::{Dfa, LAST_CHAR, Language};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
 
+/// The characters that a vocabulary can write. A constraint is restricted to them, so that it has no dead ends.
 #[derive(Debug)]
 pub(crate) struct Alphabet {
     identity: Identity,

@@ -79,6 +79,7 @@ fn build(start: Field, after_date: Field) -> Result<Language, TooLarge> {
     })
 }
 
+/// The state after a digit, if one may come. `after_date` is the state that follows a whole date.
 fn digit(field: Field, digit: u16, after_date: Field) -> Option<Field> {
     use Field::*;
     Some(match field {
@@ -125,6 +126,7 @@ fn digit(field: Field, digit: u16, after_date: Field) -> Option<Field> {
     })
 }
 
+/// The state after a character that is not a digit, if it may come.
 fn mark(field: Field, byte: u8) -> Option<Field> {
     use Field::*;
     let fixed = |minutes: u16| FixedOffset { read: 0, digits: minutes / 60 * 100 + minutes % 60 };

@@ -12,15 +12,16 @@ use crate::util::limits::{self, CancelFlag, TooLarge};
 
 type Ranges = Vec<(u32, u32)>;
 
-/// The rest of the pattern, then for each lookbehind the rest of "anything, then its body".
+/// A state of the automaton: the rest of the pattern, then for each lookbehind the rest of "anything, then its body".
 type State = SmallVec<[TermId; 4]>;
 
-pub(super) fn determinize(pattern: &Pattern, work: usize, stop: CancelFlag<'_>) -> Result<Language, TooLarge> {
+/// The language of the texts that match `pattern` as a whole. It fails after `work` steps.
+pub(super) fn determinize(pattern: &Pattern, work: usize, cancel: CancelFlag<'_>) -> Result<Language, TooLarge> {
     let mut classes = FxHashMap::default();
     collect_classes(pattern, &mut classes);
     let (partition, letters) = Partition::new(&classes)?;
-    let mut lowering = Lowering { terms: Terms::new(letters, stop), classes: &classes, lookbehinds: Vec::new() };
-    lowering.terms.work += limits::PATTERN_WORK - work;
+    let mut lowering = Lowering { terms: Terms::new(letters, cancel), classes: &classes, lookbehinds: Vec::new() };
+    lowering.terms.work += limits::MAX_PATTERN_WORK - work;
     let root = lowering.lower(pattern, EMPTY);
     let Lowering { mut terms, lookbehinds, .. } = lowering;
 
@@ -47,8 +48,8 @@ pub(super) fn determinize(pattern: &Pattern, work: usize, stop: CancelFlag<'_>) 
             }
         }
         terms.work += partition.runs.len() / 16;
-        stop.check()?;
-        TooLarge::check(terms.work, limits::PATTERN_WORK, "steps to become an automaton")?;
+        cancel.check()?;
+        TooLarge::check(terms.work, limits::MAX_PATTERN_WORK, "steps to become an automaton")?;
         for &(lo, hi, letter) in &partition.runs {
             match (&targets[letter], moves.last_mut()) {
                 (Some(target), Some(last)) if last.1 + 1 == lo && last.2 == *target => last.1 = hi,
@@ -88,14 +89,14 @@ struct Partition {
 }
 
 impl Partition {
-    /// Also gives each class as a set of letters.
+    /// The partition for these classes, and each class as a set of its letters.
     fn new(classes: &FxHashMap<Ranges, u32>) -> Result<(Self, Vec<Letters>), TooLarge> {
         let bounds = classes.keys().flatten().flat_map(|&(lo, hi)| [lo, hi + 1]);
         let mut cuts: Vec<u32> = bounds.chain([0, LAST_CHAR + 1]).collect();
         cuts.sort_unstable();
         cuts.dedup();
         let words = bits::words_for(classes.len());
-        TooLarge::check(cuts.len() * words, limits::PATTERN_WORK / 4, "steps to become an automaton")?;
+        TooLarge::check(cuts.len() * words, limits::MAX_PATTERN_WORK / 4, "steps to become an automaton")?;
         let mut memberships: Vec<Letters> = vec![smallvec![0; words]; cuts.len() - 1];
         for (ranges, &class) in classes {
             for &(lo, hi) in ranges {
@@ -117,6 +118,7 @@ impl Partition {
     }
 }
 
+/// Translates a [`Pattern`] into terms.
 struct Lowering<'a> {
     terms: Terms<'a>,
     classes: &'a FxHashMap<Ranges, u32>,

@@ -104,22 +104,22 @@ impl Dfa {
     ) -> Result<Language, TooLarge> {
         let mut ids = FxHashMap::from_iter([(start.clone(), 0)]);
         let mut queue = vec![start];
-        let mut draft = Draft::default();
+        let mut builder = DfaBuilder::default();
         let mut moves = Vec::new();
-        while let Some(state) = queue.get(draft.accepting.len()) {
+        while let Some(state) = queue.get(builder.accepting.len()) {
             let accepting = expand(state, &mut moves)?;
             for (lo, hi, target) in moves.drain(..) {
                 let to = *ids.entry(target).or_insert_with_key(|target| {
                     queue.push(target.clone());
                     queue.len() as StateId - 1
                 });
-                draft.add_edge(lo, hi, to);
+                builder.add_edge(lo, hi, to);
             }
-            draft.end_state(accepting);
-            TooLarge::check(queue.len(), limits::AUTOMATON_STATES, "automaton states")?;
-            TooLarge::check(draft.edges.len(), limits::AUTOMATON_EDGES, "automaton transitions")?;
+            builder.end_state(accepting);
+            TooLarge::check(queue.len(), limits::MAX_AUTOMATON_STATES, "automaton states")?;
+            TooLarge::check(builder.edges.len(), limits::MAX_AUTOMATON_EDGES, "automaton transitions")?;
         }
-        Ok(draft.trim())
+        Ok(builder.trim())
     }
 
     pub fn identity(&self) -> Identity {
@@ -210,14 +210,14 @@ pub(crate) fn intervals(ranges: impl IntoIterator<Item = (u32, u32)>) -> Vec<(u3
 
 /// An automaton under construction, dead states included.
 #[derive(Default)]
-struct Draft {
+struct DfaBuilder {
     accepting: Vec<bool>,
     /// Where each state's edges end.
     ends: Vec<u32>,
     edges: Vec<Edge>,
 }
 
-impl Draft {
+impl DfaBuilder {
     fn add_edge(&mut self, lo: u32, hi: u32, to: StateId) {
         let first = self.ends.last().map_or(0, |&end| end as usize);
         for (lo, hi) in [(lo, hi.min(0xD7FF)), (lo.max(0xE000), hi)] {
@@ -314,7 +314,8 @@ impl Draft {
     }
 }
 
-/// Joins two languages. Results are shared across the process, so that they keep their identity and with it their masks.
+/// Joins two languages. Results are shared across the process, so that they keep their identity and with it their
+/// masks.
 pub(crate) fn combine(op: SetOp, left: &Language, right: &Language) -> Result<Language, TooLarge> {
     static PRODUCTS: LazyLock<Memo<(SetOp, Identity, Identity), Language>> = LazyLock::new(|| Memo::new(32 << 20));
     let (Some(a), Some(b)) = (left, right) else {
@@ -339,6 +340,7 @@ pub(crate) fn combine(op: SetOp, left: &Language, right: &Language) -> Result<La
     }
 }
 
+/// The product construction: runs both automata side by side, with `None` for one that has failed.
 fn product(op: SetOp, a: &Dfa, b: &Dfa) -> Result<Language, TooLarge> {
     /// Where `at` leads, and the last code point that leads there too. Drops the edges that lie before `at`.
     fn run_at(edges: &mut &[Edge], at: u32) -> (Option<StateId>, u32) {

@@ -1,8 +1,9 @@
 //! Parses the ECMA-262 regexes of `pattern` and `patternProperties`.
 //!
 //! The meaning is that of the `u` flag: a pattern sees code points and knows `\p{…}`. The syntax is the lenient one of
-//! Annex B, which real schemas rely on: `\-` and `\:` are themselves, and so is a `{` or `]` that cannot be an operator.
-//! What the `u` flag forbids and has one meaning in other syntaxes, such as `(?i)` and `\A`, has that meaning.
+//! Annex B, which real schemas rely on: `\-` and `\:` are themselves, and so is a `{` or `]` that cannot be an
+//! operator. What the `u` flag forbids and has one meaning in other syntaxes, such as `(?i)` and `\A`, has that
+//! meaning.
 
 use std::ops::Range;
 
@@ -30,8 +31,12 @@ pub(crate) struct Parsed {
 
 pub(crate) fn parse(source: &str) -> Result<Parsed, PatternError> {
     let mut parser = Parser { source, at: 0, depth: 0, in_lookbehind: false, flags: Flags::default(), foreign: None };
-    if weight::parts(source, false) > limits::PARTS {
-        return Err(parser.error(CompileErrorKind::TooLarge, 0, &format!("it has more than {} parts", limits::PARTS)));
+    if weight::parts(source, false) > limits::MAX_PARTS {
+        return Err(parser.error(
+            CompileErrorKind::TooLarge,
+            0,
+            &format!("it has more than {} parts", limits::MAX_PARTS),
+        ));
     }
     let pattern = parser.choice()?;
     match parser.peek() {
@@ -108,7 +113,7 @@ impl Parser<'_> {
     }
 
     /// Notes that the text from `start` to here is not read as its author is likely to have meant it.
-    fn doubt(&mut self, start: usize, help: &'static str) {
+    fn note_foreign_syntax(&mut self, start: usize, help: &'static str) {
         self.foreign.get_or_insert((start..self.at, help));
     }
 
@@ -200,7 +205,7 @@ impl Parser<'_> {
             if self.source[start..].starts_with("{,")
                 && self.rest()[1..].starts_with(|char: char| char.is_ascii_digit())
             {
-                self.doubt(start, "a count needs its least number: write `{0,`");
+                self.note_foreign_syntax(start, "a count needs its least number: write `{0,`");
             }
             let is_folded = matches!(self.source.as_bytes()[start..self.at], [b'\\', b'S' | b'D' | b'W']);
             return Ok(Pattern::Class(if is_folded { atom.into_class() } else { self.folded(atom.into_class()) }));
@@ -227,14 +232,15 @@ impl Parser<'_> {
         class
     }
 
-    /// Ignoring case adds `ſ` and the Kelvin sign, so that `\W` does not come to hold `s` and `k` through them.
+    /// The class `\w`. Ignoring case adds `ſ` and the Kelvin sign, so that `\W` does not come to hold `s` and `k`
+    /// through them.
     fn word(&self) -> ClassUnicode {
         self.folded(ascii_word())
     }
 
     fn group(&mut self, start: usize) -> Result<Pattern, PatternError> {
-        if self.depth == limits::PATTERN_NESTING {
-            let reason = format!("groups are nested more than {} deep", limits::PATTERN_NESTING);
+        if self.depth == limits::MAX_PATTERN_NESTING {
+            let reason = format!("groups are nested more than {} deep", limits::MAX_PATTERN_NESTING);
             return Err(self.error(CompileErrorKind::TooLarge, start, &reason));
         }
         let outer = (self.flags, self.in_lookbehind);
@@ -293,7 +299,10 @@ impl Parser<'_> {
             let is_posix = posix.is_some_and(|rest| rest.starts_with(":]"));
             let first = self.atom(true)?;
             if is_posix {
-                self.doubt(item, "there are no classes such as [:alpha:]; write the ranges, as in [a-zA-Z]");
+                self.note_foreign_syntax(
+                    item,
+                    "there are no classes such as [:alpha:]; write the ranges, as in [a-zA-Z]",
+                );
             }
             if self.rest().len() < 2 || self.rest().starts_with("-]") || !self.eat("-") {
                 ranges.extend(first.into_class().iter());
@@ -340,7 +349,10 @@ impl Parser<'_> {
                 None => return self.malformed(start, "`\\c` needs a letter after it"),
             },
             'x' => self.hex(2).unwrap_or_else(|| {
-                self.doubt(start, "`\\x` takes two hexadecimal digits; for any code point, write `\\u{…}`");
+                self.note_foreign_syntax(
+                    start,
+                    "`\\x` takes two hexadecimal digits; for any code point, write `\\u{…}`",
+                );
                 char.into()
             }),
             'u' => self.unicode_escape(start)?,
@@ -353,7 +365,10 @@ impl Parser<'_> {
                 ));
             }
             'a'..='z' | 'A'..='Z' => {
-                self.doubt(start, "this escape is just its letter; write the characters that it was to stand for");
+                self.note_foreign_syntax(
+                    start,
+                    "this escape is just its letter; write the characters that it was to stand for",
+                );
                 char.into()
             }
             _ => char.into(),

@@ -3,26 +3,27 @@
 use std::sync::OnceLock;
 
 use super::dfa::{SetOp, UNBOUNDED, combine};
-use super::number::PLAIN_DIGITS;
-use super::pattern::Counted;
+use super::number::MAX_PLAIN_DIGITS;
+use super::pattern::BoundedLanguage;
 use super::{calendar, ecma};
 use crate::util::limits::CancelFlag;
 
-/// The texts of a format. Where it is not a regular language, the truth lies between `surely` and `at_most`.
+/// The texts of a format. Where it is not a regular language, `surely` is a subset of its texts and `at_most` a
+/// superset.
 pub(crate) struct Format {
-    pub surely: Counted,
-    pub at_most: Option<Counted>,
+    pub surely: BoundedLanguage,
+    pub at_most: Option<BoundedLanguage>,
     /// Where it has a run of digits that can go on for ever: the texts in which none does.
-    plain: Option<OnceLock<Counted>>,
+    plain: Option<OnceLock<BoundedLanguage>>,
 }
 
 impl Format {
     /// The texts that the plain spelling keeps, unless that is all of them.
-    pub fn plain(&self) -> Option<&Counted> {
+    pub fn plain(&self) -> Option<&BoundedLanguage> {
         Some(self.plain.as_ref()?.get_or_init(|| {
-            let short_runs = compile(&format!(r"(?![^]*\d{{{}}})[^]*", PLAIN_DIGITS + 1), UNBOUNDED);
+            let short_runs = compile(&format!(r"(?![^]*\d{{{}}})[^]*", MAX_PLAIN_DIGITS + 1), UNBOUNDED);
             let language = combine(SetOp::And, &self.surely.language, &short_runs.language).expect(BUILT_IN);
-            Counted { language, ..self.surely }
+            BoundedLanguage { language, ..self.surely }
         }))
     }
 }
@@ -50,6 +51,7 @@ pub(crate) const NAMES: [&str; 19] = [
     "regex",
 ];
 
+/// The format of this name, built on first use. `None` unless the name is one of [`NAMES`].
 pub(crate) fn find(name: &str) -> Option<&'static Format> {
     static BUILT: [OnceLock<Format>; NAMES.len()] = [const { OnceLock::new() }; NAMES.len()];
     let index = NAMES.iter().position(|known| *known == name)?;
@@ -62,7 +64,8 @@ fn build(name: &str) -> Format {
     let regular = |surely| Format { surely, at_most: None, plain: None };
     let between = |surely, at_most| Format { surely, at_most: Some(at_most), plain: None };
     let whole = |source: &str| compile(source, UNBOUNDED);
-    let dated = |language: Result<_, _>| Counted { language: language.expect(BUILT_IN), min: 0, max: UNBOUNDED };
+    let dated =
+        |language: Result<_, _>| BoundedLanguage { language: language.expect(BUILT_IN), min: 0, max: UNBOUNDED };
     let format = match name {
         "date-time" => regular(dated(calendar::date_time())),
         "date" => regular(dated(calendar::date())),
@@ -91,9 +94,9 @@ fn build(name: &str) -> Format {
     Format { plain: matches!(name, "date-time" | "time" | "duration").then(OnceLock::new), ..format }
 }
 
-fn compile(source: &str, max: u32) -> Counted {
+fn compile(source: &str, max: u32) -> BoundedLanguage {
     let counted = ecma::parse(source).expect(BUILT_IN).pattern.compile(CancelFlag::never()).expect(BUILT_IN);
-    Counted { max: counted.max.min(max), ..counted }
+    BoundedLanguage { max: counted.max.min(max), ..counted }
 }
 
 const HEX: &str = "[0-9a-fA-F]";

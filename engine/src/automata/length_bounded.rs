@@ -22,7 +22,7 @@ pub(crate) struct LengthBoundedDfa {
     at_least: Option<Arc<[u32]>>,
 }
 
-/// A place in a [`LengthBoundedDfa`].
+/// A state of a [`LengthBoundedDfa`]: the state of its DFA, and the number of characters read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct LengthBoundedState {
     pub state: StateId,
@@ -32,7 +32,7 @@ pub(crate) struct LengthBoundedState {
 impl LengthBoundedDfa {
     /// `None` if no text of the automaton has such a length.
     pub fn new(dfa: Arc<Dfa>, min: u32, max: u32) -> Result<Option<Self>, TooLarge> {
-        if min > max || dfa.longest(Dfa::START) < min || u64::from(min) > limits::SHORTEST_TEXT {
+        if min > max || dfa.longest(Dfa::START) < min || u64::from(min) > limits::MAX_SHORTEST_TEXT {
             return Ok(None);
         }
         let min = if min <= dfa.shortest(Dfa::START) { 0 } else { min };
@@ -41,7 +41,7 @@ impl LengthBoundedDfa {
         let has_gaps = || !(0..count as StateId).all(|state| dfa.loops(state));
         let mut at_least = None;
         if min > 0 && max != UNBOUNDED && ((max - min) as usize) < count && has_gaps() {
-            TooLarge::check((min as usize + 1).saturating_mul(count), limits::LENGTH_TABLE, "table entries")?;
+            TooLarge::check((min as usize + 1).saturating_mul(count), limits::MAX_LENGTH_TABLE, "table entries")?;
             let mut table: Vec<u32> = (0..count as StateId).map(|state| dfa.shortest(state)).collect();
             for row in 0..min as usize {
                 for state in 0..count as StateId {
@@ -60,7 +60,7 @@ impl LengthBoundedDfa {
         Self { dfa, min: 0, max: UNBOUNDED, at_least: None }
     }
 
-    /// Whether every place has infinitely many endings, so that excluding some texts never strands a prefix.
+    /// Whether every state has infinitely many endings, so that excluding some texts never makes a prefix a dead end.
     pub fn is_endless(&self) -> bool {
         self.max == UNBOUNDED && self.dfa.is_endless()
     }
@@ -94,7 +94,7 @@ impl LengthBoundedDfa {
         Some(total)
     }
 
-    /// How many more characters are needed at the least, or `None` if no text of the automaton goes through this place.
+    /// How many more characters are needed at the least, or `None` if no text of the automaton goes through `at`.
     #[inline]
     pub fn remaining(&self, at: LengthBoundedState) -> Option<u32> {
         let need = self.min.saturating_sub(at.length);
@@ -113,14 +113,14 @@ impl LengthBoundedDfa {
         self.enter(at, self.dfa.next(at.state, char)?)
     }
 
-    /// The place after one more character that leads to `state`, if a text of the automaton goes through it.
+    /// The state after one more character that takes the DFA to `state`, if a text of the automaton goes through it.
     #[inline]
     pub fn enter(&self, at: LengthBoundedState, state: StateId) -> Option<LengthBoundedState> {
         let next = LengthBoundedState { state, length: at.length.saturating_add(1) };
         self.remaining(next).map(|_| next)
     }
 
-    /// The characters of `lo..=hi` that may come next, as edges with the places that they lead to.
+    /// The characters of `lo..=hi` that may come next, as edges with the states that they lead to.
     pub fn moves(
         &self,
         at: LengthBoundedState,
@@ -144,9 +144,9 @@ impl LengthBoundedDfa {
         self.dfa.accepts(at.state) && at.length >= self.min
     }
 
-    /// The characters still needed and still allowed, as far as the next `horizon` characters can tell. Places with
-    /// the same state and window allow the same tokens.
-    pub fn window(&self, at: LengthBoundedState, horizon: u32) -> (u32, u32) {
+    /// The characters still needed and still allowed, as far as the next `horizon` characters can tell. Two states with
+    /// the same DFA state and the same window allow the same tokens.
+    pub fn length_window(&self, at: LengthBoundedState, horizon: u32) -> (u32, u32) {
         let mut need = self.min.saturating_sub(at.length);
         let mut room = if self.max == UNBOUNDED { UNBOUNDED } else { self.max - at.length };
         if need <= self.dfa.shortest(at.state) {
@@ -173,7 +173,7 @@ pub(crate) fn plainness(char: u32) -> (usize, u32) {
     (PLAINNESS.iter().position(|&(start, end)| (start..=end).contains(&char)).unwrap_or(usize::MAX), char)
 }
 
-/// Every code point but the surrogates, once.
+/// Every code point but the surrogates, once, in the order of [`plainest_first`].
 const PLAINNESS: [(u32, u32); 14] = [
     (0x61, 0x7A),
     (0x30, 0x39),

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-/// Strings in order. A string's place in that order is its rank, and the ranks below a node are consecutive, so a
-/// bit set over ranks can say at once whether any string with a given prefix is still available.
+/// A sorted set of strings. A string's index in that order is its *rank*, and the ranks below a node are consecutive,
+/// so a bit set over ranks can say at once whether any string with a given prefix is still available.
 #[derive(Debug)]
 pub(crate) struct Names {
     nodes: Vec<NameNode>,
@@ -17,7 +17,7 @@ pub(crate) struct Names {
 pub(crate) struct NameCursor(u32);
 
 impl NameCursor {
-    /// Tells the prefixes of one set of names apart, from each other and from a text that is none.
+    /// A number that is different for each prefix of one set of names, and for `None`.
     #[inline]
     pub fn number(at: Option<Self>) -> u32 {
         at.map_or(u32::MAX, |at| at.0)
@@ -29,7 +29,7 @@ struct NameNode {
     char: u32,
     children: (u32, u32),
     ranks: (u32, u32),
-    /// The bytes of the prefix.
+    /// The length of the prefix in bytes.
     depth: u32,
     /// The rank of the first of its shortest names.
     shortest: u32,

@@ -33,20 +33,20 @@ pub(crate) enum Pattern {
 
 /// The texts of `language` that have `min..=max` characters.
 #[derive(Clone, Debug)]
-pub(crate) struct Counted {
+pub(crate) struct BoundedLanguage {
     pub language: Language,
     pub min: u32,
     pub max: u32,
 }
 
-impl Counted {
+impl BoundedLanguage {
     pub fn heap_bytes(&self) -> usize {
         self.language.as_ref().map_or(0, |dfa| dfa.heap_bytes())
     }
 }
 
 /// A counted repeat this long goes into the length register where it can, instead of being unrolled.
-const LIFTED_COUNT: u32 = 8;
+const MIN_LIFTED_COUNT: u32 = 8;
 
 pub(crate) fn class(ranges: &[(char, char)]) -> ClassUnicode {
     ClassUnicode::new(ranges.iter().map(|&(lo, hi)| ClassUnicodeRange::new(lo, hi)))
@@ -110,7 +110,7 @@ impl Pattern {
         Self::Choice(vec![Self::between(word, true, negated), Self::between(word, false, !negated)])
     }
 
-    /// The place where the characters before and after are, or are not, in `class`.
+    /// The position where the characters before and after are, or are not, in `class`.
     fn between(class: &ClassUnicode, before: bool, after: bool) -> Self {
         Self::Sequence(vec![Self::behind(class, before), Self::ahead(class, after)])
     }
@@ -172,19 +172,19 @@ impl Pattern {
     }
 
     /// The texts that match as a whole.
-    pub fn compile(self, stop: CancelFlag<'_>) -> Result<Counted, TooLarge> {
-        self.compile_within(limits::PATTERN_WORK, stop)
+    pub fn compile(self, cancel: CancelFlag<'_>) -> Result<BoundedLanguage, TooLarge> {
+        self.compile_within(limits::MAX_PATTERN_WORK, cancel)
     }
 
-    /// Like [`Self::compile`], but gives up after `work` steps, which is at most [`limits::PATTERN_WORK`].
-    pub fn compile_within(self, work: usize, stop: CancelFlag<'_>) -> Result<Counted, TooLarge> {
+    /// Like [`Self::compile`], but gives up after `work` steps, which is at most [`limits::MAX_PATTERN_WORK`].
+    pub fn compile_within(self, work: usize, cancel: CancelFlag<'_>) -> Result<BoundedLanguage, TooLarge> {
         let mut parts = self.into_parts();
         let (min, max) = lift_count(&mut parts).unwrap_or((0, UNBOUNDED));
-        Ok(Counted { language: determinize(&Self::Sequence(parts), work, stop)?, min, max })
+        Ok(BoundedLanguage { language: determinize(&Self::Sequence(parts), work, cancel)?, min, max })
     }
 
     /// The texts that hold a match anywhere.
-    pub fn compile_unanchored(self, stop: CancelFlag<'_>) -> Result<Counted, TooLarge> {
+    pub fn compile_unanchored(self, cancel: CancelFlag<'_>) -> Result<BoundedLanguage, TooLarge> {
         let mut parts = self.into_parts();
         match parts.first() {
             Some(Self::Start) => drop(parts.remove(0)),
@@ -194,7 +194,7 @@ impl Pattern {
             Some(Self::End) => drop(parts.pop()),
             _ => parts.push(Self::anything()),
         }
-        Self::Sequence(parts).compile(stop)
+        Self::Sequence(parts).compile(cancel)
     }
 
     fn into_parts(self) -> Vec<Self> {
@@ -230,7 +230,7 @@ fn lift_count(parts: &mut [Pattern]) -> Option<(u32, u32)> {
     let at = (0..parts.len()).max_by_key(|&at| (parts[at].fixed_length().is_none(), count(&parts[at])))?;
     let mut others = parts.iter().enumerate().filter(|(other, _)| *other != at);
     let rest = others.try_fold(0u32, |sum, (_, part)| sum.checked_add(part.fixed_length()?))?;
-    if count(&parts[at]) < LIFTED_COUNT {
+    if count(&parts[at]) < MIN_LIFTED_COUNT {
         return None;
     }
     let Pattern::Repeat { body, min, max } = &mut parts[at] else { return None };

@@ -6,9 +6,9 @@
 
 use regex_syntax::ast::{self, Ast, ClassPerlKind, ClassSet, ClassSetItem};
 
-/// The second reading.
+/// What the classes mean under the second reading. The first is always Unicode's.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reading {
+pub(crate) enum ClassSemantics {
     /// `\d` is `[0-9]`.
     AsciiDigits,
     /// `\d` is `[0-9]`, and `\w` and `\s` are Python's.
@@ -17,34 +17,34 @@ pub(crate) enum Reading {
 
 /// Rewrites each class so that `tree` matches only what it does under both readings. Lookarounds must have been named
 /// as [`super::regex`] names them.
-pub(crate) fn narrow(tree: &mut Ast, reading: Reading) {
-    rewrite(tree, reading, false, &mut true);
+pub(crate) fn narrow(tree: &mut Ast, semantics: ClassSemantics) {
+    rewrite(tree, semantics, false, &mut true);
 }
 
-/// `is_negated` holds inside an odd number of negative lookarounds, where a wider class makes a narrower regex.
-/// `is_unicode` follows the flag `u`, without which the classes are ASCII already.
-fn rewrite(tree: &mut Ast, reading: Reading, is_negated: bool, is_unicode: &mut bool) {
+/// Does the work of [`narrow`]. `is_negated` holds inside an odd number of negative lookarounds, where a wider class
+/// makes a narrower regex. `is_unicode` follows the flag `u`, without which the classes are ASCII already.
+fn rewrite(tree: &mut Ast, semantics: ClassSemantics, is_negated: bool, is_unicode: &mut bool) {
     match tree {
         Ast::Flags(set) => *is_unicode = set.flags.flag_state(ast::Flag::Unicode).unwrap_or(*is_unicode),
         Ast::Group(group) => {
             let negates = matches!(&group.kind, ast::GroupKind::CaptureName { name, .. } if name.name.ends_with('!'));
             let flag = group.flags().and_then(|flags| flags.flag_state(ast::Flag::Unicode));
-            rewrite(&mut group.ast, reading, is_negated != negates, &mut flag.unwrap_or(*is_unicode));
+            rewrite(&mut group.ast, semantics, is_negated != negates, &mut flag.unwrap_or(*is_unicode));
         }
-        Ast::Repetition(repetition) => rewrite(&mut repetition.ast, reading, is_negated, is_unicode),
+        Ast::Repetition(repetition) => rewrite(&mut repetition.ast, semantics, is_negated, is_unicode),
         Ast::Alternation(choice) => {
-            choice.asts.iter_mut().for_each(|part| rewrite(part, reading, is_negated, is_unicode))
+            choice.asts.iter_mut().for_each(|part| rewrite(part, semantics, is_negated, is_unicode))
         }
         Ast::Concat(sequence) => {
-            sequence.asts.iter_mut().for_each(|part| rewrite(part, reading, is_negated, is_unicode))
+            sequence.asts.iter_mut().for_each(|part| rewrite(part, semantics, is_negated, is_unicode))
         }
         Ast::ClassBracketed(class) if *is_unicode => {
-            if let Some(both) = under_both(ClassSetItem::Bracketed(class.clone()), reading, is_negated) {
+            if let Some(both) = under_both(ClassSetItem::Bracketed(class.clone()), semantics, is_negated) {
                 *tree = both;
             }
         }
         Ast::ClassPerl(class) if *is_unicode => {
-            if let Some(both) = under_both(ClassSetItem::Perl((**class).clone()), reading, is_negated) {
+            if let Some(both) = under_both(ClassSetItem::Perl((**class).clone()), semantics, is_negated) {
                 *tree = case_sensitive(both);
             }
         }
@@ -53,9 +53,9 @@ fn rewrite(tree: &mut Ast, reading: Reading, is_negated: bool, is_unicode: &mut 
 }
 
 /// The intersection of the two readings of `class`, or their union. `None` if there is only one.
-fn under_both(class: ClassSetItem, reading: Reading, is_union: bool) -> Option<Ast> {
+fn under_both(class: ClassSetItem, semantics: ClassSemantics, is_union: bool) -> Option<Ast> {
     let (span, mut other) = (*class.span(), class.clone());
-    if !substitute(&mut other, reading) {
+    if !substitute(&mut other, semantics) {
         return None;
     }
     let kind = if is_union {
@@ -68,34 +68,35 @@ fn under_both(class: ClassSetItem, reading: Reading, is_union: bool) -> Option<A
 }
 
 /// Gives `item` the second reading, and says whether that changed it.
-fn substitute(item: &mut ClassSetItem, reading: Reading) -> bool {
+fn substitute(item: &mut ClassSetItem, semantics: ClassSemantics) -> bool {
     match item {
         ClassSetItem::Perl(class) => {
-            let source = match (&class.kind, reading) {
+            let source = match (&class.kind, semantics) {
                 (ClassPerlKind::Digit, _) => "[0-9]",
-                (ClassPerlKind::Word, Reading::Python) => r"[\p{L}\p{N}_]",
-                (ClassPerlKind::Space, Reading::Python) => r"[\s\x1C-\x1F]",
-                (_, Reading::AsciiDigits) => return false,
+                (ClassPerlKind::Word, ClassSemantics::Python) => r"[\p{L}\p{N}_]",
+                (ClassPerlKind::Space, ClassSemantics::Python) => r"[\s\x1C-\x1F]",
+                (_, ClassSemantics::AsciiDigits) => return false,
             };
             let Ok(Ast::ClassBracketed(other)) = &ast::parse::Parser::new().parse(source) else { return false };
             let other = ast::ClassBracketed { span: class.span, negated: class.negated, kind: other.kind.clone() };
             *item = ClassSetItem::Bracketed(Box::new(other));
             true
         }
-        ClassSetItem::Bracketed(class) => substitute_set(&mut class.kind, reading),
-        ClassSetItem::Union(union) => union.items.iter_mut().fold(false, |any, item| substitute(item, reading) | any),
+        ClassSetItem::Bracketed(class) => substitute_set(&mut class.kind, semantics),
+        ClassSetItem::Union(union) => union.items.iter_mut().fold(false, |any, item| substitute(item, semantics) | any),
         _ => false,
     }
 }
 
-fn substitute_set(set: &mut ClassSet, reading: Reading) -> bool {
+fn substitute_set(set: &mut ClassSet, semantics: ClassSemantics) -> bool {
     match set {
-        ClassSet::Item(item) => substitute(item, reading),
-        ClassSet::BinaryOp(both) => substitute_set(&mut both.lhs, reading) | substitute_set(&mut both.rhs, reading),
+        ClassSet::Item(item) => substitute(item, semantics),
+        ClassSet::BinaryOp(both) => substitute_set(&mut both.lhs, semantics) | substitute_set(&mut both.rhs, semantics),
     }
 }
 
-/// `(?-i:…)`. A bare `\w` is never case-folded, and folding the brackets that replace it would take milliseconds.
+/// Wraps `tree` in `(?-i:…)`. A bare `\w` is never case-folded, and folding the brackets that replace it would take
+/// milliseconds.
 fn case_sensitive(tree: Ast) -> Ast {
     let span = *tree.span();
     let kinds = [ast::FlagsItemKind::Negation, ast::FlagsItemKind::Flag(ast::Flag::CaseInsensitive)];

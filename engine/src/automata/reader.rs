@@ -12,13 +12,14 @@ pub(crate) enum Encoding {
     Json,
 }
 
+/// An automaton over characters, with the encoding in which its bytes come.
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
     pub automaton: &'a LengthBoundedDfa,
     pub encoding: Encoding,
 }
 
-/// A place in an automaton, with the unfinished character that follows it.
+/// A state of an automaton, with the unfinished character that follows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ReaderState {
     pub at: LengthBoundedState,
@@ -26,7 +27,7 @@ pub(crate) struct ReaderState {
 }
 
 impl Reader<'_> {
-    /// `None` unless some text of the automaton goes on this way.
+    /// The state after `byte`, or `None` if no text of the automaton goes on this way.
     #[inline]
     pub fn step(self, state: ReaderState, byte: u8) -> Option<ReaderState> {
         let decoded = match self.encoding {

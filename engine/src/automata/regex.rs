@@ -9,21 +9,21 @@ use regex_syntax::ast::{self, Ast, ErrorKind};
 use regex_syntax::hir::translate::Translator;
 
 use super::pattern::Pattern;
-use super::perl_classes::{self, Reading};
+use super::perl_classes::{self, ClassSemantics};
 use super::weight;
 use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
-/// Each costs one more parse.
+/// Each lookaround costs one more parse of the regex, so it may have at most this many.
 const MAX_LOOKAROUNDS: usize = 100;
 
-pub(super) fn parse(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Result<Pattern, CompileError> {
+pub(super) fn parse(regex: &str, spelling: Spelling, cancel: CancelFlag<'_>) -> Result<Pattern, CompileError> {
     let refusal = |kind, span: &ast::Span, reason: String| {
         let diagnostic = Diagnostic::new("this regex cannot be used").at(Location::new(regex, range(span)), reason);
         let error = CompileError::new(kind, diagnostic);
         if kind == CompileErrorKind::Unenforceable { error.help("list the alternatives instead") } else { error }
     };
-    TooLarge::check(weight::parts(regex, false), limits::PARTS, "parts").map_err(|limit| {
+    TooLarge::check(weight::parts(regex, false), limits::MAX_PARTS, "parts").map_err(|limit| {
         let error = CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(format!("this regex has {limit}")));
         error.help(
             "for a long list of texts, use the \"enum\" of a JSON Schema; a class such as \\w counts as many parts",
@@ -36,7 +36,7 @@ pub(super) fn parse(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Re
             Err(error) => error,
         };
         let (kind, reason) = match error.kind() {
-            ErrorKind::UnsupportedLookAround if lookarounds.len() < MAX_LOOKAROUNDS && !stop.is_set() => {
+            ErrorKind::UnsupportedLookAround if lookarounds.len() < MAX_LOOKAROUNDS && !cancel.is_set() => {
                 let opening = range(error.span());
                 lookarounds.push((opening.start, regex[opening.clone()].rsplit('?').next().unwrap_or_default()));
                 text.replace_range(opening.clone(), &format!("(({})", "|".repeat(opening.len() - 3)));
@@ -61,7 +61,7 @@ pub(super) fn parse(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Re
         )
     })?;
     if spelling == Spelling::Plain {
-        perl_classes::narrow(&mut tree, Reading::AsciiDigits);
+        perl_classes::narrow(&mut tree, ClassSemantics::AsciiDigits);
     }
     let hir = Translator::new().translate(&text, &tree);
     hir.map(|hir| Pattern::from_hir(&hir))
@@ -72,7 +72,8 @@ fn range(span: &ast::Span) -> Range<usize> {
     span.start.offset..span.end.offset
 }
 
-/// The error is the place of something inside a lookbehind that may look ahead, as even `^` does under some flags.
+/// Gives each group that stands for a lookaround its operator as a name. The error is the span of something inside a
+/// lookbehind that may look ahead, as even `^` does under some flags.
 fn name_lookarounds(tree: &mut Ast, lookarounds: &[(usize, &str)], in_lookbehind: bool) -> Result<(), ast::Span> {
     match tree {
         Ast::Group(group) => {

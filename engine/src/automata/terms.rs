@@ -40,7 +40,7 @@ pub(super) enum Term {
     Behind(u32, bool),
 }
 
-/// The place in the text at which a derivative is taken.
+/// The position in the text at which a derivative is taken.
 pub(super) struct Context<'a> {
     pub letter: usize,
     pub behind: &'a [bool],
@@ -48,19 +48,20 @@ pub(super) struct Context<'a> {
     pub same: Letters,
 }
 
+/// The terms of one pattern, interned so that equal ones have the same id.
 pub(super) struct Terms<'a> {
     terms: Vec<Term>,
     looks_behind: Vec<bool>,
     ids: FxHashMap<Term, TermId>,
     classes: Vec<Letters>,
     pub work: usize,
-    stop: CancelFlag<'a>,
+    cancel: CancelFlag<'a>,
 }
 
 impl<'a> Terms<'a> {
-    pub fn new(classes: Vec<Letters>, stop: CancelFlag<'a>) -> Self {
+    pub fn new(classes: Vec<Letters>, cancel: CancelFlag<'a>) -> Self {
         let mut terms =
-            Self { terms: Vec::new(), looks_behind: Vec::new(), ids: FxHashMap::default(), classes, work: 0, stop };
+            Self { terms: Vec::new(), looks_behind: Vec::new(), ids: FxHashMap::default(), classes, work: 0, cancel };
         for term in [Term::Never, Term::Empty, Term::Anything] {
             terms.intern(term);
         }
@@ -69,7 +70,7 @@ impl<'a> Terms<'a> {
 
     /// Whether to give up. What is derived from then on is wrong, and the caller must drop it.
     fn is_spent(&self) -> bool {
-        self.work > limits::PATTERN_WORK || self.stop.is_set()
+        self.work > limits::MAX_PATTERN_WORK || self.cancel.is_set()
     }
 
     pub fn intern(&mut self, term: Term) -> TermId {
@@ -100,6 +101,7 @@ impl<'a> Terms<'a> {
         }
     }
 
+    /// The concatenation of two terms, in normal form.
     pub fn then(&mut self, first: TermId, mut rest: TermId) -> TermId {
         if first == NEVER || rest == NEVER {
             return NEVER;
@@ -280,7 +282,7 @@ impl<'a> Terms<'a> {
     }
 
     /// Adds to `found` each way in which `term`, followed by `after`, can take the letter, given that the rest also
-    /// satisfies `condition`. Returns the condition on the rest under which `term` lets the letter pass untaken.
+    /// satisfies `condition`. Returns the condition on the rest under which `term` lets the letter pass unconsumed.
     fn consume(
         &mut self,
         mut term: TermId,

@@ -7,7 +7,7 @@ use super::decode::Decoder;
 use super::dfa::{Dfa, SetOp, combine};
 use super::length_bounded::{LengthBoundedDfa, plainest_first, plainness};
 use super::names::Names;
-use super::pattern::Counted;
+use super::pattern::BoundedLanguage;
 use super::reader::{Encoding, Reader, ReaderState};
 use crate::automata::alphabet::Alphabet;
 use crate::util::limits::{self, CancelFlag, TooLarge};
@@ -21,8 +21,8 @@ pub(crate) struct TextLexeme {
 }
 
 impl TextLexeme {
-    /// `None` if there is no such text.
-    pub fn new(counted: Counted) -> Result<Option<Self>, TooLarge> {
+    /// The lexeme of these texts, or `None` if there are none.
+    pub fn new(counted: BoundedLanguage) -> Result<Option<Self>, TooLarge> {
         let Some(dfa) = counted.language else { return Ok(None) };
         Ok(LengthBoundedDfa::new(dfa, counted.min, counted.max)?.map(|automaton| Self { automaton }))
     }
@@ -36,15 +36,16 @@ impl TextLexeme {
         Self::from_regex_until(regex, Spelling::Any, CancelFlag::never())
     }
 
-    /// Under the plain spelling, `\d` is [ASCII](super::perl_classes).
-    pub fn from_regex_until(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Result<Self, CompileError> {
+    /// Like [`Self::from_regex`], but it can be cancelled. Under the plain spelling, `\d` is
+    /// [ASCII](super::perl_classes).
+    pub fn from_regex_until(regex: &str, spelling: Spelling, cancel: CancelFlag<'_>) -> Result<Self, CompileError> {
         static COMPILED: LazyLock<Memo<(String, Spelling), TextLexeme>> = LazyLock::new(|| Memo::new(32 << 20));
         COMPILED.get_or_try((regex.to_owned(), spelling), || {
             let whole = |kind, message: String| {
                 CompileError::new(kind, Diagnostic::new(message).at(Location::new(regex, 0..regex.len()), ""))
             };
             let lexeme =
-                super::regex::parse(regex, spelling, stop)?.compile(stop).and_then(Self::new).map_err(|limit| {
+                super::regex::parse(regex, spelling, cancel)?.compile(cancel).and_then(Self::new).map_err(|limit| {
                     whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
                         .help("lower its counts, or avoid a count after a part that can match the same characters")
                 })?;
@@ -55,7 +56,7 @@ impl TextLexeme {
         })
     }
 
-    /// Exactly these texts. `None` if there are none.
+    /// The lexeme of exactly these texts, or `None` if there are none.
     pub fn from_choice<'a>(options: impl IntoIterator<Item = &'a str>) -> Result<Option<Self>, TooLarge> {
         let mut options: Vec<Rc<str>> = options.into_iter().map(Rc::from).collect();
         options.sort_unstable();
@@ -64,7 +65,7 @@ impl TextLexeme {
         let shared = |pair: &[Rc<str>]| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count();
         let chars: usize = options.iter().map(|option| option.chars().count()).sum();
         let states = chars - options.windows(2).map(shared).sum::<usize>();
-        TooLarge::check(states, limits::AUTOMATON_STATES, "automaton states")?;
+        TooLarge::check(states, limits::MAX_AUTOMATON_STATES, "automaton states")?;
         let names = Names::new(&options);
         let Some(root) = names.root() else { return Ok(None) };
         let language = Dfa::explore(root, |&at, moves| {
@@ -88,7 +89,7 @@ impl TextLexeme {
         if alphabet.can_follow_every_edge(dfa) {
             return Ok(Some(self.clone()));
         }
-        Self::new(Counted {
+        Self::new(BoundedLanguage {
             language: combine(SetOp::And, &Some(dfa.clone()), alphabet.texts())?,
             min: *min,
             max: *max,

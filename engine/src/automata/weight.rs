@@ -1,9 +1,10 @@
 //! What parsing a regex will cost, judged from its text, so that one that is too large is refused before it is parsed.
 
 // A byte of a regex counts as one part, and these count as more.
-/// `\w` takes kilobytes as a list of ranges.
+/// The parts of a Unicode class. `\w` takes kilobytes as a list of ranges.
 const UNICODE_CLASS_PARTS: usize = 50;
-/// To ignore case, `regex-syntax` visits every character of a class, which takes milliseconds for a wide one.
+/// The parts of a wide class whose case is ignored. To ignore case, `regex-syntax` visits every character of a class,
+/// which takes milliseconds for a wide one.
 const FOLDED_CLASS_PARTS: usize = 2500;
 
 /// The parts that a regex in any of the three syntaxes counts as. `ignores_case` is a flag from outside it.

@@ -1,4 +1,4 @@
-//! The shape of an array.
+//! The shape of an array: which items it allows next, and what it costs to finish.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -18,13 +18,15 @@ pub(crate) struct ArrayShape {
     /// The automaton's characters are indices into this.
     pub cases: Vec<NodeId>,
     pub automaton: LengthBoundedDfa,
+    /// Whether all items must differ.
     pub unique: bool,
-    /// Whether some item has to repeat. Such a shape is [uniform](Self::is_uniform), so it can always add one that does.
+    /// Whether some item has to repeat. Such a shape is [uniform](Self::is_uniform), so it can always add one that
+    /// does.
     pub repeats: bool,
 }
 
 impl ArrayShape {
-    /// The cases that the next item may have, each with the place that it leads to.
+    /// The cases that the next item may have, each with the state that it leads to.
     pub fn next_items(&self, at: LengthBoundedState) -> impl Iterator<Item = (NodeId, LengthBoundedState)> + '_ {
         let moves = self.automaton.moves(at, 0, LAST_CHAR);
         moves.flat_map(move |(edge, next)| (edge.lo..=edge.hi).map(move |case| (self.cases[case as usize], next)))

@@ -14,7 +14,7 @@ pub(super) fn canonical_string(content: &str) -> impl Iterator<Item = u32> + '_ 
     [b's'].into_iter().chain(digits).chain([b':']).chain(content.bytes()).map(u32::from)
 }
 
-/// `text` must be JSON.
+/// A text that is the same for two JSON texts exactly if their values are equal. `text` must be JSON.
 pub(crate) fn canonical(text: &[u8]) -> String {
     if let [b'"', content @ .., b'"'] = text
         && !content.contains(&b'\\')

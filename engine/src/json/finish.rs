@@ -13,10 +13,10 @@ use crate::json::{Mark, Store};
 
 /// Moves that may be taken back in one search. Each failure spells an item that the array has, so a search comes near
 /// this only where one value can be written in very many orders. It then counts as having found nothing.
-const PATIENCE: usize = 200_000;
+const MAX_BACKTRACKS: usize = 200_000;
 
-/// A state to come back to.
-struct Fork {
+/// A state that the search can backtrack to, with the moves that it has and has not tried from there.
+struct ChoicePoint {
     state: State,
     mark: Mark,
     limit: usize,
@@ -25,12 +25,13 @@ struct Fork {
 }
 
 impl Json<'_> {
-    /// A short ending.
+    /// A short completion: bytes that make the output a whole, valid document.
     pub fn finish(self, store: &mut Store, state: &State) -> Vec<u8> {
         self.begin_finishing(store, state, usize::MAX)
     }
 
-    /// The moves of a short ending, until they have written `length` bytes. Cut short, they may lead to a repeated item.
+    /// The beginning of a short completion: whole moves, until they have written `length` bytes. If they stop before
+    /// the document's end, they may lead to a repeated item.
     pub(super) fn begin_finishing(self, store: &mut Store, state: &State, length: usize) -> Vec<u8> {
         store.try_out(|store| {
             let start = store.text.len();
@@ -62,43 +63,45 @@ impl Json<'_> {
         limit
     }
 
-    /// `is_goal` is also told how many bytes the search has written.
+    /// Makes moves, with backtracking, until `is_goal` holds, and leaves their bytes in the store's text. `is_goal` is
+    /// also told how many bytes the search has written.
     pub(super) fn search(
         self,
         store: &mut Store,
         mut state: State,
         is_goal: impl Fn(&State, usize) -> bool,
     ) -> Option<State> {
-        let mut forks: Vec<Fork> = Vec::new();
-        let (mut patience, start) = (PATIENCE, store.text.len());
+        let mut choices: Vec<ChoicePoint> = Vec::new();
+        let (mut backtracks_left, start) = (MAX_BACKTRACKS, store.text.len());
         while !is_goal(&state, store.text.len() - start) {
             let first =
                 self.repetition(store, &state, start).or_else(|| self.moves(store, &state, 1).into_iter().next());
             if state.may_repeat_item {
                 let tried = first.iter().cloned().collect();
-                forks.push(Fork { state, mark: store.mark(), limit: 1, untried: Vec::new(), tried });
+                choices.push(ChoicePoint { state, mark: store.mark(), limit: 1, untried: Vec::new(), tried });
             } else {
-                forks.clear();
+                choices.clear();
             }
             let mut next = first.and_then(|first| self.apply(store, &state, &first));
             state = loop {
                 if let Some(next) = next {
                     break next;
                 }
-                patience = patience.checked_sub(1)?;
-                let fork = forks.last_mut()?;
-                store.truncate(fork.mark);
-                match self.another_move(store, fork) {
-                    Some(other) => next = self.apply(store, &fork.state, &other),
-                    None => drop(forks.pop()),
+                backtracks_left = backtracks_left.checked_sub(1)?;
+                let choice = choices.last_mut()?;
+                store.truncate(choice.mark);
+                match self.another_move(store, choice) {
+                    Some(other) => next = self.apply(store, &choice.state, &other),
+                    None => drop(choices.pop()),
                 }
             };
         }
         Some(state)
     }
 
-    /// Where an array still owes a repeat: its last item again, if that was written from `start` on, and so is short.
-    /// The cheapest moves would not do, since near an array of unique items they look for something new.
+    /// For an array that must have a repeated item and has none yet: the move that writes its last item again, if that
+    /// was written from `start` on, and so is short. The cheapest moves would not do, since near an array of unique
+    /// items they look for something new.
     fn repetition(self, store: &Store, state: &State, start: usize) -> Option<Move> {
         let (Phase::Gap { expect: Expect::Item, kind, space }, array) = (state.phase, &state.container) else {
             return None;
@@ -111,13 +114,14 @@ impl Json<'_> {
         Some(Move::Write(item.to_vec()))
     }
 
-    fn another_move(self, store: &mut Store, fork: &mut Fork) -> Option<Move> {
-        if fork.untried.is_empty() {
-            fork.limit *= 4;
-            fork.untried = self.moves(store, &fork.state, fork.limit);
-            fork.untried.retain(|other| !fork.tried.contains(other));
-            fork.untried.reverse();
+    /// The next untried move of a choice point. When those that are listed run out, it lists four times as many.
+    fn another_move(self, store: &mut Store, choice: &mut ChoicePoint) -> Option<Move> {
+        if choice.untried.is_empty() {
+            choice.limit *= 4;
+            choice.untried = self.moves(store, &choice.state, choice.limit);
+            choice.untried.retain(|other| !choice.tried.contains(other));
+            choice.untried.reverse();
         }
-        fork.untried.pop().inspect(|other| fork.tried.extend([other.clone()]))
+        choice.untried.pop().inspect(|other| choice.tried.extend([other.clone()]))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::automata::alphabet::Alphabet;
 use crate::automata::dfa::{SetOp, combine};
-use crate::automata::pattern::Counted;
+use crate::automata::pattern::BoundedLanguage;
 use crate::automata::text::TextLexeme;
 use crate::util::bits::ByteSet;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Whitespace};
@@ -45,6 +45,7 @@ impl Gaps {
         Ok(Self([nothing, after_separator, elsewhere].map(TextLexeme::clone)))
     }
 
+    /// The lexeme for `--whitespace regex:…`: the texts of `regex` that are JSON whitespace.
     fn custom(regex: &str, any: &TextLexeme) -> Result<TextLexeme, CompileError> {
         let refusal = |kind, reason: &str| {
             CompileError::new(kind, Diagnostic::new(format!("`--whitespace regex:{regex}` cannot be used: {reason}")))
@@ -59,7 +60,7 @@ impl Gaps {
         })?;
         let automaton = lexeme.automaton();
         combine(SetOp::And, &Some(automaton.dfa.clone()), &Some(any.automaton().dfa.clone()))
-            .and_then(|language| TextLexeme::new(Counted { language, min: automaton.min, max: automaton.max }))
+            .and_then(|language| TextLexeme::new(BoundedLanguage { language, min: automaton.min, max: automaton.max }))
             .map_err(|limit| refusal(CompileErrorKind::TooLarge, &format!("it needs {limit}")))?
             .ok_or_else(|| refusal(CompileErrorKind::Unsatisfiable, "it matches no JSON whitespace"))
     }
@@ -69,6 +70,7 @@ impl Gaps {
         &self.0[kind as usize]
     }
 
+    /// The gaps that a vocabulary with this alphabet can write. `None` if it cannot write one of them at all.
     pub(super) fn restricted(&self, alphabet: &Alphabet) -> Option<Self> {
         if alphabet.lacks(SPACE).is_empty() {
             return Some(self.clone());

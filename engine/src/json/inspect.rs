@@ -12,25 +12,26 @@ use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::number::{NumberLexeme, Numeral};
 use crate::json::Store;
 
-/// The spellings of a number that are tried for one that an array of unique items does not have yet.
-const NUMBERS_TRIED: usize = 16;
+/// How many numbers are tried in search of one that an array of unique items does not have yet.
+const MAX_NUMBERS_TRIED: usize = 16;
 
 /// A JSON token that may come next, or the rest of the one that is begun.
-pub(crate) struct Way<'a> {
-    pub token: Token<'a>,
+pub(crate) struct NextToken<'a> {
+    pub token: JsonToken<'a>,
     /// An example, with the whitespace that has to come before it.
     bytes: Vec<u8>,
 }
 
-impl Way<'_> {
+impl NextToken<'_> {
     pub fn example(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
     }
 }
 
-pub(crate) enum Token<'a> {
+/// A token of JSON's syntax, as opposed to one of a vocabulary.
+pub(crate) enum JsonToken<'a> {
     /// One of `{}[],:`.
-    Mark(u8),
+    Punctuation(u8),
     Literal(String),
     Number(&'a NumberLexeme),
     /// A key or a string that the schema lists.
@@ -43,7 +44,7 @@ pub(crate) enum Token<'a> {
         automaton: &'a LengthBoundedDfa,
         at: LengthBoundedState,
         is_key: bool,
-        /// Whether some that the schema lists are taken out of the automaton.
+        /// Whether some strings that the schema lists are taken out of the automaton.
         has_exceptions: bool,
     },
 }
@@ -57,7 +58,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// The widest of some bounds.
+    /// A count with the widest of `bounds`, or `None` if there are none.
     fn new(units: &'static str, count: u32, bounds: impl Iterator<Item = (u32, u32)>) -> Option<Self> {
         let (min, max) = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
         Some(Self { units, count, min, max })
@@ -65,7 +66,7 @@ impl Tally {
 }
 
 impl JsonMachine {
-    /// This machine, for the vocabulary that `other` is narrowed to.
+    /// This machine, bound to the same vocabulary as `other`.
     pub fn bound_like(&self, other: &Self) -> Option<Self> {
         self.bind(&other.alphabet).ok()
     }
@@ -91,6 +92,7 @@ impl State {
 }
 
 impl<'a> Json<'a> {
+    /// Whether `bytes` are viable after `state`. The store is left as it was.
     pub fn takes(self, store: &mut Store, state: &State, bytes: &[u8]) -> bool {
         store.try_out(|store| self.read(store, state, bytes).is_some())
     }
@@ -99,7 +101,7 @@ impl<'a> Json<'a> {
     pub fn must_repeat(self, store: &mut Store, state: &State, byte: u8) -> bool {
         store.try_out(|store| {
             store.text.push(byte);
-            self.advance(store, state, byte).is_some_and(|next| self.unless_doomed(store, next).is_none())
+            self.advance(store, state, byte).is_some_and(|next| self.unless_must_repeat(store, next).is_none())
         })
     }
 
@@ -115,7 +117,7 @@ impl<'a> Json<'a> {
     }
 
     /// The whitespace that has to come next.
-    pub fn owed_space(self, store: &mut Store, state: &State) -> Vec<u8> {
+    pub fn required_whitespace(self, store: &mut Store, state: &State) -> Vec<u8> {
         match state.phase {
             Phase::Gap { kind, space, .. } if !self.gaps.get(kind).automaton().accepts(space) => {
                 if let Some(Move::Write(bytes)) = self.moves(store, state, 1).pop() { bytes } else { Vec::new() }
@@ -125,55 +127,54 @@ impl<'a> Json<'a> {
     }
 
     /// The tokens that may come next. There are none in a number: see [`Self::past_number`].
-    pub fn ways(self, store: &mut Store, state: &State) -> Vec<Way<'a>> {
-        let mut ways = store.try_out(|store| match state.phase {
-            Phase::Gap { expect, .. } => self.ways_from_gap(store, state, expect),
-            Phase::String(string) => self.ways_in_string(store, state, string),
+    pub fn next_tokens(self, store: &mut Store, state: &State) -> Vec<NextToken<'a>> {
+        let mut tokens = store.try_out(|store| match state.phase {
+            Phase::Gap { expect, .. } => self.next_tokens_in_gap(store, state, expect),
+            Phase::String(string) => self.next_tokens_in_string(store, state, string),
             Phase::Literal { word, read } => vec![literal(word.into(), read.into())],
             Phase::Number(_) | Phase::Done => Vec::new(),
         });
         if state.may_repeat_item {
-            ways.retain(|way| store.try_out(|store| self.follow(store, state, way).is_some()));
+            tokens.retain(|next| store.try_out(|store| self.follow(store, state, next).is_some()));
         }
-        ways
+        tokens
     }
 
-    fn ways_from_gap(self, store: &mut Store, state: &State, expect: Expect) -> Vec<Way<'a>> {
-        let space = self.owed_space(store, state);
+    fn next_tokens_in_gap(self, store: &mut Store, state: &State, expect: Expect) -> Vec<NextToken<'a>> {
+        let space = self.required_whitespace(store, state);
         let Some(state) = &self.read(store, state, &space) else { return Vec::new() };
-        let mut ways = store.try_out(|store| {
-            self.read(store, state, b"\"").map(|inside| self.ways(store, &inside)).unwrap_or_default()
+        let mut tokens = store.try_out(|store| {
+            self.read(store, state, b"\"").map(|inside| self.next_tokens(store, &inside)).unwrap_or_default()
         });
-        ways.iter_mut().for_each(|way| way.bytes.insert(0, b'"'));
+        tokens.iter_mut().for_each(|next| next.bytes.insert(0, b'"'));
         for node in self.awaited(&store.json, state, expect) {
             for number in &self.program.nodes[node as usize].numbers {
-                let mut ways_of = |bytes: Vec<u8>| {
-                    let way = Way { token: Token::Number(number), bytes };
-                    store.try_out(|store| self.follow(store, state, &way)).map(|_| way)
+                let mut if_viable = |bytes: Vec<u8>| {
+                    let next = NextToken { token: JsonToken::Number(number), bytes };
+                    store.try_out(|store| self.follow(store, state, &next)).map(|_| next)
                 };
-                let way = ways_of(number.shortest().into());
-                ways.extend(
-                    way.or_else(|| {
-                        number.endings(Numeral::default(), b"", NUMBERS_TRIED).into_iter().find_map(ways_of)
-                    }),
-                );
+                let next = if_viable(number.shortest().into());
+                tokens.extend(next.or_else(|| {
+                    number.endings(Numeral::default(), b"", MAX_NUMBERS_TRIED).into_iter().find_map(if_viable)
+                }));
             }
         }
-        let marks = b"{[:,}]".iter().map(|&mark| Way { token: Token::Mark(mark), bytes: vec![mark] });
+        let marks = b"{[:,}]".iter().map(|&mark| NextToken { token: JsonToken::Punctuation(mark), bytes: vec![mark] });
         let others = [1, 2, 0].map(|word| literal(word, 0)).into_iter().chain(marks);
-        ways.extend(others.filter(|way| self.takes(store, state, &way.bytes)));
-        ways.iter_mut().for_each(|way| drop(way.bytes.splice(..0, space.iter().copied())));
-        ways
+        tokens.extend(others.filter(|next| self.takes(store, state, &next.bytes)));
+        tokens.iter_mut().for_each(|next| drop(next.bytes.splice(..0, space.iter().copied())));
+        tokens
     }
 
-    fn ways_in_string(self, store: &mut Store, state: &State, string: InString) -> Vec<Way<'a>> {
-        let (is_key, mut ways) = (string.is_key, Vec::new());
+    fn next_tokens_in_string(self, store: &mut Store, state: &State, string: InString) -> Vec<NextToken<'a>> {
+        let (is_key, mut tokens) = (string.is_key, Vec::new());
         for index in state.threads.range() {
             let thread = store.json.threads[index];
-            if let (names, Some(automaton)) = self.subject(&store.json, is_key, &thread) {
+            if let (names, Some(automaton)) = self.names_and_automaton(&store.json, is_key, &thread) {
                 let ending = self.automaton_endings(&mut store.json, state, string, &thread, 1).into_iter().next();
-                let token = Token::Text { automaton, at: thread.at, is_key, has_exceptions: names.root().is_some() };
-                ways.extend(ending.map(|chars| Way { token, bytes: self.spell(string.decoder, &chars) }));
+                let token =
+                    JsonToken::Text { automaton, at: thread.at, is_key, has_exceptions: names.root().is_some() };
+                tokens.extend(ending.map(|chars| NextToken { token, bytes: self.spell(string.decoder, &chars) }));
                 continue;
             }
             let written = crate::automata::decode::json_chars(&store.text[state.start as usize + 1..]);
@@ -186,18 +187,18 @@ impl<'a> Json<'a> {
                 let position = shape.and_then(|shape| Some(shape.keys[shape.names.rank(&text)?].position));
                 names.push((
                     position,
-                    Way { token: Token::Name { text, is_key }, bytes: self.spell(string.decoder, &rest) },
+                    NextToken { token: JsonToken::Name { text, is_key }, bytes: self.spell(string.decoder, &rest) },
                 ));
             }
             names.sort_by_key(|name| name.0);
-            ways.extend(names.into_iter().map(|name| name.1));
+            tokens.extend(names.into_iter().map(|name| name.1));
         }
-        ways
+        tokens
     }
 
-    /// The state after a way's example.
-    pub fn follow(self, store: &mut Store, state: &State, way: &Way<'_>) -> Option<State> {
-        let state = self.read(store, state, &way.bytes)?;
+    /// The state after the example of `next`, with a number ended.
+    pub fn follow(self, store: &mut Store, state: &State, next: &NextToken<'_>) -> Option<State> {
+        let state = self.read(store, state, &next.bytes)?;
         self.past_number(store, &state)
     }
 
@@ -208,14 +209,14 @@ impl<'a> Json<'a> {
         self.search(store, *state, |state, _| state.is_done() || (state.is_after_value() && is_back(&state.container)))
     }
 
-    /// What is counted, innermost first.
+    /// The length of the open string and the counts of the open containers, each with its bounds, innermost first.
     pub fn tallies(self, store: &Store, state: &State) -> impl Iterator<Item = Tally> {
         let arena = &store.json;
         let string = match state.phase {
             Phase::String(string) => {
-                let automata = arena.threads[state.threads.range()]
-                    .iter()
-                    .filter_map(|thread| Some((self.subject(arena, string.is_key, thread).1?, thread.at.length)));
+                let automata = arena.threads[state.threads.range()].iter().filter_map(|thread| {
+                    Some((self.names_and_automaton(arena, string.is_key, thread).1?, thread.at.length))
+                });
                 let count = automata.clone().next().map_or(0, |automaton| automaton.1);
                 Tally::new("characters", count, automata.map(|automaton| automaton.0.lengths()))
             }
@@ -238,33 +239,36 @@ impl<'a> Json<'a> {
         }))
     }
 
-    /// Equal for two states between members or items of one container if the same may follow them, as far as the next
-    /// token and the least count can tell.
-    pub fn outlook(self, store: &mut Store, state: &State) -> Vec<u64> {
+    /// A value that is equal for two states between members or items of one container if the same may follow them, as
+    /// far as the next token and the least count can tell.
+    pub fn signature(self, store: &mut Store, state: &State) -> Vec<u64> {
         let Container { kind, parent, count, frames, .. } = state.container;
         let is_after_value = state.is_after_value().into();
-        let mut outlooks = Vec::new();
+        let mut signatures = Vec::new();
         for index in if state.is_done() { 0..0 } else { frames.range() } {
             let (frame, arena) = (store.json.frames[index], &mut store.json);
             let can_close = kind != Kind::Document && self.satisfied_by(arena, &state.container, frame).is_some();
-            let mut outlook = vec![kind as u64, parent.into(), is_after_value, frame.shape.into(), can_close.into()];
+            let mut signature = vec![kind as u64, parent.into(), is_after_value, frame.shape.into(), can_close.into()];
             if kind == Kind::Array {
                 let automaton = &self.program.arrays[frame.shape as usize].automaton;
                 let is_full = automaton.max != UNBOUNDED && count >= automaton.max;
-                outlook.extend([frame.at, count.min(automaton.min), is_full.into()].map(u64::from));
+                signature.extend([frame.at, count.min(automaton.min), is_full.into()].map(u64::from));
             } else if kind == Kind::Object {
-                outlook.push(count.min(self.program.objects[frame.shape as usize].min).into());
+                signature.push(count.min(self.program.objects[frame.shape as usize].min).into());
                 let start = self.push_options(arena, frame, count);
-                outlook.extend(arena.words.drain(start..));
+                signature.extend(arena.words.drain(start..));
             }
-            outlooks.push(outlook);
+            signatures.push(signature);
         }
-        outlooks.sort_unstable();
-        outlooks.dedup();
-        outlooks.concat()
+        signatures.sort_unstable();
+        signatures.dedup();
+        signatures.concat()
     }
 }
 
-fn literal<'a>(word: usize, read: usize) -> Way<'a> {
-    Way { token: Token::Literal(String::from_utf8_lossy(LITERALS[word]).into()), bytes: LITERALS[word][read..].into() }
+fn literal<'a>(word: usize, read: usize) -> NextToken<'a> {
+    NextToken {
+        token: JsonToken::Literal(String::from_utf8_lossy(LITERALS[word]).into()),
+        bytes: LITERALS[word][read..].into(),
+    }
 }

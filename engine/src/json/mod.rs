@@ -15,37 +15,38 @@ mod finish;
 mod gaps;
 pub(crate) mod inspect;
 mod moves;
-mod novelty;
 pub(crate) mod object;
 pub(crate) mod plan;
 pub(crate) mod program;
-mod rejoin;
 mod scan;
+mod splice;
 mod state;
 mod step;
 mod store;
 mod string;
 pub(crate) mod syntax;
+mod uniqueness;
 
 use std::sync::Arc;
 
 pub(crate) use gaps::Gaps;
 use program::Program;
-pub(crate) use rejoin::Bypass;
+pub(crate) use splice::Splice;
 pub(crate) use state::State;
 pub(crate) use store::{Mark, Store};
 
 use crate::automata::alphabet::Alphabet;
-use crate::mask::KnownMasks;
+use crate::mask::MasksByKey;
 use crate::util::bits::ByteSet;
 
+/// A compiled schema, with the whitespace that its style allows.
 #[derive(Clone, Debug)]
 pub(crate) struct JsonMachine {
     program: Arc<Program>,
     gaps: Gaps,
     alphabet: Arc<Alphabet>,
-    /// For the one vocabulary that it is bound to.
-    known: Arc<KnownMasks>,
+    /// The cached masks, which hold for the one vocabulary that this machine is bound to.
+    masks: Arc<MasksByKey>,
 }
 
 /// A [`JsonMachine`], borrowed. The compiler also runs one on a program that it has not finished.
@@ -58,10 +59,11 @@ pub(crate) struct Json<'a> {
 
 impl JsonMachine {
     pub fn new(program: Program, gaps: Gaps) -> Self {
-        Self { program: Arc::new(program), gaps, alphabet: Alphabet::complete().clone(), known: Arc::default() }
+        Self { program: Arc::new(program), gaps, alphabet: Alphabet::complete().clone(), masks: Arc::default() }
     }
 
-    /// With these bytes any JSON value can be written, since an escape can stand for any character.
+    /// This machine for a vocabulary with this alphabet, or the reason why that vocabulary cannot write JSON. A few
+    /// ASCII characters are enough for any value, since an escape can stand for any character.
     pub fn bind(&self, alphabet: &Arc<Alphabet>) -> Result<Self, String> {
         const NEEDED: ByteSet = ByteSet::of(b"{}[],:\"\\-.0123456789abcdeflnrstu");
         let lacking: String = alphabet.lacks(NEEDED).iter().map(char::from).collect();
@@ -70,7 +72,7 @@ impl JsonMachine {
         }
         let gaps =
             self.gaps.restricted(alphabet).ok_or("it has no tokens for the whitespace that the style demands")?;
-        Ok(Self { program: self.program.clone(), gaps, alphabet: alphabet.clone(), known: Arc::default() })
+        Ok(Self { program: self.program.clone(), gaps, alphabet: alphabet.clone(), masks: Arc::default() })
     }
 
     #[inline]

@@ -1,4 +1,6 @@
-//! The ways to go on from a state, one JSON token at a time, cheapest first.
+//! The moves by which the machine can write on from a state itself, one JSON token at a time, cheapest first.
+//!
+//! They are the steps of the search for a completion in [`super::finish`]. Masks need them only under `uniqueItems`.
 
 use super::Json;
 use super::object::Member;
@@ -6,19 +8,22 @@ use super::program::{Cost, IMPOSSIBLE, LITERALS, Node};
 use super::state::{Arena, Container, Expect, Frame, InString, Kind, Phase, State, Thread};
 use super::string::Track;
 use crate::automata::decode::Decoder;
+use crate::automata::excluding::{ExcludingDfa, Prefix};
 use crate::automata::number::Numeral;
 use crate::automata::reader::ReaderState;
-use crate::automata::untaken::{Prefix, Untaken};
 use crate::json::Store;
 use crate::util::bits;
 use crate::util::span::Span;
 
+/// One step towards a completion.
+///
 /// A move may drop alternatives from the state. What is then written is right for the whole state too, and following
 /// one alternative to its end cannot go round in circles.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Move {
     /// Keeps only the frame at this offset.
     Commit(usize),
+    /// Chooses to add an item to the array, without writing anything yet.
     StartItem,
     Write(Vec<u8>),
     /// Writes the last bytes of a number, and ends it.
@@ -26,6 +31,7 @@ pub(super) enum Move {
 }
 
 impl Json<'_> {
+    /// The state after a move, whose bytes are added to the store's text. `None` if the move is not viable.
     pub(super) fn apply(self, store: &mut Store, state: &State, action: &Move) -> Option<State> {
         let write = |store: &mut Store, bytes: &[u8]| {
             bytes.iter().try_fold(*state, |state, &byte| {
@@ -84,7 +90,8 @@ impl Json<'_> {
         }
     }
 
-    /// The bytes of one move, picked by `choose`.
+    /// A *detour* for a random walk: the bytes of one move, picked by `choose`, which returns a number below its
+    /// argument.
     pub fn detour(self, store: &mut Store, state: &State, choose: &mut dyn FnMut(usize) -> usize) -> Vec<u8> {
         if let Phase::String(string) = state.phase {
             let thread = store.json.threads[state.threads.start as usize + choose(state.threads.range().len())];
@@ -116,7 +123,9 @@ impl Json<'_> {
         let costs = &self.program.costs;
         let rest = match container.kind {
             Kind::Document => 0,
-            Kind::Array => self.program.arrays[frame.shape as usize].remaining_cost(costs, frame.place(container)),
+            Kind::Array => {
+                self.program.arrays[frame.shape as usize].remaining_cost(costs, frame.array_state(container))
+            }
             Kind::Object => {
                 let shape = &self.program.objects[frame.shape as usize];
                 shape
@@ -172,10 +181,10 @@ impl Json<'_> {
                 }
                 (Track::Names(..), _) if only_planned => continue,
                 (Track::Names(..), _) => self.name_endings(&store.json, string, &thread, planned, limit),
-                (Track::LengthBoundedDfa(_), _) if only_planned && planned != self.region_of(&store.json, &thread) => {
+                (Track::Automaton(_), _) if only_planned && planned != self.region_of(&store.json, &thread) => {
                     continue;
                 }
-                (Track::LengthBoundedDfa(_), _) => {
+                (Track::Automaton(_), _) => {
                     store.try_out(|store| self.automaton_endings(&mut store.json, state, string, &thread, limit))
                 }
             };
@@ -189,6 +198,7 @@ impl Json<'_> {
         }))
     }
 
+    /// The least cost of finishing the object once `action` has ended its key.
     fn cost_after_key(self, store: &mut Store, state: &State, action: &Move) -> Cost {
         store
             .try_out(|store| {
@@ -213,6 +223,7 @@ impl Json<'_> {
         }
     }
 
+    /// For a key's thread that follows an automaton: the region of keys that the automaton belongs to.
     fn region_of(self, arena: &Arena, thread: &Thread) -> Option<Member> {
         let shape = &self.program.objects[arena.frames[thread.owner as usize].shape as usize];
         shape.automata.get(thread.track as usize).map(|automaton| Member::Other(automaton.1))
@@ -237,7 +248,7 @@ impl Json<'_> {
         let ranks =
             prefixes.into_iter().flat_map(|prefix| names.ranks(prefix)).filter(|&rank| bits::get(available, rank));
         let rest = |rank: usize| names.rest(at, rank).chars().map(u32::from);
-        // A string that no item has yet settles the matter at once.
+        // A string that no item has yet makes this item unique, so it is tried first.
         let is_new = |&rank: &usize| !arena.sets.contains(string.item_string, rest(rank));
         if let Some(rank) =
             (limit == 1 && !string.is_key && string.item_string.is_some()).then(|| ranks.clone().find(is_new)).flatten()
@@ -271,19 +282,21 @@ impl Json<'_> {
         thread: &Thread,
         limit: usize,
     ) -> Vec<Vec<u32>> {
-        let (names, Some(automaton)) = self.subject(arena, string.is_key, thread) else { return Vec::new() };
+        let (names, Some(automaton)) = self.names_and_automaton(arena, string.is_key, thread) else {
+            return Vec::new();
+        };
         let first = (string.decoder != Decoder::Idle).then(|| string.decoder.candidates());
         let mut prefix = thread.prefix(string);
         let mut endings = Vec::new();
         if state.may_repeat_item && !string.is_key && string.item_string.is_some() {
-            // A string that no item has yet settles the matter at once.
+            // A string that no item has yet makes this item unique, so it is tried first.
             endings.extend(
-                Untaken { automaton, names, sets: &arena.sets }
+                ExcludingDfa { automaton, names, sets: &arena.sets }
                     .ending(Prefix { seen: string.item_string, ..prefix }, first),
             );
         }
         while endings.len() < limit
-            && let Some(ending) = (Untaken { automaton, names, sets: &arena.sets }).ending(prefix, first)
+            && let Some(ending) = (ExcludingDfa { automaton, names, sets: &arena.sets }).ending(prefix, first)
         {
             if limit > 1 {
                 prefix.seen = arena.sets.insert(prefix.seen, ending.iter().copied());
@@ -304,6 +317,7 @@ impl Json<'_> {
     }
 }
 
+/// The moves that begin a value of `node`, cheapest first.
 fn value_moves(node: &Node, limit: usize) -> Vec<Move> {
     let literals = LITERALS.iter().zip(node.literals).filter(|word| word.1);
     let literals = literals.map(|(word, _)| (word.len() as Cost, Move::Write(word.to_vec())));

@@ -8,13 +8,16 @@ use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::Names;
 use crate::util::bits;
 
+/// One alternative for an object: its keys, their values, and the conditions on them.
+///
+/// A named key is identified by its *rank*, which is its index in [`Self::names`].
 #[derive(Debug)]
 pub(crate) struct ObjectShape {
     /// The node that an object of this shape satisfies.
     pub node: NodeId,
     /// The keys that the schema names.
     pub names: Names,
-    /// By rank.
+    /// The rules of each named key, by rank.
     pub keys: Vec<Key>,
     /// The ranks of the required keys that have an order, in that order. No key may come before one of these that is
     /// declared ahead of it. An order never rules out a set of keys, since the required ones can always come first.
@@ -25,7 +28,7 @@ pub(crate) struct ObjectShape {
     pub regions: Vec<Region>,
     /// The strings of the regions, each with its region's index.
     pub automata: Vec<(LengthBoundedDfa, u32)>,
-    /// By rank.
+    /// A bit for each rank: the required keys.
     pub required: Vec<u64>,
     pub min: u32,
     pub max: u32,
@@ -33,9 +36,9 @@ pub(crate) struct ObjectShape {
     pub diagram: Option<Diagram>,
     /// Whether the style allows only declared keys.
     pub closed: bool,
-    /// By rank: the keys that may occur and have a possible value. See [`ObjectShape::refresh`].
+    /// A bit for each rank: the keys that may occur and have a possible value. See [`ObjectShape::refresh`].
     pub usable: Vec<u64>,
-    /// By rank: the keys whose value is [endless](super::program::Node::is_endless) in every case.
+    /// A bit for each rank: the keys whose value is [endless](super::program::Node::is_endless) in every case.
     pub endless: Vec<u64>,
 }
 
@@ -48,9 +51,11 @@ pub(crate) struct Cases {
     pub first_bit: Option<u32>,
 }
 
+/// A key that the schema names.
 #[derive(Clone, Debug)]
 pub(crate) struct Key {
     pub cases: Cases,
+    /// Whether the key may appear in an object that is [closed](ObjectShape::closed).
     pub declared: bool,
     /// Its index among the declared keys, or [`Key::LAST`].
     pub position: u32,
@@ -61,6 +66,7 @@ impl Key {
     pub const LAST: u32 = u32::MAX;
 }
 
+/// A set of keys that the schema does not name and that all have the same rules, such as those of one pattern.
 #[derive(Clone, Debug)]
 pub(crate) struct Region {
     pub cases: Cases,
@@ -70,6 +76,7 @@ pub(crate) struct Region {
     pub key_cost: Cost,
 }
 
+/// Which key a member of an object has, as far as the shape can tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Member {
     /// The key of this rank.
@@ -107,6 +114,7 @@ impl ObjectShape {
         }
     }
 
+    /// The index in [`Progress::words`] of the first region's counter.
     fn counters_start(&self) -> usize {
         self.required.len() + self.diagram.as_ref().map_or(0, |diagram| bits::words_for(diagram.case_bits))
     }
@@ -180,6 +188,7 @@ impl ObjectShape {
         position + u32::from(self.order.get(position as usize).is_some_and(|&due| member == Member::Named(due)))
     }
 
+    /// Whether the object is valid if it ends here.
     pub fn can_close(&self, progress: Progress<'_>) -> bool {
         progress.count >= self.min
             && self.required.iter().zip(progress.words).all(|(required, seen)| required & !seen == 0)
@@ -188,8 +197,8 @@ impl ObjectShape {
 
     /// Whether no choice of the next key can run into `minProperties` or `maxProperties`.
     pub(super) fn counts_are_slack(&self, progress: Progress<'_>) -> bool {
-        let most_needed = self.keys.len() + self.diagram.as_ref().map_or(0, |diagram| diagram.layers.len());
-        self.min <= progress.count + 1 && (self.max - progress.count) as usize > most_needed
+        let max_needed = self.keys.len() + self.diagram.as_ref().map_or(0, |diagram| diagram.layers.len());
+        self.min <= progress.count + 1 && (self.max - progress.count) as usize > max_needed
     }
 
     /// Whether the options follow from the required keys and the order alone.
@@ -197,8 +206,8 @@ impl ObjectShape {
         self.diagram.is_none() && self.counts_are_slack(progress)
     }
 
-    /// Sets in the zeroed `out` a bit for each named key, then from the next word a bit for each region, after which
-    /// the object can still be finished.
+    /// Writes the *options*: the members that may come next and after which the object can still be finished. `out`
+    /// must be zeroed, and gets a bit for each named key and then, from the next word, a bit for each region.
     pub fn options(&self, costs: &[Cost], progress: Progress<'_>, out: &mut [u64]) {
         let (keys, regions) = out.split_at_mut(self.required.len());
         let due = self.due(progress);

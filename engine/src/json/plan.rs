@@ -56,7 +56,7 @@ impl Diagram {
     }
 }
 
-/// Members to add.
+/// The members that an object still needs, summed up as their cost and the first of them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub cost: Cost,
@@ -80,9 +80,10 @@ impl Plan {
     }
 }
 
-/// The number of members that a plan adds, as far as it matters.
+/// The range in which it matters how many members a plan adds.
 #[derive(Clone, Copy)]
-struct Tally {
+struct CountRange {
+    /// How many more members `minProperties` demands.
     need: usize,
     /// The largest number that is told apart from those above it.
     top: usize,
@@ -104,7 +105,7 @@ impl ObjectShape {
         })
     }
 
-    /// `None` if the object cannot be finished.
+    /// The cheapest plan that finishes the object, or `None` if it cannot be finished.
     pub fn plan(&self, costs: &[Cost], progress: Progress<'_>) -> Option<Plan> {
         let mut plan = Plan::EMPTY;
         let mut count = progress.count;
@@ -117,7 +118,7 @@ impl ObjectShape {
         let layers = self.diagram.as_ref().map_or(&[][..], |diagram| &diagram.layers);
         let (need, room) = (self.min.saturating_sub(count) as usize, self.max.checked_sub(count)? as usize);
         let strict = room < need + layers.len();
-        let tally = Tally {
+        let counts = CountRange {
             need,
             strict,
             top: if layers.is_empty() {
@@ -129,33 +130,34 @@ impl ObjectShape {
             },
         };
 
-        // For each state of the diagram and each tally, the cheapest members that lead there.
-        let mut table: Table = smallvec![Plan::NONE; tally.top + 1];
+        // For each state of the diagram and each number of added members, the cheapest members that lead there.
+        let mut table: Table = smallvec![Plan::NONE; counts.top + 1];
         table[0] = plan;
         for (index, layer) in layers.iter().enumerate() {
             let width = layers.get(index + 1).map_or(1, Layer::width);
-            table = self.cross(costs, progress, layer, &table, width, tally);
+            table = self.cross_layer(costs, progress, layer, &table, width, counts);
         }
         let mut best = Plan::NONE;
         for (added, &plan) in table.iter().enumerate().filter(|entry| entry.1.cost != IMPOSSIBLE) {
-            best.keep_cheaper(plan.and(self.filling(costs, progress, tally.need.saturating_sub(added))));
+            best.keep_cheaper(plan.and(self.filling(costs, progress, counts.need.saturating_sub(added))));
         }
         (best.cost != IMPOSSIBLE && need <= room).then_some(best)
     }
 
-    fn cross(
+    /// Takes the table of cheapest plans across one layer of the diagram, to the `width` states of the next.
+    fn cross_layer(
         &self,
         costs: &[Cost],
         progress: Progress<'_>,
         layer: &Layer,
         table: &[Plan],
         width: usize,
-        tally: Tally,
+        counts: CountRange,
     ) -> Table {
-        let mut next: Table = smallvec![Plan::NONE; width * (tally.top + 1)];
+        let mut next: Table = smallvec![Plan::NONE; width * (counts.top + 1)];
         let (taken, capacity) = (layer.taken(self, progress), self.capacity(costs, progress, layer.member));
         for (cell, plan) in table.iter().enumerate().filter(|entry| entry.1.cost != IMPOSSIBLE) {
-            let (state, added) = (cell / (tally.top + 1), cell % (tally.top + 1));
+            let (state, added) = (cell / (counts.top + 1), cell % (counts.top + 1));
             for branch in (0..layer.branches).filter(|&branch| taken == 0 || branch == taken) {
                 let target = layer.next[state * layer.branches + branch];
                 if target == Layer::FAILS {
@@ -163,11 +165,11 @@ impl ObjectShape {
                 }
                 let value =
                     if branch == 0 { 0 } else { costs[self.cases(layer.member).nodes[layer.case_of(branch)] as usize] };
-                let useful = tally.need.saturating_sub(added).max(1) as u64;
+                let useful = counts.need.saturating_sub(added).max(1) as u64;
                 for times in u64::from(branch != taken)..=if branch == 0 { 0 } else { capacity.min(useful) } {
                     let total = added + times as usize;
-                    if total <= tally.top || !tally.strict {
-                        let cell = target as usize * (tally.top + 1) + total.min(tally.top);
+                    if total <= counts.top || !counts.strict {
+                        let cell = target as usize * (counts.top + 1) + total.min(counts.top);
                         next[cell].keep_cheaper(plan.and(self.adding(layer.member, value, times)));
                     }
                 }

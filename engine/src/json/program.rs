@@ -25,19 +25,20 @@ pub(crate) const IMPOSSIBLE: Cost = Cost::MAX;
 
 pub(crate) const LITERALS: [&[u8]; 3] = [b"null", b"true", b"false"];
 
+/// All that the JSON machine runs on: the nodes, and the shapes of objects and arrays that they refer to.
 #[derive(Debug)]
 pub(crate) struct Program {
     pub identity: Identity,
     pub nodes: Vec<Node>,
-    /// By node. The machine never enters a node that is [`IMPOSSIBLE`]; that is why it has no dead ends.
+    /// The cost of each node. The machine never enters a node that is [`IMPOSSIBLE`]; that is why it has no dead ends.
     pub costs: Vec<Cost>,
     pub objects: Vec<ObjectShape>,
     pub arrays: Vec<ArrayShape>,
     /// Whether needless escapes in names are ruled out.
     pub plain: bool,
-    /// Whether, in each array of unique items, the same goes for every item.
+    /// Whether every array of unique items is [uniform](ArrayShape::is_uniform).
     pub has_only_uniform_unique_arrays: bool,
-    /// For explanations: the schemas in which keywords count that their draft overlooks.
+    /// For explanations: the schemas in which keywords are enforced that their draft would ignore.
     pub enforced: BTreeSet<Address>,
 }
 
@@ -84,9 +85,9 @@ impl Node {
 #[derive(Debug)]
 pub(crate) struct StringLexeme {
     pub names: Names,
-    /// By rank.
+    /// A bit for each of the names, by rank: whether it is in the set.
     pub included: Vec<u64>,
-    /// Each has a string that is not a name.
+    /// Each of these has a string that is not a name.
     pub automata: Vec<LengthBoundedDfa>,
     pub cost: Cost,
 }
@@ -99,6 +100,7 @@ impl StringLexeme {
     }
 }
 
+/// The characters of the automaton's shortest text.
 pub(crate) fn automaton_cost(automaton: &LengthBoundedDfa) -> Cost {
     automaton.remaining(LengthBoundedState::default()).map_or(IMPOSSIBLE, Cost::from)
 }

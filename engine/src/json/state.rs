@@ -1,4 +1,4 @@
-//! The state of the JSON machine.
+//! The state of the JSON machine, and the arena that holds its stack, its frames and its threads.
 
 use rustc_hash::FxHashMap;
 
@@ -9,10 +9,11 @@ use crate::automata::decode::Decoder;
 use crate::automata::length_bounded::LengthBoundedState;
 use crate::automata::names::NameCursor;
 use crate::automata::number::Numeral;
-use crate::automata::seen::{Seen, SeenSets};
+use crate::automata::string_set::{StringSet, StringSetArena};
 use crate::util::memo::Identity;
 use crate::util::span::Span;
 
+/// Where the machine stands after some text. It refers into an [`Arena`], and is valid only with that one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct State {
     pub(super) phase: Phase,
@@ -23,12 +24,13 @@ pub(crate) struct State {
     /// Where that string, number or literal starts in the text.
     pub(super) start: u32,
     /// Every string that has been written inside an array of unique items.
-    pub(super) item_strings: Seen,
+    pub(super) item_strings: StringSet,
     /// Whether an open item of such an array could still turn out equal to an earlier one. While it could, a byte is
     /// viable only if a search finds an ending that does not.
     pub(super) may_repeat_item: bool,
 }
 
+/// Which kind of JSON token is being read, and how far it has got.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Phase {
     /// Between two JSON tokens.
@@ -47,6 +49,7 @@ pub(super) enum Phase {
     Done,
 }
 
+/// What JSON's syntax allows after a gap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Expect {
     /// A value for which the frames are waiting.
@@ -59,14 +62,15 @@ pub(super) enum Expect {
     CommaOrEnd,
 }
 
+/// How far a key or a string value has got, apart from its threads.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct InString {
     pub decoder: Decoder,
     pub is_key: bool,
     /// The endings that would make this a key that the object already has.
-    pub seen: Seen,
+    pub seen: StringSet,
     /// The endings that would make this one of the [`State::item_strings`].
-    pub item_string: Seen,
+    pub item_string: StringSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +80,7 @@ pub(super) enum Kind {
     Object,
 }
 
+/// One level of the stack: an open array or object, or the document itself.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Container {
     pub kind: Kind,
@@ -84,7 +89,7 @@ pub(super) struct Container {
     /// The members or items that have been started.
     pub count: u32,
     /// An object's keys that some frame has no name for; or the canonical texts of unique items.
-    pub seen: Seen,
+    pub seen: StringSet,
     /// Where the current item starts in the text.
     pub item_start: u32,
     /// The container around it, in [`Arena::containers`].
@@ -97,7 +102,7 @@ pub(super) struct Container {
     pub in_unique: bool,
     /// Whether it is inside an item of such an array other than the first.
     pub in_later_item: bool,
-    /// Whether the innermost such item around it can go on in infinitely many ways once it has ended.
+    /// Whether, once this container has ended, the innermost such item around it can go on in infinitely many ways.
     pub has_endless_outside: bool,
 }
 
@@ -114,8 +119,8 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// An array frame's place in its automaton.
-    pub fn place(self, container: &Container) -> LengthBoundedState {
+    /// An array frame's state in its automaton.
+    pub fn array_state(self, container: &Container) -> LengthBoundedState {
         LengthBoundedState { state: self.at, length: container.count }
     }
 
@@ -144,20 +149,22 @@ impl Thread {
     pub const NAMES: u32 = u32::MAX;
 }
 
+/// The lists that states refer into. They only grow, until they are cut back to an [`ArenaMark`].
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arena {
     pub(super) containers: Vec<Container>,
     pub(super) frames: Vec<Frame>,
     pub(super) threads: Vec<Thread>,
     pub(super) words: Vec<u64>,
-    pub(super) sets: SeenSets,
+    pub(super) sets: StringSetArena,
     /// The options of objects with conditions, by program and by progress. A cache: rollback leaves it alone.
     pub(super) options: FxHashMap<(Identity, OptionsKey), Box<[u64]>>,
 }
 
-/// The shape and position, the count, and then the progress words.
+/// The key of [`Arena::options`]: an object's shape and position, its count, and then its progress words.
 pub(super) type OptionsKey = smallvec::SmallVec<[u64; 6]>;
 
+/// The lengths of an [`Arena`]'s lists at some moment.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ArenaMark {
     pub(super) containers: u32,

@@ -25,14 +25,15 @@ pub(super) fn sorted(nodes: impl Iterator<Item = NodeId>) -> Nodes {
     nodes
 }
 
-/// Entries of [`Arena::options`].
-const KEPT_OPTIONS: usize = 1024;
+/// When [`Arena::options`] has more entries than this, it is emptied.
+const MAX_CACHED_OPTIONS: usize = 1024;
 
 impl<'a> Json<'a> {
     pub fn start(self, store: &mut Store) -> State {
         self.start_at(store, Program::ROOT)
     }
 
+    /// The state before a document whose value has to satisfy `node`.
     pub(super) fn start_at(self, store: &mut Store, node: NodeId) -> State {
         let frames = Span::only(store.json.frames.len());
         store.json.frames.push(Frame { waiting: node, ..Frame::default() });
@@ -78,7 +79,7 @@ impl<'a> Json<'a> {
     pub fn step(self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
         let next = self.advance(store, state, byte)?;
         let only_spacing = matches!(state.phase, Phase::Gap { .. }) && SPACE.contains(byte);
-        if only_spacing { Some(next) } else { self.unless_doomed(store, next) }
+        if only_spacing { Some(next) } else { self.unless_must_repeat(store, next) }
     }
 
     /// The state after `bytes`, which are added to the store's text.
@@ -151,7 +152,7 @@ impl<'a> Json<'a> {
     /// Whether the frame allows one more item or member.
     pub(super) fn can_grow(self, arena: &mut Arena, container: &Container, frame: Frame) -> bool {
         if container.kind == Kind::Array {
-            return self.program.arrays[frame.shape as usize].next_items(frame.place(container)).next().is_some();
+            return self.program.arrays[frame.shape as usize].next_items(frame.array_state(container)).next().is_some();
         }
         let start = self.push_options(arena, frame, container.count);
         let any = arena.words[start..].iter().any(|&word| word != 0);
@@ -170,7 +171,7 @@ impl<'a> Json<'a> {
             shape.options(&self.program.costs, progress, out);
             return start;
         }
-        if arena.options.len() > KEPT_OPTIONS {
+        if arena.options.len() > MAX_CACHED_OPTIONS {
             arena.options.clear();
         }
         let mut key = OptionsKey::from_slice(&[u64::from(frame.shape) << 32 | u64::from(frame.at), count.into()]);
@@ -203,7 +204,7 @@ impl<'a> Json<'a> {
         let start = arena.frames.len();
         for index in state.container.frames.range() {
             let frame = arena.frames[index];
-            let items = self.program.arrays[frame.shape as usize].next_items(frame.place(&state.container));
+            let items = self.program.arrays[frame.shape as usize].next_items(frame.array_state(&state.container));
             arena.frames.extend(items.map(|(waiting, next)| Frame { at: next.state, waiting, ..frame }));
         }
         let frames = Span::since(start, &arena.frames)?;
@@ -216,7 +217,9 @@ impl<'a> Json<'a> {
         match expect {
             Expect::Value => sorted(frames.map(|frame| frame.waiting)),
             Expect::Item | Expect::ItemOrEnd => sorted(frames.flat_map(|frame| {
-                self.program.arrays[frame.shape as usize].next_items(frame.place(&state.container)).map(|item| item.0)
+                self.program.arrays[frame.shape as usize]
+                    .next_items(frame.array_state(&state.container))
+                    .map(|item| item.0)
             })),
             _ => Nodes::new(),
         }
@@ -251,6 +254,7 @@ impl<'a> Json<'a> {
         Some(State { phase, threads: Span::since(first, &arena.threads)?, ..state })
     }
 
+    /// Opens an array or object, with a frame for each shape of that kind among the `awaited` nodes.
     fn open(self, arena: &mut Arena, state: &State, awaited: &[NodeId], kind: Kind) -> Option<State> {
         let (start, words) = (arena.frames.len(), arena.words.len());
         let mut unique = false;
@@ -291,13 +295,15 @@ impl<'a> Json<'a> {
     pub(super) fn satisfied_by(self, arena: &Arena, container: &Container, frame: Frame) -> Option<NodeId> {
         if container.kind == Kind::Array {
             let shape = &self.program.arrays[frame.shape as usize];
-            let is_whole = shape.automaton.accepts(frame.place(container)) && (container.has_repeat || !shape.repeats);
+            let is_whole =
+                shape.automaton.accepts(frame.array_state(container)) && (container.has_repeat || !shape.repeats);
             return is_whole.then_some(shape.node);
         }
         let shape = &self.program.objects[frame.shape as usize];
         shape.can_close(frame.progress(shape, &arena.words, container.count)).then_some(shape.node)
     }
 
+    /// Closes the innermost container, and goes on in the one around it.
     fn close(self, store: &mut Store, state: &State) -> Option<State> {
         let (arena, container) = (&store.json, &state.container);
         let frames = arena.frames[container.frames.range()].iter();
@@ -306,6 +312,7 @@ impl<'a> Json<'a> {
         self.end_value(store, &outer, &satisfied, store.text.len())
     }
 
+    /// The number lexeme that a thread follows.
     #[inline]
     pub(super) fn number(self, thread: &Thread) -> &'a NumberLexeme {
         &self.program.nodes[thread.owner as usize].numbers[thread.track as usize]

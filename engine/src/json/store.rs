@@ -6,6 +6,7 @@
 
 use super::state::{Arena, ArenaMark};
 
+/// The text and the arena of one output.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Store {
     /// The output so far, the byte being read included. During a mask, the part of a lexeme whose text cannot matter

@@ -7,10 +7,10 @@ use super::program::NodeId;
 use super::state::{Arena, Container, Expect, InString, Phase, State, Thread};
 use super::step::sorted;
 use crate::automata::decode::{Decoded, Decoder, json_chars, lead_byte, must_escape, short_escape};
+use crate::automata::excluding::{ExcludingDfa, Prefix};
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::{NameCursor, Names};
 use crate::automata::reader::{Encoding, Reader, ReaderState};
-use crate::automata::untaken::{Prefix, Untaken};
 use crate::json::Store;
 use crate::util::bits::{self, ByteSet};
 use crate::util::span::Span;
@@ -20,7 +20,8 @@ use crate::util::span::Span;
 pub(super) enum Track<'a> {
     /// Those names whose rank has its bit set.
     Names(&'a Names, &'a [u64]),
-    LengthBoundedDfa(Untaken<'a>),
+    /// The strings of an automaton, without the owner's names and the keys that were used.
+    Automaton(ExcludingDfa<'a>),
 }
 
 impl Thread {
@@ -29,6 +30,7 @@ impl Thread {
     }
 }
 
+/// Whether an available name starts with the prefix `at`.
 fn leads_to_any(names: &Names, available: &[u64], at: NameCursor) -> bool {
     let ranks = names.ranks(at);
     bits::any_in(available, ranks.start, ranks.end)
@@ -37,7 +39,7 @@ fn leads_to_any(names: &Names, available: &[u64], at: NameCursor) -> bool {
 impl<'a> Json<'a> {
     /// The names of a thread's owner, and the automaton that the thread follows unless it follows those names.
     #[inline]
-    pub(super) fn subject(
+    pub(super) fn names_and_automaton(
         self,
         arena: &Arena,
         is_key: bool,
@@ -57,8 +59,8 @@ impl<'a> Json<'a> {
     where
         'a: 's,
     {
-        match self.subject(arena, is_key, thread) {
-            (names, Some(automaton)) => Track::LengthBoundedDfa(Untaken { automaton, names, sets: &arena.sets }),
+        match self.names_and_automaton(arena, is_key, thread) {
+            (names, Some(automaton)) => Track::Automaton(ExcludingDfa { automaton, names, sets: &arena.sets }),
             (names, None) if is_key => Track::Names(names, &arena.words[thread.options as usize..]),
             (names, None) => {
                 let strings = self.program.nodes[thread.owner as usize].strings.as_deref();
@@ -109,7 +111,7 @@ impl<'a> Json<'a> {
             for (track, (automaton, region)) in (0..).zip(&shape.automata) {
                 let prefix = Prefix { at: thread.at, name: thread.name, seen: state.container.seen };
                 if bits::get(regions, *region as usize)
-                    && (Untaken { automaton, names: &shape.names, sets: &arena.sets }).is_viable(prefix)
+                    && (ExcludingDfa { automaton, names: &shape.names, sets: &arena.sets }).is_viable(prefix)
                 {
                     arena.threads.push(Thread { track, ..thread });
                 }
@@ -119,6 +121,7 @@ impl<'a> Json<'a> {
         Some(Self::in_string(&state, true, Span::since(first, &arena.threads)?))
     }
 
+    /// Reads one byte of a string, which may be its closing quote.
     pub(super) fn string_byte(self, store: &mut Store, state: &State, string: InString, byte: u8) -> Option<State> {
         if byte == b'"' && string.decoder == Decoder::Idle {
             return self.end_string(store, state, string);
@@ -145,12 +148,12 @@ impl<'a> Json<'a> {
     #[inline]
     fn step_thread(self, arena: &Arena, string: InString, thread: Thread, decoded: Decoded) -> Option<Thread> {
         match (self.track(arena, string.is_key, &thread), decoded) {
-            (Track::LengthBoundedDfa(untaken), Decoded::Char(char)) => {
-                let Prefix { at, name, .. } = untaken.next(thread.prefix(string), char)?;
+            (Track::Automaton(excluding), Decoded::Char(char)) => {
+                let Prefix { at, name, .. } = excluding.next(thread.prefix(string), char)?;
                 Some(Thread { at, name, ..thread })
             }
-            (Track::LengthBoundedDfa(untaken), Decoded::Partial(decoder)) => {
-                untaken.can_continue(thread.prefix(string), decoder.candidates()).then_some(thread)
+            (Track::Automaton(excluding), Decoded::Partial(decoder)) => {
+                excluding.can_continue(thread.prefix(string), decoder.candidates()).then_some(thread)
             }
             (Track::Names(names, available), Decoded::Char(char)) => {
                 let name = names.child(thread.name?, char)?;
@@ -195,7 +198,7 @@ impl<'a> Json<'a> {
     /// Whether the thread accepts the string so far; and if it does so as a name, that name's rank.
     pub(super) fn ends_thread(self, arena: &Arena, string: InString, thread: &Thread) -> Option<Option<usize>> {
         match self.track(arena, string.is_key, thread) {
-            Track::LengthBoundedDfa(untaken) => untaken.accepts(thread.prefix(string)).then_some(None),
+            Track::Automaton(excluding) => excluding.accepts(thread.prefix(string)).then_some(None),
             Track::Names(names, available) => {
                 names.whole(thread.name?).filter(|&rank| bits::get(available, rank)).map(Some)
             }
@@ -232,8 +235,9 @@ impl<'a> Json<'a> {
         Self::after_key(arena, &state, first)
     }
 
-    /// Ends the string of a state's only thread, an automaton, as if its text were one that the automaton accepts and that is not
-    /// taken. What comes after is right until the object's next key, and among unique items until the next string ends.
+    /// Ends the string of a state's only thread, an automaton, as if its text were one that the automaton accepts and
+    /// that is not excluded. What comes after is right until the object's next key, and among unique items until the
+    /// next string ends.
     pub(super) fn end_some_string(self, store: &mut Store, state: &State, is_key: bool) -> Option<State> {
         let (thread, state) =
             (store.json.threads[state.threads.start as usize], &State { may_repeat_item: false, ..*state });
@@ -249,6 +253,7 @@ impl<'a> Json<'a> {
         Self::after_key(&store.json, state, first)
     }
 
+    /// Adds the frames that follow from a thread's key: the name of this rank, or else a key of the thread's region.
     fn push_key(self, arena: &mut Arena, state: &State, thread: &Thread, rank: Option<usize>) {
         let frame = arena.frames[thread.owner as usize];
         let region = || Member::Other(self.program.objects[frame.shape as usize].automata[thread.track as usize].1);
@@ -273,7 +278,7 @@ impl<'a> Json<'a> {
         }
         let mut bytes = const { ByteSet::of(b"\"\\") };
         for thread in &arena.threads[state.threads.range()] {
-            match self.subject(arena, string.is_key, thread) {
+            match self.names_and_automaton(arena, string.is_key, thread) {
                 (_, Some(automaton)) => {
                     let reader = Reader { automaton, encoding: Encoding::Json };
                     bytes = bytes.union(reader.next_bytes(ReaderState { at: thread.at, decoder: Decoder::Idle }));

@@ -1,4 +1,4 @@
-//! Parses a JSON text into a tree that keeps each value's place and each number's digits.
+//! Parses a JSON text into a tree that keeps each value's span and each number's digits.
 //!
 //! Schemas are written by hand, so comments and trailing commas are passed over. The parser does not recurse.
 
@@ -56,13 +56,8 @@ impl SyntaxError {
     }
 }
 
-/// Appends the values of `text` to `values`, the whole first.
-pub(crate) fn parse(
-    text: &str,
-    nesting: usize,
-    most_values: usize,
-    values: &mut Vec<Value>,
-) -> Result<(), SyntaxError> {
+/// Appends the values of `text` to `values`, the outermost first. `nesting` is the greatest depth that is allowed.
+pub(crate) fn parse(text: &str, nesting: usize, max_values: usize, values: &mut Vec<Value>) -> Result<(), SyntaxError> {
     let mut parser = Parser { text, at: 0 };
     let mut open: Vec<ValueId> = Vec::new();
     loop {
@@ -84,8 +79,8 @@ pub(crate) fn parse(
             }
             let is_container = matches!(content, Content::Array(_) | Content::Object(_));
             values.push(Value { content, span: span.clone(), parent, key });
-            if values.len() > most_values {
-                return Err(SyntaxError::too_many(span, most_values));
+            if values.len() > max_values {
+                return Err(SyntaxError::too_many(span, max_values));
             } else if is_container && open.len() == nesting {
                 return Err(SyntaxError::too_deep(span, nesting));
             } else if is_container {
@@ -227,7 +222,7 @@ impl Parser<'_> {
     }
 }
 
-/// The offset in the source `quoted`, a string with its quotes, of this offset in its content.
+/// Maps an offset in a string's decoded content to the offset in `quoted`, which is its source with the quotes.
 pub(crate) fn source_offset(quoted: &str, offset: usize) -> usize {
     let (mut decoded, mut decoder) = (0, Decoder::Idle);
     for (at, byte) in quoted.bytes().enumerate().skip(1) {

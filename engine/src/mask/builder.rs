@@ -1,4 +1,4 @@
-//! A mask in the making.
+//! The [`MaskBuilder`], to which a machine reports the tokens that it allows, and the cache that a guide keeps for it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,14 +8,14 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::MaskIndex;
-use super::canvas::Canvas;
-use super::exits::Exits;
-use super::known::{Entry, KnownMasks, Views};
-use super::overruns;
-use super::reach::Reach;
+use super::by_key::{Entry, MasksByKey, TableHandles};
+use super::crossings;
+use super::exits::LexemeExits;
+use super::reach::TokenReach;
 use super::replay::{ReplayKey, Replays};
-use super::split::{LexemeState, Split, SplitKey};
-use super::token_set::{TokenSet, Word};
+use super::split::{LexemeState, SplitKey, TokenSplit};
+use super::token_set::{SparseWord, TokenSet};
+use super::writer::MaskWriter;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
@@ -25,76 +25,80 @@ use crate::{TokenId, Vocabulary};
 /// What one guide keeps from mask to mask.
 #[derive(Default)]
 pub(crate) struct MaskCache {
-    /// The splits that it has used, in front of the vocabulary's, so that a warm step takes no lock.
+    /// The splits that this guide has used. They are looked up before the vocabulary's cache, so that a warm step takes
+    /// no lock.
     splits: Splits,
     replays: Replays,
-    views: Views,
-    /// Buffers, so that a warm step does not allocate.
+    handles: TableHandles,
+    /// This buffer and the next are reused, so that a warm step does not allocate.
     mask_key: Vec<u32>,
-    words: Vec<Word>,
+    words: Vec<SparseWord>,
 }
 
-type Splits = FrozenMap<SplitKey, Arc<Split>, FxBuildHasher>;
+type Splits = FrozenMap<SplitKey, Arc<TokenSplit>, FxBuildHasher>;
 
 impl MaskCache {
-    /// To be called when the output is cut back, since offsets in it may then come to mean something else.
+    /// Drops what is cached by an offset in the output. Call it when the output is cut back, since an offset may then
+    /// come to mean something else.
     pub fn forget_offsets(&mut self) {
         self.replays.clear();
     }
 }
 
-/// A guide that has met this many splits starts afresh, so that it cannot keep much alive that the vocabulary dropped.
-const KEPT_SPLITS: usize = 1024;
+/// A guide that holds more splits than this drops them all, so that it cannot keep much alive that the vocabulary's
+/// cache has evicted.
+const MAX_LOCAL_SPLITS: usize = 1024;
 /// A set of at most this many words is cheaper to copy than to refer to.
-const FEW_WORDS: usize = 16;
+const MAX_COPIED_WORDS: usize = 16;
 
 /// Collects allowed tokens. Everything is a union: a token is allowed if any way through the constraint takes it.
 ///
-/// What is allowed is listed first, and written to the mask when the builder is dropped. So any stretch of the list can
-/// be kept for another time.
+/// What is allowed is listed first, and written to the mask when the builder is dropped. So any part of the list can be
+/// cached for a later mask.
 pub(crate) struct MaskBuilder<'a> {
     vocabulary: &'a Vocabulary,
     splits: &'a Splits,
     replays: &'a mut Replays,
-    views: &'a mut Views,
+    handles: &'a mut TableHandles,
     mask_key: &'a mut Vec<u32>,
-    canvas: Canvas<'a>,
+    writer: MaskWriter<'a>,
     sets: SmallVec<[Cow<'a, TokenSet>; 8]>,
-    words: &'a mut Vec<Word>,
-    /// The sets from this one on are in every open [`Recording`].
+    words: &'a mut Vec<SparseWord>,
+    /// The index in `sets` from which a repeated set may be skipped, since those sets are in every open [`Recording`].
     recent: usize,
-    /// How often something was done to the mask that the list does not say.
-    detours: u32,
+    /// How often the mask was written to directly. A recording that spans such a write is incomplete, and is not
+    /// cached.
+    direct_writes: u32,
 }
 
-/// A point in a builder's list.
+/// A point in a builder's list. What is allowed after it can be cached.
 #[derive(Clone, Copy)]
 pub(crate) struct Recording {
     sets: usize,
     words: usize,
-    detours: u32,
+    direct_writes: u32,
 }
 
 impl<'a> MaskBuilder<'a> {
-    /// `mask` has the vocabulary's length.
+    /// A builder that overwrites `mask`, which must have [`Vocabulary::mask_words`] words.
     #[inline]
     pub fn new(vocabulary: &'a Vocabulary, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
-        let MaskCache { splits, replays, views, mask_key, words } = cache;
-        if splits.as_mut().len() > KEPT_SPLITS {
+        let MaskCache { splits, replays, handles, mask_key, words } = cache;
+        if splits.as_mut().len() > MAX_LOCAL_SPLITS {
             splits.as_mut().clear();
         }
-        let (canvas, sets) = (Canvas::new(mask), SmallVec::new());
-        Self { vocabulary, splits, replays, views, mask_key, canvas, sets, words, recent: 0, detours: 0 }
+        let (writer, sets) = (MaskWriter::new(mask), SmallVec::new());
+        Self { vocabulary, splits, replays, handles, mask_key, writer, sets, words, recent: 0, direct_writes: 0 }
     }
 
-    /// The place where every token starts.
+    /// The root of the token trie.
     #[inline]
     pub fn root(&self) -> TrieNode<'a> {
         self.vocabulary.usable().root()
     }
 
     #[inline]
-    pub fn reach(&self) -> &'a Reach {
+    pub fn reach(&self) -> &'a TokenReach {
         &MaskIndex::of(self.vocabulary).reach
     }
 
@@ -109,26 +113,27 @@ impl<'a> MaskBuilder<'a> {
 
     /// Allows the tokens of another mask.
     pub fn allow_mask(&mut self, other: &[u32]) {
-        self.detours += 1;
-        self.canvas.add_mask(other);
+        self.direct_writes += 1;
+        self.writer.add_mask(other);
     }
 
-    /// Marks the start of what [`Self::keep_replay`] or [`Self::keep_known`] will keep.
+    /// Marks the start of what [`Self::cache_replay`] or [`Self::cache_mask`] will cache.
     #[inline]
     pub fn record(&mut self) -> Recording {
         self.recent = self.sets.len();
-        Recording { sets: self.sets.len(), words: self.words.len(), detours: self.detours }
+        Recording { sets: self.sets.len(), words: self.words.len(), direct_writes: self.direct_writes }
     }
 
-    /// Allows again what was allowed on the same replay key, if that was kept.
+    /// Allows the tokens that are cached under `replay_key`, and returns whether there was such an entry.
     #[inline]
     pub fn replay(&mut self, replay_key: &ReplayKey) -> bool {
         self.replays.find(replay_key).map(|set| self.sets.push(Cow::Owned(set.clone()))).is_some()
     }
 
-    pub fn keep_replay(&mut self, since: Recording, replay_key: ReplayKey) {
+    /// Caches for [`Self::replay`] what was allowed since the recording began, unless that includes a dense set.
+    pub fn cache_replay(&mut self, since: Recording, replay_key: ReplayKey) {
         let is_dense = |set: &Cow<'_, TokenSet>| matches!(**set, TokenSet::Dense(_));
-        if since.detours != self.detours || self.sets[since.sets..].iter().any(is_dense) {
+        if since.direct_writes != self.direct_writes || self.sets[since.sets..].iter().any(is_dense) {
             return;
         }
         for set in self.sets.drain(since.sets..) {
@@ -140,44 +145,45 @@ impl<'a> MaskBuilder<'a> {
         self.words.truncate(since.words);
         self.recent = self.recent.min(since.sets);
         self.sets.push(Cow::Owned(set.clone()));
-        self.replays.keep(replay_key, set);
+        self.replays.insert(replay_key, set);
     }
 
-    /// The buffer for the mask key that [`Self::allow_known`] and [`Self::keep_known`] are about, emptied.
+    /// Empties and returns the buffer for the mask key that [`Self::allow_cached`] and [`Self::cache_mask`] use.
     #[inline]
     pub fn new_mask_key(&mut self) -> &mut Vec<u32> {
         self.mask_key.clear();
         self.mask_key
     }
 
-    /// Allows what was allowed in the same mask key before, if that is known.
+    /// Allows the tokens that `masks` has under the current mask key, and returns whether it has that key.
     #[inline]
-    pub fn allow_known(&mut self, known: &KnownMasks) -> bool {
-        let Some(entry) = self.views.find(known, self.mask_key) else { return false };
-        self.detours += 1;
-        self.canvas.add(entry.sets.iter(), &entry.words);
+    pub fn allow_cached(&mut self, masks: &MasksByKey) -> bool {
+        let Some(entry) = self.handles.find(masks, self.mask_key) else { return false };
+        self.direct_writes += 1;
+        self.writer.add(entry.sets.iter(), &entry.words);
         true
     }
 
-    pub fn keep_known(&mut self, since: Recording, known: &KnownMasks) {
-        if since.detours == self.detours {
+    /// Stores what was allowed since the recording began in `masks`, under the current mask key.
+    pub fn cache_mask(&mut self, since: Recording, masks: &MasksByKey) {
+        if since.direct_writes == self.direct_writes {
             let sets = self.sets[since.sets..].iter().map(|set| TokenSet::clone(set)).collect();
             let entry = Entry { mask_key: self.mask_key[..].into(), sets, words: self.words[since.words..].into() };
-            self.views.insert(known, entry);
+            self.handles.insert(masks, entry);
         }
     }
 
-    /// Allows the tokens below `place` that stay inside a lexeme, and returns those that leave it, after at least one
+    /// Allows the tokens below `node` that stay inside a lexeme, and returns those that leave it, after at least one
     /// byte, for a byte of `follow`.
     #[inline]
     pub fn allow_inside(
         &mut self,
         reader: Reader<'_>,
         state: ReaderState,
-        place: TrieNode<'a>,
+        node: TrieNode<'a>,
         follow: ByteSet,
-    ) -> &'a Exits {
-        let split = self.split(reader, state, place, follow);
+    ) -> &'a LexemeExits {
+        let split = self.split(reader, state, node, follow);
         self.add(&split.inside);
         &split.exits
     }
@@ -185,62 +191,68 @@ impl<'a> MaskBuilder<'a> {
     /// Like [`Self::allow_inside`], but gives only the exits of the tokens that cannot also stay inside. The text
     /// before an exit is not kept.
     #[inline]
-    pub fn allow_up_to_overruns(
+    pub fn allow_inside_with_crossings(
         &mut self,
         reader: Reader<'_>,
         state: ReaderState,
-        place: TrieNode<'a>,
+        node: TrieNode<'a>,
         follow: ByteSet,
     ) -> impl Iterator<Item = TrieNode<'a>> + use<'a> {
-        let key = SplitKey { overruns: true, ..SplitKey::new(reader, state, place, follow) };
+        let key = SplitKey { crossings_only: true, ..SplitKey::new(reader, state, node, follow) };
         let split = self.splits.get(&key).unwrap_or_else(|| {
-            self.splits.insert(key.clone(), overruns::shared(self.vocabulary, key, reader, state, place, follow))
+            self.splits.insert(key.clone(), crossings::shared(self.vocabulary, key, reader, state, node, follow))
         });
         self.add(&split.inside);
-        split.exits.overruns(place)
+        split.exits.crossings(node)
     }
 
     /// The tokens that [`Self::allow_inside`] returns, without allowing any.
-    pub fn exits(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> &'a Exits {
-        &self.split(reader, state, place, follow).exits
+    pub fn exits(
+        &self,
+        reader: Reader<'_>,
+        state: ReaderState,
+        node: TrieNode<'a>,
+        follow: ByteSet,
+    ) -> &'a LexemeExits {
+        &self.split(reader, state, node, follow).exits
     }
 
     /// Whether so few tokens stay inside the lexeme that running each of them costs little.
-    pub fn is_narrow(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> bool {
-        matches!(&self.split(reader, state, place, follow).inside, TokenSet::Sparse(words) if words.len() <= 4 * FEW_WORDS)
+    pub fn is_narrow(&self, reader: Reader<'_>, state: ReaderState, node: TrieNode<'a>, follow: ByteSet) -> bool {
+        matches!(&self.split(reader, state, node, follow).inside, TokenSet::Sparse(words) if words.len() <= 4 * MAX_COPIED_WORDS)
     }
 
-    /// The most bytes that a token has inside the lexeme, or more.
-    pub fn longest_inside(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> u32 {
-        self.split(reader, state, place, follow).longest
+    /// An upper bound on the bytes after `node` of any token that stays inside the lexeme.
+    pub fn longest_inside(&self, reader: Reader<'_>, state: ReaderState, node: TrieNode<'a>, follow: ByteSet) -> u32 {
+        self.split(reader, state, node, follow).longest
     }
 
     #[inline]
-    fn split(&self, reader: Reader<'_>, state: ReaderState, place: TrieNode<'a>, follow: ByteSet) -> &'a Split {
-        let key = SplitKey::new(reader, state, place, follow);
+    fn split(&self, reader: Reader<'_>, state: ReaderState, node: TrieNode<'a>, follow: ByteSet) -> &'a TokenSplit {
+        let key = SplitKey::new(reader, state, node, follow);
         match self.splits.get(&key) {
             Some(split) => split,
-            None => self.splits.insert(key, Split::shared(self.vocabulary, reader, state, place, follow)),
+            None => self.splits.insert(key, TokenSplit::shared(self.vocabulary, reader, state, node, follow)),
         }
     }
 
-    /// Allows the tokens that `find` gives for a number lexeme after `text`. They are kept for the next time.
+    /// Allows the tokens that `find` gives for a number lexeme after `text`. They are cached, unless `text` is long.
     pub fn allow_digits(
         &mut self,
         lexeme: Identity,
         text: &[u8],
-        place: TrieNode<'a>,
+        node: TrieNode<'a>,
         find: impl FnOnce() -> Vec<TokenId>,
     ) {
         let mut padded = [0; 16];
         let Some(start) = padded.get_mut(..text.len()) else { return self.allow(&find()) };
         start.copy_from_slice(text);
-        let key = SplitKey { place: place.key(), lexeme, state: LexemeState::Number(padded), overruns: false };
+        let key = SplitKey { node: node.key(), lexeme, state: LexemeState::Number(padded), crossings_only: false };
         let split = self.splits.get(&key).unwrap_or_else(|| {
             let split = MaskIndex::of(self.vocabulary).splits.get_or(key.clone(), || {
                 let inside = TokenSet::from_tokens(find(), self.vocabulary.mask_words());
-                let bytes = size_of::<Split>() + size_of::<Exits>() + inside.heap_bytes();
-                (Arc::new(Split { inside, longest: place.height(), exits: Arc::default() }), bytes)
+                let bytes = size_of::<TokenSplit>() + size_of::<LexemeExits>() + inside.heap_bytes();
+                (Arc::new(TokenSplit { inside, longest: node.height(), exits: Arc::default() }), bytes)
             });
             self.splits.insert(key, split)
         });
@@ -252,19 +264,19 @@ impl<'a> MaskBuilder<'a> {
         // Alternatives that have not been told apart often bring the same set.
         let mut latest = self.sets[self.recent..].iter().rev().take(8);
         match set {
-            TokenSet::Sparse(words) if words.len() <= FEW_WORDS => self.words.extend_from_slice(words),
-            _ if latest.any(|known| known.address() == set.address()) => {}
+            TokenSet::Sparse(words) if words.len() <= MAX_COPIED_WORDS => self.words.extend_from_slice(words),
+            _ if latest.any(|listed| listed.address() == set.address()) => {}
             _ => self.sets.push(Cow::Borrowed(set)),
         }
     }
 
-    /// Runs `add`, but leaves the tokens at and below `vetoed` as they were.
-    pub fn except<T>(&mut self, vetoed: &[TrieNode<'a>], add: impl FnOnce(&mut Self) -> T) -> T {
-        if vetoed.is_empty() {
+    /// Runs `add`, but leaves the tokens at and below `excluded` as they were.
+    pub fn except<T>(&mut self, excluded: &[TrieNode<'a>], add: impl FnOnce(&mut Self) -> T) -> T {
+        if excluded.is_empty() {
             return add(self);
         }
         let mask = self.write();
-        let tokens = vetoed.iter().flat_map(|place| place.all_tokens());
+        let tokens = excluded.iter().flat_map(|node| node.all_tokens());
         let masked: Vec<TokenId> =
             tokens.copied().filter(|&token| mask[token as usize / 32] >> (token % 32) & 1 == 0).collect();
         let result = add(self);
@@ -273,14 +285,14 @@ impl<'a> MaskBuilder<'a> {
         result
     }
 
-    /// Moves what is listed into the mask.
+    /// Moves the listed sets and words into the mask, and returns the mask.
     #[inline]
     fn write(&mut self) -> &mut [u32] {
-        self.canvas.add(self.sets.iter().map(|set| &**set), self.words);
+        self.writer.add(self.sets.iter().map(|set| &**set), self.words);
         self.sets.clear();
         self.words.clear();
-        (self.recent, self.detours) = (0, self.detours + 1);
-        self.canvas.words()
+        (self.recent, self.direct_writes) = (0, self.direct_writes + 1);
+        self.writer.words()
     }
 }
 
@@ -291,7 +303,7 @@ impl Drop for MaskBuilder<'_> {
     }
 }
 
-/// A fork starts with none: the vocabulary still has them.
+/// A cloned guide starts with an empty cache. The vocabulary's cache still has the splits.
 impl Clone for MaskCache {
     fn clone(&self) -> Self {
         Self::default()

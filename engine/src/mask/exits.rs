@@ -6,32 +6,39 @@ use crate::TokenId;
 use crate::util::bits::{self, ByteSet};
 use crate::vocabulary::trie::{Trie, TrieNode};
 
-/// The nodes below some place at which a lexeme can end and a token goes on. Every method takes that place.
+/// The *exits* of a lexeme: the trie nodes at which it can end while a token goes on. The bytes of a token up to an
+/// exit are its *path*, and those after it its *rest*.
+///
+/// The exits lie below the node at which their split starts, and each method that reads them takes that node.
 #[derive(Debug, Default)]
-pub(crate) struct Exits {
+pub(crate) struct LexemeExits {
     list: Vec<Exit>,
-    /// The bytes from the place to each node, end to end.
+    /// The paths of all exits, end to end.
     paths: Vec<u8>,
+    /// The bytes that a rest may start with.
     follow: ByteSet,
     /// How many tokens leave, counted once for each node that they pass.
     tokens: usize,
+    /// For [crossings](super::crossings): the rests of the exits that are not in `list`.
     rests: OnceLock<Trie>,
+    /// The trie of [`Self::whole`], built on first use.
     whole: OnceLock<Trie>,
-    merged: [[OnceLock<Box<Merged>>; 3]; 2],
+    /// The tries of [`Self::merged`], by its two options, each built on first use.
+    merged: [[OnceLock<Box<MergedExits>>; 3]; 2],
 }
 
-/// From where on the text of a JSON string can matter to a token that has closed it.
+/// How far a token can go on after closing a JSON string before it matters what text the string had.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Guard {
+pub(crate) enum TextDependence {
     None,
-    /// From the end of its member, or of the next string.
-    Member,
-    /// From the end of its object's next key.
-    WholeKey,
+    /// The text matters from the end of the string's member, or of the next string.
+    AfterMember,
+    /// The text matters from the end of the next key of the same object.
+    AfterNextKey,
 }
 
-impl Guard {
-    /// `rest` starts with the closing quote.
+impl TextDependence {
+    /// Whether a token with this rest gets to where the text matters. `rest` starts with the closing quote.
     fn is_reached(self, rest: &[u8]) -> bool {
         let quotes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'"').count();
         let from = |bytes: &'_ [u8], marks: &[u8]| bytes.iter().position(|byte| marks.contains(byte));
@@ -39,64 +46,69 @@ impl Guard {
         match self {
             Self::None => false,
             // Nothing may follow a string with another quote.
-            Self::Member => from(value, b",}").is_some() || (quotes(rest) > 2 && rest[1] != b'"'),
-            Self::WholeKey => from(value, b",").is_some_and(|comma| quotes(&value[comma..]) > 1),
+            Self::AfterMember => from(value, b",}").is_some() || (quotes(rest) > 2 && rest[1] != b'"'),
+            Self::AfterNextKey => from(value, b",").is_some_and(|comma| quotes(&value[comma..]) > 1),
         }
     }
 }
 
+/// The tokens that close a JSON string, arranged so that those with the same rest are run through the machine only
+/// once.
 #[derive(Debug)]
-pub(crate) struct Merged {
+pub(crate) struct MergedExits {
     rests: Trie,
-    further: Trie,
+    text_dependent: Trie,
 }
 
-impl Merged {
+impl MergedExits {
+    /// The trie of the rests, from the closing quote on, of the tokens for which the string's text does not matter.
     pub fn rests(&self) -> TrieNode<'_> {
         self.rests.root()
     }
 
-    /// The whole tokens that were kept apart.
-    pub fn reaching_further(&self) -> TrieNode<'_> {
-        self.further.root()
+    /// The trie of the whole tokens for which the string's text may matter.
+    pub fn text_dependent(&self) -> TrieNode<'_> {
+        self.text_dependent.root()
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Exit {
-    node: u32,
+    index: u32,
     path: (u32, u32),
 }
 
-impl Exits {
+impl LexemeExits {
     pub(super) fn new(follow: ByteSet) -> Self {
         Self { follow, ..Self::default() }
     }
 
-    /// Some exits by their nodes, and the others by their merged rests. Only [`Self::overruns`] can read these.
-    pub(super) fn of_overruns(nodes: Vec<u32>, rests: Option<Trie>) -> Self {
+    /// Exits of which some are given by the indices of their nodes, and the others by a trie of their rests. Only
+    /// [`Self::crossings`] can read these.
+    pub(super) fn of_crossings(indices: Vec<u32>, rests: Option<Trie>) -> Self {
         Self {
-            list: nodes.into_iter().map(|node| Exit { node, path: (0, 0) }).collect(),
+            list: indices.into_iter().map(|index| Exit { index, path: (0, 0) }).collect(),
             tokens: rests.as_ref().map_or(0, |rests| rests.root().all_tokens().len()),
             rests: rests.map(OnceLock::from).unwrap_or_default(),
             ..Self::default()
         }
     }
 
-    pub(super) fn overruns<'a>(&'a self, place: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
-        self.places(place).chain(self.rests.get().map(Trie::root))
+    /// The nodes from which the tokens go on after the lexeme, for exits that [`Self::of_crossings`] made.
+    pub(super) fn crossings<'a>(&'a self, node: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
+        self.nodes(node).chain(self.rests.get().map(Trie::root))
     }
 
-    /// Records `place`, reached by `path`, if a token goes on from it with a byte that may follow.
-    pub(super) fn add(&mut self, place: TrieNode<'_>, path: &[u8]) {
+    /// Records `node`, reached by `path`, if a token goes on from it with a byte that may follow.
+    pub(super) fn add(&mut self, node: TrieNode<'_>, path: &[u8]) {
         if self.follow.is_empty() {
             return;
         }
-        let tokens: usize = place.children(self.follow).map(|(_, child)| child.all_tokens().len()).sum();
+        let tokens: usize = node.children(self.follow).map(|(_, child)| child.all_tokens().len()).sum();
         if tokens > 0 {
             let start = self.paths.len() as u32;
             self.paths.extend(path);
-            self.list.push(Exit { node: place.node(), path: (start, self.paths.len() as u32) });
+            self.list.push(Exit { index: node.index(), path: (start, self.paths.len() as u32) });
             self.tokens += tokens;
         }
     }
@@ -109,15 +121,15 @@ impl Exits {
     }
 
     /// The exits that are [marked](Self::marked).
-    pub(super) fn subset(&self, place: TrieNode<'_>, marks: &[u64]) -> Self {
+    pub(super) fn subset(&self, node: TrieNode<'_>, marks: &[u64]) -> Self {
         let mut kept = Self::new(self.follow);
         bits::ones(marks)
             .map(|index| &self.list[index])
-            .for_each(|exit| kept.add(place.at(exit.node), self.path(exit)));
+            .for_each(|exit| kept.add(node.at(exit.index), self.path(exit)));
         kept
     }
 
-    /// Includes an estimate for the tries, which are built on first use.
+    /// The memory in use, with an estimate for the tries, which are built on first use.
     pub(super) fn heap_bytes(&self) -> usize {
         size_of_val(self.list.as_slice())
             + self.paths.len()
@@ -132,25 +144,25 @@ impl Exits {
         self.list.is_empty()
     }
 
-    /// The nodes themselves. Best where they are few.
-    pub fn places<'a>(&self, place: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
-        self.list.iter().map(move |exit| place.at(exit.node))
+    /// The exits as nodes of the token trie. A machine scans below each in turn, so this suits a lexeme with few exits.
+    pub fn nodes<'a>(&self, node: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
+        self.list.iter().map(move |exit| node.at(exit.index))
     }
 
-    /// The whole tokens, from `place` on.
-    pub fn whole(&self, place: TrieNode<'_>) -> TrieNode<'_> {
-        self.whole.get_or_init(|| self.trie(place, false, |path, rest| Some([path, rest].concat()))).root()
+    /// A trie of only the tokens that leave the lexeme, each with all of its bytes after `node`.
+    pub fn whole(&self, node: TrieNode<'_>) -> TrieNode<'_> {
+        self.whole.get_or_init(|| self.trie(node, false, |path, rest| Some([path, rest].concat()))).root()
     }
 
-    /// For a JSON string: the merged rests, with the tokens that start with the quote if `with_direct`. The tokens that
-    /// reach the `guard` are kept apart.
-    pub fn merged(&self, place: TrieNode<'_>, with_direct: bool, guard: Guard) -> &Merged {
-        let reaches_further = |rest: &[u8]| guard.is_reached(rest);
-        self.merged[usize::from(with_direct)][guard as usize].get_or_init(|| {
-            Box::new(Merged {
-                rests: self.trie(place, with_direct, |_, rest| (!reaches_further(rest)).then(|| rest.to_vec())),
-                further: self
-                    .trie(place, with_direct, |path, rest| reaches_further(rest).then(|| [path, rest].concat())),
+    /// The exits of a JSON string, merged by their rests. `with_direct` adds the tokens that have the closing quote
+    /// right after `node`. The tokens that get as far as `dependence` are kept whole.
+    pub fn merged(&self, node: TrieNode<'_>, with_direct: bool, dependence: TextDependence) -> &MergedExits {
+        let depends_on_text = |rest: &[u8]| dependence.is_reached(rest);
+        self.merged[usize::from(with_direct)][dependence as usize].get_or_init(|| {
+            Box::new(MergedExits {
+                rests: self.trie(node, with_direct, |_, rest| (!depends_on_text(rest)).then(|| rest.to_vec())),
+                text_dependent: self
+                    .trie(node, with_direct, |path, rest| depends_on_text(rest).then(|| [path, rest].concat())),
             })
         })
     }
@@ -160,11 +172,11 @@ impl Exits {
     }
 
     /// The trie that files each token under the bytes that `entry` makes of its path and its rest.
-    fn trie(&self, place: TrieNode<'_>, with_direct: bool, entry: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Trie {
+    fn trie(&self, node: TrieNode<'_>, with_direct: bool, entry: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Trie {
         let mut entries: Vec<(Vec<u8>, &[TokenId])> = Vec::new();
-        let direct = with_direct.then_some(Exit { node: place.node(), path: (0, 0) });
+        let direct = with_direct.then_some(Exit { index: node.index(), path: (0, 0) });
         for exit in self.list.iter().chain(&direct) {
-            visit(place.at(exit.node), self.follow, &mut Vec::new(), &mut |rest, tokens| {
+            visit(node.at(exit.index), self.follow, &mut Vec::new(), &mut |rest, tokens| {
                 entries.extend(entry(self.path(exit), rest).map(|bytes| (bytes, tokens)));
             });
         }
@@ -172,8 +184,9 @@ impl Exits {
     }
 }
 
-fn visit<'a>(place: TrieNode<'a>, filter: ByteSet, rest: &mut Vec<u8>, found: &mut impl FnMut(&[u8], &'a [TokenId])) {
-    for (byte, child) in place.children(filter) {
+/// Calls `found` with the bytes and the tokens of each descendant of `node` whose first byte is in `filter`.
+fn visit<'a>(node: TrieNode<'a>, filter: ByteSet, rest: &mut Vec<u8>, found: &mut impl FnMut(&[u8], &'a [TokenId])) {
+    for (byte, child) in node.children(filter) {
         rest.push(byte);
         if !child.tokens().is_empty() {
             found(rest, child.tokens());

@@ -6,34 +6,55 @@
 //!        | the tokens that leave it                           few; run through the machine
 //! ```
 //!
-//! A machine's `scan` drives a [`MaskBuilder`] (`builder`), which asks how the current lexeme divides the vocabulary
-//! (`split`). That answer depends only on the vocabulary and on the lexeme's content, so one cache serves every
-//! constraint, and the first mask of a new constraint is about as cheap as any other.
+//! A *lexeme* is a piece of the output that needs no stack: a string's content, a number, whitespace, a terminal. How
+//! it divides the tokens into those two groups is its *split*. A split depends only on the vocabulary and on the
+//! lexeme's content, so one cache serves every constraint, and the first mask of a new constraint is about as cheap as
+//! any other.
+//!
+//! Read these files first, in this order:
+//!
+//! - `builder`: the [`MaskBuilder`], which a machine's `scan` drives while it walks the token trie.
+//! - `split`: computes a split and caches it. The plain way is to walk the trie with the lexeme's automaton.
+//! - `exits`: the tokens that leave a lexeme, in the forms in which a machine can run them.
+//! - `token_set` and `writer`: the dense and sparse sets of tokens, and how they get into the caller's buffer.
+//!
+//! These make a split cheap to compute where a walk would visit most of the trie:
+//!
+//! - `slicer` decides most tokens 32 at a time, from the precomputed masks of `class_tables`, and reads the others with
+//!   `table_reader`.
+//! - `recent_masks` takes the short tokens from the mask of a similar state.
+//! - `crossings` finds only those exits of a grammar's terminal that can add a token to the mask.
+//!
+//! These save the JSON machine from running the exits again:
+//!
+//! - `by_key` holds the whole masks of one constraint, each under a *mask key*. `reach` says how much of a state that
+//!   key has to hold.
+//! - `replay` holds the tokens that may close a string and go on, from one step of that string to the next.
 
-mod broad;
 mod builder;
-mod canvas;
+mod by_key;
+mod class_tables;
+mod crossings;
 mod exits;
-mod known;
-mod neighbours;
-mod overruns;
 mod reach;
+mod recent_masks;
 mod replay;
+mod slicer;
 mod split;
 mod table_reader;
-mod tables;
 mod token_set;
+mod writer;
 
 use std::sync::Arc;
 
 pub(crate) use builder::{MaskBuilder, MaskCache};
-pub(crate) use exits::{Exits, Guard};
-pub(crate) use known::KnownMasks;
-use neighbours::Neighbours;
-pub(crate) use reach::Reach;
+pub(crate) use by_key::MasksByKey;
+use class_tables::ClassTables;
+pub(crate) use exits::{LexemeExits, TextDependence};
+pub(crate) use reach::TokenReach;
+use recent_masks::RecentMasks;
 pub(crate) use replay::ReplayKey;
-use split::{Split, SplitKey};
-use tables::Tables;
+use split::{SplitKey, TokenSplit};
 
 use crate::Vocabulary;
 use crate::automata::reader::Encoding;
@@ -41,20 +62,21 @@ use crate::util::bits::ByteSet;
 use crate::util::memo::Memo;
 use crate::vocabulary::trie::TrieNode;
 
-/// The memory for cached masks and for the exits that they share, for each vocabulary.
+/// The memory, for each vocabulary, for cached splits.
 const SPLIT_CACHE_BYTES: usize = 96 << 20;
+/// The memory, for each vocabulary, for the exits that several splits share.
 const EXIT_CACHE_BYTES: usize = 48 << 20;
 
-/// Which exits of free text a lexeme has, in some encoding and before some bytes.
+/// Names a subset of the exits of free text: the encoding, the bytes that may follow, and a bit for each exit.
 type ExitsKey = (Encoding, ByteSet, Box<[u64]>);
 
 /// The tables and the caches of masks that belong to one vocabulary.
 struct MaskIndex {
-    tables: Tables,
-    reach: Reach,
-    splits: Memo<SplitKey, Arc<Split>>,
-    neighbours: Neighbours,
-    exits: Memo<ExitsKey, Arc<Exits>>,
+    tables: ClassTables,
+    reach: TokenReach,
+    splits: Memo<SplitKey, Arc<TokenSplit>>,
+    recent_masks: RecentMasks,
+    exits: Memo<ExitsKey, Arc<LexemeExits>>,
 }
 
 impl MaskIndex {
@@ -64,10 +86,10 @@ impl MaskIndex {
         vocabulary.attachment(|| {
             let entries = vocabulary.usable().entries(vocabulary);
             Self {
-                tables: Tables::new(&entries, vocabulary.mask_words()),
-                reach: Reach::new(entries.iter().map(|entry| entry.0)),
+                tables: ClassTables::new(&entries, vocabulary.mask_words()),
+                reach: TokenReach::new(entries.iter().map(|entry| entry.0)),
                 splits: Memo::new(SPLIT_CACHE_BYTES),
-                neighbours: Neighbours::default(),
+                recent_masks: RecentMasks::default(),
                 exits: Memo::new(EXIT_CACHE_BYTES),
             }
         })
@@ -76,9 +98,9 @@ impl MaskIndex {
 
 /// Collects where tokens run past the end of a machine, for whatever comes after it.
 #[derive(Default)]
-pub(crate) struct Leaving<'a> {
+pub(crate) struct MachineExits<'a> {
     /// The bytes that can come after the machine. Empty if nothing does.
     pub follow: ByteSet,
-    /// Places at which the machine accepts and a token goes on.
-    pub places: Vec<TrieNode<'a>>,
+    /// The trie nodes at which the machine accepts and a token goes on.
+    pub nodes: Vec<TrieNode<'a>>,
 }

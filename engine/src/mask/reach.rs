@@ -5,38 +5,40 @@ use std::rc::Rc;
 use crate::automata::decode::{Decoded, Decoder};
 use crate::automata::names::Names;
 
-pub(crate) struct Reach {
+/// Bounds, over all tokens of a vocabulary, on what one token can do in JSON. A mask key leaves out what is beyond
+/// them.
+pub(crate) struct TokenReach {
     /// The most arrays and objects that a token could close.
-    pub closes: usize,
+    pub max_closers: usize,
     /// The most items that a token could begin, or promise with a comma.
-    pub items: u32,
+    pub max_items: u32,
     /// The strings that a token can open and close.
-    pub whole: Names,
+    pub whole_strings: Names,
     /// What a token can add to an open string, from between two characters, and then close it.
-    pub endings: Names,
+    pub string_endings: Names,
     /// Whether a token can go on with a number's digits and then write an exponent of three digits.
     pub has_long_exponent: bool,
 }
 
-impl Reach {
+impl TokenReach {
     pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
-        let (mut closes, mut commas, mut whole, mut endings) = (0, 0, Vec::new(), Vec::new());
+        let (mut max_closers, mut commas, mut whole_strings, mut string_endings) = (0, 0, Vec::new(), Vec::new());
         let mut has_long_exponent = false;
         let tokens = tokens.inspect(|token| has_long_exponent |= reaches_long_exponent(token));
         for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}' | b','))) {
-            closes = closes.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
+            max_closers = max_closers.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
             commas = commas.max(token.iter().filter(|&&byte| byte == b',').count());
-            endings.extend(up_to_quote(token));
-            whole.extend(
+            string_endings.extend(up_to_quote(token));
+            whole_strings.extend(
                 (1..token.len()).filter(|&at| token[at - 1] == b'"').filter_map(|at| up_to_quote(&token[at..])),
             );
         }
-        let [whole, endings] = [whole, endings].map(|mut strings| {
+        let [whole_strings, string_endings] = [whole_strings, string_endings].map(|mut strings| {
             strings.sort_unstable();
             strings.dedup();
             Names::new(&strings)
         });
-        Self { closes, items: commas as u32 + 1, whole, endings, has_long_exponent }
+        Self { max_closers, max_items: commas as u32 + 1, whole_strings, string_endings, has_long_exponent }
     }
 }
 

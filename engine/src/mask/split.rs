@@ -1,4 +1,4 @@
-//! How a lexeme divides the tokens below a place: those that stay inside it, and those that leave it.
+//! How a lexeme divides the tokens below a trie node: those that stay inside it, and those that leave it.
 //!
 //! This depends on the vocabulary and on the lexeme's content alone, so it is cached with the vocabulary and serves
 //! every constraint that has the same lexeme.
@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::MaskIndex;
-use super::broad::{self, RARE_LENGTH, Sweep};
-use super::exits::Exits;
+use super::exits::LexemeExits;
+use super::slicer::{self, LONG_TOKEN_CHARS, Slice};
 use super::table_reader::TableReader;
 use super::token_set::{TokenSet, set_bit};
 use crate::automata::decode::Decoder;
@@ -19,26 +19,30 @@ use crate::util::memo::Identity;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
-/// Where free text has more exits than this, a walk finds a lexeme's own sooner than trying them all does.
-const FILTERED_EXITS: usize = 20_000;
+/// A lexeme's exits are found by testing those of free text, unless these are more than this. A walk is then faster.
+const MAX_FILTERED_EXITS: usize = 20_000;
 
+/// The tokens below a trie node that a lexeme allows from one of its states.
 #[derive(Debug)]
-pub(super) struct Split {
+pub(super) struct TokenSplit {
+    /// The tokens whose remaining bytes all belong to the lexeme.
     pub inside: TokenSet,
-    /// No token of `inside` has more bytes after the place.
+    /// No token of `inside` has more bytes than this after the trie node.
     pub longest: u32,
-    pub exits: Arc<Exits>,
+    pub exits: Arc<LexemeExits>,
 }
 
+/// All that a [`TokenSplit`] depends on, besides the vocabulary.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct SplitKey {
-    pub place: (Identity, u32),
+    pub node: (Identity, u32),
     pub lexeme: Identity,
     pub state: LexemeState,
-    /// Whether the exits are only the [overruns](super::overruns).
-    pub overruns: bool,
+    /// Whether the exits are only the [crossings](super::crossings).
+    pub crossings_only: bool,
 }
 
+/// A state of a lexeme, reduced to what a token can tell, so that more states share a split.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum LexemeState {
     Text {
@@ -54,47 +58,49 @@ pub(super) enum LexemeState {
 
 impl SplitKey {
     #[inline]
-    pub fn new(reader: Reader<'_>, state: ReaderState, place: TrieNode<'_>, follow: ByteSet) -> Self {
-        let (window, encoding) = (reader.automaton.window(state.at, place.height()), reader.encoding);
+    pub fn new(reader: Reader<'_>, state: ReaderState, node: TrieNode<'_>, follow: ByteSet) -> Self {
+        let (window, encoding) = (reader.automaton.length_window(state.at, node.height()), reader.encoding);
         let state = LexemeState::Text { state: state.at.state, decoder: state.decoder, window, encoding, follow };
-        Self { place: place.key(), lexeme: reader.automaton.dfa.identity(), state, overruns: false }
+        Self { node: node.key(), lexeme: reader.automaton.dfa.identity(), state, crossings_only: false }
     }
 }
 
-impl Split {
+impl TokenSplit {
+    /// The split from the vocabulary's cache, computed if it is not there. `follow` has the bytes that may come after
+    /// the lexeme.
     pub fn shared(
         vocabulary: &Vocabulary,
         reader: Reader<'_>,
         state: ReaderState,
-        place: TrieNode<'_>,
+        node: TrieNode<'_>,
         follow: ByteSet,
     ) -> Arc<Self> {
         let index = MaskIndex::of(vocabulary);
-        index.splits.get_or(SplitKey::new(reader, state, place, follow), || {
-            let is_start = place.key() == vocabulary.usable().root().key() && state.decoder == Decoder::Idle;
+        index.splits.get_or(SplitKey::new(reader, state, node, follow), || {
+            let is_start = node.key() == vocabulary.usable().root().key() && state.decoder == Decoder::Idle;
             let split =
-                is_start.then(|| Self::by_sweeping(vocabulary, reader, state, follow)).flatten().unwrap_or_else(|| {
-                    let walk = Walk::run(reader, state, place, reader.next_bytes(state), follow);
+                is_start.then(|| Self::by_slicing(vocabulary, reader, state, follow)).flatten().unwrap_or_else(|| {
+                    let walk = SplitWalk::run(reader, state, node, reader.next_bytes(state), follow);
                     let inside = TokenSet::from_tokens(walk.inside, index.tables.words());
                     Self { inside, longest: walk.longest, exits: Arc::new(walk.exits) }
                 });
             let exits = if Arc::strong_count(&split.exits) == 1 { split.exits.heap_bytes() } else { 0 };
-            let bytes = size_of::<Self>() + size_of::<Exits>() + split.inside.heap_bytes() + exits;
+            let bytes = size_of::<Self>() + size_of::<LexemeExits>() + split.inside.heap_bytes() + exits;
             (Arc::new(split), bytes)
         })
     }
 
-    /// The split at the root, if the lexeme is broad there.
-    fn by_sweeping(vocabulary: &Vocabulary, reader: Reader<'_>, state: ReaderState, follow: ByteSet) -> Option<Self> {
+    /// The split at the trie's root, by way of the [`slicer`]. `None` where a walk of the trie is the better way.
+    fn by_slicing(vocabulary: &Vocabulary, reader: Reader<'_>, state: ReaderState, follow: ByteSet) -> Option<Self> {
         let (index, root) = (MaskIndex::of(vocabulary), vocabulary.usable().root());
-        let (need, room) = reader.automaton.window(state.at, root.height());
+        let (need, room) = reader.automaton.length_window(state.at, root.height());
         if reader.automaton.dfa.is_any() && (need, room) == (0, UNBOUNDED) && !follow.is_empty() {
             return None;
         }
-        let like = index.neighbours.closest(reader, state.at, root.height());
-        let is_close = like.as_ref().is_some_and(|like| like.chars >= RARE_LENGTH);
-        let sweeps = if is_close { vec![Sweep::EVERYTHING] } else { broad::sweeps(reader, state.at, root) };
-        if sweeps.is_empty() {
+        let similar = index.recent_masks.closest(reader, state.at, root.height());
+        let is_close = similar.as_ref().is_some_and(|similar| similar.chars >= LONG_TOKEN_CHARS);
+        let slices = if is_close { vec![Slice::EVERYTHING] } else { slicer::slices(reader, state.at, root) };
+        if slices.is_empty() {
             return None;
         }
         let mut table_reader = TableReader::new(reader, state.at);
@@ -104,7 +110,7 @@ impl Split {
             // The exits of any lexeme are among those of free text, and many lexemes have the same ones.
             let free = Reader { automaton: &LengthBoundedDfa::whole(Dfa::any()), ..reader };
             let free = Self::shared(vocabulary, free, ReaderState::default(), root, follow);
-            if free.exits.len() > FILTERED_EXITS {
+            if free.exits.len() > MAX_FILTERED_EXITS {
                 return None;
             }
             let kept = free.exits.marked(|path| table_reader.read(path).is_some_and(|end| reader.accepts(end)));
@@ -115,43 +121,45 @@ impl Split {
             })
         };
         let mut mask = vec![0; index.tables.words()];
-        if let Some(like) = &like {
-            let short = like.mask.iter().zip(index.tables.at_most(like.chars));
-            mask.iter_mut().zip(short).for_each(|(word, (like, short))| *word = like & short);
+        if let Some(similar) = &similar {
+            let short = similar.mask.iter().zip(index.tables.at_most(similar.chars));
+            mask.iter_mut().zip(short).for_each(|(word, (similar, short))| *word = similar & short);
         }
-        let done = like.map_or(0, |like| like.chars);
-        sweeps.iter().for_each(|sweep| sweep.add_to(&mut mask, vocabulary, &mut table_reader, done, room));
-        let others = sweeps.iter().fold(reader.next_bytes(state), |bytes, sweep| bytes.without(sweep.bytes()));
-        Walk::run(reader, state, root, others, ByteSet::EMPTY)
+        let done = similar.map_or(0, |similar| similar.chars);
+        slices.iter().for_each(|slice| slice.add_to(&mut mask, vocabulary, &mut table_reader, done, room));
+        let others = slices.iter().fold(reader.next_bytes(state), |bytes, slice| bytes.without(slice.bytes()));
+        SplitWalk::run(reader, state, root, others, ByteSet::EMPTY)
             .inside
             .into_iter()
             .for_each(|token| set_bit(&mut mask, token));
         let inside = TokenSet::from_mask(&mask);
         if let TokenSet::Dense(mask) = &inside {
-            index.neighbours.note(reader, state.at, root.height(), mask);
+            index.recent_masks.insert(reader, state.at, root.height(), mask);
         }
         Some(Self { inside, longest: root.height(), exits })
     }
 }
 
-struct Walk<'a> {
+/// Computes a split by a depth-first walk of the trie, in step with the lexeme's automaton.
+struct SplitWalk<'a> {
     reader: Reader<'a>,
     path: Vec<u8>,
     inside: Vec<TokenId>,
     longest: u32,
-    exits: Exits,
+    exits: LexemeExits,
 }
 
-impl<'a> Walk<'a> {
-    /// Reads the tokens that go on from `place` with a byte of `filter`.
-    fn run(reader: Reader<'a>, state: ReaderState, place: TrieNode<'_>, filter: ByteSet, follow: ByteSet) -> Self {
-        let mut walk = Self { reader, path: Vec::new(), inside: Vec::new(), longest: 0, exits: Exits::new(follow) };
-        walk.below(place, state, filter);
+impl<'a> SplitWalk<'a> {
+    /// Reads the tokens that go on from `node` with a byte of `filter`.
+    fn run(reader: Reader<'a>, state: ReaderState, node: TrieNode<'_>, filter: ByteSet, follow: ByteSet) -> Self {
+        let mut walk =
+            Self { reader, path: Vec::new(), inside: Vec::new(), longest: 0, exits: LexemeExits::new(follow) };
+        walk.below(node, state, filter);
         walk
     }
 
-    fn below(&mut self, place: TrieNode<'_>, state: ReaderState, filter: ByteSet) {
-        for (byte, child) in place.children(filter) {
+    fn below(&mut self, node: TrieNode<'_>, state: ReaderState, filter: ByteSet) {
+        for (byte, child) in node.children(filter) {
             let Some(next) = self.reader.step(state, byte) else { continue };
             self.inside.extend(child.tokens());
             self.longest = self.longest.max(self.path.len() as u32 + 1);

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use crate::TokenId;
 
 /// A word of a mask: its index, and its bits.
-pub(super) type Word = (u32, u32);
+pub(super) type SparseWord = (u32, u32);
 
-/// Cheap to clone.
+/// A set of tokens, in whichever form is faster to add to a mask. Clones share their memory.
 #[derive(Clone, Debug)]
 pub(super) enum TokenSet {
     /// A whole mask.
     Dense(Arc<[u32]>),
     /// The words that are not zero.
-    Sparse(Arc<[Word]>),
+    Sparse(Arc<[SparseWord]>),
 }
 
 #[inline]
@@ -30,7 +30,7 @@ impl TokenSet {
         Self::Sparse((0..).zip(mask.iter().copied()).filter(|word| word.1 != 0).collect())
     }
 
-    /// `words` is the length of a mask.
+    /// The set of these tokens. `words` is the length of a mask.
     pub fn from_tokens(mut tokens: Vec<TokenId>, words: usize) -> Self {
         if tokens.len() > 128 {
             let mut mask = vec![0; words];
@@ -44,7 +44,7 @@ impl TokenSet {
         )
     }
 
-    /// The same for a set and its clones, and different for any other that is alive.
+    /// An id that is the same for a set and its clones, and different for any other set that is alive.
     pub fn address(&self) -> usize {
         match self {
             Self::Dense(words) => words.as_ptr().addr(),

@@ -37,7 +37,8 @@ impl Source {
     }
 }
 
-/// All that a constraint was compiled from. Warnings and explanations go back to it, so masks carry no provenance.
+/// All that a constraint was compiled from. Warnings and explanations read it again, so the compiled form need not
+/// record where each rule came from.
 pub(crate) struct CompileInput {
     pub source: Source,
     pub style: Style,

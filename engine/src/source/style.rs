@@ -217,8 +217,8 @@ two_valued! {
 two_valued! {
     /// How numbers, keys and enum values are spelt, and how regexes and terminals are read.
     Spelling {
-        /// Bounded digits, integers without fraction or exponent, no needless escapes. In a regex `\d` is ASCII. In Lark,
-        /// terminals that would run together are kept apart, and a lazy repeat stops at the first chance.
+        /// Bounded digits, integers without fraction or exponent, no needless escapes. In a regex `\d` is ASCII. In
+        /// Lark, terminals that would run together are kept apart, and a lazy repeat stops at the first chance.
         Plain = "plain",
         /// Every spelling that JSON has, and every text that a regex or a grammar derives.
         Any = "any"

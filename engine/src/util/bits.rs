@@ -66,7 +66,7 @@ impl ByteSet {
         Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
     }
 
-    /// Takes out the least byte.
+    /// Removes and returns the least byte.
     #[inline]
     pub fn pop(&mut self) -> Option<u8> {
         let index = self.0.iter().position(|&word| word != 0)?;
@@ -75,6 +75,7 @@ impl ByteSet {
         Some(byte as u8)
     }
 
+    /// The set as eight `u32` words.
     pub fn halves(self) -> impl Iterator<Item = u32> {
         self.0.into_iter().flat_map(|word| [word as u32, (word >> 32) as u32])
     }
@@ -123,6 +124,7 @@ pub(crate) fn ones(words: &[u64]) -> impl Iterator<Item = usize> + '_ {
     words.iter().enumerate().flat_map(|(index, &word)| ones_of(word).map(move |bit| index * 64 + bit))
 }
 
+/// The set bits of one word, in order.
 pub(crate) fn ones_of(mut word: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;

@@ -69,7 +69,7 @@ pub struct Diagnostic {
     pub message: String,
     /// Where, the main place first. Empty when the cause is not in the source, as for a style option.
     pub labels: Vec<Label>,
-    /// A way out.
+    /// What the user can do about it.
     pub help: Option<String>,
 }
 
@@ -149,7 +149,7 @@ impl CompileError {
         &mut self.diagnostic
     }
 
-    pub(crate) fn for_want_of(mut self, document: String) -> Self {
+    pub(crate) fn with_missing_document(mut self, document: String) -> Self {
         self.missing_document = Some(document);
         self
     }
@@ -165,7 +165,7 @@ impl CompileError {
         self.kind
     }
 
-    /// What, where, and what to do.
+    /// What is wrong, where in the source, and what to do about it.
     pub fn diagnostic(&self) -> &Diagnostic {
         &self.diagnostic
     }

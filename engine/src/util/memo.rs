@@ -18,8 +18,8 @@ impl Identity {
     }
 }
 
-/// Keeps two generations of entries. When the young one is full the old one is dropped, and an entry that is used
-/// moves to the young one, so what is in use survives and the total stays under `capacity`.
+/// A cache that keeps two generations of entries. When the young one is full the old one is dropped, and an entry that
+/// is used moves to the young one, so what is in use survives and the total stays under `capacity`.
 pub(crate) struct Memo<K, V> {
     generations: RwLock<Generations<K, V>>,
     capacity: usize,
@@ -61,6 +61,7 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         Ok(generations.young.entry(key).or_insert((value, bytes)).0.clone())
     }
 
+    /// Like [`Self::get_or_try`], for a computation that cannot fail.
     pub fn get_or(&self, key: K, compute: impl FnOnce() -> (V, usize)) -> V {
         let Ok(value) = self.get_or_try(key, || Ok::<_, std::convert::Infallible>(compute()));
         value

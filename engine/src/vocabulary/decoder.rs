@@ -1,4 +1,4 @@
-//! Tokens are bytes; this is where they become text.
+//! Turns the bytes of tokens into text as they stream, although a token may end inside a character.
 
 /// Turns a stream of bytes into whole characters, holding back a character until its last byte has come.
 ///

@@ -1,7 +1,7 @@
 //! A model's tokens as bytes.
 //!
-//! Loading computes only each token's bytes and kind. The trie of the tokens (`usable`) and the tables that turn text into
-//! tokens (`tokenizer`) are built on first use.
+//! Loading computes only each token's bytes and kind. The trie of the tokens (`usable`) and the tables that turn text
+//! into tokens (`tokenizer`) are built on first use.
 
 mod decoder;
 mod error;
@@ -23,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use decoder::TextDecoder;
 pub use error::{VocabularyError, VocabularyErrorKind};
-use tokenizer::{Recipe, Tokenizer};
+use tokenizer::{Tokenizer, TokenizerConfig};
 use tokens::Tokens;
 use usable::UsableTokens;
 
@@ -58,19 +58,20 @@ pub enum TokenKind {
 #[derive(Clone)]
 pub struct Vocabulary {
     shared: Arc<Shared>,
-    /// Outside `shared`, so that setting it keeps the tables that have been built.
+    /// The caller's tokenizer. It is outside `shared`, so that setting it keeps the tables that have been built.
     own_tokenizer: Option<Arc<OwnTokenizer>>,
 }
 
 type OwnTokenizer = dyn Fn(&[u8]) -> Vec<TokenId> + Send + Sync;
 
+/// What the clones of a [`Vocabulary`] share.
 struct Shared {
     tokens: Tokens,
     end_tokens: Vec<TokenId>,
     /// The special and end tokens, ordered by name and then by id.
     special_tokens: Vec<TokenId>,
     fingerprint: u64,
-    recipe: Arc<Recipe>,
+    config: Arc<TokenizerConfig>,
     tokenizer: OnceLock<Tokenizer>,
     usable: OnceLock<UsableTokens>,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -85,7 +86,7 @@ impl Vocabulary {
         for (bytes, kind) in tokens {
             table.push(&bytes, kind)?;
         }
-        Self::assemble(table, Recipe::default())
+        Self::assemble(table, TokenizerConfig::default())
     }
 
     /// Reads a Hugging Face `tokenizer.json`: byte-level BPE, or SentencePiece (BPE or Unigram).
@@ -93,8 +94,8 @@ impl Vocabulary {
     /// The file does not say which tokens end generation. The usual names are recognised, as llama.cpp recognises
     /// them; if the model's is unusual, [`Self::end_tokens`] is empty until [`Self::with_end_tokens`] sets it.
     pub fn from_tokenizer_json(json: &[u8]) -> Result<Self, VocabularyError> {
-        let (tokens, recipe) = tokenizer_json::read(json)?;
-        Self::assemble(tokens, recipe)
+        let (tokens, config) = tokenizer_json::read(json)?;
+        Self::assemble(tokens, config)
     }
 
     /// Reads the metadata of a GGUF file. Each token gets the bytes and the kind that llama.cpp gives it.
@@ -102,8 +103,8 @@ impl Vocabulary {
     /// `header` may be the whole file or only its start. If it ends too soon, the error's
     /// [`needs_bytes`](VocabularyError::needs_bytes) says so.
     pub fn from_gguf(header: &[u8]) -> Result<Self, VocabularyError> {
-        let (tokens, recipe) = gguf::read(header)?;
-        Self::assemble(tokens, recipe)
+        let (tokens, config) = gguf::read(header)?;
+        Self::assemble(tokens, config)
     }
 
     /// How many bytes of a GGUF file [`Self::from_gguf`] reads, found without decoding any token.
@@ -114,7 +115,7 @@ impl Vocabulary {
         gguf::header_len(start)
     }
 
-    fn assemble(mut tokens: Tokens, recipe: impl Into<Arc<Recipe>>) -> Result<Self, VocabularyError> {
+    fn assemble(mut tokens: Tokens, config: impl Into<Arc<TokenizerConfig>>) -> Result<Self, VocabularyError> {
         if tokens.of_kind(TokenKind::Ordinary).next().is_none() {
             return Err(VocabularyError::malformed("the vocabulary has no ordinary tokens"));
         }
@@ -127,7 +128,7 @@ impl Vocabulary {
             tokens,
             end_tokens,
             special_tokens,
-            recipe: recipe.into(),
+            config: config.into(),
             tokenizer: OnceLock::new(),
             usable: OnceLock::new(),
             attachment: OnceLock::new(),
@@ -153,7 +154,7 @@ impl Vocabulary {
             }
             table.set_kind(token, TokenKind::End);
         }
-        Ok(Self { own_tokenizer: self.own_tokenizer, ..Self::assemble(table, self.shared.recipe.clone())? })
+        Ok(Self { own_tokenizer: self.own_tokenizer, ..Self::assemble(table, self.shared.config.clone())? })
     }
 
     /// The same vocabulary with the caller's tokenizer behind [`Self::tokenize`].
@@ -203,15 +204,15 @@ impl Vocabulary {
     ///
     /// They spell exactly `text`: no space is put in front, nothing is normalised, and the name of a special token
     /// stays text. Where the model's method is unknown, or cannot spell the text, the longest match is taken at each
-    /// place. It is an error if no run of tokens spells the text. The first call builds the tokenizer's tables.
+    /// position. It is an error if no run of tokens spells the text. The first call builds the tokenizer's tables.
     pub fn tokenize(&self, text: &[u8]) -> Result<Vec<TokenId>, VocabularyError> {
-        let Shared { tokens, recipe, tokenizer, .. } = &*self.shared;
+        let Shared { tokens, config, tokenizer, .. } = &*self.shared;
         if let Some(run) = self.own_tokenizer.as_ref().map(|tokenize| tokenize(text))
             && tokens.spell(&run, text)
         {
             return Ok(run);
         }
-        tokenizer.get_or_init(|| Tokenizer::new(tokens, recipe)).tokenize(tokens, text)
+        tokenizer.get_or_init(|| Tokenizer::new(tokens, config)).tokenize(tokens, text)
     }
 
     #[inline]

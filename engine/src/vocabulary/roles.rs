@@ -29,40 +29,41 @@ const END_NAMES: &[&str] = &[
 /// The markers of the Harmony chat format, which are shown as text.
 const HARMONY_NAMES: &[&str] = &["<|channel|>", "<|constrain|>", "<|message|>", "<|start|>"];
 
-/// A job that one control token has in fill-in-the-middle prompts.
-struct Job {
+/// One of the control tokens of fill-in-the-middle (FIM) prompts, and how to find it.
+struct FimToken {
     /// The GGUF keys that name the token, the one that prevails first.
     keys: &'static [&'static str],
     /// The token's usual names, tried when no key names it.
     names: &'static [&'static str],
+    /// Whether the token ends generation.
     ends: bool,
 }
 
 #[rustfmt::skip]
-const JOBS: &[Job] = &[
-    Job { keys: &["prefix_token_id", "fim_pre_token_id"], ends: false, names: &[
+const FIM_TOKENS: &[FimToken] = &[
+    FimToken { keys: &["prefix_token_id", "fim_pre_token_id"], ends: false, names: &[
         "<|fim_prefix|>", "<fim-prefix>", "<fim_prefix>", "<｜fim▁begin｜>", "<PRE>", "▁<PRE>", "<|code_prefix|>",
         "<|prefix|>",
     ] },
-    Job { keys: &["suffix_token_id", "fim_suf_token_id"], ends: false, names: &[
+    FimToken { keys: &["suffix_token_id", "fim_suf_token_id"], ends: false, names: &[
         "<|fim_suffix|>", "<fim-suffix>", "<fim_suffix>", "<｜fim▁hole｜>", "<SUF>", "▁<SUF>", "<|code_suffix|>",
         "<|suffix|>",
     ] },
-    Job { keys: &["middle_token_id", "fim_mid_token_id"], ends: false, names: &[
+    FimToken { keys: &["middle_token_id", "fim_mid_token_id"], ends: false, names: &[
         "<|fim_middle|>", "<fim-middle>", "<fim_middle>", "<｜fim▁end｜>", "<MID>", "▁<MID>", "<|code_middle|>",
         "<|middle|>",
     ] },
-    Job { keys: &["fim_pad_token_id"], ends: true, names: &["<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"] },
-    Job { keys: &["fim_rep_token_id"], ends: true, names: &[
+    FimToken { keys: &["fim_pad_token_id"], ends: true, names: &["<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"] },
+    FimToken { keys: &["fim_rep_token_id"], ends: true, names: &[
         "<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>",
     ] },
-    Job { keys: &["fim_sep_token_id"], ends: true, names: &["<|file_sep|>"] },
+    FimToken { keys: &["fim_sep_token_id"], ends: true, names: &["<|file_sep|>"] },
 ];
 
 /// Corrects `roles` by the tokens' names, and returns the end tokens in ascending order.
 ///
 /// `candidates` are the tokens whose names count. `declared` gives the token that a key such as `eos_token_id` names.
-pub(super) fn settle<'a>(
+pub(super) fn apply_name_rules<'a>(
     roles: &mut [Role],
     candidates: impl Iterator<Item = (TokenId, &'a [u8])>,
     declared: impl Fn(&str) -> Option<TokenId>,
@@ -76,13 +77,13 @@ pub(super) fn settle<'a>(
     for &token in &ends {
         roles[token as usize] = Role::Control;
     }
-    for job in JOBS {
-        let token = job.keys.iter().find_map(|key| declared(key)).or_else(|| {
-            let token = job.names.iter().find_map(|name| named(name))?;
+    for fim in FIM_TOKENS {
+        let token = fim.keys.iter().find_map(|key| declared(key)).or_else(|| {
+            let token = fim.names.iter().find_map(|name| named(name))?;
             roles[token as usize] = Role::Control;
             Some(token)
         });
-        ends.extend(token.filter(|_| job.ends));
+        ends.extend(token.filter(|_| fim.ends));
     }
     for token in HARMONY_NAMES.iter().filter_map(|name| named(name)) {
         roles[token as usize] = Role::UserDefined;

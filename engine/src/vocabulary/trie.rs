@@ -4,12 +4,13 @@ use crate::TokenId;
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
 
-/// A node's children are consecutive, and so are the tokens below it.
+/// A trie in flat arrays. A node's children are consecutive, and so are the tokens below it.
 #[derive(Debug)]
 pub(crate) struct Trie {
     identity: Identity,
     nodes: Vec<Node>,
-    /// The byte that leads to each node. Apart from the nodes, so that scanning for a child stays in one cache line.
+    /// The byte that leads to each node. It is stored apart from the nodes, so that scanning for a child stays in one
+    /// cache line.
     bytes: Vec<u8>,
     tokens: Vec<TokenId>,
 }
@@ -40,7 +41,7 @@ impl Trie {
         trie
     }
 
-    /// Builds `node` from the entries that pass through it, which start at `offset` among all.
+    /// Builds `node` from the entries that pass through it, which start at `offset` among all, and returns its height.
     fn fill(&mut self, node: usize, entries: &[(&[u8], TokenId)], offset: usize, depth: usize) -> u16 {
         let own = entries.iter().take_while(|entry| entry.0.len() == depth).count();
         let groups = || entries[own..].chunk_by(|a, b| a.0[depth] == b.0[depth]);
@@ -76,12 +77,13 @@ impl<'a> TrieNode<'a> {
         &self.trie.nodes[self.node as usize]
     }
 
-    /// Tells this place from all others in the process.
+    /// A cache key that tells this node from all others, of any trie, in the process.
     pub fn key(self) -> (Identity, u32) {
         (self.trie.identity, self.node)
     }
 
-    pub fn node(self) -> u32 {
+    /// The node's index in its trie, from which [`Self::at`] gives the node back.
+    pub fn index(self) -> u32 {
         self.node
     }
 
@@ -116,7 +118,7 @@ impl<'a> TrieNode<'a> {
         self.info().end - self.info().below <= 6
     }
 
-    /// The most bytes that a token has beyond this place.
+    /// The most bytes that a token has beyond this node.
     pub fn height(self) -> u32 {
         self.info().height.into()
     }
@@ -143,7 +145,7 @@ impl<'a> TrieNode<'a> {
     }
 }
 
-/// Goes through the filter or through the children, whichever is shorter.
+/// The iterator of [`TrieNode::children`]. It goes through the filter or through the children, whichever is shorter.
 pub(crate) struct Children<'a> {
     parent: TrieNode<'a>,
     first: u32,

@@ -10,6 +10,7 @@ use crate::automata::alphabet::Alphabet;
 /// allowed.
 const MAX_TOKEN_LEN: usize = 512;
 
+/// The ordinary tokens, without those that are too long or that leave a character which no token could finish.
 pub(crate) struct UsableTokens {
     trie: Trie,
     alphabet: Arc<Alphabet>,
@@ -37,7 +38,8 @@ impl UsableTokens {
         is_usable(&self.alphabet, bytes)
     }
 
-    /// The bytes and the id of each, by id. `vocabulary` is the one that they are of.
+    /// The bytes and the id of each usable token, in order of id. `vocabulary` must be the one that these were built
+    /// from.
     pub fn entries<'a>(&self, vocabulary: &'a Vocabulary) -> Vec<(&'a [u8], TokenId)> {
         ordinary(vocabulary).filter(|(bytes, _)| self.admits(bytes)).collect()
     }
@@ -46,7 +48,7 @@ impl UsableTokens {
         &self.alphabet
     }
 
-    /// The root of their trie.
+    /// The root of the trie of usable tokens.
     pub fn root(&self) -> TrieNode<'_> {
         self.trie.root()
     }
@@ -57,12 +59,12 @@ impl UsableTokens {
         let mut best = vec![(u32::MAX, 0, 0); text.len() + 1];
         best[text.len()].0 = 0;
         for start in (0..text.len()).rev() {
-            let mut place = self.root();
+            let mut node = self.root();
             for (end, &byte) in (start + 1..).zip(&text[start..]) {
-                let Some(child) = place.child(byte) else { break };
-                place = child;
+                let Some(child) = node.child(byte) else { break };
+                node = child;
                 // Byte-fallback tokens have the lowest ids, and a model prefers the others.
-                if let Some(&token) = place.tokens().last().filter(|_| best[end].0 < best[start].0) {
+                if let Some(&token) = node.tokens().last().filter(|_| best[end].0 < best[start].0) {
                     best[start] = (best[end].0 + 1, token, end);
                 }
             }

@@ -74,7 +74,7 @@ impl Natural {
         self.apply(other, u64::checked_rem, |a, b| a % b).is_zero()
     }
 
-    /// Times ten to the `power`, which is not negative.
+    /// This number times ten to the `power`, which is not negative.
     #[inline]
     fn shifted(&self, power: i64) -> Self {
         let power = power as u32;
@@ -161,7 +161,7 @@ impl Decimal {
         self.digits.big().to_string()
     }
 
-    /// Times ten to the `power`.
+    /// This number times ten to the `power`.
     pub fn shifted(&self, power: i64) -> Self {
         let power = if self.is_zero() { 0 } else { power };
         Self { exponent: self.exponent + power, magnitude: self.magnitude + power, ..self.clone() }

@@ -1,6 +1,6 @@
-//! Ways to finish a number.
+//! The endings that finish a number which has been begun, for completions and for examples.
 
-use super::{Decimal, Digits, EXPONENT_DIGITS, NumberLexeme, Numeral, Part};
+use super::{Decimal, Digits, MAX_EXPONENT_DIGITS, NumberLexeme, Numeral, Part};
 
 impl NumberLexeme {
     /// Endings for the viable `text`, short ones first. They give at least `limit` different values, or else all.
@@ -14,8 +14,9 @@ impl NumberLexeme {
         }
         let digits = Digits::read(text);
         if numeral.part >= Part::E {
-            endings
-                .extend(self.exponent_endings(numeral, text).take(limit.saturating_mul(EXPONENT_DIGITS as usize * 2)));
+            endings.extend(
+                self.exponent_endings(numeral, text).take(limit.saturating_mul(MAX_EXPONENT_DIGITS as usize * 2)),
+            );
         } else if text.is_empty() {
             for negative in [false, true] {
                 endings.extend(self.mantissa_endings(numeral, text, &Digits { negative, ..digits.clone() }, limit));
@@ -32,7 +33,7 @@ impl NumberLexeme {
 
     fn exponent_endings<'a>(&'a self, numeral: Numeral, text: &'a [u8]) -> impl Iterator<Item = Vec<u8>> + 'a {
         let signs = if numeral.part == Part::E { &["", "-"][..] } else { &[""] };
-        let widths = 1..=EXPONENT_DIGITS as usize;
+        let widths = 1..=MAX_EXPONENT_DIGITS as usize;
         let numbers =
             widths.flat_map(|width| (0..10usize.pow(width as u32)).map(move |number| format!("{number:0width$}")));
         let endings =
@@ -51,11 +52,11 @@ impl NumberLexeme {
             (lo, Some(hi))
         });
         for (lo, hi) in self.windows(numeral, digits).chain(beyond) {
-            for (lo, hi, stretch) in side.overlaps(&lo, hi.as_ref()) {
-                for option in stretch.options.iter().filter(|option| option.meets(lo, hi, self.finest())) {
+            for (lo, hi, interval) in side.overlaps(&lo, hi.as_ref()) {
+                for option in interval.options.iter().filter(|option| option.meets(lo, hi, self.finest())) {
                     for size in option.members(lo, hi, self.finest()) {
                         let value = if digits.negative { size.negated() } else { size };
-                        if values.len() < limit && (stretch.options.len() == 1 || !values.contains(&value)) {
+                        if values.len() < limit && (interval.options.len() == 1 || !values.contains(&value)) {
                             values.push(value);
                         }
                         if values.len() == limit {
@@ -105,6 +106,7 @@ impl NumberLexeme {
         endings.filter(|ending| self.finishes(numeral, text, ending)).min_by_key(Vec::len)
     }
 
+    /// Whether `ending` makes `text` a whole spelling, within the limits on digits.
     fn finishes(&self, numeral: Numeral, text: &[u8], ending: &[u8]) -> bool {
         let end =
             ending.iter().try_fold(numeral, |numeral, &byte| numeral.next(byte).filter(|&next| self.has_room(next, 0)));

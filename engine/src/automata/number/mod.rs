@@ -14,16 +14,16 @@ use std::sync::{Arc, LazyLock};
 pub(crate) use decimal::Decimal;
 use decimal::Natural;
 pub(crate) use numeral::{DIGITS, Digits, Numeral, Part};
-use set::Stretch;
+use set::Interval;
 pub(crate) use set::{Boundary, NumberSet};
 
 use super::dfa::SetOp;
 use crate::util::memo::{Identity, Memo};
 
 /// The digits that the plain spelling allows before and after the point, unless the set needs more.
-pub(crate) const PLAIN_DIGITS: u32 = 20;
-const EXPONENT_DIGITS: u32 = 3;
-const LARGEST_EXPONENT: i64 = 999;
+pub(crate) const MAX_PLAIN_DIGITS: u32 = 20;
+const MAX_EXPONENT_DIGITS: u32 = 3;
+const MAX_EXPONENT: i64 = 999;
 const UNLIMITED: u32 = u32::MAX;
 
 /// The largest double, as programs print it.
@@ -36,9 +36,9 @@ fn max_double() -> Decimal {
 pub(crate) enum Notation {
     Either,
     /// With neither fraction nor exponent.
-    Bare,
+    Integer,
     /// With a fraction or an exponent.
-    Pointed,
+    Float,
 }
 
 /// The spellings of a set of numbers.
@@ -50,25 +50,27 @@ pub(crate) struct NumberLexeme {
     sides: [Side; 2],
     has_zero: bool,
     needs_point: bool,
-    /// Whether an exponent may not take the value past the largest double. Where the set is tested, the plain spelling
-    /// has no exponent, and only as many digits as the set needs.
+    /// Whether an exponent may not take the value past the largest double. Where the set is constrained, the plain
+    /// spelling has no exponent, and only as many digits as the set needs.
     is_finite: bool,
     /// The most digits before the point, after it, and in the exponent.
     limits: [u32; 3],
     shortest: Vec<u8>,
 }
 
+/// The members of a set on one side of zero, by their absolute value.
 #[derive(Debug)]
 struct Side {
-    stretches: Vec<Stretch>,
-    /// Below this magnitude, nothing changes any more.
+    intervals: Vec<Interval>,
+    /// No bound or step is smaller than this magnitude, so all scales below it give the same answers.
     low: i64,
-    /// Above this scale, nothing changes any more.
+    /// No bound or step reaches past this scale, so all scales above it give the same answers.
     high: i64,
 }
 
 impl NumberLexeme {
-    /// `None` if no member can be spelt. Equal lexemes are shared across the process, and with them their masks.
+    /// The lexeme of a set, or `None` if no member can be spelt. Equal lexemes are shared across the process, and with
+    /// them their masks.
     pub fn shared(set: &NumberSet, notation: Notation, plain: bool) -> Option<Arc<Self>> {
         type Key = (NumberSet, Notation, bool);
         static LEXEMES: LazyLock<Memo<Key, Option<Arc<NumberLexeme>>>> = LazyLock::new(|| Memo::new(16 << 20));
@@ -79,11 +81,11 @@ impl NumberLexeme {
 
     fn new(set: &NumberSet, notation: Notation, plain: bool) -> Option<Self> {
         let sides = [false, true].map(|negative| Side::new(set.side(negative)));
-        let mut limits = [UNLIMITED, UNLIMITED, if set.is_all() && !plain { UNLIMITED } else { EXPONENT_DIGITS }];
+        let mut limits = [UNLIMITED, UNLIMITED, if set.is_all() && !plain { UNLIMITED } else { MAX_EXPONENT_DIGITS }];
         if plain {
-            limits = [PLAIN_DIGITS, PLAIN_DIGITS, if set.is_all() { EXPONENT_DIGITS } else { 0 }];
+            limits = [MAX_PLAIN_DIGITS, MAX_PLAIN_DIGITS, if set.is_all() { MAX_EXPONENT_DIGITS } else { 0 }];
             let (mut only_integers, mut needs_infinite) = (true, false);
-            for Stretch { lo, hi, options } in sides.iter().flat_map(|side| &side.stretches) {
+            for Interval { lo, hi, options } in sides.iter().flat_map(|side| &side.intervals) {
                 for option in options {
                     let mut members = option.members(lo, hi.as_ref(), None);
                     let first = members.next()?;
@@ -107,7 +109,7 @@ impl NumberLexeme {
                 limits[1] = 0;
             }
         }
-        if notation == Notation::Bare {
+        if notation == Notation::Integer {
             (limits[1], limits[2]) = (0, 0);
         }
         let mut lexeme = Self {
@@ -115,7 +117,7 @@ impl NumberLexeme {
             set: set.clone(),
             sides,
             has_zero: set.contains(&Decimal::ZERO),
-            needs_point: notation == Notation::Pointed,
+            needs_point: notation == Notation::Float,
             is_finite: plain && set.is_all(),
             limits,
             shortest: Vec::new(),
@@ -133,7 +135,7 @@ impl NumberLexeme {
     }
 
     /// Whether no spelling has a fraction.
-    pub fn is_bare(&self) -> bool {
+    pub fn has_no_fraction(&self) -> bool {
         self.limits[1] == 0
     }
 
@@ -142,8 +144,8 @@ impl NumberLexeme {
         &self.shortest
     }
 
-    /// Whether the digits matter, not only how many there are.
-    pub fn is_tested(&self) -> bool {
+    /// Whether the set leaves some number out, so that the digits matter and not only how many there are.
+    pub fn is_constrained(&self) -> bool {
         !self.set.is_all()
     }
 
@@ -172,7 +174,7 @@ impl NumberLexeme {
         numeral.is_whole()
             && (!self.needs_point || numeral.part > Part::Integer)
             && !self.overflows(numeral, text)
-            && (!self.is_tested() || self.set.contains(&Digits::read(text).value()))
+            && (!self.is_constrained() || self.set.contains(&Digits::read(text).value()))
     }
 
     /// Whether some spelling starts with `text`, given that one starts with all but its last byte.
@@ -180,7 +182,7 @@ impl NumberLexeme {
         if !self.has_room(numeral, 0) {
             return false;
         }
-        if !self.is_tested() {
+        if !self.is_constrained() {
             return !self.overflows(numeral, text);
         }
         let digits = Digits::read(text);
@@ -193,7 +195,7 @@ impl NumberLexeme {
         }
         self.windows(numeral, &digits).any(|(lo, hi)| {
             let mut overlaps = side.overlaps(&lo, hi.as_ref());
-            overlaps.any(|(lo, hi, stretch)| stretch.options.iter().any(|option| option.meets(lo, hi, self.finest())))
+            overlaps.any(|(lo, hi, interval)| interval.options.iter().any(|option| option.meets(lo, hi, self.finest())))
         })
     }
 
@@ -202,12 +204,12 @@ impl NumberLexeme {
         if matches!(numeral.part, Part::Start | Part::Minus | Part::Zero) || !self.has_room(numeral, more) {
             return false;
         }
-        if !self.is_tested() && numeral.part < Part::E {
+        if !self.is_constrained() && numeral.part < Part::E {
             return true;
         }
         let digits = Digits::read(text);
         if digits.significant == 0 || numeral.part >= Part::E {
-            return !self.is_tested() && digits.significant > 0 && (!self.is_finite || digits.exponent_negative);
+            return !self.is_constrained() && digits.significant > 0 && (!self.is_finite || digits.exponent_negative);
         }
         let side = &self.sides[usize::from(digits.negative)];
         let (least, most) = self.scales(numeral, &digits);
@@ -219,9 +221,9 @@ impl NumberLexeme {
             let dense = |option: &set::Multiples| {
                 option.step(self.finest()).is_none_or(|step| option.not.is_empty() && step <= width)
             };
-            side.overlaps(&lo, Some(&hi))
-                .next()
-                .is_some_and(|(from, to, stretch)| (from, to) == (&lo, Some(&hi)) && stretch.options.iter().any(dense))
+            side.overlaps(&lo, Some(&hi)).next().is_some_and(|(from, to, interval)| {
+                (from, to) == (&lo, Some(&hi)) && interval.options.iter().any(dense)
+            })
         })
     }
 
@@ -232,7 +234,7 @@ impl NumberLexeme {
 
     /// The least and greatest scale that the digits can still take.
     fn scales(&self, numeral: Numeral, digits: &Digits) -> (i64, i64) {
-        let shift = if self.limits[2] == 0 { 0 } else { LARGEST_EXPONENT };
+        let shift = if self.limits[2] == 0 { 0 } else { MAX_EXPONENT };
         match numeral.part {
             Part::Start | Part::Minus | Part::Integer => (-shift, i64::from(self.limits[0] - numeral.digits)),
             _ => (-digits.fraction - shift, -digits.fraction + shift),
@@ -256,7 +258,7 @@ impl NumberLexeme {
             )
         });
         // A window that ends below the least member holds none.
-        let least_member = side.stretches.first().map(|first| &first.lo.value).filter(|value| !value.is_zero());
+        let least_member = side.intervals.first().map(|first| &first.lo.value).filter(|value| !value.is_zero());
         let first = least_member.map_or(natural, |value| natural.max(value.magnitude() - digits.significant));
         let up = first..=side.top_scale(digits.significant, 0).clamp(natural, most);
         let down = (side.low - digits.significant).min(natural - 1).max(least)..natural;
@@ -279,7 +281,7 @@ impl NumberLexeme {
             _ if digits.exponent_negative => &[-1],
             _ => &[1],
         };
-        (numeral.digits.max(1)..=EXPONENT_DIGITS)
+        (numeral.digits.max(1)..=MAX_EXPONENT_DIGITS)
             .flat_map(move |count| signs.iter().map(move |&sign| (count, sign)))
             .flat_map(move |(count, sign)| {
                 let unit = 10i64.pow(count - numeral.digits);
@@ -291,6 +293,7 @@ impl NumberLexeme {
     }
 }
 
+/// The range of values that start with the digits of `mantissa`, at this scale.
 fn window(mantissa: &Natural, scale: i64) -> (Boundary, Boundary) {
     (
         Boundary::below(Decimal::new(mantissa.clone(), scale)),
@@ -299,35 +302,35 @@ fn window(mantissa: &Natural, scale: i64) -> (Boundary, Boundary) {
 }
 
 impl Side {
-    fn new(stretches: Vec<Stretch>) -> Self {
+    fn new(intervals: Vec<Interval>) -> Self {
         let (mut low, mut high) = (0, 0);
-        for Stretch { lo, hi, options } in &stretches {
+        for Interval { lo, hi, options } in &intervals {
             let steps = options.iter().flat_map(|option| option.of.iter().chain(&option.not));
-            for value in [lo].into_iter().chain(hi).map(|cut| &cut.value).chain(steps.clone()) {
+            for value in [lo].into_iter().chain(hi).map(|boundary| &boundary.value).chain(steps.clone()) {
                 (low, high) = (low.min(value.magnitude() - 1), high.max(value.magnitude()));
             }
             // Excluded multiples can hide a short run of candidates, hence the margin.
             high = steps.fold(high, |high, step| high.max(step.saturation() + 2));
         }
-        Self { stretches, low, high }
+        Self { intervals, low, high }
     }
 
     /// The largest scale worth trying for a mantissa of this many digits, with `more` to come.
     fn top_scale(&self, significant: i64, more: u32) -> i64 {
-        match self.stretches.last().and_then(|last| last.hi.as_ref()) {
+        match self.intervals.last().and_then(|last| last.hi.as_ref()) {
             Some(end) => end.value.magnitude() - significant,
             None => self.high + i64::from(more),
         }
     }
 
-    /// The parts of the stretches that lie between two places.
+    /// The parts of the intervals that lie between two boundaries.
     fn overlaps<'a>(
         &'a self,
         lo: &'a Boundary,
         hi: Option<&'a Boundary>,
-    ) -> impl Iterator<Item = (&'a Boundary, Option<&'a Boundary>, &'a Stretch)> {
-        let first = self.stretches.partition_point(|stretch| stretch.hi.as_ref().is_some_and(|end| end <= lo));
-        let touching = self.stretches[first..].iter().take_while(move |stretch| hi.is_none_or(|hi| stretch.lo < *hi));
-        touching.map(move |stretch| (lo.max(&stretch.lo), stretch.hi.iter().chain(hi).min(), stretch))
+    ) -> impl Iterator<Item = (&'a Boundary, Option<&'a Boundary>, &'a Interval)> {
+        let first = self.intervals.partition_point(|interval| interval.hi.as_ref().is_some_and(|end| end <= lo));
+        let touching = self.intervals[first..].iter().take_while(move |interval| hi.is_none_or(|hi| interval.lo < *hi));
+        touching.map(move |interval| (lo.max(&interval.lo), interval.hi.iter().chain(hi).min(), interval))
     }
 }

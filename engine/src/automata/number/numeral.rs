@@ -52,6 +52,7 @@ impl Numeral {
         text.iter().try_fold(self, |numeral, &byte| numeral.next(byte))
     }
 
+    /// Whether the syntax lets the number end here.
     pub fn is_whole(self) -> bool {
         matches!(self.part, Part::Zero | Part::Integer | Part::Fraction | Part::Exponent)
     }
@@ -80,12 +81,12 @@ pub(crate) struct Digits {
     /// How many of them follow the point.
     pub fraction: i64,
     pub exponent_negative: bool,
-    /// Without its sign. It saturates far beyond any exponent that is tested.
+    /// The exponent, without its sign. It saturates far beyond any exponent that is tested.
     pub exponent: i64,
 }
 
 impl Digits {
-    /// `text` must follow the syntax.
+    /// Takes `text` apart, which must be a JSON number or the beginning of one.
     pub fn read(text: &[u8]) -> Self {
         let (mantissa, exponent) =
             text.split_at(text.iter().position(|byte| byte | 0x20 == b'e').unwrap_or(text.len()));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::decimal::Decimal;
 use crate::automata::dfa::SetOp;
-use crate::automata::steps::Steps;
+use crate::automata::step_function::StepFunction;
 use crate::util::limits::{self, TooLarge};
 
-/// A place on the number line just below or just above a value.
+/// A position on the number line just below or just above a value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Boundary {
     pub value: Decimal,
@@ -29,7 +29,7 @@ impl Boundary {
         Self { value: self.value.negated(), above: !self.above }
     }
 
-    /// Whether `value` lies before this place.
+    /// Whether `value` lies before this boundary.
     pub fn is_after(&self, value: &Decimal) -> bool {
         if self.above { *value <= self.value } else { *value < self.value }
     }
@@ -74,7 +74,7 @@ impl Multiples {
         }
     }
 
-    /// The members between two positive places that are multiples of `step`, upwards.
+    /// The members between two positive boundaries that are multiples of `step`, upwards.
     fn on_grid<'a>(
         &'a self,
         lo: &Boundary,
@@ -93,7 +93,7 @@ impl Multiples {
         .filter(|value| !self.excludes(value))
     }
 
-    /// Whether there is a member between two positive places, `lo < hi`, with no digit below ten to the `finest`.
+    /// Whether there is a member between two positive boundaries, `lo < hi`, with no digit below ten to the `finest`.
     pub fn meets(&self, lo: &Boundary, hi: Option<&Boundary>, finest: Option<i64>) -> bool {
         match self.step(finest) {
             Some(step) => self.on_grid(lo, hi, step).next().is_some(),
@@ -101,7 +101,8 @@ impl Multiples {
         }
     }
 
-    /// Those members, each once: whole numbers first, then those with one digit after the point, and so on.
+    /// The members that [`Self::meets`] asks about, each once: whole numbers first, then those with one digit after the
+    /// point, and so on.
     pub fn members<'a>(
         &'a self,
         lo: &'a Boundary,
@@ -119,7 +120,7 @@ impl Multiples {
     }
 }
 
-/// Which numbers of a stretch belong to a set: those of any of the [`Multiples`].
+/// Which numbers of an interval belong to a set: those of any of the [`Multiples`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Rule {
     Never,
@@ -129,7 +130,7 @@ enum Rule {
 
 impl Rule {
     fn new(options: Vec<Multiples>) -> Result<Self, TooLarge> {
-        TooLarge::check(options.len(), limits::VALUE_CASES, "combinations of multiples")?;
+        TooLarge::check(options.len(), limits::MAX_VALUE_CASES, "combinations of multiples")?;
         let mut kept: Vec<Multiples> = Vec::new();
         for option in options {
             if !kept.iter().any(|wider| wider.includes(&option)) {
@@ -169,15 +170,15 @@ impl Rule {
     }
 }
 
-/// The members of a set on one side of zero, by their absolute value.
+/// An interval on one side of zero, by absolute value. Its members are the numbers in it that one of the `options` has.
 #[derive(Clone, Debug)]
-pub(crate) struct Stretch {
+pub(crate) struct Interval {
     pub lo: Boundary,
     pub hi: Option<Boundary>,
     pub options: Vec<Multiples>,
 }
 
-/// The positive part, or the mirrored negative part, of what lies between two places.
+/// The positive part, or the mirrored negative part, of what lies between two boundaries.
 fn one_side(lo: Option<&Boundary>, hi: Option<&Boundary>, negative: bool) -> Option<(Boundary, Option<Boundary>)> {
     let (lo, hi) =
         if negative { (hi.map(Boundary::mirrored), lo.map(Boundary::mirrored)) } else { (lo.cloned(), hi.cloned()) };
@@ -185,24 +186,24 @@ fn one_side(lo: Option<&Boundary>, hi: Option<&Boundary>, negative: bool) -> Opt
     hi.as_ref().is_none_or(|hi| lo < *hi).then_some((lo, hi))
 }
 
-/// A set of numbers. A stretch without members is always marked so, which makes [`NumberSet::is_empty`] exact.
+/// A set of numbers. An interval without members is always marked so, which makes [`NumberSet::is_empty`] exact.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct NumberSet(Steps<Boundary, Rule>);
+pub(crate) struct NumberSet(StepFunction<Boundary, Rule>);
 
 impl NumberSet {
-    pub const NONE: Self = Self(Steps::constant(Rule::Never));
-    pub const ALL: Self = Self(Steps::constant(Rule::Always));
+    pub const NONE: Self = Self(StepFunction::constant(Rule::Never));
+    pub const ALL: Self = Self(StepFunction::constant(Rule::Always));
 
-    pub fn after(cut: Boundary) -> Self {
-        Self(Steps::new(Rule::Never, [(cut, Rule::Always)]))
+    pub fn after(boundary: Boundary) -> Self {
+        Self(StepFunction::new(Rule::Never, [(boundary, Rule::Always)]))
     }
 
-    pub fn before(cut: Boundary) -> Self {
-        Self(Steps::new(Rule::Always, [(cut, Rule::Never)]))
+    pub fn before(boundary: Boundary) -> Self {
+        Self(StepFunction::new(Rule::Always, [(boundary, Rule::Never)]))
     }
 
     pub fn multiples(step: Decimal) -> Self {
-        Self(Steps::constant(Rule::Any([Multiples { of: Some(step), not: Vec::new() }].into())))
+        Self(StepFunction::constant(Rule::Any([Multiples { of: Some(step), not: Vec::new() }].into())))
     }
 
     pub fn of(mut values: Vec<Decimal>) -> Self {
@@ -210,7 +211,7 @@ impl NumberSet {
         values.dedup();
         let around =
             |value: Decimal| [(Boundary::below(value.clone()), Rule::Always), (Boundary::above(value), Rule::Never)];
-        Self(Steps::new(Rule::Never, values.into_iter().flat_map(around)))
+        Self(StepFunction::new(Rule::Never, values.into_iter().flat_map(around)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -251,16 +252,17 @@ impl NumberSet {
     }
 
     /// The members on one side of zero, outwards.
-    pub fn side(&self, negative: bool) -> Vec<Stretch> {
-        let stretches = self.0.stretches().filter_map(|(lo, hi, rule)| {
+    pub fn side(&self, negative: bool) -> Vec<Interval> {
+        let intervals = self.0.intervals().filter_map(|(lo, hi, rule)| {
             let (lo, hi) = one_side(lo, hi, negative)?;
             let options = rule.options().iter().filter(|option| option.meets(&lo, hi.as_ref(), None));
-            Some(Stretch { options: options.cloned().collect(), lo, hi }).filter(|stretch| !stretch.options.is_empty())
+            Some(Interval { options: options.cloned().collect(), lo, hi })
+                .filter(|interval| !interval.options.is_empty())
         });
-        let mut stretches: Vec<Stretch> = stretches.collect();
+        let mut intervals: Vec<Interval> = intervals.collect();
         if negative {
-            stretches.reverse();
+            intervals.reverse();
         }
-        stretches
+        intervals
     }
 }

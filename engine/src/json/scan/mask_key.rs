@@ -8,36 +8,37 @@ use crate::automata::decode::{Decoder, json_chars};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::names::{NameCursor, Names};
 use crate::automata::number::{NumberLexeme, Numeral, Part};
-use crate::automata::seen::{Seen, SeenSets};
+use crate::automata::string_set::{StringSet, StringSetArena};
 use crate::json::Json;
 use crate::json::Store;
 use crate::json::object::ObjectShape;
 use crate::json::state::{Arena, Container, Frame, InString, Kind, Phase, State};
-use crate::mask::Reach;
+use crate::mask::TokenReach;
 use crate::util::bits::ByteSet;
 
-/// A mask key longer than this is too unlikely to come again.
-const LONGEST: usize = 4096;
-/// So is a number of more bytes than this.
-const LONGEST_NUMBER: usize = 8;
+/// A mask key of more words than this is unlikely to come again, so its mask is not cached.
+const MAX_KEY_WORDS: usize = 4096;
+/// Where a number's digits matter, the mask is cached only while the number has at most this many bytes.
+const MAX_NUMBER_BYTES: usize = 8;
 
+/// Writes the mask key of a state into `out`.
 pub(super) struct MaskKey<'a> {
     pub json: Json<'a>,
     pub store: &'a Store,
-    pub reach: &'a Reach,
+    pub reach: &'a TokenReach,
     /// The bytes of the longest token.
     pub horizon: u32,
     pub out: &'a mut Vec<u32>,
 }
 
 impl MaskKey<'_> {
-    /// `None` if the mask depends on the text in a way that no mask key says. `follow` is what may come after the
-    /// document.
+    /// Writes the key, or returns `None` if the mask depends on the text in a way that no mask key says. `follow` is
+    /// what may come after the document.
     pub fn write(&mut self, state: &State, follow: ByteSet) -> Option<()> {
         (!state.container.in_unique && !state.may_repeat_item).then_some(())?;
         self.phase(state)?;
         let mut container = &state.container;
-        for _ in 0..=self.reach.closes {
+        for _ in 0..=self.reach.max_closers {
             self.container(container)?;
             if container.kind == Kind::Document {
                 if !follow.is_empty() {
@@ -56,7 +57,7 @@ impl MaskKey<'_> {
             Phase::Done => return None,
             Phase::Gap { expect, kind, space } => {
                 self.out.push(u32::from_le_bytes([0, expect as u8, kind as u8, 0]));
-                self.place(self.json.gaps.get(kind).automaton(), space, self.horizon);
+                self.automaton_state(self.json.gaps.get(kind).automaton(), space, self.horizon);
             }
             Phase::Literal { word, read } => {
                 self.out.extend([u32::from_le_bytes([1, word, read, 0]), threads().len() as u32]);
@@ -66,11 +67,11 @@ impl MaskKey<'_> {
                 self.out.extend([u32::from_le_bytes([2, numeral.part as u8, 0, 0]), numeral.digits]);
                 self.out.push(threads().len() as u32);
                 self.out.extend(threads().iter().flat_map(|thread| [thread.owner, thread.track]));
-                // A token that holds a whole exponent is taken or not by the digits before it.
+                // Whether a token that holds a whole exponent is allowed depends on the digits before it.
                 let reached = if self.reach.has_long_exponent { Numeral { part: Part::E, digits: 0 } } else { numeral };
-                let digits_matter = |number: &NumberLexeme| number.is_tested() || number.may_overflow(reached);
+                let digits_matter = |number: &NumberLexeme| number.is_constrained() || number.may_overflow(reached);
                 if threads().iter().any(|thread| digits_matter(self.json.number(thread))) {
-                    let (text, mut padded) = (&self.store.text[state.start as usize..], [0; LONGEST_NUMBER]);
+                    let (text, mut padded) = (&self.store.text[state.start as usize..], [0; MAX_NUMBER_BYTES]);
                     padded.get_mut(..text.len())?.copy_from_slice(text);
                     self.out.extend(padded.as_chunks().0.iter().map(|&chunk| u32::from_le_bytes(chunk)));
                 }
@@ -87,16 +88,18 @@ impl MaskKey<'_> {
         for thread in &arena.threads[state.threads.range()] {
             let owner = if string.is_key { thread.owner - state.container.frames.start } else { thread.owner };
             self.out.extend([owner, thread.track, NameCursor::number(thread.name)]);
-            if let (_, Some(automaton)) = self.json.subject(arena, string.is_key, thread) {
-                // A key that is used up can strand the beginning of the next one.
+            if let (_, Some(automaton)) = self.json.names_and_automaton(arena, string.is_key, thread) {
+                // Where the keys are finitely many, a used one can also rule out a prefix of the next, which no mask
+                // key says.
                 (!string.is_key || automaton.is_endless() || thread.name.is_some()).then_some(())?;
-                self.place(automaton, thread.at, self.horizon);
+                self.automaton_state(automaton, thread.at, self.horizon);
             }
         }
         if string.is_key {
-            (!has_any(&arena.sets, string.seen, &self.reach.endings)).then_some(())?;
+            (!has_any(&arena.sets, string.seen, &self.reach.string_endings)).then_some(())?;
             // One token could end this key and then write the same one again.
-            let (whole, mut chars) = (&self.reach.whole, json_chars(&self.store.text[state.start as usize + 1..]));
+            let (whole, mut chars) =
+                (&self.reach.whole_strings, json_chars(&self.store.text[state.start as usize + 1..]));
             let repeated = whole.root().and_then(|root| chars.try_fold(root, |at, char| whole.child(at, char)));
             self.out.push(NameCursor::number(repeated));
         }
@@ -104,15 +107,15 @@ impl MaskKey<'_> {
     }
 
     #[inline]
-    fn place(&mut self, automaton: &LengthBoundedDfa, at: LengthBoundedState, horizon: u32) {
-        let (need, room) = automaton.window(at, horizon);
+    fn automaton_state(&mut self, automaton: &LengthBoundedDfa, at: LengthBoundedState, horizon: u32) {
+        let (need, room) = automaton.length_window(at, horizon);
         self.out.extend([at.state, need, room]);
     }
 
     fn container(&mut self, container: &Container) -> Option<()> {
         let arena = &self.store.json;
         if container.seen.is_some() {
-            (self.has_endless_keys(container) && !has_any(&arena.sets, container.seen, &self.reach.whole))
+            (self.has_endless_keys(container) && !has_any(&arena.sets, container.seen, &self.reach.whole_strings))
                 .then_some(())?;
         }
         self.out.push((container.frames.range().len() as u32) << 2 | container.kind as u32);
@@ -120,14 +123,14 @@ impl MaskKey<'_> {
             self.out.extend([frame.shape, frame.waiting]);
             match container.kind {
                 Kind::Document => {}
-                Kind::Array => self.place(
+                Kind::Array => self.automaton_state(
                     &self.json.program.arrays[frame.shape as usize].automaton,
-                    frame.place(container),
-                    self.reach.items,
+                    frame.array_state(container),
+                    self.reach.max_items,
                 ),
                 Kind::Object => self.object(arena, *frame, container.count),
             }
-            (self.out.len() <= LONGEST).then_some(())?;
+            (self.out.len() <= MAX_KEY_WORDS).then_some(())?;
         }
         Some(())
     }
@@ -150,8 +153,8 @@ impl MaskKey<'_> {
 }
 
 /// Whether one of the names is in the set.
-fn has_any(sets: &SeenSets, set: Seen, names: &Names) -> bool {
-    fn below(sets: &SeenSets, set: Seen, names: &Names, at: NameCursor) -> bool {
+fn has_any(sets: &StringSetArena, set: StringSet, names: &Names) -> bool {
+    fn below(sets: &StringSetArena, set: StringSet, names: &Names, at: NameCursor) -> bool {
         (sets.is_member(set) && names.whole(at).is_some())
             || sets
                 .children(set)

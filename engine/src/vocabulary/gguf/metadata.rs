@@ -31,7 +31,7 @@ impl<'a> Metadata<'a> {
         if !b"GGUF".starts_with(&file[..file.len().min(4)]) {
             return Err(VocabularyError::wrong_file(file, "a GGUF file"));
         }
-        let mut reader = Reader { file, at: 0 };
+        let mut reader = ByteReader { file, at: 0 };
         reader.take(4)?;
         match reader.u32()? {
             2 | 3 => {}
@@ -71,7 +71,7 @@ impl<'a> Metadata<'a> {
 
     pub fn strings(&self, key: &str) -> Result<Option<impl Iterator<Item = &'a [u8]>>, VocabularyError> {
         Ok(self.get(key, true, &[STRING])?.map(|value| {
-            let mut reader = Reader { file: value.items, at: 0 };
+            let mut reader = ByteReader { file: value.items, at: 0 };
             std::iter::from_fn(move || reader.string().ok())
         }))
     }
@@ -91,12 +91,12 @@ impl<'a> Metadata<'a> {
     }
 }
 
-struct Reader<'a> {
+struct ByteReader<'a> {
     file: &'a [u8],
     at: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ByteReader<'a> {
     /// The next `length` bytes, without moving on.
     fn peek(&self, length: u64) -> Result<&'a [u8], VocabularyError> {
         let end = length.saturating_add(self.at as u64);

@@ -6,7 +6,7 @@ mod pre_tokenizers;
 use self::metadata::Metadata;
 use super::piece::{PieceEncoding, byte_level_byte, fallback_byte};
 use super::roles::{self, Role};
-use super::tokenizer::{Cut, Method, Ranking, Recipe, Split};
+use super::tokenizer::{Method, Ranking, Split, SplitBehavior, TokenizerConfig};
 use super::tokens::{MAX_TOKEN_BYTES, MAX_TOKENS, Strings, Tokens};
 use super::{TokenId, TokenKind, VocabularyError};
 
@@ -80,7 +80,7 @@ pub(super) fn header_len(file: &[u8]) -> Result<usize, VocabularyError> {
     Ok(Metadata::read(file)?.len)
 }
 
-pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
+pub(super) fn read(file: &[u8]) -> Result<(Tokens, TokenizerConfig), VocabularyError> {
     let metadata = Metadata::read(file)?;
     let family = Family::named(metadata.text("model")?.as_deref())?;
     let pre_tokenizer =
@@ -93,13 +93,13 @@ pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
         Some(types) => types.into_iter().map(|number| role(number as i32)).collect(),
         None => vec![Role::Normal; pieces.len()],
     };
-    let ends = roles::settle(&mut roles, (0..).zip(pieces.iter().copied()), |key| {
+    let ends = roles::apply_name_rules(&mut roles, (0..).zip(pieces.iter().copied()), |key| {
         let default = family.default_end().filter(|_| key == "eos_token_id");
         [metadata.id(key), default].into_iter().flatten().find(|&token| (token as usize) < pieces.len())
     });
     let last_word = if family == Family::HybridDna { pieces.iter().position(|piece| piece == b"<oov>") } else { None };
 
-    let (mut tokens, mut recipe, mut bytes) = (Tokens::default(), Recipe::default(), Vec::new());
+    let (mut tokens, mut config, mut bytes) = (Tokens::default(), TokenizerConfig::default(), Vec::new());
     for ((token, mut piece), role) in (0..).zip(pieces).zip(roles) {
         let kind = if ends.binary_search(&token).is_ok() { TokenKind::End } else { role.kind(piece) };
         let stand_in;
@@ -112,29 +112,29 @@ pub(super) fn read(file: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
         decode(piece, role, encoding, &mut bytes);
         tokens.push(&bytes, kind)?;
         match role {
-            Role::UserDefined => recipe.whole_tokens.push(token),
-            Role::Byte if bytes.len() == 1 => recipe.byte_tokens.push(token),
+            Role::UserDefined => config.added_tokens.push(token),
+            Role::Byte if bytes.len() == 1 => config.byte_tokens.push(token),
             _ => {}
         }
     }
 
     let scores = || Ok(metadata.numbers("scores", tokens.len())?.unwrap_or_else(|| vec![0.0; tokens.len()]));
-    recipe.method = match family {
+    config.method = match family {
         Family::SentencePiece => {
-            Method::Merge { encoding, ranking: Ranking::Scores(scores()?), whole_words_first: false }
+            Method::Bpe { encoding, ranking: Ranking::Scores(scores()?), whole_words_first: false }
         }
         Family::Unigram | Family::Plamo2 => Method::Unigram { scores: scores()? },
         Family::Bpe | Family::HybridDna | Family::Gemma4 => {
-            recipe.splits = pre_tokenizers::patterns(&pre_tokenizer)
+            config.splits = pre_tokenizers::patterns(&pre_tokenizer)
                 .iter()
-                .map(|pattern| Split::new(pattern, Cut::Around))
+                .map(|pattern| Split::new(pattern, SplitBehavior::Isolated))
                 .collect();
             let ranking = metadata.strings("merges")?.map_or(Ranking::Ids, |merges| Ranking::Pairs(pairs(merges)));
-            Method::Merge { encoding, ranking, whole_words_first: pre_tokenizers::takes_whole_words(&pre_tokenizer) }
+            Method::Bpe { encoding, ranking, whole_words_first: pre_tokenizers::takes_whole_words(&pre_tokenizer) }
         }
         Family::WordPiece | Family::Rwkv | Family::Test => Method::LongestMatch,
     };
-    Ok((tokens, recipe))
+    Ok((tokens, config))
 }
 
 fn role(token_type: i32) -> Role {
@@ -148,7 +148,7 @@ fn role(token_type: i32) -> Role {
     }
 }
 
-/// Replaces the contents of `bytes` with the token's.
+/// Replaces the contents of `bytes` with the bytes that llama.cpp gives a token of this piece and role.
 fn decode(piece: &[u8], role: Role, encoding: PieceEncoding, bytes: &mut Vec<u8>) {
     bytes.clear();
     match (role, encoding) {

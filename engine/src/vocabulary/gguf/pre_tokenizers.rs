@@ -127,16 +127,16 @@ fn deepseek_words(rest: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::patterns;
-    use crate::vocabulary::tokenizer::Pattern;
+    use crate::vocabulary::tokenizer::SplitRegex;
 
-    /// One that did not would be left out in silence.
+    /// A pattern that does not compile would be left out in silence.
     #[test]
     fn every_pattern_compiles() {
         let names = "default falcon gpt-2 smollm chameleon bloom viking qwen2 qwen35 seed-coder exaone-moe ufakzeka \
             laguna minicpm5 jais-2 tekken gpt-4o tiny_aya kimi-k2 youtu deepseek-llm deepseek-coder deepseek-v3 \
             spark2_5 afmoe superbpe whitespace gemma4 llama3";
         for pattern in names.split(' ').flat_map(patterns) {
-            assert!(Pattern::new(&pattern).is_some(), "{pattern}");
+            assert!(SplitRegex::new(&pattern).is_some(), "{pattern}");
         }
     }
 }

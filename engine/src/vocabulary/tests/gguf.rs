@@ -1,4 +1,6 @@
-use super::{assert_refused, assert_tokens, cut};
+//! Vocabularies read from small GGUF files that the tests write.
+
+use super::{assert_refused, assert_tokens, tokenized};
 use crate::TokenKind::{End, Ordinary, Special, Unused};
 use crate::Vocabulary;
 use crate::VocabularyErrorKind::{Malformed, TooLarge, Unsupported};
@@ -69,7 +71,7 @@ fn sentencepiece_tokens_have_llama_cpps_bytes_and_kinds() {
         (b" a", Ordinary), (b"aa", Ordinary), ("<▁>".as_bytes(), Ordinary), (b"", Unused), (b"<unused1>", Unused),
         (b"[EMPTY_11]", Ordinary),
     ]);
-    assert_eq!(cut(&vocabulary, b" aaa a\xC3"), r" |aa|a| a|\xc3");
+    assert_eq!(tokenized(&vocabulary, b" aaa a\xC3"), r" |aa|a| a|\xc3");
 }
 
 #[test]
@@ -127,7 +129,7 @@ fn the_pre_tokenizer_is_chosen_by_name() {
     ] {
         let file = File::new("gpt2", &tokens).entry("pre", 8, &string(name));
         let vocabulary = file.array("merges", 8, ["1 1", "11 11", "a A"].map(string).into_iter()).load();
-        assert_eq!(cut(&vocabulary, "1111aA"), expected, "{name}");
+        assert_eq!(tokenized(&vocabulary, "1111aA"), expected, "{name}");
     }
 }
 

@@ -13,7 +13,7 @@ fn vocabulary(words: &[&str]) -> Vocabulary {
 
 /// The tokens of `text`, with `|` between them.
 #[track_caller]
-fn cut(vocabulary: &Vocabulary, text: impl AsRef<[u8]>) -> String {
+fn tokenized(vocabulary: &Vocabulary, text: impl AsRef<[u8]>) -> String {
     let run = vocabulary.tokenize(text.as_ref()).unwrap();
     let pieces: Vec<_> = run.iter().map(|&token| vocabulary.bytes(token).unwrap().escape_ascii().to_string()).collect();
     pieces.join("|")
@@ -60,7 +60,10 @@ fn end_tokens_are_replaced_and_stop_being_text() {
     let before = vocabulary(&["a", "aa"]);
     let after = before.clone().with_end_tokens(&[2, 1, 2]).unwrap();
     assert_tokens(&after, &[(b"a", Ordinary), (b"aa", End), (b"<s>", End), (b"</s>", Special)]);
-    assert_eq!((after.end_tokens(), cut(&after, "aa"), cut(&before, "aa")), (&[1, 2][..], "a|a".into(), "aa".into()));
+    assert_eq!(
+        (after.end_tokens(), tokenized(&after, "aa"), tokenized(&before, "aa")),
+        (&[1, 2][..], "a|a".into(), "aa".into())
+    );
     assert_refused(before.with_end_tokens(&[4]), VocabularyErrorKind::UnknownToken, "end token 4");
 }
 
@@ -75,7 +78,10 @@ fn the_fingerprint_is_pinned_and_sees_boundaries_and_kinds() {
 #[test]
 fn longest_match_backs_out_of_dead_ends() {
     let vocabulary = vocabulary(&["a", "aa", "ab", "abc", "cd", "<", "s>"]);
-    assert_eq!([cut(&vocabulary, "abcabcd"), cut(&vocabulary, "<s>"), cut(&vocabulary, "")], ["abc|ab|cd", "<|s>", ""]);
+    assert_eq!(
+        [tokenized(&vocabulary, "abcabcd"), tokenized(&vocabulary, "<s>"), tokenized(&vocabulary, "")],
+        ["abc|ab|cd", "<|s>", ""]
+    );
     let hopeless = "a".repeat(10_000) + "!";
     assert_refused(vocabulary.tokenize(hopeless.as_bytes()), VocabularyErrorKind::Unspellable, "byte 10000 (0x21)");
 }
@@ -83,9 +89,9 @@ fn longest_match_backs_out_of_dead_ends() {
 #[test]
 fn the_callers_tokenizer_is_used_only_when_it_spells_the_text() {
     let answering = |run: &'static [u32]| vocabulary(&["a", "aa", "<s>"]).with_tokenizer(|_| run.to_vec());
-    assert_eq!(cut(&answering(&[0, 0]), "aa"), "a|a");
+    assert_eq!(tokenized(&answering(&[0, 0]), "aa"), "a|a");
     for wrong in [&[0][..], &[0, 0, 0], &[99]] {
-        assert_eq!(cut(&answering(wrong), "aa"), "aa");
+        assert_eq!(tokenized(&answering(wrong), "aa"), "aa");
     }
     assert_eq!(answering(&[3]).tokenize(b"<s>").unwrap(), [2]);
 }

@@ -1,6 +1,8 @@
+//! Vocabularies read from small `tokenizer.json` files that the tests write.
+
 use serde_json::{Value, json};
 
-use super::{assert_refused, assert_tokens, cut};
+use super::{assert_refused, assert_tokens, tokenized};
 use crate::TokenKind::{End, Ordinary, Special, Unused};
 use crate::Vocabulary;
 use crate::VocabularyErrorKind::{Malformed, TooLarge, Unspellable, Unsupported};
@@ -42,12 +44,12 @@ fn byte_level_pieces_are_decoded_and_added_tokens_are_not() {
 fn merges_follow_their_ranks_inside_words() {
     let mut file = byte_level();
     let vocabulary = load(&file).unwrap();
-    assert_eq!(cut(&vocabulary, "ab ab a<é b>a"), r"ab| |ab| a|<\xc3\xa9 b>|a");
-    assert_eq!(cut(&vocabulary, b"ab\xC3\xC3ab\xC3"), r"ab|\xc3|\xc3|ab|\xc3");
-    assert_eq!(cut(&vocabulary, "a</s>"), "a|</s>");
+    assert_eq!(tokenized(&vocabulary, "ab ab a<é b>a"), r"ab| |ab| a|<\xc3\xa9 b>|a");
+    assert_eq!(tokenized(&vocabulary, b"ab\xC3\xC3ab\xC3"), r"ab|\xc3|\xc3|ab|\xc3");
+    assert_eq!(tokenized(&vocabulary, "a</s>"), "a|</s>");
     assert_refused(vocabulary.tokenize(b"a<|im_end|>"), Unspellable, "byte 1");
     file["model"]["ignore_merges"] = true.into();
-    assert_eq!(cut(&load(&file).unwrap(), "ab ab"), "ab| ab");
+    assert_eq!(tokenized(&load(&file).unwrap(), "ab ab"), "ab| ab");
 }
 
 #[test]
@@ -73,7 +75,7 @@ fn unigram_takes_the_best_total() {
     let pieces = json!([["<unk>", 0], ["▁", -1], ["a", -3], ["b", -3], ["ab", -9], ["▁a", -2], ["<0xFF>", 0]]);
     let model = json!({"type": "Unigram", "unk_id": 0, "byte_fallback": true, "vocab": pieces});
     let vocabulary = load(&json!({"pre_tokenizer": {"type": "Metaspace"}, "model": model})).unwrap();
-    assert_eq!(cut(&vocabulary, b"ab ab\xFF"), r"a|b| a|b|\xff");
+    assert_eq!(tokenized(&vocabulary, b"ab ab\xFF"), r"a|b| a|b|\xff");
     assert!(vocabulary.end_tokens().is_empty());
 }
 

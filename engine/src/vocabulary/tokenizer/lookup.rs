@@ -10,12 +10,12 @@ use crate::vocabulary::tokens::Tokens;
 const VACANT: TokenId = TokenId::MAX;
 
 /// Finds the token that is exactly a text: a hash table with linear probing, at most half full.
-pub(super) struct Exact {
+pub(super) struct ExactLookup {
     slots: Vec<TokenId>,
 }
 
-impl Exact {
-    /// Of tokens with the same bytes, the first is kept.
+impl ExactLookup {
+    /// A lookup among `members`. Of tokens with the same bytes, the first is kept.
     pub fn new(tokens: &Tokens, members: &[TokenId]) -> Self {
         let mut table = Self { slots: vec![VACANT; (members.len() * 2).next_power_of_two()] };
         for &token in members {
@@ -40,19 +40,20 @@ impl Exact {
 }
 
 /// Finds the tokens with which a text starts: a sorted list, narrowed by one byte at a time.
-pub(super) struct Prefixes {
+pub(super) struct PrefixLookup {
     sorted: Vec<TokenId>,
 }
 
-impl Prefixes {
-    /// Of tokens with the same bytes, the last is kept, since byte tokens come before the words.
+impl PrefixLookup {
+    /// A lookup among `members`. Of tokens with the same bytes, the last is kept, since byte tokens come before the
+    /// words.
     pub fn new(tokens: &Tokens, mut members: Vec<TokenId>) -> Self {
         members.sort_unstable_by_key(|&token| (tokens.bytes(token), !token));
         members.dedup_by_key(|token| tokens.bytes(*token));
         Self { sorted: members }
     }
 
-    /// Shortest first.
+    /// The tokens with which `text` starts, shortest first.
     pub fn of(&self, tokens: &Tokens, text: &[u8]) -> impl Iterator<Item = TokenId> {
         // The candidates agree with the text so far, and are longer.
         let mut candidates = self.sorted.as_slice();

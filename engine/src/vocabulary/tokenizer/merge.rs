@@ -5,8 +5,8 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
-use super::lookup::Exact;
-use super::{Part, character_len};
+use super::lookup::ExactLookup;
+use super::{WordPart, character_len};
 use crate::vocabulary::TokenId;
 use crate::vocabulary::piece::PieceEncoding;
 use crate::vocabulary::tokens::{Strings, Tokens};
@@ -21,8 +21,9 @@ pub(in crate::vocabulary) enum Ranking {
     Ids,
 }
 
+/// A [`Ranking`] as a table. The pair with the lowest rank is joined first.
 enum Ranks {
-    /// A merge is the token that it makes and the place of the seam, so merges are filed under their token:
+    /// A merge is the token that it makes and the length of its left half, so merges are filed under their token:
     /// `merges[starts[token]..starts[token + 1]]`. That takes a quarter of the memory of a map from pairs.
     BySeam {
         starts: Vec<u32>,
@@ -37,8 +38,9 @@ struct Merge {
     rank: u32,
 }
 
-pub(super) struct Merger {
-    exact: Exact,
+/// The tables with which byte-pair encoding spells a word.
+pub(super) struct Bpe {
+    exact: ExactLookup,
     ranks: Ranks,
     starts_from_bytes: bool,
     whole_words_first: bool,
@@ -52,7 +54,7 @@ struct Symbol {
     end: usize,
 }
 
-impl Merger {
+impl Bpe {
     pub fn new(
         tokens: &Tokens,
         members: Vec<TokenId>,
@@ -60,20 +62,20 @@ impl Merger {
         ranking: &Ranking,
         whole_words_first: bool,
     ) -> Self {
-        let exact = Exact::new(tokens, &members);
+        let exact = ExactLookup::new(tokens, &members);
         let ranks = match ranking {
-            Ranking::Pairs(pairs) => file_merges(tokens, &exact, encoding, pairs),
+            Ranking::Pairs(pairs) => index_merges(tokens, &exact, encoding, pairs),
             Ranking::Scores(scores) => Ranks::ByToken(scores.iter().map(|&score| rank_of_score(score)).collect()),
             Ranking::Ids => Ranks::ByToken((0..tokens.len() as u32).collect()),
         };
         Self { exact, ranks, starts_from_bytes: encoding == PieceEncoding::ByteLevel, whole_words_first }
     }
 
-    pub fn spell(&self, tokens: &Tokens, word: &[u8], parts: &mut Vec<Part>) {
+    pub fn spell(&self, tokens: &Tokens, word: &[u8], parts: &mut Vec<WordPart>) {
         if (self.whole_words_first || word.len() == 1)
             && let Some(token) = self.exact.get(tokens, word)
         {
-            return parts.push(Part::Token(token));
+            return parts.push(WordPart::Token(token));
         }
         // Ordered by rank and then from the left. A pair goes stale when either half is joined to something else.
         let mut pairs = BinaryHeap::with_capacity(word.len());
@@ -107,8 +109,8 @@ impl Merger {
         for (start, symbol) in symbols.iter().enumerate().filter(|(_, symbol)| symbol.end != 0) {
             let bytes = &word[start..symbol.end];
             match self.exact.get(tokens, bytes) {
-                Some(token) => parts.push(Part::Token(token)),
-                None => parts.extend(bytes.iter().copied().map(Part::Byte)),
+                Some(token) => parts.push(WordPart::Token(token)),
+                None => parts.extend(bytes.iter().copied().map(WordPart::Byte)),
             }
         }
     }
@@ -125,7 +127,8 @@ impl Merger {
     }
 }
 
-fn file_merges(tokens: &Tokens, exact: &Exact, encoding: PieceEncoding, pairs: &Strings) -> Ranks {
+/// Turns a list of merges into [`Ranks::BySeam`]. A merge that makes no token is left out.
+fn index_merges(tokens: &Tokens, exact: &ExactLookup, encoding: PieceEncoding, pairs: &Strings) -> Ranks {
     let (mut joined, mut right) = (Vec::new(), Vec::new());
     let mut found = Vec::with_capacity(pairs.len() / 2);
     let mut starts = vec![0; tokens.len() + 1];
@@ -151,7 +154,7 @@ fn file_merges(tokens: &Tokens, exact: &Exact, encoding: PieceEncoding, pairs: &
     Ranks::BySeam { starts, merges }
 }
 
-/// Lower for a higher score, and equal for equal scores.
+/// A rank that is lower for a higher score, and equal for equal scores.
 fn rank_of_score(score: f64) -> u32 {
     // Adding zero turns -0 into 0. The bits of a negative float grow as it falls; those of a positive one as it rises.
     let bits = (score as f32 + 0.0).to_bits();

@@ -13,13 +13,13 @@ mod unigram;
 
 use std::sync::OnceLock;
 
-use self::lookup::Prefixes;
-use self::merge::Merger;
+use self::lookup::PrefixLookup;
+use self::merge::Bpe;
 pub(super) use self::merge::Ranking;
 #[cfg(test)]
-pub(super) use self::pattern::Pattern;
-use self::split::Splitter;
-pub(super) use self::split::{Cut, GPT2_WORDS, Split};
+pub(super) use self::pattern::SplitRegex;
+use self::split::PreTokenizer;
+pub(super) use self::split::{GPT2_WORDS, Split, SplitBehavior};
 use self::unigram::Unigram;
 use super::piece::PieceEncoding;
 use super::tokens::Tokens;
@@ -27,9 +27,9 @@ use super::{TokenId, TokenKind, VocabularyError, VocabularyErrorKind};
 
 /// What a file says about tokenising, kept as it was read until a text has to be tokenised.
 #[derive(Default)]
-pub(super) struct Recipe {
+pub(super) struct TokenizerConfig {
     /// Added tokens, which are found in the text before it is cut into words.
-    pub whole_tokens: Vec<TokenId>,
+    pub added_tokens: Vec<TokenId>,
     /// Tokens such as `<0x0A>`, in ascending order. They spell only what no other token can.
     pub byte_tokens: Vec<TokenId>,
     pub splits: Vec<Split>,
@@ -42,48 +42,48 @@ pub(super) enum Method {
     #[default]
     LongestMatch,
     /// Byte-pair encoding.
-    Merge { encoding: PieceEncoding, ranking: Ranking, whole_words_first: bool },
+    Bpe { encoding: PieceEncoding, ranking: Ranking, whole_words_first: bool },
     /// The run of tokens with the highest total score.
     Unigram { scores: Vec<f64> },
 }
 
-/// A [`Recipe`] made into tables.
+/// A [`TokenizerConfig`] made into tables.
 pub(super) struct Tokenizer {
-    whole_tokens: Prefixes,
-    splitter: Splitter,
-    speller: Option<Speller>,
+    added_tokens: PrefixLookup,
+    pre_tokenizer: PreTokenizer,
+    model: Option<WordModel>,
     byte_tokens: Box<[Option<TokenId>; 256]>,
-    all_tokens: OnceLock<Prefixes>,
+    all_tokens: OnceLock<PrefixLookup>,
 }
 
-enum Speller {
-    Merge(Merger),
+enum WordModel {
+    Bpe(Bpe),
     Unigram(Unigram),
 }
 
 impl Tokenizer {
-    pub fn new(tokens: &Tokens, recipe: &Recipe) -> Self {
+    pub fn new(tokens: &Tokens, config: &TokenizerConfig) -> Self {
         let ordinary =
             |list: &[TokenId]| -> Vec<_> { list.iter().copied().filter(|&token| tokens.is_ordinary(token)).collect() };
         let word_tokens = || {
             tokens
                 .of_kind(TokenKind::Ordinary)
-                .filter(|token| recipe.byte_tokens.binary_search(token).is_err())
+                .filter(|token| config.byte_tokens.binary_search(token).is_err())
                 .collect()
         };
         let mut byte_tokens = Box::new([None; 256]);
-        for token in ordinary(&recipe.byte_tokens) {
+        for token in ordinary(&config.byte_tokens) {
             byte_tokens[usize::from(tokens.bytes(token)[0])] = Some(token);
         }
         Self {
-            whole_tokens: Prefixes::new(tokens, ordinary(&recipe.whole_tokens)),
-            splitter: Splitter::new(&recipe.splits),
-            speller: match &recipe.method {
+            added_tokens: PrefixLookup::new(tokens, ordinary(&config.added_tokens)),
+            pre_tokenizer: PreTokenizer::new(&config.splits),
+            model: match &config.method {
                 Method::LongestMatch => None,
-                Method::Merge { encoding, ranking, whole_words_first } => {
-                    Some(Speller::Merge(Merger::new(tokens, word_tokens(), *encoding, ranking, *whole_words_first)))
+                Method::Bpe { encoding, ranking, whole_words_first } => {
+                    Some(WordModel::Bpe(Bpe::new(tokens, word_tokens(), *encoding, ranking, *whole_words_first)))
                 }
-                Method::Unigram { scores } => Some(Speller::Unigram(Unigram::new(tokens, word_tokens(), scores))),
+                Method::Unigram { scores } => Some(WordModel::Unigram(Unigram::new(tokens, word_tokens(), scores))),
             },
             byte_tokens,
             all_tokens: OnceLock::new(),
@@ -98,21 +98,21 @@ impl Tokenizer {
     }
 
     fn as_the_model_does(&self, tokens: &Tokens, mut text: &[u8]) -> Option<Vec<TokenId>> {
-        let speller = self.speller.as_ref()?;
+        let model = self.model.as_ref()?;
         let (mut run, mut parts) = (Vec::new(), Vec::new());
         while !text.is_empty() {
-            let whole = (0..text.len()).find_map(|at| Some((at, self.whole_tokens.of(tokens, &text[at..]).last()?)));
+            let whole = (0..text.len()).find_map(|at| Some((at, self.added_tokens.of(tokens, &text[at..]).last()?)));
             let (before, rest) = text.split_at(whole.map_or(text.len(), |(at, _)| at));
-            for word in self.splitter.words(before) {
-                match speller {
-                    Speller::Merge(merger) => merger.spell(tokens, word, &mut parts),
-                    Speller::Unigram(unigram) => unigram.spell(tokens, word, &mut parts),
+            for word in self.pre_tokenizer.words(before) {
+                match model {
+                    WordModel::Bpe(bpe) => bpe.spell(tokens, word, &mut parts),
+                    WordModel::Unigram(unigram) => unigram.spell(tokens, word, &mut parts),
                 }
             }
             for part in parts.drain(..) {
                 match part {
-                    Part::Token(token) => run.push(token),
-                    Part::Byte(byte) => run.push(self.byte_tokens[usize::from(byte)]?),
+                    WordPart::Token(token) => run.push(token),
+                    WordPart::Byte(byte) => run.push(self.byte_tokens[usize::from(byte)]?),
                 }
             }
             run.extend(whole.map(|(_, token)| token));
@@ -123,7 +123,8 @@ impl Tokenizer {
 
     /// Takes the longest token after which the rest can still be spelt.
     fn by_longest_match(&self, tokens: &Tokens, text: &[u8]) -> Result<Vec<TokenId>, VocabularyError> {
-        let all = self.all_tokens.get_or_init(|| Prefixes::new(tokens, tokens.of_kind(TokenKind::Ordinary).collect()));
+        let all =
+            self.all_tokens.get_or_init(|| PrefixLookup::new(tokens, tokens.of_kind(TokenKind::Ordinary).collect()));
         let length = |token| tokens.bytes(token).len();
         let mut dead_end = vec![false; text.len() + 1];
         let (mut run, mut at, mut furthest) = (Vec::new(), 0, 0);
@@ -148,7 +149,7 @@ impl Tokenizer {
 }
 
 /// A part of a spelt word.
-enum Part {
+enum WordPart {
     Token(TokenId),
     /// A byte that is left to the byte tokens.
     Byte(u8),

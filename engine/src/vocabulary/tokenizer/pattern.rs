@@ -13,10 +13,11 @@ use smallvec::SmallVec;
 const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_INSTRUCTIONS: usize = 4096;
 const MAX_NESTING: u32 = 32;
-/// Real patterns take under 50.
-const STEPS_PER_BYTE: usize = 512;
+/// The steps that a search may take for each byte of the text. Real patterns take under 50.
+const MAX_STEPS_PER_BYTE: usize = 512;
 
-pub(in crate::vocabulary) struct Pattern {
+/// A pre-tokenizer's pattern, compiled to a program for a backtracking machine.
+pub(in crate::vocabulary) struct SplitRegex {
     program: Vec<Instruction>,
 }
 
@@ -27,7 +28,7 @@ enum Instruction {
         min: usize,
         max: usize,
     },
-    /// Try the first place, and if that fails the second.
+    /// Try the first target, and if that fails the second.
     Fork(usize, usize),
     Jump(usize),
     Look(Look),
@@ -59,14 +60,14 @@ impl CharacterSet {
     }
 }
 
-impl Pattern {
+impl SplitRegex {
     pub fn new(source: &str) -> Option<Self> {
         if source.len() > MAX_PATTERN_BYTES {
             return None;
         }
         let mut parser = ParserBuilder::new().multi_line(true).nest_limit(MAX_NESTING).build();
         let mut pattern = Self { program: Vec::new() };
-        pattern.compile(&parser.parse(&disguise(source)).ok()?)?;
+        pattern.compile(&parser.parse(&rewrite_unsupported_syntax(source)).ok()?)?;
         pattern.emit(Instruction::Match)?;
         Some(pattern)
     }
@@ -76,7 +77,7 @@ impl Pattern {
         (self.program.len() <= MAX_INSTRUCTIONS).then(|| self.program.len() - 1)
     }
 
-    /// Keeps a place for an instruction whose target is not yet known.
+    /// Keeps a slot for an instruction whose target is not yet known.
     fn reserve(&mut self) -> Option<usize> {
         self.emit(Instruction::Match)
     }
@@ -150,7 +151,7 @@ impl Pattern {
 
     /// The leftmost matches that do not overlap.
     pub fn matches(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        let mut steps = (text.len() + 16).saturating_mul(STEPS_PER_BYTE);
+        let mut steps = (text.len() + 16).saturating_mul(MAX_STEPS_PER_BYTE);
         let mut from = 0;
         std::iter::from_fn(move || {
             while from < text.len() && steps > 0 {
@@ -167,7 +168,8 @@ impl Pattern {
 
     /// The end of the preferred match that starts at `at`.
     fn match_at(&self, mut next: usize, text: &str, mut at: usize, steps: &mut usize) -> Option<usize> {
-        // Each entry is an instruction to go on from, and the places in the text at which to try it, the last first.
+        // Each entry is an instruction to go on from, and the range of offsets in the text at which to try it, the last
+        // first.
         let mut retries = SmallVec::<[(usize, usize, usize); 8]>::new();
         loop {
             *steps = steps.checked_sub(1)?;
@@ -227,7 +229,7 @@ fn holds(look: Look, text: &str, at: usize) -> bool {
 
 /// Rewrites what `regex-syntax` does not parse. A lookahead becomes a named group. A possessive repeat becomes a greedy
 /// one: tokenizers use them only for speed.
-fn disguise(source: &str) -> String {
+fn rewrite_unsupported_syntax(source: &str) -> String {
     let mut output = String::new();
     let (mut rest, mut class_depth, mut after_repeat) = (source, 0, false);
     while let Some(character) = rest.chars().next() {

@@ -1,6 +1,6 @@
 //! The pre-tokenizer: cuts text into words, which no token spans.
 
-use super::pattern::Pattern;
+use super::pattern::SplitRegex;
 
 /// GPT-2's pattern, which is built into the byte-level pre-tokenizer.
 pub(in crate::vocabulary) const GPT2_WORDS: &str =
@@ -9,36 +9,42 @@ pub(in crate::vocabulary) const GPT2_WORDS: &str =
 /// Real pre-tokenizers have a handful of steps. Any beyond this many are left out.
 const MAX_SPLITS: usize = 32;
 
-/// Where the text is cut at each match.
+/// Where the text is cut at each match. The names are those of Hugging Face's `SplitDelimiterBehavior`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::vocabulary) enum Cut {
-    Around,
-    /// Around, but not between matches that touch.
-    AroundRuns,
-    Before,
-    After,
+pub(in crate::vocabulary) enum SplitBehavior {
+    /// Before and after the match.
+    Isolated,
+    /// Before and after the match, but not between matches that touch.
+    Contiguous,
+    /// Before the match.
+    MergedWithNext,
+    /// After the match.
+    MergedWithPrevious,
 }
 
 /// One step of a pre-tokenizer.
 pub(in crate::vocabulary) struct Split {
     pattern: String,
-    cut: Cut,
+    behavior: SplitBehavior,
 }
 
 impl Split {
-    pub fn new(pattern: &str, cut: Cut) -> Self {
-        Self { pattern: pattern.to_owned(), cut }
+    pub fn new(pattern: &str, behavior: SplitBehavior) -> Self {
+        Self { pattern: pattern.to_owned(), behavior }
     }
 }
 
-pub(super) struct Splitter {
-    steps: Vec<(Pattern, Cut)>,
+/// The compiled steps, each of which cuts the pieces that the one before has left.
+pub(super) struct PreTokenizer {
+    steps: Vec<(SplitRegex, SplitBehavior)>,
 }
 
-impl Splitter {
-    /// A pattern that cannot be compiled is left out. The tokens still spell the text, if not always in the usual way.
+impl PreTokenizer {
+    /// Compiles the steps, leaving out any whose pattern cannot be compiled. The tokens still spell the text, if not
+    /// always in the usual way.
     pub fn new(splits: &[Split]) -> Self {
-        let steps = splits.iter().take(MAX_SPLITS).filter_map(|split| Some((Pattern::new(&split.pattern)?, split.cut)));
+        let steps =
+            splits.iter().take(MAX_SPLITS).filter_map(|split| Some((SplitRegex::new(&split.pattern)?, split.behavior)));
         Self { steps: steps.collect() }
     }
 
@@ -49,7 +55,7 @@ impl Splitter {
         for chunk in text.utf8_chunks() {
             if !chunk.valid().is_empty() {
                 words.push(&text[invalid_start..at]);
-                self.cut(0, chunk.valid(), &mut words);
+                self.split(0, chunk.valid(), &mut words);
                 invalid_start = at + chunk.valid().len();
             }
             at += chunk.valid().len() + chunk.invalid().len();
@@ -59,27 +65,29 @@ impl Splitter {
         words
     }
 
-    fn cut<'a>(&self, step: usize, text: &'a str, words: &mut Vec<&'a [u8]>) {
-        let Some((pattern, cut)) = self.steps.get(step) else { return words.push(text.as_bytes()) };
+    fn split<'a>(&self, step: usize, text: &'a str, words: &mut Vec<&'a [u8]>) {
+        let Some((pattern, behavior)) = self.steps.get(step) else { return words.push(text.as_bytes()) };
         let mut start = 0;
-        let mut cut_at = |end: usize| {
+        let mut split_at = |end: usize| {
             if end > start {
-                self.cut(step + 1, &text[start..end], words);
+                self.split(step + 1, &text[start..end], words);
                 start = end;
             }
         };
         let mut matches = pattern.matches(text).peekable();
         while let Some(mut found) = matches.next() {
-            while let Some(next) = matches.next_if(|next| *cut == Cut::AroundRuns && next.start == found.end) {
+            while let Some(next) =
+                matches.next_if(|next| *behavior == SplitBehavior::Contiguous && next.start == found.end)
+            {
                 found.end = next.end;
             }
-            if *cut != Cut::After {
-                cut_at(found.start);
+            if *behavior != SplitBehavior::MergedWithPrevious {
+                split_at(found.start);
             }
-            if *cut != Cut::Before {
-                cut_at(found.end);
+            if *behavior != SplitBehavior::MergedWithNext {
+                split_at(found.end);
             }
         }
-        cut_at(text.len());
+        split_at(text.len());
     }
 }

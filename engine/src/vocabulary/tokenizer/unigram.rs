@@ -1,7 +1,7 @@
 //! The Unigram model: of all the spellings of a word, the one whose scores add up highest.
 
-use super::lookup::Prefixes;
-use super::{Part, character_len};
+use super::lookup::PrefixLookup;
+use super::{WordPart, character_len};
 use crate::vocabulary::TokenId;
 use crate::vocabulary::tokens::Tokens;
 
@@ -9,7 +9,7 @@ use crate::vocabulary::tokens::Tokens;
 const UNKNOWN_PENALTY: f64 = 10.0;
 
 pub(super) struct Unigram {
-    prefixes: Prefixes,
+    prefixes: PrefixLookup,
     scores: Vec<f64>,
     unknown_score: f64,
 }
@@ -26,10 +26,10 @@ impl Unigram {
     pub fn new(tokens: &Tokens, mut members: Vec<TokenId>, scores: &[f64]) -> Self {
         members.retain(|&token| (token as usize) < scores.len());
         let unknown_score = scores.iter().copied().fold(0.0, f64::min) - UNKNOWN_PENALTY;
-        Self { prefixes: Prefixes::new(tokens, members), scores: scores.to_vec(), unknown_score }
+        Self { prefixes: PrefixLookup::new(tokens, members), scores: scores.to_vec(), unknown_score }
     }
 
-    pub fn spell(&self, tokens: &Tokens, word: &[u8], parts: &mut Vec<Part>) {
+    pub fn spell(&self, tokens: &Tokens, word: &[u8], parts: &mut Vec<WordPart>) {
         let mut best: Vec<Option<Step>> = vec![None; word.len() + 1];
         let mut start = 0;
         while start < word.len() {
@@ -55,8 +55,8 @@ impl Unigram {
         let (first, mut end) = (parts.len(), word.len());
         while let Some(step) = best[end] {
             match step.token {
-                Some(token) => parts.push(Part::Token(token)),
-                None => parts.extend(word[step.start..end].iter().rev().copied().map(Part::Byte)),
+                Some(token) => parts.push(WordPart::Token(token)),
+                None => parts.extend(word[step.start..end].iter().rev().copied().map(WordPart::Byte)),
             }
             end = step.start;
         }

@@ -32,7 +32,7 @@ pub(super) struct AddedToken {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Model {
-    /// Older files have none.
+    /// The kind of model, such as `BPE`. Older files do not say.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub vocab: Vocab,

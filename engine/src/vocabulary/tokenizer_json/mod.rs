@@ -7,11 +7,11 @@ use serde_json::Value;
 use self::file::{File, Model};
 use super::piece::{PieceEncoding, SPACE_MARK, fallback_byte};
 use super::roles::{self, Role};
-use super::tokenizer::{Cut, GPT2_WORDS, Method, Ranking, Recipe, Split};
+use super::tokenizer::{GPT2_WORDS, Method, Ranking, Split, SplitBehavior, TokenizerConfig};
 use super::tokens::{MAX_FILE_BYTES, Tokens};
 use super::{TokenKind, VocabularyError};
 
-pub(super) fn read(json: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
+pub(super) fn read(json: &[u8]) -> Result<(Tokens, TokenizerConfig), VocabularyError> {
     let mut file = parse(json)?;
     let Some(model) = file.model.take() else {
         return Err(VocabularyError::malformed(
@@ -20,20 +20,20 @@ pub(super) fn read(json: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
     };
     refuse_word_tokenizers(&model)?;
     let encoding = encoding(&file);
-    let mut recipe = Recipe { splits: splits(&file), ..Recipe::default() };
+    let mut config = TokenizerConfig { splits: splits(&file), ..TokenizerConfig::default() };
     let (pieces, mut roles) = pieces_and_roles(&file, &model)?;
 
     // In a byte-level vocabulary `</s>` may be a piece of HTML, so there only the names of added tokens count.
     let candidates = (0..).zip(&pieces).zip(roles.clone());
     let candidates = candidates.filter(|(_, role)| *role != Role::Normal || encoding != PieceEncoding::ByteLevel);
-    let ends = roles::settle(&mut roles, candidates.map(|((token, piece), _)| (token, piece.text)), |_| None);
+    let ends = roles::apply_name_rules(&mut roles, candidates.map(|((token, piece), _)| (token, piece.text)), |_| None);
 
     let has_fallback = model.byte_fallback || steps(&file.decoder).iter().any(|step| step["type"] == "ByteFallback");
     let (mut tokens, mut bytes) = (Tokens::default(), Vec::new());
     for ((token, piece), role) in (0..).zip(&pieces).zip(roles) {
         let kind = if ends.binary_search(&token).is_ok() { TokenKind::End } else { role.kind(piece.text) };
         if let Some(byte) = fallback_byte(piece.text).filter(|_| has_fallback && kind == TokenKind::Ordinary) {
-            recipe.byte_tokens.push(token);
+            config.byte_tokens.push(token);
             tokens.push(&[byte], kind)?;
             continue;
         }
@@ -41,19 +41,19 @@ pub(super) fn read(json: &[u8]) -> Result<(Tokens, Recipe), VocabularyError> {
         (if verbatim { PieceEncoding::Plain } else { encoding }).decode(piece.text, &mut bytes);
         // An added token written with the space mark is looked for before spaces become marks, and so is never found.
         if role == Role::UserDefined && (bytes == piece.text || !piece.in_model) {
-            recipe.whole_tokens.push(token);
+            config.added_tokens.push(token);
         }
         tokens.push(&bytes, kind)?;
     }
 
     let Model { vocab, mut merges, ignore_merges, .. } = model;
     merges.0.shrink_to_fit();
-    recipe.method = if vocab.scores.is_empty() {
-        Method::Merge { encoding, ranking: Ranking::Pairs(merges.0), whole_words_first: ignore_merges }
+    config.method = if vocab.scores.is_empty() {
+        Method::Bpe { encoding, ranking: Ranking::Pairs(merges.0), whole_words_first: ignore_merges }
     } else {
         Method::Unigram { scores: vocab.scores }
     };
-    Ok((tokens, recipe))
+    Ok((tokens, config))
 }
 
 fn parse(json: &[u8]) -> Result<File, VocabularyError> {
@@ -77,7 +77,7 @@ fn parse(json: &[u8]) -> Result<File, VocabularyError> {
     })
 }
 
-/// Such tokenizers throw the spaces between words away, so their tokens stand for no fixed bytes.
+/// Refuses WordPiece and its kin. They throw the spaces between words away, so their tokens stand for no fixed bytes.
 fn refuse_word_tokenizers(model: &Model) -> Result<(), VocabularyError> {
     let marks = |mark: &Option<String>| mark.as_ref().is_some_and(|mark| !mark.is_empty());
     let name = match model.kind.as_deref() {
@@ -101,7 +101,7 @@ struct Piece<'a> {
     in_model: bool,
 }
 
-/// Both by token id. Ids that the file skips are unused.
+/// Each token's piece and role, by id. Ids that the file skips are unused.
 fn pieces_and_roles<'a>(file: &'a File, model: &'a Model) -> Result<(Vec<Piece<'a>>, Vec<Role>), VocabularyError> {
     let ids = model.vocab.ids.iter().copied().chain(file.added_tokens.iter().map(|added| added.id));
     let count = ids.max().map_or(0, |last| (last as usize).saturating_add(1));
@@ -125,7 +125,8 @@ fn pieces_and_roles<'a>(file: &'a File, model: &'a Model) -> Result<(Vec<Piece<'
     Ok((pieces, roles))
 }
 
-/// Publishers often leave `special` off such tokens. They become control tokens when the model is converted to GGUF.
+/// Whether an added token is named like a control token. Publishers often leave `special` off such tokens. They become
+/// control tokens when the model is converted to GGUF.
 fn looks_like_control(name: &str) -> bool {
     [("<|", "|>"), ("<｜", "｜>"), ("<unused", ">")]
         .iter()
@@ -161,22 +162,22 @@ fn splits(file: &File) -> Vec<Split> {
     let mut spaces_are_marked = steps(&file.normalizer).into_iter().any(marks_spaces);
     let mut splits = Vec::new();
     for step in steps(&file.pre_tokenizer) {
-        let cut = match step["behavior"].as_str() {
-            Some("MergedWithNext") if step["invert"] != true => Cut::Before,
-            Some("MergedWithPrevious") if step["invert"] != true => Cut::After,
-            Some("Contiguous") => Cut::AroundRuns,
-            _ => Cut::Around,
+        let behavior = match step["behavior"].as_str() {
+            Some("MergedWithNext") if step["invert"] != true => SplitBehavior::MergedWithNext,
+            Some("MergedWithPrevious") if step["invert"] != true => SplitBehavior::MergedWithPrevious,
+            Some("Contiguous") => SplitBehavior::Contiguous,
+            _ => SplitBehavior::Isolated,
         };
         splits.extend(match step["type"].as_str().unwrap_or_default() {
-            "ByteLevel" if step["use_regex"] != false => Some(Split::new(GPT2_WORDS, Cut::Around)),
-            "Metaspace" if step["split"] != false => Some(Split::new(" ", Cut::Before)),
-            "Digits" if step["individual_digits"] == true => Some(Split::new(r"\p{N}", Cut::Around)),
-            "Digits" => Some(Split::new(r"\p{N}+", Cut::Around)),
-            "Punctuation" => Some(Split::new(r"[\p{P}[:punct:]]", cut)),
+            "ByteLevel" if step["use_regex"] != false => Some(Split::new(GPT2_WORDS, SplitBehavior::Isolated)),
+            "Metaspace" if step["split"] != false => Some(Split::new(" ", SplitBehavior::MergedWithNext)),
+            "Digits" if step["individual_digits"] == true => Some(Split::new(r"\p{N}", SplitBehavior::Isolated)),
+            "Digits" => Some(Split::new(r"\p{N}+", SplitBehavior::Isolated)),
+            "Punctuation" => Some(Split::new(r"[\p{P}[:punct:]]", behavior)),
             "Split" => match step["pattern"]["String"].as_str() {
                 Some(text) if spaces_are_marked && text.contains(' ') => None,
-                Some(text) => Some(Split::new(&regex_syntax::escape(&text.replace(SPACE_MARK, " ")), cut)),
-                None => step["pattern"]["Regex"].as_str().map(|pattern| Split::new(pattern, cut)),
+                Some(text) => Some(Split::new(&regex_syntax::escape(&text.replace(SPACE_MARK, " ")), behavior)),
+                None => step["pattern"]["Regex"].as_str().map(|pattern| Split::new(pattern, behavior)),
             },
             _ => None,
         });

@@ -12,13 +12,13 @@ use crate::automata::decode::Decoder;
 use crate::json::Store;
 use crate::util::bits;
 
-/// A number with this many free digits has more values than an array has items.
-pub(super) const PLENTY_OF_DIGITS: u32 = 8;
+/// A number with this many free digits has more values than any array that is generated has items.
+pub(super) const ENOUGH_FREE_DIGITS: u32 = 8;
 
 impl Json<'_> {
-    /// `state`, unless every ending of it repeats an item.
+    /// Returns `state`, unless every ending of it repeats an item.
     #[inline]
-    pub(super) fn unless_doomed(self, store: &mut Store, state: State) -> Option<State> {
+    pub(super) fn unless_must_repeat(self, store: &mut Store, state: State) -> Option<State> {
         let mut can_differ = || {
             self.is_surely_new(store, &state)
                 || self.has_unused_name(&store.json, &state).unwrap_or_else(|| self.can_differ(store, &state))
@@ -50,18 +50,21 @@ impl Json<'_> {
         Some(false)
     }
 
+    /// A quick test that the open items can end as new values. If it says no, they still may.
     pub(super) fn is_surely_new(self, store: &Store, state: &State) -> bool {
         let (arena, container) = (&store.json, &state.container);
         let threads = || arena.threads[state.threads.range()].iter();
         let by_lexeme = match state.phase {
             Phase::String(string) => {
                 let is_endless = |thread| {
-                    self.subject(arena, string.is_key, thread).1.is_some_and(|automaton| automaton.is_endless())
+                    self.names_and_automaton(arena, string.is_key, thread)
+                        .1
+                        .is_some_and(|automaton| automaton.is_endless())
                 };
                 string.item_string.is_none() || threads().any(is_endless)
             }
             Phase::Number(numeral) => threads().any(|thread| {
-                self.number(thread).takes_any_digits(numeral, &store.text[state.start as usize..], PLENTY_OF_DIGITS)
+                self.number(thread).takes_any_digits(numeral, &store.text[state.start as usize..], ENOUGH_FREE_DIGITS)
             }),
             Phase::Gap { expect, .. } => {
                 let expect = if expect == Expect::Colon { Expect::Value } else { expect };

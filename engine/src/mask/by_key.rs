@@ -1,4 +1,4 @@
-//! The masks that one constraint has had, by the mask keys that they were for.
+//! The cache of one constraint's whole masks. Each is stored under its *mask key*: all that the mask depends on.
 //!
 //! A mask key comes again in each item of an array, and in each output under the same constraint. All guides of the
 //! constraint read one table without a lock: its slots are written once. A table that fills up is replaced by a larger
@@ -11,20 +11,22 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
-use super::token_set::{TokenSet, Word};
+use super::token_set::{SparseWord, TokenSet};
 use crate::util::memo::Identity;
 
-const FIRST_SLOTS: usize = 128;
-/// What a table may keep alive, the sets that it shares with the vocabulary's cache included.
+const INITIAL_SLOTS: usize = 128;
+/// The most memory that a table may keep alive, including the sets that it shares with the vocabulary's cache.
 const MAX_BYTES: usize = 4 << 20;
 
-pub(crate) struct KnownMasks {
+/// The masks of one constraint over one vocabulary, shared by all of its guides.
+pub(crate) struct MasksByKey {
     identity: Identity,
-    ledger: Mutex<Ledger>,
+    current: Mutex<CurrentTable>,
 }
 
+/// The table that new masks are added to, with an account of its size.
 #[derive(Default)]
-struct Ledger {
+struct CurrentTable {
     table: Option<Table>,
     entries: usize,
     bytes: usize,
@@ -32,29 +34,31 @@ struct Ledger {
     sets: FxHashSet<usize>,
 }
 
-/// Open addressing, at most half full. Each slot has the hash of its mask key.
+/// A hash table with open addressing, at most half full. Each slot has the hash of its mask key.
 #[derive(Clone)]
 struct Table(Arc<[OnceLock<Slot>]>);
 
 type Slot = (u32, Arc<Entry>);
 
+/// A cached mask: the union of `sets` and `words`.
 pub(super) struct Entry {
     pub mask_key: Box<[u32]>,
     pub sets: SmallVec<[TokenSet; 3]>,
-    pub words: Box<[Word]>,
+    pub words: Box<[SparseWord]>,
 }
 
-/// The tables that one guide reads. One may have been replaced since; it is then right, but lacks the later masks.
+/// One guide's references to the tables that it reads without a lock. A table that has since been replaced is still
+/// right, but lacks the later masks.
 #[derive(Default)]
-pub(super) struct Views(SmallVec<[(Identity, Table); 1]>);
+pub(super) struct TableHandles(SmallVec<[(Identity, Table); 1]>);
 
-impl Default for KnownMasks {
+impl Default for MasksByKey {
     fn default() -> Self {
-        Self { identity: Identity::fresh(), ledger: Mutex::default() }
+        Self { identity: Identity::fresh(), current: Mutex::default() }
     }
 }
 
-impl fmt::Debug for KnownMasks {
+impl fmt::Debug for MasksByKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KnownMasks").finish_non_exhaustive()
     }
@@ -76,22 +80,22 @@ impl Table {
         let mut at = hash as usize;
         loop {
             let slot = &self.0[at & (self.0.len() - 1)];
-            if slot.get().is_none_or(|(known, entry)| *known == hash && *entry.mask_key == *mask_key) {
+            if slot.get().is_none_or(|(stored, entry)| *stored == hash && *entry.mask_key == *mask_key) {
                 return slot;
             }
             at = at.wrapping_add(1);
         }
     }
 
-    /// Whether it was new.
+    /// Adds the entry unless its mask key is there already, and returns whether it did.
     fn insert(&self, (hash, entry): Slot) -> bool {
         self.slot(hash, &entry.mask_key).set((hash, entry)).is_ok()
     }
 }
 
-impl Ledger {
+impl CurrentTable {
     fn table(&mut self) -> &Table {
-        self.table.get_or_insert_with(|| Table::new(FIRST_SLOTS))
+        self.table.get_or_insert_with(|| Table::new(INITIAL_SLOTS))
     }
 
     fn insert(&mut self, entry: Entry) {
@@ -116,29 +120,29 @@ impl Ledger {
     }
 }
 
-impl Views {
+impl TableHandles {
     #[inline]
-    fn table(&mut self, known: &KnownMasks) -> &mut Table {
-        let at = self.0.iter().position(|view| view.0 == known.identity).unwrap_or_else(|| {
-            let mut ledger = known.ledger.lock().unwrap_or_else(PoisonError::into_inner);
-            self.0.push((known.identity, ledger.table().clone()));
+    fn table(&mut self, masks: &MasksByKey) -> &mut Table {
+        let at = self.0.iter().position(|handle| handle.0 == masks.identity).unwrap_or_else(|| {
+            let mut current = masks.current.lock().unwrap_or_else(PoisonError::into_inner);
+            self.0.push((masks.identity, current.table().clone()));
             self.0.len() - 1
         });
         &mut self.0[at].1
     }
 
     #[inline]
-    pub fn find(&mut self, known: &KnownMasks, mask_key: &[u32]) -> Option<&Entry> {
-        self.table(known).slot(hash(mask_key), mask_key).get().map(|slot| &*slot.1)
+    pub fn find(&mut self, masks: &MasksByKey, mask_key: &[u32]) -> Option<&Entry> {
+        self.table(masks).slot(hash(mask_key), mask_key).get().map(|slot| &*slot.1)
     }
 
-    /// Does nothing while another thread is adding a mask: finding this one again costs less than waiting.
-    pub fn insert(&mut self, known: &KnownMasks, entry: Entry) {
-        let view = self.table(known);
-        let Ok(mut ledger) = known.ledger.try_lock() else { return };
-        ledger.insert(entry);
-        if !Arc::ptr_eq(&view.0, &ledger.table().0) {
-            *view = ledger.table().clone();
+    /// Adds a mask, unless another thread is adding one: computing this mask again costs less than waiting.
+    pub fn insert(&mut self, masks: &MasksByKey, entry: Entry) {
+        let handle = self.table(masks);
+        let Ok(mut current) = masks.current.try_lock() else { return };
+        current.insert(entry);
+        if !Arc::ptr_eq(&handle.0, &current.table().0) {
+            *handle = current.table().clone();
         }
     }
 }
@@ -153,20 +157,20 @@ mod tests {
 
     #[test]
     fn a_later_guide_finds_all_that_an_earlier_one_added() {
-        let (known, mut earlier, mut later) = (KnownMasks::default(), Views::default(), Views::default());
-        (0..1_000).for_each(|number| earlier.insert(&known, entry(number, 1)));
+        let (masks, mut earlier, mut later) = (MasksByKey::default(), TableHandles::default(), TableHandles::default());
+        (0..1_000).for_each(|number| earlier.insert(&masks, entry(number, 1)));
         for number in 0..1_000 {
-            assert_eq!(*later.find(&known, &[number]).unwrap().words, [(0, number)]);
+            assert_eq!(*later.find(&masks, &[number]).unwrap().words, [(0, number)]);
         }
-        assert!(later.find(&known, &[1_000]).is_none());
-        assert!(later.find(&KnownMasks::default(), &[0]).is_none());
+        assert!(later.find(&masks, &[1_000]).is_none());
+        assert!(later.find(&MasksByKey::default(), &[0]).is_none());
     }
 
     #[test]
     fn a_full_table_starts_afresh() {
-        let (known, mut views) = (KnownMasks::default(), Views::default());
-        (0..100).for_each(|number| views.insert(&known, entry(number, MAX_BYTES / 8 / 10)));
-        assert!(views.find(&known, &[99]).is_some());
-        assert!((0..100).filter(|&number| views.find(&known, &[number]).is_some()).count() <= 11);
+        let (masks, mut handles) = (MasksByKey::default(), TableHandles::default());
+        (0..100).for_each(|number| handles.insert(&masks, entry(number, MAX_BYTES / 8 / 10)));
+        assert!(handles.find(&masks, &[99]).is_some());
+        assert!((0..100).filter(|&number| handles.find(&masks, &[number]).is_some()).count() <= 11);
     }
 }

@@ -2,25 +2,26 @@
 
 use crate::automata::decode::{Decoded, Decoder, lead_byte};
 use crate::automata::names::{NameCursor, Names};
-use crate::automata::seen::{Seen, SeenSets};
+use crate::automata::string_set::{StringSet, StringSetArena};
 use crate::util::bits::ByteSet;
 use crate::vocabulary::trie::TrieNode;
 
 /// The endings that would make a string one of the schema's names, or one that the output has used.
 #[derive(Clone, Copy)]
-pub(super) struct Taken<'a> {
+pub(super) struct ExcludedStrings<'a> {
     pub names: &'a Names,
-    pub sets: &'a SeenSets,
+    pub sets: &'a StringSetArena,
     pub name: Option<NameCursor>,
-    pub used: [Seen; 2],
+    pub used: [StringSet; 2],
 }
 
-impl Taken<'_> {
-    pub fn is_contested(self) -> bool {
+impl ExcludedStrings<'_> {
+    /// Whether some excluded string starts with the text so far.
+    pub fn may_be_excluded(self) -> bool {
         self.name.is_some() || self.used != [None; 2]
     }
 
-    /// A superset of the bytes that can lead to a taken string, or close one.
+    /// A superset of the bytes that can lead to an excluded string, or close one.
     pub fn next_bytes(self, decoder: Decoder) -> ByteSet {
         if decoder != Decoder::Idle {
             return decoder.next_bytes();
@@ -33,14 +34,14 @@ impl Taken<'_> {
         bytes
     }
 
-    /// Whether a token below `place` spells the rest of a taken string and then the closing quote.
-    pub fn can_be_closed(self, decoder: Decoder, place: TrieNode<'_>) -> bool {
-        place.children(self.next_bytes(decoder)).any(|(byte, child)| match decoder.json(byte) {
+    /// Whether a token below `node` spells the rest of an excluded string and then the closing quote.
+    pub fn can_be_closed(self, decoder: Decoder, node: TrieNode<'_>) -> bool {
+        node.children(self.next_bytes(decoder)).any(|(byte, child)| match decoder.json(byte) {
             Some(Decoded::Partial(decoder)) => self.can_be_closed(decoder, child),
             Some(Decoded::Char(char)) => {
                 let name = self.name.and_then(|at| self.names.child(at, char));
                 let rest = Self { name, used: self.used.map(|set| self.sets.child(set, char)), ..self };
-                rest.is_contested() && rest.can_be_closed(Decoder::Idle, child)
+                rest.may_be_excluded() && rest.can_be_closed(Decoder::Idle, child)
             }
             None if decoder == Decoder::Idle && byte == b'"' => {
                 self.name.is_some_and(|at| self.names.whole(at).is_some())

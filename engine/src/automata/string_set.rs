@@ -6,12 +6,13 @@
 use std::num::NonZeroU32;
 
 /// A set, or equally the endings that a set has after some prefix. `None` is the empty set.
-pub(crate) type Seen = Option<SeenNode>;
+pub(crate) type StringSet = Option<StringSetNode>;
 
+/// A node of a trie in a [`StringSetArena`], which stands for the non-empty set of the strings below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SeenNode(NonZeroU32);
+pub(crate) struct StringSetNode(NonZeroU32);
 
-impl SeenNode {
+impl StringSetNode {
     /// How long the arena was once this node had been added.
     pub fn number(self) -> u32 {
         self.0.get()
@@ -21,17 +22,18 @@ impl SeenNode {
 #[derive(Clone, Copy, Debug, Default)]
 struct Node {
     char: u32,
-    child: Seen,
-    sibling: Seen,
+    child: StringSet,
+    sibling: StringSet,
     member: bool,
 }
 
+/// The nodes of many sets, each a trie whose children are linked as siblings.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct SeenSets {
+pub(crate) struct StringSetArena {
     nodes: Vec<Node>,
 }
 
-impl SeenSets {
+impl StringSetArena {
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
@@ -40,42 +42,43 @@ impl SeenSets {
         self.nodes.truncate(len);
     }
 
-    fn node(&self, id: SeenNode) -> Node {
+    fn node(&self, id: StringSetNode) -> Node {
         self.nodes[id.0.get() as usize - 1]
     }
 
-    fn push(&mut self, node: Node) -> Seen {
+    fn push(&mut self, node: Node) -> StringSet {
         self.nodes.push(node);
-        NonZeroU32::new(self.nodes.len() as u32).map(SeenNode)
+        NonZeroU32::new(self.nodes.len() as u32).map(StringSetNode)
     }
 
     /// Whether the set holds the empty string.
-    pub fn is_member(&self, set: Seen) -> bool {
+    pub fn is_member(&self, set: StringSet) -> bool {
         set.is_some_and(|id| self.node(id).member)
     }
 
     /// The first characters of the set's strings, each with the endings after it.
-    pub fn children(&self, set: Seen) -> impl Iterator<Item = (u32, SeenNode)> + '_ {
+    pub fn children(&self, set: StringSet) -> impl Iterator<Item = (u32, StringSetNode)> + '_ {
         let first = set.and_then(|id| self.node(id).child);
         std::iter::successors(first, |&id| self.node(id).sibling).map(|id| (self.node(id).char, id))
     }
 
     #[inline]
-    pub fn child(&self, set: Seen, char: u32) -> Seen {
+    pub fn child(&self, set: StringSet, char: u32) -> StringSet {
         set?;
         self.children(set).find(|child| child.0 == char).map(|child| child.1)
     }
 
-    pub fn contains(&self, set: Seen, mut text: impl Iterator<Item = u32>) -> bool {
+    pub fn contains(&self, set: StringSet, mut text: impl Iterator<Item = u32>) -> bool {
         set.is_some_and(|root| self.is_member(text.try_fold(root, |id, char| self.child(Some(id), char))))
     }
 
     /// The set with one more string.
-    pub fn insert(&mut self, set: Seen, text: impl Iterator<Item = u32>) -> Seen {
+    pub fn insert(&mut self, set: StringSet, text: impl Iterator<Item = u32>) -> StringSet {
         let root = self.push(set.map_or_else(Node::default, |id| self.node(id)));
         let mut at = self.nodes.len() - 1;
         for char in text {
-            // The child for `char` moves to the front. The siblings before its old place are copied; the rest are shared.
+            // The child for `char` moves to the front. The siblings before its old position are copied; the rest are
+            // shared.
             let first = self.nodes[at].child;
             let mut siblings = std::iter::successors(first, |&id| self.node(id).sibling);
             let mut child = Node { char, sibling: first, ..Node::default() };

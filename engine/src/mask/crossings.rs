@@ -1,14 +1,14 @@
-//! The exits of a grammar's lexeme, for only those tokens that do not also stay inside it.
+//! The *crossings* of a grammar's lexeme: its exits, for only those tokens that cannot also stay inside it.
 //!
 //! Anything may follow such a lexeme. If a letter can follow `[a-z]+`, every word can leave it at each of its letters,
 //! and all its exits are larger than the vocabulary. But a token that stays inside is allowed already, so only the few
-//! that overrun the lexeme need to be followed further, and finding them skips most of the trie.
+//! that must cross the lexeme's end need to be followed further, and finding them skips most of the trie.
 
 use std::sync::Arc;
 
 use super::MaskIndex;
-use super::exits::Exits;
-use super::split::{Split, SplitKey};
+use super::exits::LexemeExits;
+use super::split::{SplitKey, TokenSplit};
 use super::token_set::TokenSet;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
@@ -16,35 +16,38 @@ use crate::vocabulary::trie::{Trie, TrieNode};
 use crate::{TokenId, Vocabulary};
 
 /// An exit that this many tokens take, as that after a space does, is not copied into the merged rests.
-const BUSY_EXIT: usize = 2_000;
-/// Nor are the exits merged if there are only this many.
-const FEW_EXITS: usize = 2;
+const BUSY_EXIT_TOKENS: usize = 2_000;
+/// The exits that are not busy are merged into one trie of rests only if there are more than this.
+const MAX_UNMERGED_EXITS: usize = 2;
 
-/// A split whose exits are to be read with [`Exits::overruns`]. `key` is its key.
+/// The split for `key` from the vocabulary's cache, computed if it is not there. Read its exits with
+/// [`LexemeExits::crossings`].
 pub(super) fn shared(
     vocabulary: &Vocabulary,
     key: SplitKey,
     reader: Reader<'_>,
     state: ReaderState,
-    place: TrieNode<'_>,
+    node: TrieNode<'_>,
     follow: ByteSet,
-) -> Arc<Split> {
+) -> Arc<TokenSplit> {
     MaskIndex::of(vocabulary).splits.get_or(key, || {
-        let plain = Split::shared(vocabulary, reader, state, place, ByteSet::EMPTY);
+        let plain = TokenSplit::shared(vocabulary, reader, state, node, ByteSet::EMPTY);
         let mut inside = vec![0; vocabulary.mask_words()];
         match &plain.inside {
             TokenSet::Dense(words) => inside.copy_from_slice(words),
             TokenSet::Sparse(words) => words.iter().for_each(|&(at, word)| inside[at as usize] = word),
         }
-        let mut walk = Walk { reader, follow, inside, path: Vec::new(), open: Vec::new(), found: Found::default() };
-        walk.below(place, Some(state));
+        let mut walk =
+            CrossingWalk { reader, follow, inside, path: Vec::new(), open: Vec::new(), found: Found::default() };
+        walk.below(node, Some(state));
         let exits = Arc::new(walk.found.into_exits());
-        let bytes = size_of::<Split>() + size_of::<Exits>() + plain.inside.heap_bytes() + exits.heap_bytes();
-        (Arc::new(Split { inside: plain.inside.clone(), longest: plain.longest, exits }), bytes)
+        let bytes = size_of::<TokenSplit>() + size_of::<LexemeExits>() + plain.inside.heap_bytes() + exits.heap_bytes();
+        (Arc::new(TokenSplit { inside: plain.inside.clone(), longest: plain.longest, exits }), bytes)
     })
 }
 
-struct Walk<'a> {
+/// A depth-first walk of the trie that skips each subtree whose tokens are all in the mask `inside`.
+struct CrossingWalk<'a> {
     reader: Reader<'a>,
     follow: ByteSet,
     inside: Vec<u32>,
@@ -54,40 +57,42 @@ struct Walk<'a> {
     found: Found,
 }
 
+/// The exits that a [`CrossingWalk`] has found.
 #[derive(Default)]
 struct Found {
+    /// The nodes of the exits that at least [`BUSY_EXIT_TOKENS`] tokens take.
     busy: Vec<u32>,
-    /// The nodes of the other exits, up to one more than [`FEW_EXITS`].
+    /// The nodes of the other exits, up to one more than [`MAX_UNMERGED_EXITS`].
     quiet: Vec<u32>,
-    /// The paths of the tokens that take those, end to end, and each rest as a range of them.
+    /// The paths of the tokens that take the quiet exits, end to end, and each rest as a range of them.
     bytes: Vec<u8>,
     rests: Vec<(usize, usize, TokenId)>,
 }
 
-impl Walk<'_> {
-    /// `state` is `None` once the path has left the lexeme.
-    fn below(&mut self, place: TrieNode<'_>, state: Option<ReaderState>) {
+impl CrossingWalk<'_> {
+    /// Walks the children of `node`. `state` is `None` once the path has left the lexeme.
+    fn below(&mut self, node: TrieNode<'_>, state: Option<ReaderState>) {
         let (reader, depth, known) = (self.reader, self.path.len(), self.open.len());
         let step = |byte| state.and_then(|state| reader.step(state, byte));
-        let mut leaving =
+        let mut exit_bytes =
             if depth > 0 && state.is_some_and(|it| reader.accepts(it)) { self.follow } else { ByteSet::EMPTY };
-        if place.all_tokens().len() >= BUSY_EXIT {
-            let cut_off = place.children(leaving).filter(|child| step(child.0).is_none());
-            if cut_off.map(|child| child.1.all_tokens().len()).sum::<usize>() >= BUSY_EXIT {
-                self.found.busy.push(place.node());
-                leaving = ByteSet::EMPTY;
+        if node.all_tokens().len() >= BUSY_EXIT_TOKENS {
+            let cut_off = node.children(exit_bytes).filter(|child| step(child.0).is_none());
+            if cut_off.map(|child| child.1.all_tokens().len()).sum::<usize>() >= BUSY_EXIT_TOKENS {
+                self.found.busy.push(node.index());
+                exit_bytes = ByteSet::EMPTY;
             }
         }
         let filter = match state {
-            Some(state) if known == 0 && !place.is_small() => reader.next_bytes(state).union(leaving),
+            Some(state) if known == 0 && !node.is_small() => reader.next_bytes(state).union(exit_bytes),
             _ => ByteSet::ALL,
         };
-        for (byte, child) in place.children(filter) {
+        for (byte, child) in node.children(filter) {
             if child.all_tokens().iter().all(|token| self.inside[*token as usize / 32] >> (token % 32) & 1 == 1) {
                 continue;
             }
             self.path.push(byte);
-            self.open.extend(leaving.contains(byte).then_some((depth, place.node())));
+            self.open.extend(exit_bytes.contains(byte).then_some((depth, node.index())));
             let next = step(byte);
             if next.is_none() {
                 self.found.add(&self.path, &self.open, child.tokens());
@@ -108,19 +113,19 @@ impl Found {
         }
         let start = self.bytes.len();
         self.bytes.extend(path);
-        for &(offset, node) in exits {
+        for &(offset, index) in exits {
             self.rests.extend(tokens.iter().map(|&token| (start + offset, self.bytes.len(), token)));
-            if self.quiet.len() <= FEW_EXITS && !self.quiet.contains(&node) {
-                self.quiet.push(node);
+            if self.quiet.len() <= MAX_UNMERGED_EXITS && !self.quiet.contains(&index) {
+                self.quiet.push(index);
             }
         }
     }
 
-    fn into_exits(self) -> Exits {
-        if self.quiet.len() <= FEW_EXITS {
-            return Exits::of_overruns([self.busy, self.quiet].concat(), None);
+    fn into_exits(self) -> LexemeExits {
+        if self.quiet.len() <= MAX_UNMERGED_EXITS {
+            return LexemeExits::of_crossings([self.busy, self.quiet].concat(), None);
         }
         let rests = self.rests.iter().map(|&(start, end, token)| (&self.bytes[start..end], token));
-        Exits::of_overruns(self.busy, Some(Trie::new(rests.collect())))
+        LexemeExits::of_crossings(self.busy, Some(Trie::new(rests.collect())))
     }
 }

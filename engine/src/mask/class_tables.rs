@@ -1,6 +1,6 @@
-//! Masks of the tokens with a simple property, from which the masks of broad lexemes are put together word by word.
+//! Masks of the tokens with a simple property, from which the slicer puts masks together word by word.
 //!
-//! They divide characters into *classes*: each ASCII character, and [`WIDE`] for the others. A set of classes is a
+//! They divide characters into *classes*: each ASCII character, and [`NON_ASCII`] for the others. A set of classes is a
 //! [`ByteSet`].
 
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use crate::automata::reader::Encoding;
 use crate::util::bits::ByteSet;
 use crate::util::memo::Memo;
 
-/// The class of every character beyond ASCII that is not [`SPACES`].
-pub(super) const WIDE: u8 = 0x80;
+/// The class of every character beyond ASCII that is not [`UNICODE_SPACES`].
+pub(super) const NON_ASCII: u8 = 0x80;
 /// The spaces and line breaks beyond ASCII, which `.` and `\S` leave out. They have no class, so that those patterns
-/// still take all of [`WIDE`].
-pub(super) const SPACES: [(u32, u32); 9] = [
+/// still take all of [`NON_ASCII`].
+pub(super) const UNICODE_SPACES: [(u32, u32); 9] = [
     (0x85, 0x85),
     (0xA0, 0xA0),
     (0x1680, 0x1680),
@@ -32,27 +32,30 @@ const UNION_CACHE_BYTES: usize = 16 << 20;
 
 type Mask = Box<[u32]>;
 
-pub(super) struct Tables {
+/// The precomputed masks of one vocabulary. They hold only the tokens that are UTF-8, or a beginning of it.
+pub(super) struct ClassTables {
     /// Entry `n` has the tokens of at most `n` characters, an unfinished one included; the last entry has all.
     by_length: Vec<Mask>,
     /// By class: the tokens that start with it, and those that have it further on.
     by_class: [Vec<Mask>; 2],
     /// By encoding: the tokens that are text, but of which classes say nothing: those with an escape or one of the
-    /// [`SPACES`].
+    /// [`UNICODE_SPACES`].
     irregular: [Mask; 2],
+    /// Unions of the masks of `by_class`, by the index of the table and the set of classes.
     unions: Memo<(usize, ByteSet), Arc<[u32]>>,
 }
 
-impl Tables {
+impl ClassTables {
     pub fn new(tokens: &[(&[u8], TokenId)], words: usize) -> Self {
         let empty = |count: usize| vec![Mask::from(vec![0; words]); count];
         let (mut by_length, mut irregular) = (empty(1), [(); 2].map(|()| Mask::from(vec![0; words])));
-        let mut by_class = [empty(usize::from(WIDE) + 1), empty(usize::from(WIDE) + 1)];
+        let mut by_class = [empty(usize::from(NON_ASCII) + 1), empty(usize::from(NON_ASCII) + 1)];
         for &(bytes, token) in tokens {
             let Some(is_spaced) = (if bytes.is_ascii() { Some(false) } else { has_space(bytes, Decoder::utf8) }) else {
                 continue;
             };
-            let classes = bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).map(|&byte| usize::from(byte.min(WIDE)));
+            let classes =
+                bytes.iter().filter(|&byte| byte & 0xC0 != 0x80).map(|&byte| usize::from(byte.min(NON_ASCII)));
             let mut length = 0;
             for class in classes {
                 set_bit(&mut by_class[length.min(1)][class], token);
@@ -76,6 +79,7 @@ impl Tables {
         Self { by_length, by_class, irregular, unions: Memo::new(UNION_CACHE_BYTES) }
     }
 
+    /// The length of a mask.
     pub fn words(&self) -> usize {
         self.irregular[0].len()
     }
@@ -95,8 +99,8 @@ impl Tables {
     }
 
     /// The tokens that have, after their first character, one that is in none of the classes.
-    pub fn straying_from(&self, classes: ByteSet) -> Arc<[u32]> {
-        self.union(1, ByteSet::range(0, WIDE).without(classes))
+    pub fn continuing_outside(&self, classes: ByteSet) -> Arc<[u32]> {
+        self.union(1, ByteSet::range(0, NON_ASCII).without(classes))
     }
 
     fn union(&self, table: usize, classes: ByteSet) -> Arc<[u32]> {
@@ -110,12 +114,14 @@ impl Tables {
     }
 }
 
-/// Whether the bytes have one of the [`SPACES`], or `None` if `read` does not take them. An unfinished last character
-/// can always become a [`WIDE`] one.
+/// Whether the bytes have one of the [`UNICODE_SPACES`], or `None` if `read` does not take them. An unfinished last
+/// character can always become a [`NON_ASCII`] one.
 fn has_space(bytes: &[u8], read: fn(Decoder, u8) -> Option<Decoded>) -> Option<bool> {
     let step = |(decoder, found): (Decoder, bool), &byte: &u8| match read(decoder, byte)? {
         Decoded::Partial(partial) => Some((partial, found)),
-        Decoded::Char(char) => Some((Decoder::Idle, found || SPACES.iter().any(|&(lo, hi)| (lo..=hi).contains(&char)))),
+        Decoded::Char(char) => {
+            Some((Decoder::Idle, found || UNICODE_SPACES.iter().any(|&(lo, hi)| (lo..=hi).contains(&char))))
+        }
     };
     bytes.iter().try_fold((Decoder::Idle, false), step).map(|end| end.1)
 }

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
+/// A function from `K` to `V` that has the value `first` up to its first breakpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Steps<K, V> {
+pub(crate) struct StepFunction<K, V> {
     first: V,
     /// From each key on, its value holds.
     rest: Option<Arc<[(K, V)]>>,
 }
 
-impl<K: Ord + Clone, V: Clone + PartialEq> Steps<K, V> {
+impl<K: Ord + Clone, V: Clone + PartialEq> StepFunction<K, V> {
     pub const fn constant(value: V) -> Self {
         Self { first: value, rest: None }
     }
 
-    /// `changes` must be in order. Of two at the same key, the later counts.
+    /// The function that starts as `first` and takes each value of `changes` from its key on. `changes` must be in
+    /// order. Of two at the same key, the later counts.
     pub fn new(first: V, changes: impl IntoIterator<Item = (K, V)>) -> Self {
         let mut rest: Vec<(K, V)> = Vec::new();
         for (key, value) in changes {
@@ -45,7 +47,7 @@ impl<K: Ord + Clone, V: Clone + PartialEq> Steps<K, V> {
     }
 
     /// Each value with the key from which, and the key before which, it holds.
-    pub fn stretches(&self) -> impl Iterator<Item = (Option<&K>, Option<&K>, &V)> {
+    pub fn intervals(&self) -> impl Iterator<Item = (Option<&K>, Option<&K>, &V)> {
         let changes = self.changes();
         (0..=changes.len()).map(move |at| {
             let start = at.checked_sub(1).map(|before| &changes[before]);
@@ -57,7 +59,7 @@ impl<K: Ord + Clone, V: Clone + PartialEq> Steps<K, V> {
         })
     }
 
-    /// Joins two functions. `join` also gets the bounds of the stretch.
+    /// Joins two functions. `join` also gets the bounds of the interval.
     pub fn merge<E>(
         &self,
         other: &Self,

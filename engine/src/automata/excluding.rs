@@ -1,34 +1,38 @@
-//! The strings of an automaton that are not taken: not among a schema's names, and not used before.
+//! An automaton with finitely many strings excluded: a schema's names, and the strings that the output has used.
+//!
+//! The used strings change as the output grows, so the difference is not built as an automaton. The tries of the
+//! excluded strings are followed beside the automaton instead.
 
 use super::decode::{Candidates, Decoder};
 use super::dfa::{LAST_CHAR, UNBOUNDED};
 use super::length_bounded::{LengthBoundedDfa, LengthBoundedState, plainest_first, plainness};
 use super::names::{NameCursor, Names};
-use super::seen::{Seen, SeenSets};
+use super::string_set::{StringSet, StringSetArena};
 
+/// The strings of `automaton` that are neither among `names` nor in the set that a [`Prefix`] has as `seen`.
 #[derive(Clone, Copy)]
-pub(crate) struct Untaken<'a> {
+pub(crate) struct ExcludingDfa<'a> {
     pub automaton: &'a LengthBoundedDfa,
     pub names: &'a Names,
-    pub sets: &'a SeenSets,
+    pub sets: &'a StringSetArena,
 }
 
-/// A prefix, as a place in the automaton and among the taken strings.
+/// A prefix of a string, as a state of the automaton and a position in each trie of excluded strings.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prefix {
     pub at: LengthBoundedState,
     pub name: Option<NameCursor>,
-    pub seen: Seen,
+    pub seen: StringSet,
 }
 
 impl Prefix {
-    /// Whether some taken string starts this way.
-    pub fn is_contested(&self) -> bool {
+    /// Whether some excluded string starts this way.
+    pub fn may_be_excluded(&self) -> bool {
         self.name.is_some() || self.seen.is_some()
     }
 }
 
-impl Untaken<'_> {
+impl ExcludingDfa<'_> {
     #[inline]
     fn extend(self, prefix: Prefix, char: u32, at: LengthBoundedState) -> Prefix {
         Prefix {
@@ -38,7 +42,7 @@ impl Untaken<'_> {
         }
     }
 
-    /// The longer prefix, if an untaken string starts with it.
+    /// The longer prefix, if a string that is not excluded starts with it.
     #[inline]
     pub fn next(self, prefix: Prefix, char: u32) -> Option<Prefix> {
         Some(self.extend(prefix, char, self.automaton.next(prefix.at, char)?)).filter(|&next| self.is_viable(next))
@@ -51,7 +55,7 @@ impl Untaken<'_> {
         !is_taken && self.automaton.accepts(prefix.at)
     }
 
-    /// Whether an untaken string starts with `prefix`, which is viable in the automaton.
+    /// Whether a string that is not excluded starts with `prefix`, which is viable in the automaton.
     #[inline]
     pub fn is_viable(self, prefix: Prefix) -> bool {
         self.is_plainly_viable(prefix) || self.search(prefix)
@@ -59,11 +63,11 @@ impl Untaken<'_> {
 
     #[inline]
     fn is_plainly_viable(self, prefix: Prefix) -> bool {
-        !prefix.is_contested()
+        !prefix.may_be_excluded()
             || (self.automaton.max == UNBOUNDED && self.automaton.dfa.longest(prefix.at.state) == UNBOUNDED)
     }
 
-    /// Follows the taken strings until the automaton leaves them.
+    /// Follows the excluded strings until the automaton leaves them.
     fn search(self, from: Prefix) -> bool {
         let mut pending = vec![from];
         while let Some(prefix) = pending.pop() {
@@ -94,12 +98,13 @@ impl Untaken<'_> {
         self.automaton.moves_among(prefix.at, candidates).filter_map(move |(edge, at)| {
             let nexts = || plainest_first(edge.lo, edge.hi).map(move |char| (char, self.extend(prefix, char, at)));
             nexts()
-                .find(|&(_, next)| self.accepts(next) || !next.is_contested())
+                .find(|&(_, next)| self.accepts(next) || !next.may_be_excluded())
                 .or_else(|| nexts().find(|&(_, next)| self.is_viable(next)))
         })
     }
 
-    /// The characters of a short untaken ending. If `first` is given, there is at least one, and it is among those.
+    /// The characters of a short ending that gives no excluded string. If `first` is given, there is at least one, and
+    /// it is among those.
     pub fn ending(self, mut prefix: Prefix, mut first: Option<Candidates>) -> Option<Vec<u32>> {
         let mut chars = Vec::new();
         while first.is_some() || !self.accepts(prefix) {

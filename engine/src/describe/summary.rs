@@ -8,7 +8,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::json::syntax::{Content, ValueId};
-use crate::schema::keyword::{Keyword, Rule, SchemaId, Sized};
+use crate::schema::keyword::{Keyword, Rule, SchemaId, SizeKind};
 use crate::schema::schemas::Schemas;
 
 /// Indexes into [`TYPES`](crate::schema::keyword::TYPES).
@@ -108,9 +108,9 @@ impl Summary {
     fn add(&mut self, schemas: &mut Schemas<'_>, keyword: &Keyword, inner: &mut Vec<(SchemaId, bool)>) {
         let written = schemas.documents.text(keyword.at);
         let unit = |sized| match sized {
-            Sized::String => "character",
-            Sized::Array => "item",
-            Sized::Object => "key",
+            SizeKind::String => "character",
+            SizeKind::Array => "item",
+            SizeKind::Object => "key",
         };
         let counted = |count: u32, sized| format!("{count} {}{}", unit(sized), if count == 1 { "" } else { "s" });
         let string = || schemas.documents.string(keyword.at).map_or("", |text| text);

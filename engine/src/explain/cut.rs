@@ -74,7 +74,7 @@ impl Guide {
                 .filter_map(|part| {
                     let (Machine::Json(machine), State::Json(state)) = (part.machine, &part.state) else { return None };
                     let refusal =
-                        json::bound::Refusal { machine, state, start: part.start, byte: rest[0], ends_repeat };
+                        json::bound::RefusedByte { machine, state, start: part.start, byte: rest[0], ends_repeat };
                     Some(refusal.cut(part.constraint, &mut self.store.output))
                 })
                 .peekable();

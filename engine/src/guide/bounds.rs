@@ -26,11 +26,11 @@ impl<'a> ActivePart<'a> {
         if let (Machine::Grammar(grammar), State::Grammar(state)) = (self.machine, &self.state) {
             for reading in grammar.active_terminals(store, state) {
                 if let (Leaf::Part(constraint), Some((machine, state))) = (reading.leaf, reading.machine) {
-                    Self { constraint, machine, state, start: reading.since }.collect(store, parts);
+                    Self { constraint, machine, state, start: reading.started_at }.collect(store, parts);
                 }
             }
         }
-        parts.extend(self.constraint.written().is_some().then_some(self));
+        parts.extend(self.constraint.input().is_some().then_some(self));
     }
 
     /// Under a schema: whether a bound could be why nothing but `byte` may come next.
@@ -45,7 +45,7 @@ impl<'a> ActivePart<'a> {
             (Machine::Json(machine), State::Json(state)) => {
                 machine.view().string_is_full(&store.output, state).is_some()
             }
-            _ => self.constraint.written().is_some_and(|input| !matches!(input.source, Source::Choice(_))),
+            _ => self.constraint.input().is_some_and(|input| !matches!(input.source, Source::Choice(_))),
         }
     }
 }

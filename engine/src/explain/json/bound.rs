@@ -1,16 +1,16 @@
 //! Which bound of a schema refuses a byte, if a bound does.
 
-use super::partial::{Kind, Partial, ROOT};
-use super::verdict::{Detail, Fault, Judge};
+use super::partial::{Kind, PartialJson, ROOT};
+use super::validator::{Detail, Validator, Violation};
 use super::{applying, with_algebra};
 use crate::explain::Cut;
 use crate::json::{JsonMachine, State, Store};
 use crate::matcher::Compiled;
-use crate::schema::keyword::{Rule, Sized};
-use crate::schema::meaning::Algebra;
+use crate::schema::algebra::Algebra;
+use crate::schema::keyword::{Rule, SizeKind};
 
 /// A byte that a JSON machine refuses.
-pub(in crate::explain) struct Refusal<'a> {
+pub(in crate::explain) struct RefusedByte<'a> {
     pub machine: &'a JsonMachine,
     pub state: &'a State,
     /// Where the JSON starts in the store's text.
@@ -29,7 +29,7 @@ struct Hints {
     owed_digits: usize,
 }
 
-impl Refusal<'_> {
+impl RefusedByte<'_> {
     pub fn cut(&self, constraint: &Compiled, store: &mut Store) -> Option<Cut> {
         let (json, byte) = (self.machine.view(), self.byte);
         if !self.ends_repeat && !json.bound_may_refuse(store, self.state, byte) {
@@ -50,29 +50,30 @@ impl Refusal<'_> {
 
     /// Whatever keeps a number from going on changes its value: `type` makes 19 of 19.99.
     fn shortened_number(&self, algebra: &mut Algebra<'_>, before: &[u8]) -> Option<Cut> {
-        let partial = Partial::new(before, false);
+        let partial = PartialJson::new(before, false);
         // After a number that is the whole output, a point is more likely to be the end of a sentence.
-        let is_point = self.byte == b'.' && partial.place() != ROOT;
+        let is_point = self.byte == b'.' && partial.current_value() != ROOT;
         self.state.numeral()?.next(self.byte).filter(|_| is_point || self.byte.is_ascii_digit())?;
         let text = [before, &[self.byte], if is_point { b"5 " } else { b" " }].concat();
-        let ended = Partial::new(&text, false);
-        let judge = &mut Judge::new(algebra, &ended);
-        let keyword = judge
-            .verdict(judge.algebra.schemas.root, ROOT)
-            .fault()
-            .map(|fault| judge.keywords(fault.site.0)[fault.site.1].clone());
-        let name = keyword.as_ref().map_or("spelling", |keyword| judge.algebra.schemas.keyword_name(keyword));
-        Some(Cut::new(partial.pointer(partial.place()), name))
+        let ended = PartialJson::new(&text, false);
+        let validator = &mut Validator::new(algebra, &ended);
+        let keyword = validator
+            .verdict(validator.algebra.schemas.root, ROOT)
+            .violation()
+            .map(|violation| validator.keywords(violation.keyword_id.0)[violation.keyword_id.1].clone());
+        let name = keyword.as_ref().map_or("spelling", |keyword| validator.algebra.schemas.keyword_name(keyword));
+        Some(Cut::new(partial.pointer(partial.current_value()), name))
     }
 
     /// `maxContains` refuses a comma when every further item would match, before any item is there to break it.
     fn contains(&self, algebra: &mut Algebra<'_>, before: &[u8]) -> Option<Cut> {
         let text = [before, b" "].concat();
-        let partial = Partial::new(&text, false);
-        let array =
-            Some(partial.place()).filter(|&value| self.byte == b',' && partial.nodes[value].kind == Kind::Array)?;
-        let judge = &mut Judge::new(algebra, &partial);
-        let mut keywords = applying(judge, array).pop()?.into_iter().flat_map(|schema| judge.keywords(schema).to_vec());
+        let partial = PartialJson::new(&text, false);
+        let array = Some(partial.current_value())
+            .filter(|&value| self.byte == b',' && partial.nodes[value].kind == Kind::Array)?;
+        let validator = &mut Validator::new(algebra, &partial);
+        let mut keywords =
+            applying(validator, array).pop()?.into_iter().flat_map(|schema| validator.keywords(schema).to_vec());
         let is_capped = keywords.any(|keyword| matches!(keyword.rule, Rule::Contains { max: Some(_), .. }));
         is_capped.then(|| Cut::new(partial.pointer(array), "maxContains"))
     }
@@ -80,14 +81,15 @@ impl Refusal<'_> {
 
 /// The bound that `text` breaks with its last byte.
 fn broken_bound(algebra: &mut Algebra<'_>, text: &[u8], hints: Hints) -> Option<Cut> {
-    let partial = Partial::new(text, false);
-    let judge = &mut Judge::new(algebra, &partial);
-    let Fault { site, value, detail, .. } = judge.verdict(judge.algebra.schemas.root, ROOT).fault()?;
-    let blamed = judge.keywords(site.0)[site.1].clone();
+    let partial = PartialJson::new(text, false);
+    let validator = &mut Validator::new(algebra, &partial);
+    let Violation { keyword_id, value, detail, .. } =
+        validator.verdict(validator.algebra.schemas.root, ROOT).violation()?;
+    let blamed = validator.keywords(keyword_id.0)[keyword_id.1].clone();
     let keyword = match (&blamed.rule, detail) {
         // No number from 2000 to 2009 begins with 202, though either bound alone has one. Ended, it breaks one of them.
         (_, Detail::Together) if partial.in_number() => {
-            return broken_bound(judge.algebra, &[text, &b"0".repeat(hints.owed_digits), b" "].concat(), hints);
+            return broken_bound(validator.algebra, &[text, &b"0".repeat(hints.owed_digits), b" "].concat(), hints);
         }
         (Rule::Minimum(_) | Rule::Maximum(_) | Rule::AtLeast(..) | Rule::AtMost(..), Detail::None) => blamed,
         // A tuple that allows no further items.
@@ -100,12 +102,12 @@ fn broken_bound(algebra: &mut Algebra<'_>, text: &[u8], hints: Hints) -> Option<
         }
         // Beside a pattern or a format, a greatest length can rule a character out before it is reached.
         (_, Detail::Together) if partial.nodes[value].kind == Kind::String => {
-            let schemas = judge.settled(|judge| judge.in_place(&[site.0], value, false));
-            let mut keywords = schemas.into_iter().flat_map(|schema| judge.keywords(schema).to_vec());
-            keywords.find(|keyword| matches!(keyword.rule, Rule::AtMost(Sized::String, _)))?
+            let schemas = validator.with_verdicts(|validator| validator.in_place(&[keyword_id.0], value, false));
+            let mut keywords = schemas.into_iter().flat_map(|schema| validator.keywords(schema).to_vec());
+            keywords.find(|keyword| matches!(keyword.rule, Rule::AtMost(SizeKind::String, _)))?
         }
         (Rule::Pattern(_) | Rule::Format(_), _) if hints.is_past_count => blamed,
         _ => return None,
     };
-    Some(Cut::new(partial.pointer(value), judge.algebra.schemas.keyword_name(&keyword)))
+    Some(Cut::new(partial.pointer(value), validator.algebra.schemas.keyword_name(&keyword)))
 }

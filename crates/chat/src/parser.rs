@@ -200,7 +200,8 @@ impl ReplyParser {
                 None => (0, None),
             },
             State::Arguments { mut depth, mut in_string, mut escaped } => {
-                // A string among the arguments may hold the closing marker, so it is the call's own brace that ends them.
+                // A string among the arguments may hold the closing marker, so it is the call's own brace that ends
+                // them.
                 let end = held.bytes().position(|byte| {
                     match byte {
                         _ if escaped => escaped = false,

@@ -10,8 +10,8 @@ use crate::{FinishReason, ModelInfo};
 /// `GET`: a [`Health`]. The status is 503 while the model loads.
 pub const HEALTH_PATH: &str = "/health";
 
-/// `GET`: the header of the model's GGUF file, for [`Vocabulary::from_gguf`](railmask_engine::Vocabulary::from_gguf). Its `ETag`
-/// is the vocabulary's hash.
+/// `GET`: the header of the model's GGUF file, for [`Vocabulary::from_gguf`](railmask_engine::Vocabulary::from_gguf).
+/// Its `ETag` is the vocabulary's hash.
 pub const VOCABULARY_PATH: &str = "/vocabulary";
 
 /// `GET`: a list of [`RecentRequest`]s, the newest first. The status is 403 where [`Health::lists_requests`] is false.

@@ -53,8 +53,8 @@ impl<'a> Fields<'a> {
         self.members.get(name).map(|value| value.get()).filter(|&text| text != "null")
     }
 
-    /// `object`, the text that these fields were parsed from, with the JSON `value` for the member `name`. All else stays
-    /// as it is written, and a new member comes last, so that lines and columns in it keep their meaning.
+    /// `object`, the text that these fields were parsed from, with the JSON `value` for the member `name`. All else
+    /// stays as it is written, and a new member comes last, so that lines and columns in it keep their meaning.
     pub fn with_member(&self, object: &str, name: &str, value: &str) -> String {
         if let Some(old) = self.members.get(name).map(|old| old.get()) {
             let start = old.as_ptr().addr() - object.as_ptr().addr();

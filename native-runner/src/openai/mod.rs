@@ -104,7 +104,8 @@ impl Body {
             None => false,
         };
         let (stream, steered_as_stop) = (fields.take("stream")?.unwrap_or(false), fields.take("steered_as_stop")?);
-        // vLLM adds BOS to a raw prompt and leaves that of a chat to the template, as is done here, unless told otherwise.
+        // vLLM adds BOS to a raw prompt and leaves that of a chat to the template, as is done here, unless told
+        // otherwise.
         if fields.take("add_special_tokens")?.is_some_and(|adds: bool| adds != (route == Route::Completion)) {
             return Err(fields.bad("add_special_tokens", "is not supported; a prompt of token ids is taken as it is"));
         }

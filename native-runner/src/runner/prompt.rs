@@ -8,7 +8,8 @@ use super::{Runner, validate};
 
 /// A description has at most this many bytes for each token of the context, which is about a quarter of it.
 const BYTES_PER_CONTEXT_TOKEN: usize = 1;
-/// Unless it was asked for, it is left out where it would leave the output fewer tokens than this, or than `max_tokens` if that is less.
+/// Unless it was asked for, it is left out where it would leave the output fewer tokens than this, or than `max_tokens`
+/// if that is less.
 const MIN_OUTPUT_TOKENS: usize = 256;
 
 /// A prompt that fits the context.
@@ -27,7 +28,8 @@ impl Runner {
             (self.model.info.context as usize, request.settings.schema_in_prompt == Some(true));
         let max_tokens = request.settings.max_tokens.map_or(usize::MAX, |max| max as usize);
         let source = request.constraint.as_ref().filter(|_| request.shows_constraint() && may_answer(request));
-        // Only a schema's description can be shortened. Any other that was asked for is shown whole, or the prompt refused.
+        // Only a schema's description can be shortened. Any other that was asked for is shown whole, or the prompt
+        // refused.
         let is_whole = is_asked_for && !matches!(source, Some(Source::Schema(_)));
         let max_bytes = if is_whole { usize::MAX } else { context * BYTES_PER_CONTEXT_TOKEN };
         let mut description = source.and_then(|source| source.describe(&request.documents, max_bytes));

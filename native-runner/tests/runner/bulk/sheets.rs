@@ -176,7 +176,7 @@ fn a_column_that_the_input_gains_does_not_overwrite_a_field() {
         let row = &sheet(&workdir, "out.csv", b',').1[0];
         assert_eq!([&row["score"], &row["text"], &row["cut"]], [mine; 3]);
         assert_eq!([&row["score (value)"], &row["text (output)"]], [&first[0]["score"], &first[0]["text"]]);
-        assert_eq!(row["cut (output)"], first[0]["cut"]);
+        assert_eq!(row["cut (output)"], first[0].get("cut").cloned().unwrap_or_default());
     }
 }
 

@@ -232,23 +232,24 @@ fn a_row_tells_what_a_bound_cut_in_either_format() {
 
 #[test]
 fn what_was_typed_into_a_failed_row_is_set_aside_and_not_lost() {
-    let (desk, command) = (desk(Nan::Never, []), format!("generate -m tiny.gguf --choice x {SHEETS}"));
-    desk.write("in.csv", "id,review\n1,a\n2,\n");
+    let (workdir, command) = (workdir(Nan::Never, []), format!("generate -m tiny.gguf --choice x {SHEETS}"));
+    workdir.write("in.csv", "id,review\n1,a\n2,\n");
     for _ in 0..2 {
-        desk.run(&command, &["{review}"]).fails(1, &["1 failed"]);
-        assert!(!desk.path("out.csv.aside").exists());
+        workdir.run(&command, &["{review}"]).fails(1, &["1 failed"]);
+        assert!(!workdir.path("out.csv.aside").exists());
     }
-    desk.write("out.csv", desk.read("out.csv").replace("\n2,,,", "\n2,,mine,"));
-    desk.run(&command, &["{review}"]).fails(1, &["filled in were moved to out.csv.aside: 1"]);
-    desk.run(&command, &["{review}"]).fails(1, &["1 failed"]);
-    assert_eq!(cells(&sheet(&desk, "out.csv.aside", b',').1, "value"), ["mine"]);
+    workdir.write("out.csv", workdir.read("out.csv").replace("\n2,,,", "\n2,,mine,"));
+    workdir.run(&command, &["{review}"]).fails(1, &["filled in were moved to out.csv.aside: 1"]);
+    workdir.run(&command, &["{review}"]).fails(1, &["1 failed"]);
+    assert_eq!(cells(&sheet(&workdir, "out.csv.aside", b',').1, "value"), ["mine"]);
 }
 
 #[test]
 fn no_row_is_taken_for_a_title_or_joined_to_another() {
-    let desk = desk(Nan::Never, []);
-    desk.write("in.csv", "id,Comment text,kind\n1,good,image\n2,bad,text\n3,ok,video");
-    desk.run(&format!("{RANDOM} {SHEETS}"), &["Rate {text}"])
+    let workdir = workdir(Nan::Never, []);
+    workdir.write("in.csv", "id,Comment text,kind\n1,good,image\n2,bad,text\n3,ok,video");
+    workdir
+        .run(&format!("{RANDOM} {SHEETS}"), &["Rate {text}"])
         .fails(2, &["no such column", "line 1 was read as the header"]);
     let unquoted = "id\ttext\n1\t\"Great\n2\tfine\n3\tit is 5\"\n";
     assert_eq!(prompts("in.tsv", unquoted, &[":{text}"]), [":\"Great", ":fine", ":it is 5\""]);
@@ -257,10 +258,10 @@ fn no_row_is_taken_for_a_title_or_joined_to_another() {
 
 #[test]
 fn an_output_is_never_written_under_the_name_of_another_format() {
-    let desk = desk(Nan::Never, []);
-    desk.write("in.csv", "prompt\na");
+    let workdir = workdir(Nan::Never, []);
+    workdir.write("in.csv", "prompt\na");
     for name in ["out.xlsx", "out.csv.gz"] {
-        desk.run(&format!("{RANDOM} --batch in.csv --out {name}"), &[]).fails(2, &["--out cannot be"]);
-        assert!(!desk.path(name).exists());
+        workdir.run(&format!("{RANDOM} --batch in.csv --out {name}"), &[]).fails(2, &["--out cannot be"]);
+        assert!(!workdir.path(name).exists());
     }
 }

@@ -106,7 +106,7 @@ pub(super) fn run(
         // touched.
         let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), &defaults);
         let trial = runner.prepare(trial.map_err(Fault::from)?.request).await?;
-        trial.request_warnings.iter().for_each(|warning| crate::log(format_args!("warning: {warning}")));
+        trial.request_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         arrange(&mut output)?;
         let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
         let (mut interrupts, mut waiting, mut running) = (Interrupts::catch(), waiting.into_iter(), JoinSet::new());

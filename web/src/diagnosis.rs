@@ -242,7 +242,8 @@ fn out_of_tokens(branch: &Branch) -> Option<Finding> {
 
 fn fighting(branch: &Branch) -> Option<Finding> {
     let header = &branch.trace.header;
-    let source = header.request.constraint.as_ref().filter(|_| !header.request.shows_constraint())?;
+    let was_described = header.request.settings.schema_in_prompt == Some(true);
+    let source = header.request.constraint.as_ref().filter(|_| !was_described)?;
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let shown = |text: &str| squeezed(&header.prompt).contains(&squeezed(text));
     let in_prompt = match source {

@@ -18,8 +18,11 @@ pub(crate) struct Compiled {
     /// The machine as it was narrowed for the last vocabulary.
     bound: Mutex<Option<(Identity, Arc<Machine>)>>,
     /// The same source under wider styles, by which an explanation tells that the style is what refuses a text.
-    wider: OnceLock<Box<[OnceLock<Option<Arc<Self>>>; STYLE_SUBSETS]>>,
+    wider: OnceLock<Box<[LazilyCompiled; STYLE_SUBSETS]>>,
 }
+
+/// A constraint that is compiled when it is first needed. It holds `None` if that failed.
+type LazilyCompiled = OnceLock<Option<Arc<Compiled>>>;
 
 impl Compiled {
     pub fn new(machine: Machine, input: Option<CompileInput>) -> Arc<Self> {

@@ -121,7 +121,7 @@ pub enum Output {
 
 /// A message from the runner to the client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", rename_all = "snake_case", try_from = "ServerFields")]
 pub enum ServerMessage {
     /// The first message on a connection.
     Hello {
@@ -169,4 +169,47 @@ pub enum ServerMessage {
         /// Why the message was refused.
         fault: Fault,
     },
+}
+
+/// The fields of all kinds of [`ServerMessage`]. A derived reader would first buffer each message to find its `type`,
+/// which costs time at every step and compiles the readers of all these types a second time into the playground.
+#[derive(Deserialize)]
+struct ServerFields {
+    #[serde(rename = "type")]
+    kind: String,
+    version: Option<u32>,
+    model: Option<ModelInfo>,
+    run: Option<RunId>,
+    header: Option<Box<Header>>,
+    index: Option<u32>,
+    step: Option<Step>,
+    text: Option<String>,
+    at: Option<u32>,
+    end: Option<End>,
+    fault: Option<Fault>,
+}
+
+impl TryFrom<ServerFields> for ServerMessage {
+    type Error = String;
+
+    fn try_from(fields: ServerFields) -> Result<Self, String> {
+        fn required<T>(value: Option<T>, name: &str) -> Result<T, String> {
+            value.ok_or_else(|| format!("missing field `{name}`"))
+        }
+        let ServerFields { kind, version, model, run, header, index, step, text, at, end, fault } = fields;
+        Ok(match kind.as_str() {
+            "hello" => Self::Hello { version: required(version, "version")?, model: required(model, "model")? },
+            "started" => Self::Started { run: required(run, "run")?, header: required(header, "header")? },
+            "step" => Self::Step {
+                run: required(run, "run")?,
+                index: required(index, "index")?,
+                step: required(step, "step")?,
+                text: required(text, "text")?,
+            },
+            "paused" => Self::Paused { run: required(run, "run")?, at: required(at, "at")? },
+            "finished" => Self::Finished { run: required(run, "run")?, end: required(end, "end")? },
+            "error" => Self::Error { run, fault: required(fault, "fault")? },
+            _ => return Err(format!("unknown type of message `{kind}`")),
+        })
+    }
 }

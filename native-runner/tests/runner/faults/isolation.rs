@@ -171,19 +171,13 @@ fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     wait_until("both are decoding", || served.runner.metrics().busy_slots.get() == 2);
     let queued = [long(true), long(false)];
     served.wait_in_flight(4);
+    let recent = || served.get("/requests").ok().as_array().unwrap().clone();
     wait_until("all have been submitted", || {
-        served.metric("queued") == 2 && served.metric("tokens_generated_total") >= 9
+        recent().len() == 4 && served.metric("queued") == 2 && served.metric("tokens_generated_total") >= 9
     });
     drop((running, queued));
     wait_until("the server has seen them go", || {
-        let recent = served.get("/requests").ok();
-        let cancelled = recent
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|request| request["finish_reason"] == json!(FinishReason::Cancelled));
-        // A request that left before it had a record has given back its permit.
-        cancelled.count() == served.runner.in_flight()
+        recent().iter().all(|request| request["finish_reason"] == json!(FinishReason::Cancelled))
     });
     let passes = served.metric("forward_passes_total");
     gate.open();

@@ -6,6 +6,7 @@ use crate::automata::decode::lead_byte;
 use crate::automata::dfa::{Dfa, LAST_CHAR, Language};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
+use crate::util::sort::CompactSort;
 
 /// The characters that a vocabulary can write. A constraint is restricted to them, so that it has no dead ends.
 #[derive(Debug)]
@@ -35,7 +36,7 @@ impl Alphabet {
             let blocks = (0x80..=LAST_CHAR).step_by(64).filter(|&first| alphabet.bytes.contains(lead_byte(first)));
             ranges.extend(blocks.map(|first| (first, first + 63)));
         }
-        ranges.sort_unstable();
+        ranges.compact_sort();
         ranges.dedup_by(|next, kept| {
             let touches = next.0 <= kept.1 + 1;
             kept.1 = if touches { kept.1.max(next.1) } else { kept.1 };

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::util::sort::CompactSort;
+
 /// A function from `K` to `V` that has the value `first` up to its first breakpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StepFunction<K, V> {
@@ -66,7 +68,7 @@ impl<K: Ord + Clone, V: Clone + PartialEq> StepFunction<K, V> {
         mut join: impl FnMut(Option<&K>, Option<&K>, &V, &V) -> Result<V, E>,
     ) -> Result<Self, E> {
         let mut keys: Vec<&K> = self.changes().iter().chain(other.changes()).map(|change| &change.0).collect();
-        keys.sort();
+        keys.compact_sort();
         keys.dedup();
         let first = join(None, keys.first().copied(), &self.first, &other.first)?;
         let changes = keys.iter().enumerate().map(|(at, &key)| {

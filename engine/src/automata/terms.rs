@@ -10,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::dfa::UNBOUNDED;
 use crate::util::bits;
 use crate::util::limits::{self, CancelFlag};
+use crate::util::sort::CompactSort;
 
 pub(super) type TermId = u32;
 /// A set of letters. A letter is a set of characters that no class of the pattern divides.
@@ -163,7 +164,7 @@ impl<'a> Terms<'a> {
             return ANYTHING;
         }
         self.merge_counts(&mut flat);
-        flat.sort_unstable();
+        flat.compact_sort();
         flat.dedup();
         match flat[..] {
             [] => NEVER,
@@ -184,7 +185,7 @@ impl<'a> Terms<'a> {
         };
         let mut repeats: SmallVec<[_; 8]> = operands.iter().filter_map(|&operand| counted(self, operand)).collect();
         let before = repeats.len();
-        repeats.sort_unstable();
+        repeats.compact_sort();
         repeats.dedup_by(|next, kept| {
             let touches =
                 (next.0, next.1) == (kept.0, kept.1) && (next.1 == ANYTHING || next.2 <= kept.3.saturating_add(1));
@@ -225,7 +226,7 @@ impl<'a> Terms<'a> {
                         _ => operands.push(side),
                     }
                 }
-                operands.sort_unstable();
+                operands.compact_sort();
                 operands.dedup();
                 products.push(match operands[..] {
                     [] => ANYTHING,

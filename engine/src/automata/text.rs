@@ -12,6 +12,7 @@ use super::reader::{Encoding, Reader, ReaderState};
 use crate::automata::alphabet::Alphabet;
 use crate::util::limits::{self, CancelFlag, TooLarge};
 use crate::util::memo::Memo;
+use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
 /// A non-empty regular language, written in UTF-8. It starts in `ReaderState::default()`.
@@ -59,7 +60,7 @@ impl TextLexeme {
     /// The lexeme of exactly these texts, or `None` if there are none.
     pub fn from_choice<'a>(options: impl IntoIterator<Item = &'a str>) -> Result<Option<Self>, TooLarge> {
         let mut options: Vec<Rc<str>> = options.into_iter().map(Rc::from).collect();
-        options.sort_unstable();
+        options.compact_sort();
         options.dedup();
         // Each option adds a state for each character that it does not share with the one before it.
         let shared = |pair: &[Rc<str>]| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count();

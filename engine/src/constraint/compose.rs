@@ -15,6 +15,7 @@ use crate::matcher::earley::utf8::Transition;
 use crate::matcher::earley::{Definition, GrammarMachine, Leaf, Rules, SymbolId};
 use crate::util::limits::{self, TooLarge};
 use crate::util::memo::{Identity, Memo};
+use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Constraint, Diagnostic};
 
 /// What may stand between a think block and the answer.
@@ -261,7 +262,7 @@ fn search(marker: &str, accepts_found: bool) -> Result<Language, TooLarge> {
         fallback = row.iter().find(|entry| entry.0 == char).map_or(0, |entry| entry.1);
         row.retain(|entry| entry.0 != char);
         row.push((char, state + 1));
-        row.sort_unstable();
+        row.compact_sort();
         rows.push(row);
     }
     Dfa::explore(0, |&state, moves| {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::{Counter, Graph, GraphEdge, GraphNode, phrases};
 use crate::automata::dfa::{Dfa, StateId};
 use crate::automata::length_bounded::LengthBoundedDfa;
+use crate::util::sort::CompactSort;
 
 /// The most states that a graph shows from the current one on.
 pub(super) const MAX_STATES_AHEAD: usize = 14;
@@ -91,7 +92,7 @@ pub(super) fn automaton(automaton: &LengthBoundedDfa, text: &str) -> Graph {
         for edge in dfa.edges(states[from]) {
             targets.extend((!targets.contains(&edge.to)).then_some(edge.to));
         }
-        targets.sort_by_key(|&to| !taken.contains(&(states[from], to)));
+        targets.compact_sort_by_key(|&to| !taken.contains(&(states[from], to)));
         for (rank, first) in targets.into_iter().enumerate() {
             let is_taken = taken.contains(&(states[from], first));
             let (label, target) = run(dfa, states[from], first, &states);

@@ -10,6 +10,8 @@ use regex_syntax::hir::translate::Translator;
 use regex_syntax::hir::{Class, Hir, HirKind, Literal, Look};
 use rustc_hash::FxHashSet;
 
+use crate::util::sort::CompactSort;
+
 /// The index of the first group that stands for a span. The regex's own groups have lower ones.
 const FIRST_MARK: u32 = 1 << 30;
 /// The most steps of matching. Past them, the whole regex is named instead of a part.
@@ -28,7 +30,7 @@ pub(super) fn active(source: &str, text: &str) -> Vec<Range<usize>> {
         matcher.ends(&hir, vec![0]);
     }
     let mut marks = if matcher.waiting.is_empty() { matcher.last } else { matcher.waiting };
-    marks.sort_unstable();
+    marks.compact_sort();
     let mut active: Vec<_> = marks.into_iter().map(|mark| spans[mark as usize].clone()).collect();
     active.dedup();
     if active.is_empty() || matcher.steps_left == 0 { std::iter::once(0..source.len()).collect() } else { active }
@@ -120,7 +122,7 @@ impl Matcher<'_> {
                 reached.into_iter().collect()
             }
         };
-        ends.sort_unstable();
+        ends.compact_sort();
         ends.dedup();
         ends
     }

@@ -7,6 +7,7 @@ use super::syntax::{Expr, ExprKind, Grammar, Span};
 use crate::matcher::{Compiled, Machine};
 use crate::source::CompileInput;
 use crate::util::limits::CancelFlag;
+use crate::util::sort::CompactSort;
 use crate::{CompileError, Diagnostic, Location, Source, schema};
 
 /// The span of the schema's text, if `expr` is a `%json`.
@@ -30,7 +31,7 @@ pub(super) fn compile(input: Input<'_>, expr: &Expr, cancel: CancelFlag<'_>) -> 
 
 pub(super) fn warnings(grammar: &Grammar, input: Input<'_>) -> Vec<Diagnostic> {
     let mut spans: Vec<Span> = grammar.rules.iter().flat_map(|rule| rule.body.walk()).filter_map(span).collect();
-    spans.sort_by_key(|span| span.start);
+    spans.compact_sort_by_key(|span| span.start);
     spans.dedup();
     let of = |span: Span| {
         let mut warnings = schema::warnings(&input.source[span.clone()], input.documents, input.style);

@@ -4,6 +4,7 @@ use regex_syntax::hir::{Hir, HirKind};
 
 use super::scanner::{DiagnosticBuilder, Parsed, Warnings};
 use super::syntax::{Expr, ExprKind, Grammar, Rule, RuleId};
+use crate::util::sort::CompactSort;
 use crate::{CompileErrorKind, Diagnostic};
 
 /// Refuses a grammar whose terminals are not regular, or that no text matches.
@@ -45,7 +46,7 @@ impl Grammar {
             }
         }
         let mut warnings = [warnings.kept, self.parser_warnings.clone()].concat();
-        warnings.sort_by_key(|warning| warning.labels.first().map(|label| label.location.span.start));
+        warnings.compact_sort_by_key(|warning| warning.labels.first().map(|label| label.location.span.start));
         warnings
     }
 }

@@ -6,6 +6,7 @@ use num_bigint::BigInt;
 
 use super::syntax::{self, Content, Value, ValueId};
 use crate::automata::number::Digits;
+use crate::util::sort::CompactSort;
 
 /// The bytes of [`canonical`] for a string with this content.
 pub(super) fn canonical_string(content: &str) -> impl Iterator<Item = u32> + '_ {
@@ -45,7 +46,7 @@ pub(crate) fn canonical(text: &[u8]) -> String {
             Content::Object(members) => {
                 let first = pending.len();
                 pending.extend(members);
-                pending[first..].sort_by_key(|&member| values[member as usize].key.as_ref().map(|key| &key.0));
+                pending[first..].compact_sort_by_key(|&member| values[member as usize].key.as_ref().map(|key| &key.0));
                 write!(out, "o{}:", members.len())
             }
         };

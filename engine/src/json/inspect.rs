@@ -11,6 +11,7 @@ use crate::automata::dfa::UNBOUNDED;
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::number::{NumberLexeme, Numeral};
 use crate::json::Store;
+use crate::util::sort::CompactSort;
 
 /// How many numbers are tried in search of one that an array of unique items does not have yet.
 const MAX_NUMBERS_TRIED: usize = 16;
@@ -190,7 +191,7 @@ impl<'a> Json<'a> {
                     NextToken { token: JsonToken::Name { text, is_key }, bytes: self.spell(string.decoder, &rest) },
                 ));
             }
-            names.sort_by_key(|name| name.0);
+            names.compact_sort_by_key(|name| name.0);
             tokens.extend(names.into_iter().map(|name| name.1));
         }
         tokens
@@ -260,7 +261,7 @@ impl<'a> Json<'a> {
             }
             signatures.push(signature);
         }
-        signatures.sort_unstable();
+        signatures.compact_sort();
         signatures.dedup();
         signatures.concat()
     }

@@ -13,6 +13,7 @@ use crate::automata::number::Numeral;
 use crate::automata::reader::ReaderState;
 use crate::json::Store;
 use crate::util::bits;
+use crate::util::sort::CompactSort;
 use crate::util::span::Span;
 
 /// One step towards a completion.
@@ -334,6 +335,6 @@ fn value_moves(node: &Node, limit: usize) -> Vec<Move> {
 
 fn cheapest_first(moves: impl Iterator<Item = (Cost, Move)>) -> Vec<Move> {
     let mut moves: Vec<_> = moves.collect();
-    moves.sort_by_key(|entry| entry.0);
+    moves.compact_sort_by_key(|entry| entry.0);
     moves.into_iter().map(|entry| entry.1).collect()
 }

@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::object::{Member, ObjectShape, Progress};
 use super::program::{Cost, IMPOSSIBLE};
 use crate::util::bits;
+use crate::util::sort::CompactSort;
 
 /// A decision diagram for the conditions on an object that involve several members: `dependentRequired`, a negated
 /// branch of `oneOf`, and the like. Each path from state 0 of the first layer through the last is a way to meet them.
@@ -186,7 +187,7 @@ impl ObjectShape {
         let is_optional = |member| !matches!(member, Member::Named(rank) if bits::get(&self.required, rank as usize));
         let free = self.members().filter(|&member| is_optional(member) && self.cases(member).first_bit.is_none());
         let mut offers: Vec<_> = free.map(|member| (member, self.cases(member).cheapest(costs))).collect();
-        offers.sort_by_key(|&(member, value)| self.adding(member, value, 1).cost);
+        offers.compact_sort_by_key(|&(member, value)| self.adding(member, value, 1).cost);
         let (mut plan, mut wanted) = (Plan::EMPTY, count as u64);
         for (member, value) in offers {
             let times = self.capacity(costs, progress, member).min(wanted);

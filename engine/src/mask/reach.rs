@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use crate::automata::decode::{Decoded, Decoder};
 use crate::automata::names::Names;
+use crate::util::sort::CompactSort;
 
 /// Bounds, over all tokens of a vocabulary, on what one token can do in JSON. A mask key leaves out what is beyond
 /// them.
@@ -34,7 +35,7 @@ impl TokenReach {
             );
         }
         let [whole_strings, string_endings] = [whole_strings, string_endings].map(|mut strings| {
-            strings.sort_unstable();
+            strings.compact_sort();
             strings.dedup();
             Names::new(&strings)
         });

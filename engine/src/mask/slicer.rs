@@ -18,6 +18,7 @@ use crate::automata::dfa::{Edge, LAST_CHAR, UNBOUNDED};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::reader::{Encoding, Reader};
 use crate::util::bits::{self, ByteSet};
+use crate::util::sort::CompactSort;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
@@ -151,7 +152,9 @@ impl Analysis<'_> {
             }
         }
         // Letters count before tokens: half of all tokens start with a space, but hardly any has one further on.
-        groups.sort_by_key(|group| std::cmp::Reverse((group.classes.intersection(LOWER_CASE).len(), group.tokens)));
+        groups.compact_sort_by_key(|group| {
+            std::cmp::Reverse((group.classes.intersection(LOWER_CASE).len(), group.tokens))
+        });
         groups
     }
 

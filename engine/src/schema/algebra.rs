@@ -17,6 +17,7 @@ use super::unevaluated::Coverage;
 use super::{BuildError, Result};
 use crate::automata::dfa::SetOp;
 use crate::util::limits::{self, CancelFlag, TooLarge};
+use crate::util::sort::CompactSort;
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder, Style};
 
 /// A set of JSON values, type by type: the scalars themselves, and a formula each for arrays and for objects.
@@ -221,7 +222,7 @@ impl<'a> Algebra<'a> {
         let wider: Rc<[Predicate]> = predicates.iter().copied().chain([predicate]).collect();
         // The order of styled predicates is the order of keys; the order of the others means nothing.
         let mut key = wider.to_vec();
-        key.sort_by_key(|predicate| {
+        key.compact_sort_by_key(|predicate| {
             (predicate.polarity != Polarity::Styled).then_some((predicate.schema, holds(predicate)))
         });
         self.spend(8 + key.len())?;

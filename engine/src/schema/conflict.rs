@@ -10,6 +10,7 @@ use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
 use crate::util::limits;
 use crate::util::limits::CancelFlag;
+use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Style};
 
 /// The most keywords that an error points at.
@@ -39,7 +40,7 @@ pub(crate) fn culprits(
         .flat_map(|schema| schema.1.iter())
         .filter(|keyword| schemas.resolver.is_user_supplied(&schemas.documents, keyword.at))
         .collect();
-    suspects.sort_by_key(|keyword| keyword.at);
+    suspects.compact_sort_by_key(|keyword| keyword.at);
     suspects.dedup_by_key(|keyword| keyword.at);
 
     let mut ignored = FxHashSet::default();

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::keyword::{FALSE, SchemaId, TRUE};
+use crate::util::sort::CompactSort;
 
 pub(crate) type FormulaId = u32;
 pub(crate) const ALWAYS: FormulaId = 0;
@@ -305,7 +306,7 @@ impl Formulas {
     fn distinct(&mut self, mut parts: Vec<FormulaId>) -> Option<Vec<FormulaId>> {
         self.work += parts.len();
         let mut sorted = parts.clone();
-        sorted.sort_unstable();
+        sorted.compact_sort();
         if sorted.windows(2).any(|pair| pair[0] == pair[1]) {
             let mut seen = FxHashSet::default();
             parts.retain(|&part| seen.insert(part));

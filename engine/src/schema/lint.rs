@@ -18,6 +18,7 @@ use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
 use crate::util::bits;
 use crate::util::limits::CancelFlag;
+use crate::util::sort::CompactSort;
 use crate::{Diagnostic, ExtraKeys, KeyOrder, Style};
 
 /// More warnings than this help nobody.
@@ -58,7 +59,7 @@ pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>, style: &
     let _ = lint.impossible_parts(&reachable);
 
     let mut found = std::mem::take(&mut lint.found);
-    found.sort();
+    found.compact_sort();
     found.dedup();
     let placed = |(at, message, help): (_, String, String)| {
         Diagnostic::new(message).at(lint.documents().member_location(at), "").help(help)

@@ -18,6 +18,7 @@ use crate::automata::string_set::StringSetArena;
 use crate::json::object::{Cases, Key, Member, ObjectShape, Region};
 use crate::json::program::{NodeId, automaton_cost};
 use crate::util::bits;
+use crate::util::sort::CompactSort;
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder};
 
 /// A region with more keys than this cannot be used up by an output of a possible length.
@@ -75,7 +76,7 @@ impl Builder<'_, '_> {
             .collect();
         let others = self.regions(node, &facts, &by_set, &mut named)?;
         self.algebra.spend(4 * named.len())?;
-        named.sort_unstable();
+        named.compact_sort();
         named.dedup();
 
         let mut shape = ObjectShape {
@@ -194,7 +195,7 @@ impl Builder<'_, '_> {
     ) -> Result<Vec<(StringSet, Vec<Case>)>> {
         let mut rules: Vec<_> = facts.key_rules.iter().map(|&(set, predicate)| (set, None, predicate)).collect();
         // What is forbidden goes first, so that it is not divided further.
-        rules.sort_by_key(|rule| rule.2 != Predicate::IMPOSSIBLE);
+        rules.compact_sort_by_key(|rule| rule.2 != Predicate::IMPOSSIBLE);
         let mut regions = vec![PendingRegion { keys: StringSet::ALL, value: Algebra::FREE, atoms: Vec::new() }];
         for (set, atom, predicate) in
             rules.into_iter().chain(by_set.iter().map(|&(set, atom, predicate)| (set, Some(atom), predicate)))

@@ -11,6 +11,7 @@ use crate::json::array::ArrayShape;
 use crate::json::object::{ObjectShape, Progress};
 use crate::json::program::{Cost, IMPOSSIBLE, NodeId, Program};
 use crate::util::limits;
+use crate::util::sort::CompactSort;
 
 /// A container, by its index among the builder's objects or arrays.
 #[derive(Clone, Copy)]
@@ -85,7 +86,7 @@ impl Builder<'_, '_> {
             .chain(self.arrays.iter().enumerate().map(|(index, array)| (array.node, Shape::Array(index))))
             .collect();
         // Children are numbered after their parents and the heap gives the last shape first, so children go first.
-        shapes.sort_by_key(|shape| shape.0);
+        shapes.compact_sort_by_key(|shape| shape.0);
         let mut parents = Vec::new();
         for (index, &(_, shape)) in (0..).zip(&shapes) {
             match shape {
@@ -97,7 +98,7 @@ impl Builder<'_, '_> {
                 }
             }
         }
-        parents.sort_unstable();
+        parents.compact_sort();
         let (stale, is_stale) = ((0..shapes.len() as u32).collect(), vec![true; shapes.len()]);
         Worklist { shapes: shapes.into_iter().map(|shape| shape.1).collect(), parents, stale, is_stale }
     }

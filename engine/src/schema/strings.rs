@@ -12,6 +12,7 @@ use crate::automata::string_set::StringSetArena;
 use crate::json::program::StringLexeme;
 use crate::util::bits;
 use crate::util::limits::TooLarge;
+use crate::util::sort::CompactSort;
 
 /// The language that a [`StringSet`] has within one range of lengths.
 #[derive(Clone, Debug)]
@@ -67,7 +68,7 @@ impl StringSet {
     pub const ALL: Self = Self { by_length: StepFunction::constant(Texts::All), exceptions: None };
 
     pub fn of(mut names: Vec<Rc<str>>) -> Self {
-        names.sort_unstable();
+        names.compact_sort();
         names.dedup();
         Self { exceptions: (!names.is_empty()).then(|| names.into()), ..Self::NONE }
     }
@@ -135,7 +136,7 @@ impl StringSet {
         })?;
         let general = Self { by_length, exceptions: None };
         let mut names = [self.exceptions(), other.exceptions()].concat();
-        names.sort();
+        names.compact_sort();
         names.dedup();
         names.retain(|name| op.apply(self.contains(name), other.contains(name)) != general.generally_contains(name));
         Ok(Self { exceptions: (!names.is_empty()).then(|| names.into()), ..general })

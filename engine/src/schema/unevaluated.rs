@@ -12,6 +12,7 @@ use super::keyword::{Keyword, Rule, SchemaId};
 use super::strings::StringSet;
 use crate::automata::dfa::{SetOp, UNBOUNDED};
 use crate::util::limits::{self, TooLarge};
+use crate::util::sort::CompactSort;
 
 /// The members and items that some keywords evaluate, each part with the condition under which they do.
 #[derive(Default)]
@@ -116,7 +117,7 @@ impl Algebra<'_> {
             }
         }
         // What is covered for sure goes first, so that it is not divided by conditions that do not matter.
-        coverage.keys.sort_by_key(|keys| keys.0 != ALWAYS);
+        coverage.keys.compact_sort_by_key(|keys| keys.0 != ALWAYS);
         Ok(coverage)
     }
 

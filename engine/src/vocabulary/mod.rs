@@ -27,6 +27,8 @@ use tokenizer::{Tokenizer, TokenizerConfig};
 use tokens::Tokens;
 use usable::UsableTokens;
 
+use crate::util::sort::CompactSort;
+
 /// A token's index in its vocabulary.
 pub type TokenId = u32;
 
@@ -122,7 +124,7 @@ impl Vocabulary {
         tokens.shrink_to_fit();
         let end_tokens: Vec<_> = tokens.of_kind(TokenKind::End).collect();
         let mut special_tokens: Vec<_> = tokens.of_kind(TokenKind::Special).chain(end_tokens.clone()).collect();
-        special_tokens.sort_unstable_by_key(|&token| (tokens.bytes(token), token));
+        special_tokens.compact_sort_by_key(|&token| (tokens.bytes(token), token));
         let shared = Shared {
             fingerprint: tokens.fingerprint(),
             tokens,

@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{TokenId, TokenKind};
+use crate::util::sort::CompactSort;
 
 /// What a file declares a token to be. The names are GGUF's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +101,7 @@ pub(super) fn apply_name_rules<'a>(
             roles[token as usize] = role;
         }
     }
-    ends.sort_unstable();
+    ends.compact_sort();
     ends.dedup();
     ends
 }

@@ -12,6 +12,7 @@ use railmask_web::inspector::{Check, Compile, Inspect, Reason, Rules, Scene, Slo
 use railmask_web::paths::{Branch, BranchId, Origin, Paths};
 use railmask_web::setup::Setup;
 
+use crate::effect::effect;
 use crate::engine::{self, Watch};
 use crate::keeping::Work;
 use crate::lesson::Sitting;
@@ -197,7 +198,7 @@ impl State {
             let composition = signals.branch(|branch| branch.trace.header.composition.clone());
             signals.request(|request| Rules::new(request, composition))
         });
-        Effect::new(move || rules.with(|_| engine::hurry()));
+        effect(move || rules.with(|_| engine::hurry()));
         let compiled = Watch::new(vocabulary_hash, move || signals.ready.get().then(|| Compile(rules.get())));
         let accepted = Memo::new(move |before: Option<&Option<Rules>>| {
             let now = compiled.with(|Compile(rules), outcome| outcome.is_ok().then(|| rules.clone()));

@@ -17,6 +17,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, MessageEvent, Worker};
 
+use crate::effect::effect;
 use crate::host;
 
 /// How long a question may take, in milliseconds.
@@ -199,7 +200,7 @@ impl<Q: Question> Watch<Q> {
     /// model never builds a backlog.
     pub fn new(vocabulary: Memo<String>, question: impl Fn() -> Option<Q> + 'static) -> Self {
         let (latest, busy) = (RwSignal::new(None::<Answered<Q>>), RwSignal::new(false));
-        Effect::new(move || {
+        effect(move || {
             if busy.get() {
                 return;
             }

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::app::App;
+use crate::effect::effect;
 use crate::host::{self, Debounced};
 
 const DESK: &str = "railmask.desk.v1";
@@ -79,7 +80,7 @@ pub fn start(app: App) {
     });
     let both = [desk.clone(), paths.clone()];
     window_event_listener(ev::pagehide, move |_| both.iter().for_each(Debounced::flush));
-    Effect::new(move || {
+    effect(move || {
         if app.ready.get() && app.aside.read().is_none() {
             app.setup.track();
             app.selected.track();
@@ -88,7 +89,7 @@ pub fn start(app: App) {
             desk.call();
         }
     });
-    Effect::new(move || {
+    effect(move || {
         if app.ready.get() && app.aside.read().is_none() {
             app.paths.track();
             paths.call();

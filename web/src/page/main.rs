@@ -4,6 +4,7 @@
 //! [`worker`]. The two are one module, because they have much code in common and it is downloaded once.
 
 mod app;
+mod effect;
 mod engine;
 mod files;
 mod host;

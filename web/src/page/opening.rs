@@ -12,6 +12,7 @@ use railmask_web::permalink::Shared;
 use railmask_web::setup::{Kind, Setup};
 
 use crate::app::App;
+use crate::effect::effect;
 use crate::engine::Watch;
 use crate::runner::Runner;
 use crate::{host, lesson, runs, site};
@@ -70,7 +71,7 @@ pub fn listen(app: App) {
     window_event_listener(ev::hashchange, move |_| spawn_local(start(app)));
     keep_recordings_whole(app);
     // The link on an API reply has to wait for the runner, and perhaps for its key.
-    Effect::new(move || {
+    effect(move || {
         let Some(id) = app.linked_request.get() else { return };
         match app.runner.get() {
             Runner::Connected(_) => untrack(|| runs::replay(app, |run| ClientMessage::ReplayRecent { run, id })),
@@ -94,7 +95,7 @@ fn keep_recordings_whole(app: App) {
         })
     };
     let recorded = Watch::new(app.vocabulary_hash, question);
-    Effect::new(move || {
+    effect(move || {
         let answer = recorded.with(|asked, style| style.clone().filter(|_| question().as_ref() == Some(asked)));
         let Some(style) = answer.flatten() else { return };
         let (id, old) = app.branch(|branch| (branch.id, Rules::of(&branch.trace.header)));

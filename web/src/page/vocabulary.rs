@@ -13,6 +13,7 @@ use wasm_bindgen::prelude::*;
 use web_sys::Blob;
 
 use crate::app::App;
+use crate::effect::effect;
 use crate::runner::Runner;
 use crate::{engine, host, manual, runner};
 
@@ -102,7 +103,7 @@ pub fn follow_site(app: App) {
         let wanted = listed.iter().find(|listed| listed.hash == hash).or(before).or(listed.first());
         wanted.filter(|_| app.ready.get() && !app.own_vocabulary.get()).cloned()
     });
-    Effect::new(move || {
+    effect(move || {
         if let Some(listed) = wanted.get() {
             untrack(|| fetch_listed(app, Slot::First, Some(listed)));
         }

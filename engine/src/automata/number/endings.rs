@@ -1,6 +1,7 @@
 //! The endings that finish a number which has been begun, for completions and for examples.
 
 use super::{Decimal, Digits, MAX_EXPONENT_DIGITS, NumberLexeme, Numeral, Part};
+use crate::util::sort::CompactSort;
 
 impl NumberLexeme {
     /// Endings for the viable `text`, short ones first. They give at least `limit` different values, or else all.
@@ -21,7 +22,7 @@ impl NumberLexeme {
             for negative in [false, true] {
                 endings.extend(self.mantissa_endings(numeral, text, &Digits { negative, ..digits.clone() }, limit));
             }
-            endings.sort_by_key(Vec::len);
+            endings.compact_sort_by_key(Vec::len);
         } else {
             endings.extend(self.mantissa_endings(numeral, text, &digits, limit));
         }

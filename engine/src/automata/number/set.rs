@@ -6,6 +6,7 @@ use super::decimal::Decimal;
 use crate::automata::dfa::SetOp;
 use crate::automata::step_function::StepFunction;
 use crate::util::limits::{self, TooLarge};
+use crate::util::sort::CompactSort;
 
 /// A position on the number line just below or just above a value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,7 +55,7 @@ impl Multiples {
     fn and(&self, other: &Self) -> Option<Self> {
         let of = self.of.iter().chain(&other.of).cloned().reduce(|a, b| a.lcm(&b));
         let mut not = [&self.not[..], &other.not].concat();
-        not.sort();
+        not.compact_sort();
         not.dedup();
         Some(Self { of, not }).filter(|both| !both.of.as_ref().is_some_and(|step| both.excludes(step)))
     }
@@ -207,7 +208,7 @@ impl NumberSet {
     }
 
     pub fn of(mut values: Vec<Decimal>) -> Self {
-        values.sort();
+        values.compact_sort();
         values.dedup();
         let around =
             |value: Decimal| [(Boundary::below(value.clone()), Rule::Always), (Boundary::above(value), Rule::Never)];

@@ -19,6 +19,7 @@ use crate::grammar::scanner::{DiagnosticBuilder, Parsed};
 use crate::grammar::syntax::{Expr, ExprKind, Grammar, RuleId};
 use crate::util::digraph::spread;
 use crate::util::limits::{self, TooLarge};
+use crate::util::sort::CompactSort;
 
 /// The deepest nesting of groups and terminals in one terminal that has a lazy repeat.
 const MAX_DEPTH: usize = 100;
@@ -99,7 +100,7 @@ fn written_out(grammar: &Grammar, expr: &Expr, depth: usize, work: &mut usize) -
         }
         ExprKind::Choice(_) => {
             // Lark tries first the alternative that can be longest.
-            parts.sort_by_key(|part| Reverse(part.properties().maximum_len().unwrap_or(usize::MAX)));
+            parts.compact_sort_by_key(|part| Reverse(part.properties().maximum_len().unwrap_or(usize::MAX)));
             Hir::alternation(parts)
         }
         _ => Hir::concat(parts),

@@ -25,6 +25,7 @@ use crate::matcher::earley::utf8::Transition;
 use crate::matcher::earley::{Definition, SymbolId};
 use crate::util::limits::CancelFlag;
 use crate::util::memo::Identity;
+use crate::util::sort::CompactSort;
 use crate::{CompileError, Spelling, Style, Whitespace};
 
 /// A repeat that is too long to be one lexeme is split into blocks of this many rounds.
@@ -229,7 +230,7 @@ impl Lowering<'_> {
         }
         let mut alternatives = Vec::new();
         for (mut options, before) in [(plain, None), (spaced, self.tree.ignored)] {
-            options.sort_by_key(|&option| !self.can_join(option, true));
+            options.compact_sort_by_key(|&option| !self.can_join(option, true));
             for symbol in self.grouped(&options, Node::Choice, true) {
                 alternatives.push(before.map(|ignored| self.symbol(ignored)).into_iter().chain([symbol]).collect());
             }

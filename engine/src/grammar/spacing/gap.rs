@@ -12,6 +12,7 @@ use crate::automata::text::TextLexeme;
 use crate::json;
 use crate::util::limits::{self, TooLarge};
 use crate::util::memo::{Identity, Memo};
+use crate::util::sort::CompactSort;
 use crate::{CompileError, Whitespace};
 
 /// The most characters in one gap, comments included, under [`Whitespace::Bounded`].
@@ -164,7 +165,7 @@ pub(super) fn beginning_with_comment(ignored: &[TextLexeme]) -> Result<Language,
             match *state {
                 State::Before => {
                     moves.extend(edges(Dfa::START).chain(['\t', ' '].map(|it| (it.into(), it.into(), State::Before))));
-                    moves.sort_by_key(|edge| edge.0);
+                    moves.compact_sort_by_key(|edge| edge.0);
                 }
                 State::Inside(state) => moves.extend(edges(state)),
                 State::After => moves.push((0, LAST_CHAR, State::After)),
@@ -216,7 +217,7 @@ fn runs(ignored: &[Ignored], gap: Gap, is_bounded: bool, takes_longest: bool) ->
                     next.extend(fresh(thread.run).filter_map(|thread| step(thread, lo)));
                 }
             }
-            next.sort_unstable();
+            next.compact_sort();
             next.dedup();
             moves.extend((!next.is_empty()).then_some((lo, hi, next)));
         }

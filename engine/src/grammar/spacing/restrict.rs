@@ -14,6 +14,7 @@ use crate::automata::dfa::{Dfa, StateId, UNBOUNDED};
 use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId, WHOLE_PIECE};
 use crate::util::bits;
 use crate::util::limits::TooLarge;
+use crate::util::sort::CompactSort;
 
 pub(super) struct Options {
     /// Whether terminals that would run together are kept apart.
@@ -152,7 +153,7 @@ impl<'a> Restrictor<'a> {
             let is_implied = |it| word.is_some_and(|word| self.overlaps.begins_within(it, word));
             continuations.extend(found.into_iter().filter(|&it| !self.overlaps.takes_space(it) && !is_implied(it)));
         }
-        continuations.sort_unstable();
+        continuations.compact_sort();
         continuations.dedup();
         Ok(PieceEnd { continuations, end_kind })
     }

@@ -27,6 +27,7 @@ use super::table::{Dot, DotId, IMPOSSIBLE, SymbolId, Table};
 use crate::TokenId;
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
+use crate::util::sort::CompactSort;
 use crate::util::span::Span;
 
 pub(super) type ContextId = u32;
@@ -190,7 +191,7 @@ impl Chart {
             self.expand(table, then);
             starts.extend(self.starts[self.starts_of(then)].iter().filter(|it| adjacency.admits(class, it.terminal)));
         }
-        starts.sort_by_key(|start: &Start| start.terminal);
+        starts.compact_sort_by_key(|start: &Start| start.terminal);
         starts.dedup_by(|next, kept| {
             if next.terminal == kept.terminal {
                 kept.then = self.union(table, kept.then, next.then);

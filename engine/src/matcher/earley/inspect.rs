@@ -10,6 +10,7 @@ use super::table::{Definition, Dot, DotId, Symbol, SymbolId};
 use super::terminal::{Leaf, TerminalKind};
 use crate::matcher::Store;
 use crate::matcher::{self, Machine};
+use crate::util::sort::CompactSort;
 use crate::util::span::Span;
 
 /// [`Recogniser::enclosing`] stops once it has this many entries, and looks at this many items of each context.
@@ -97,7 +98,7 @@ impl Recogniser {
                 after: State { threads: Span::default(), ready: then, ..*state },
             });
         });
-        terminals.sort_by_key(|terminal| {
+        terminals.compact_sort_by_key(|terminal| {
             (terminal.is_fresh, terminal.symbol_source.map(|symbol_source| symbol_source.span.start))
         });
         terminals

@@ -8,6 +8,7 @@ use railmask_web::text::sentence;
 use super::icons::Icon;
 use super::widgets::{Button, all, group, live, paragraph};
 use crate::app::App;
+use crate::effect::effect;
 use crate::engine::Watch;
 use crate::host;
 
@@ -43,7 +44,7 @@ pub fn view(app: App) -> AnyView {
         };
         camera.set(Camera { x: centre(current.0, size.0, room.0), y: centre(current.1, size.1, room.1), scale });
     };
-    Effect::new(move || aim(LEGIBLE));
+    effect(move || aim(LEGIBLE));
     let zoom = move |factor: f32| camera.update(|camera| camera.scale = (camera.scale * factor).clamp(0.05, 5.0));
     let pan = move |x: f32, y: f32| {
         camera.update(|camera| (camera.x, camera.y) = (camera.x + x / camera.scale, camera.y + y / camera.scale))

@@ -12,6 +12,7 @@ use web_sys::HtmlElement;
 
 use super::widgets::{group, spelling, subheading, when};
 use crate::app::App;
+use crate::effect::effect;
 
 /// A step's kind. On a manual path, the engine says which tokens are forced.
 pub fn kind_of(app: App, index: usize, step: &Step) -> StepKind {
@@ -75,7 +76,7 @@ fn single(
     then: fn(&HtmlElement),
 ) {
     let holder = StoredValue::new_local(None::<HtmlElement>);
-    Effect::new(move || {
+    effect(move || {
         chips.track();
         let index = index();
         // By then the list has been drawn.

@@ -10,6 +10,7 @@ use railmask_web::text::{counted, grouped, sentence};
 use super::widgets::{all, chip, file_button, group, keyed, live, named_group, nothing, paragraph, span, subheading};
 use super::{mask, vocabularies};
 use crate::app::App;
+use crate::effect::effect;
 use crate::engine::Watch;
 use crate::vocabulary;
 
@@ -17,7 +18,7 @@ use crate::vocabulary;
 const SHOWN: usize = 200;
 
 pub fn view(app: App) -> AnyView {
-    Effect::new(move || vocabulary::need_second(app));
+    effect(move || vocabulary::need_second(app));
     let sides = Watch::new(app.vocabulary_hash, move || {
         let second = Some(app.second_vocabulary.get().info.vocabulary_hash).filter(|hash| !hash.is_empty())?;
         Some(Compare { scene: app.scene.get()?, whole: app.branch(|branch| branch.output(usize::MAX)), second })

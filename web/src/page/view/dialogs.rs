@@ -15,6 +15,7 @@ use super::widgets::{
     subheading,
 };
 use crate::app::App;
+use crate::effect::effect;
 use crate::{host, lesson, opening, runner, runs};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +45,7 @@ type Open = RwSignal<Option<Dialog>>;
 
 pub fn view(app: App, open: Open) -> AnyView {
     let element = NodeRef::<html::Dialog>::new();
-    Effect::new(move || match (element.get(), open.get()) {
+    effect(move || match (element.get(), open.get()) {
         (Some(element), Some(_)) => drop(element.show_modal()),
         (Some(element), None) => element.close(),
         _ => {}

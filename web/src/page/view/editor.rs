@@ -9,6 +9,7 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use crate::app::App;
+use crate::effect::effect;
 use crate::host::Editor;
 
 /// A piece of the text as the editor counts, in the shape of CodeMirror's `Diagnostic`.
@@ -51,7 +52,7 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
         to_js(&Vec::from_iter(location.map(|location| mark(&text.read(), &location))))
     };
 
-    Effect::new(move || {
+    effect(move || {
         let (kind, source) = (app.setup.read().kind(), app.rules.read().source.clone());
         let name = match kind {
             Kind::Schema => "schema",
@@ -63,7 +64,7 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
         let typed = typed.get_value();
         editor.show(name, &if kind.source(&typed) == source { typed } else { text.get() });
     });
-    Effect::new(move || {
+    effect(move || {
         app.compiled.with(|Compile(rules), outcome| {
             let text = rules.source.as_ref().map(|source| source.text()).unwrap_or_default();
             let (severity, diagnostics) = sorted(outcome);
@@ -79,20 +80,20 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
             editor.underline(to_js(&marks));
         });
     });
-    Effect::new(move || {
+    effect(move || {
         // A tint over the whole source would say nothing.
         let part = |location: &Location| location.span.len() < text.read().trim().len();
         editor.tint(marks(
             app.inspection.with(|_, inspection| inspection.position.active.first().cloned()).flatten().filter(part),
         ));
     });
-    Effect::new(move || editor.highlight(marks(app.pointed.get())));
+    effect(move || editor.highlight(marks(app.pointed.get())));
     // What was pointed at may be gone from under the pointer, and then no event says that it has left.
-    Effect::new(move || {
+    effect(move || {
         app.scene.track();
         app.pointed.set(None);
     });
-    Effect::new(move || {
+    effect(move || {
         if let Some(location) = app.revealed.get() {
             editor.reveal(mark(&text.read_untracked(), &location).from);
         }

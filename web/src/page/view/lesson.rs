@@ -10,12 +10,13 @@ use super::icons::Icon;
 use super::task;
 use super::widgets::{Button, all, group, heading, keyed, live, nothing, paragraph, prose, region, span, when};
 use crate::app::App;
+use crate::effect::effect;
 use crate::lesson::{self, Sitting};
 use crate::{host, opening};
 
 pub fn view(app: App) -> AnyView {
     let look = move |look: fn(&Sitting) -> Option<&'static str>| app.sitting.read().as_ref().and_then(look);
-    Effect::new(move || {
+    effect(move || {
         host::mark_page("data-highlight", look(|sitting| Some(class_of(sitting.current()?.highlight))));
         host::mark_page("data-veiled", app.shown_tokens.get().map(|_| ""));
         host::mark_page(

@@ -5,12 +5,14 @@ use leptos::prelude::*;
 use wasm_bindgen::{Clamped, JsCast, JsValue};
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ImageData};
 
+use crate::effect::effect;
+
 /// The picture's width over its height.
 const ASPECT: usize = 3;
 
 pub fn picture(mask: Signal<Vec<u32>>) -> AnyView {
     let canvas = NodeRef::<html::Canvas>::new();
-    Effect::new(move || canvas.get().map_or((), |canvas| drop(paint(&canvas, &mask.read()))));
+    effect(move || canvas.get().map_or((), |canvas| drop(paint(&canvas, &mask.read()))));
     view! { <canvas class="mask" node_ref=canvas aria-hidden="true" /> }.into_any()
 }
 

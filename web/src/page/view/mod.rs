@@ -36,12 +36,13 @@ use wasm_bindgen::JsCast;
 use widgets::{Button, group, keyed, live, nothing, span, when};
 
 use crate::app::{App, Notice};
+use crate::effect::effect;
 use crate::host;
 use crate::runs::{self, FirstStep};
 
 pub fn page(app: App) -> AnyView {
     window_event_listener(ev::keydown, move |event| shortcut(app, &event));
-    Effect::new(move || host::mark_page("data-view", app.view.get().name()));
+    effect(move || host::mark_page("data-view", app.view.get().name()));
     let dialog = RwSignal::new(None);
     let workspace = move || {
         let inputs =

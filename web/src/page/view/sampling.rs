@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use railmask_protocol::{Sampling, Settings};
+use wasm_bindgen::JsValue;
 
 use super::icons::Icon;
 use super::widgets::{Button, checkbox, field, group, heading, region};
@@ -73,8 +74,11 @@ fn flag(app: App, name: &'static str, field: fn(&mut Settings) -> &mut bool) -> 
     checkbox(name, checked, move |on| app.edit(|request| *field(&mut request.settings) = on))
 }
 
-fn amount(text: &str, most: f32) -> Option<Option<f32>> {
-    optional(text).filter(|value| value.is_none_or(|value| (0.0..=most).contains(&value)))
+/// A number from 0 to `max`, or none for an empty text. The browser reads it, since Rust's own parser of floats would
+/// add a table of 10 KB to the download.
+fn amount(text: &str, max: f32) -> Option<Option<f32>> {
+    let value = (!text.is_empty()).then(|| JsValue::from_str(text).unchecked_into_f64() as f32);
+    value.is_none_or(|value| (0.0..=max).contains(&value)).then_some(value)
 }
 
 fn optional<T: std::str::FromStr>(text: &str) -> Option<Option<T>> {
@@ -85,7 +89,8 @@ fn shown(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// A setting. An empty box shows its `hint`, given the defaults of the runner's model. What is not a value of it is marked, and put right when the box is left.
+/// A setting. An empty box shows its `hint`, given the defaults of the runner's model. What is not a value of it is
+/// marked, and put right when the box is left.
 fn number(
     app: App,
     name: &'static str,

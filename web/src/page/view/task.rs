@@ -10,6 +10,7 @@ use railmask_web::text::sentence;
 
 use super::widgets::{Button, Entry, all, entry, group, keyed, named_group, nothing, paragraph, prose, span};
 use crate::app::App;
+use crate::effect::effect;
 use crate::engine::Watch;
 use crate::lesson::{self, Staged};
 use crate::vocabulary;
@@ -17,7 +18,7 @@ use crate::vocabulary;
 pub fn prediction(app: App, staged: Arc<Staged>, prediction: Prediction) -> AnyView {
     let compares = prediction == Prediction::FewerTokens;
     if compares {
-        Effect::new(move || vocabulary::need_second(app));
+        effect(move || vocabulary::need_second(app));
     }
     let name = move |slot| {
         app.loading(slot).read().is_none().then(|| app.loaded(slot).get().name).filter(|name| !name.is_empty())
@@ -133,7 +134,7 @@ pub fn goal(app: App, staged: Arc<Staged>, goal: Goal) -> AnyView {
         Some(before) if is_reached(&before) => Some(before),
         before => progress.get().or(before),
     });
-    Effect::new(move || {
+    effect(move || {
         if conditions.read().as_deref().is_some_and(is_reached) {
             lesson::answer(app, true);
         }

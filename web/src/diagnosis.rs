@@ -1,7 +1,8 @@
 //! What went wrong in a trace, in plain words, and what to try.
 //!
 //! Nearly every finding rests on one kind of evidence: a step where the model put real weight on a token that was
-//! masked. [`moments`] picks those steps, the engine says why each token was masked, and [`diagnose`] sorts the reasons.
+//! masked. [`moments`] picks those steps, the engine says why each token was masked, and [`diagnose`] sorts the
+//! reasons.
 
 use railmask_engine::{Location, Source, StyleOption, Whitespace};
 use railmask_protocol::{FaultKind, FinishReason, Request, Step, StepKind};
@@ -106,7 +107,8 @@ pub fn diagnose(branch: &Branch, explained: &[(Moment, Reason)]) -> Vec<Finding>
     {
         let (moment, reason) = explained.remove(likeliest);
         let Some((title, advice, fix)) = symptom(branch, moment, reason) else { continue };
-        // Once for each keyword, at its clearest step: a model that is overruled is often overruled again for the same cause.
+        // Once for each keyword, at its clearest step: a model that is overruled is often overruled again for the same
+        // cause.
         if !seen.contains(&(title, &reason.location)) {
             seen.push((title, &reason.location));
             let wanted = match moment.probe.ends {

@@ -78,8 +78,8 @@ impl Setup {
 
     /// Takes over a request from elsewhere.
     pub fn adopt(&mut self, mut request: Request) {
-        // A trace says whether its prompt described the constraint. Where that was the default, it stays the default, so
-        // that it follows a change to another kind of constraint or prompt.
+        // A trace says whether its prompt described the constraint. Where that was the default, it stays the default,
+        // so that it follows a change to another kind of constraint or prompt.
         let recorded = request.settings.schema_in_prompt.take();
         request.settings.schema_in_prompt = recorded.filter(|&shown| shown != request.shows_constraint());
         self.switch(Kind::of(request.constraint.as_ref()));

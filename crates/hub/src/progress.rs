@@ -17,7 +17,8 @@ pub fn progress_bar(len: u64, template: &str) -> ProgressBar {
     bar
 }
 
-/// Runs `write` with the running bar, if there is one, off the screen, so that a line lands above the bar and not in it.
+/// Runs `write` with the running bar, if there is one, off the screen, so that a line lands above the bar and not in
+/// it.
 pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
     let bar = CURRENT_BAR.lock().unwrap_or_else(PoisonError::into_inner).as_ref().and_then(WeakProgressBar::upgrade);
     match bar.filter(|bar| !bar.is_finished()) {

@@ -1,8 +1,8 @@
 //! Whether a prompt holds a schema already.
 //!
-//! Libraries that put a schema into a prompt lay it out anew, reorder it, drop keywords, escape characters, or print it as
-//! Python does. So a text also counts if it defines each of the schema's keys, and has the words of its descriptions and
-//! values. Data that merely uses the same keys does not.
+//! Libraries that put a schema into a prompt lay it out anew, reorder it, drop keywords, escape characters, or print it
+//! as Python does. So a text also counts if it defines each of the schema's keys, and has the words of its descriptions
+//! and values. Data that merely uses the same keys does not.
 
 use std::collections::BTreeSet;
 

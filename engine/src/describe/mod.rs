@@ -1,8 +1,8 @@
 //! A constraint in a few words, for a model's prompt.
 //!
-//! A mask only takes tokens away: it never tells the model what a field means, or that it may be null. A schema's own text
-//! would, but small models follow it poorly and it is long. So a schema becomes a list of its fields. The wording was
-//! chosen by measuring; `docs/prompts.md` has the figures and the command that repeats them.
+//! A mask only takes tokens away: it never tells the model what a field means, or that it may be null. A schema's own
+//! text would, but small models follow it poorly and it is long. So a schema becomes a list of its fields. The wording
+//! was chosen by measuring; `docs/prompts.md` has the figures and the command that repeats them.
 
 mod evidence;
 mod outline;
@@ -36,7 +36,8 @@ pub struct Description {
 impl Source {
     /// Says what an answer must be like, in at most `max_bytes`. For a schema that is a list of its fields with their
     /// descriptions and allowed values, from which long lists of values, long descriptions and the deepest fields
-    /// are cut until it fits. `None` if nothing fits, or if the schema cannot be read. `documents` are those that its `$ref`s name.
+    /// are cut until it fits. `None` if nothing fits, or if the schema cannot be read. `documents` are those that its
+    /// `$ref`s name.
     ///
     /// ```
     /// use railmask_engine::Source;

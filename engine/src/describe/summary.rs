@@ -35,8 +35,8 @@ pub(super) struct Summary {
     pub rules: Vec<String>,
     /// Each key, with the schemas for its value.
     pub properties: Vec<(Rc<str>, Vec<SchemaId>)>,
-    /// Where the keywords are written that lead to other values or alternatives. A schema that contains itself meets the
-    /// same ones again.
+    /// Where the keywords are written that lead to other values or alternatives. A schema that contains itself meets
+    /// the same ones again.
     pub structure: BTreeSet<ValueId>,
     pub required: FxHashSet<Rc<str>>,
     /// Each pattern for keys, with the schema for their values.

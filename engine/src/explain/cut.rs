@@ -1,8 +1,8 @@
 //! Cuts: places where a bound, and not the form of the output, kept a model from writing what it wanted.
 //!
 //! An output that a bound has shortened is as valid as any other, so only whoever sees the logits can tell. Unlike the
-//! other explanations, this one runs during ordinary decoding: a quick test on the machine comes first, and the source is
-//! read only where that says a bound may be to blame.
+//! other explanations, this one runs during ordinary decoding: a quick test on the machine comes first, and the source
+//! is read only where that says a bound may be to blame.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +32,8 @@ impl Guide {
     /// The bound that masks `token`; `None` if the token is allowed, or masked for another reason. Ask this of the
     /// model's likeliest token, to learn that a value is not the one that the model meant.
     ///
-    /// The bounds are a schema's least and greatest values, lengths and counts; whatever ends a number that the model would
-    /// go on with; and the top of a range such as `{1,8}` on a character of a `pattern`, a regex or a grammar.
+    /// The bounds are a schema's least and greatest values, lengths and counts; whatever ends a number that the model
+    /// would go on with; and the top of a range such as `{1,8}` on a character of a `pattern`, a regex or a grammar.
     ///
     /// ```
     /// use railmask_engine::{Constraint, Guide, Source, Style, TokenKind, Vocabulary};

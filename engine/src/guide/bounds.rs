@@ -39,7 +39,8 @@ impl<'a> ActivePart<'a> {
             if machine.view().bound_may_force(&store.output, state, byte))
     }
 
-    /// Whether a counted repeat can apply here: it is a regex or a grammar, or it is in a string that may have a pattern.
+    /// Whether a counted repeat can apply here: it is a regex or a grammar, or it is in a string that may have a
+    /// pattern.
     pub fn has_repeats(&self, store: &Store) -> bool {
         match (self.machine, &self.state) {
             (Machine::Json(machine), State::Json(state)) => {

@@ -21,8 +21,8 @@ pub(super) const MAX_WARNINGS: usize = 20;
 #[command(next_help_heading = "Constraint")]
 #[group(id = "constraint", multiple = false)]
 struct SourceArgs {
-    /// A JSON Schema, in JSON or YAML; `-` reads standard input. FILE#/POINTER picks a part of it, such as one schema of
-    /// an OpenAPI document. A relative `$ref` names a file beside it
+    /// A JSON Schema, in JSON or YAML; `-` reads standard input. FILE#/POINTER picks a part of it, such as one schema
+    /// of an OpenAPI document. A relative `$ref` names a file beside it
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
     /// Any JSON object

@@ -53,7 +53,8 @@ impl SchemaFile {
     }
 
     /// The file for a document that the engine asks for. A relative URI is a path from the schema's folder. In a schema
-    /// with the `$id` `https://x/a.json`, `https://x/b.json` is the file beside it too. Other absolute URIs have no file.
+    /// with the `$id` `https://x/a.json`, `https://x/b.json` is the file beside it too. Other absolute URIs have no
+    /// file.
     pub(super) fn referenced(&self, uri: &str) -> Option<PathBuf> {
         let is_absolute = uri.split('/').next().is_some_and(|first| first.contains(':'));
         let relative = if let Some(path) = uri.strip_prefix("file://") {

@@ -1,7 +1,7 @@
 //! A model, in two halves: what every thread may read ([`Model`]), and what one thread owns ([`Decoder`]).
 //!
-//! [`llama`] gives both for a GGUF file. Nothing else in the runner depends on where they come from, so tests can supply
-//! a decoder of their own.
+//! [`llama`] gives both for a GGUF file. Nothing else in the runner depends on where they come from, so tests can
+//! supply a decoder of their own.
 
 mod chat;
 pub mod llama;

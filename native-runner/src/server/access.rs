@@ -1,8 +1,8 @@
 //! Access control: the API key, and the checks of `Host` and `Origin`.
 //!
 //! On loopback without a key, the danger is a web page in the user's own browser. It can send requests here, but it
-//! cannot forge `Origin`, it cannot send JSON without asking first, and if it points its own name at 127.0.0.1 that name
-//! is in `Host`. Anywhere else there is a key as well.
+//! cannot forge `Origin`, it cannot send JSON without asking first, and if it points its own name at 127.0.0.1 that
+//! name is in `Host`. Anywhere else there is a key as well.
 
 use std::net::IpAddr;
 use std::sync::Arc;

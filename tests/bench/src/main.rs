@@ -1,7 +1,8 @@
 //! `make bench`: Railmask and its peers on the same cases and tokens, in one run.
 //!
 //! Usage: `railmask-bench OUT_DIR EVERY [NAME=COMMAND]…`, where each command speaks the protocol of
-//! `bench-contestant`, and only every `EVERY`th MaskBench case is run. The one named `WebAssembly` has a race of its own.
+//! `bench-contestant`, and only every `EVERY`th MaskBench case is run. The one named `WebAssembly` has a race of its
+//! own.
 
 mod data;
 mod plot;

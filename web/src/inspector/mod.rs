@@ -1,7 +1,7 @@
 //! What the worker does: it holds the engine and the vocabulary, and answers the page's [`Question`]s.
 //!
-//! A question carries all that it is about, and the inspector keeps nothing but caches and the vocabularies. That is why
-//! the page can end a runaway compile by replacing the worker.
+//! A question carries all that it is about, and the inspector keeps nothing but caches and the vocabularies. That is
+//! why the page can end a runaway compile by replacing the worker.
 
 mod attempt;
 mod compare;

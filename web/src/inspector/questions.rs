@@ -235,7 +235,8 @@ impl Question for Search {
                 wanted.is_empty() || bytes(id).windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
             })
             .collect();
-        // Dozens of runs of whitespace are allowed between any two parts of JSON, and would hide the tokens that matter.
+        // Dozens of runs of whitespace are allowed between any two parts of JSON, and would hide the tokens that
+        // matter.
         ids.sort_by_key(|&id| match wanted {
             [] => (0, bytes(id).trim_ascii().is_empty()),
             _ => (bytes(id).len(), bytes(id) != wanted),

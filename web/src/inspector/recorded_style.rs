@@ -1,7 +1,8 @@
 //! The style under which a recording was made, in today's terms.
 //!
-//! A later release may narrow what a style option allows; the option's widest value never changes. A recording from before
-//! that can hold a token that its own style now masks, such as `1e999`. Widening the option makes it whole again.
+//! A later release may narrow what a style option allows; the option's widest value never changes. A recording from
+//! before that can hold a token that its own style now masks, such as `1e999`. Widening the option makes it whole
+//! again.
 
 use railmask_engine::{Cause, Style};
 use serde::{Deserialize, Serialize};

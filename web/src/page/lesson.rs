@@ -1,6 +1,7 @@
 //! Taking a lesson: which step is open, what it puts in the playground, and how the learner has done.
 //!
-//! The learner's own work is set aside meanwhile. Each step sets the playground up afresh, so any step can be linked to.
+//! The learner's own work is set aside meanwhile. Each step sets the playground up afresh, so any step can be linked
+//! to.
 
 use std::sync::Arc;
 

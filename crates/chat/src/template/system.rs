@@ -63,7 +63,8 @@ pub(super) fn join(messages: &mut Vec<Message>, role: SystemRole) {
     let (mut joined, mut others, mut follows_system) = (Vec::new(), Vec::<Message>::new(), false);
     for (index, message) in messages.drain(..).enumerate() {
         let is_joined = index < reach && message.role == Role::System;
-        // Many templates insist that turns alternate, so two of the user's that a system message stood between become one.
+        // Many templates insist that turns alternate, so two of the user's that a system message stood between become
+        // one.
         match others.last_mut().filter(|last| follows_system && [last.role, message.role] == [Role::User; 2]) {
             _ if is_joined => joined.push(message),
             Some(last) => last.content = paragraphs([last.content.as_str(), &message.content]),

@@ -55,7 +55,8 @@ pub fn paragraph(class: &'static str, text: impl Into<String>) -> AnyView {
     html::p().class(class).child(text.into()).into_any()
 }
 
-/// A lesson's text. An empty line starts a paragraph, and backticks set a piece of output apart. Nothing else is markup.
+/// A lesson's text. An empty line starts a paragraph, and backticks set a piece of output apart. Nothing else is
+/// markup.
 pub fn prose(class: &'static str, text: &str) -> AnyView {
     let run = |(literal, text): (bool, &str)| if literal { span("literal", text) } else { text.to_owned().into_any() };
     let paragraph = |text| html::p().child(all(literals(text).into_iter().map(run))).into_any();

@@ -98,10 +98,16 @@ functions! {
     TextDecoder::push => fn(&mut TextDecoder, &[u8]) -> String;
     TextDecoder::finish => fn(&mut TextDecoder) -> String;
 
+    mask_logits => fn(&mut [f32], &[u32]);
+    mask_logits_f16 => fn(&mut [u16], &[u32]);
+    mask_logits_bf16 => fn(&mut [u16], &[u32]);
+
     Guide::new => fn(&Constraint, &Vocabulary) -> Guided<Guide>;
     Guide::fill_mask => fn(&mut Guide, &mut [u32]) -> Guided<()>;
     Guide::allows => fn(&mut Guide, TokenId) -> bool;
     Guide::advance => fn(&mut Guide, TokenId) -> Guided<()>;
+    Guide::advance_all => fn(&mut Guide, &[TokenId]) -> Guided<()>;
+    Guide::reset => fn(&mut Guide);
     Guide::rollback => fn(&mut Guide, usize) -> Guided<()>;
     Guide::check_draft => fn(&mut Guide, &[TokenId]) -> usize;
     Guide::is_complete => fn(&Guide) -> bool;
@@ -110,6 +116,7 @@ functions! {
     Guide::tokens => fn(&Guide) -> &[TokenId];
     Guide::text => fn(&Guide) -> &[u8];
     Guide::forced_tokens => fn(&mut Guide) -> Vec<TokenId>;
+    Guide::forced_bytes => fn(&mut Guide) -> Vec<u8>;
     Guide::finishing_tokens => fn(&mut Guide) -> Vec<TokenId>;
     Guide::set_budget => fn(&mut Guide, Option<usize>) -> Guided<()>;
     Guide::set_think_budget => fn(&mut Guide, Option<usize>);
@@ -154,8 +161,7 @@ fields! {
 }
 
 traits! {
-    [Clone + Debug + Send + Sync + 'static] for Constraint, Vocabulary, TextDecoder, Pick;
-    [Clone + Debug + Send + 'static] for Guide;
+    [Clone + Debug + Send + Sync + 'static] for Constraint, Vocabulary, Guide, TextDecoder, Pick;
     [Error + Clone + Eq + Send + Sync + 'static] for CompileError, GuideError, VocabularyError, Rejection, UnknownStyleValue;
     [Clone + Debug + Eq + Hash + Serialize + DeserializeOwned] for Source, Style, StyleOption;
     [Clone + Debug + Eq + Serialize + DeserializeOwned] for CompileError, Diagnostic, Rejection, Position, Graph;

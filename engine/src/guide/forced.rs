@@ -37,6 +37,18 @@ impl Guide {
         tokens
     }
 
+    /// Bytes that have to come next, for a caller that tokenises them itself. They may stop inside a character. Like
+    /// [`Guide::forced_tokens`], they stop where a bound may be what leaves one way on. Does not advance.
+    pub fn forced_bytes(&mut self) -> Vec<u8> {
+        let (mark, start) = (self.store.mark(), self.store.output.text.len());
+        if !self.has_ended() {
+            self.read_forced_bytes();
+        }
+        let text = self.store.output.text[start..].to_vec();
+        self.store.truncate(mark);
+        text
+    }
+
     /// Reads the bytes that have no alternative. Also gives the special token after them, if that has none either.
     fn read_forced_bytes(&mut self) -> (State, Option<TokenId>) {
         let mut state = self.state;

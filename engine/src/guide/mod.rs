@@ -9,7 +9,7 @@ mod walk;
 mod warm_up;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) use bounds::ActivePart;
 use budget::Budget;
@@ -36,9 +36,26 @@ pub struct Guide {
     tokens: Vec<TokenId>,
     /// The state and the size of the store before each token, for rollback.
     history: Vec<(State, Mark)>,
-    masks: MaskCache,
+    masks: ExclusiveCache,
     budget: Option<Budget>,
     thinking: Thinking,
+}
+
+/// A guide's [`MaskCache`], which is not `Sync`. The mutex makes it so and is never locked, since only `&mut` reaches
+/// the cache. A clone starts empty; the vocabulary's cache still has the splits.
+#[derive(Default)]
+struct ExclusiveCache(Mutex<MaskCache>);
+
+impl ExclusiveCache {
+    fn get(&mut self) -> &mut MaskCache {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clone for ExclusiveCache {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 /// A call that a [`Guide`] refused. The guide is as it was.
@@ -117,7 +134,7 @@ impl Guide {
             state,
             tokens: Vec::new(),
             history: Vec::new(),
-            masks: MaskCache::default(),
+            masks: ExclusiveCache::default(),
             budget: None,
             thinking: Thinking::default(),
         };
@@ -132,7 +149,7 @@ impl Guide {
         let (mask, beyond) = mask.split_at_mut_checked(needed).ok_or(GuideError::MaskTooSmall { found, needed })?;
         beyond.fill(0);
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
-        let mut builder = MaskBuilder::new(&self.vocabulary, &mut self.masks, mask);
+        let mut builder = MaskBuilder::new(&self.vocabulary, self.masks.get(), mask);
         if !has_ended {
             self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut MachineExits::default());
             self.machine.allow_whole(&mut self.store, &self.state, &mut builder);
@@ -165,15 +182,30 @@ impl Guide {
         Ok(())
     }
 
-    /// Takes back the last `tokens` tokens, in a time that does not depend on their number. Under a budget, the
-    /// ending is then worked out anew, which takes longer.
+    /// Takes all of these tokens or, if one is not allowed, none.
+    pub fn advance_all(&mut self, tokens: &[TokenId]) -> Result<(), GuideError> {
+        let (start, budget) = (self.tokens.len(), self.budget.clone());
+        let taken = tokens.iter().try_for_each(|&token| self.advance(token));
+        if taken.is_err() {
+            self.restore(start, budget);
+        }
+        taken
+    }
+
+    /// Goes back to the start of the output. The budgets stay.
+    pub fn reset(&mut self) {
+        self.rollback(self.tokens.len()).expect("these tokens were taken");
+    }
+
+    /// Takes back the last `tokens` tokens, end tokens too, in a time that does not depend on their number. Under a
+    /// budget, the ending is then worked out anew, which takes longer.
     pub fn rollback(&mut self, tokens: usize) -> Result<(), GuideError> {
         let taken = self.tokens.len();
         let kept = taken.checked_sub(tokens).ok_or(GuideError::RollbackTooFar { asked: tokens, taken })?;
         if let Some(&(state, mark)) = self.history.get(kept) {
             self.state = state;
             self.store.truncate(mark);
-            self.masks.forget_offsets();
+            self.masks.get().forget_offsets();
             self.history.truncate(kept);
             self.refund_budget(kept);
             self.tokens.truncate(kept);
@@ -184,12 +216,17 @@ impl Guide {
 
     /// How many of these draft tokens, from the first on, are allowed and [fit the budget](Guide::fits). Takes none.
     pub fn check_draft(&mut self, tokens: &[TokenId]) -> usize {
-        let budget = self.budget.clone();
+        let (start, budget) = (self.tokens.len(), self.budget.clone());
         let count = tokens.iter().take_while(|&&token| self.fits(token) && self.advance(token).is_ok()).count();
-        self.budget = None;
-        self.rollback(count).expect("these tokens were just taken");
-        self.budget = budget;
+        self.restore(start, budget);
         count
+    }
+
+    /// Goes back to where `kept` tokens had been taken and the budget was `budget`, without working out an ending.
+    fn restore(&mut self, kept: usize, budget: Option<Budget>) {
+        self.budget = None;
+        self.rollback(self.tokens.len() - kept).expect("these tokens were just taken");
+        self.budget = budget;
     }
 
     /// Whether the output so far satisfies the constraint, so that end tokens are allowed.

@@ -302,10 +302,3 @@ impl Drop for MaskBuilder<'_> {
         self.write();
     }
 }
-
-/// A cloned guide starts with an empty cache. The vocabulary's cache still has the splits.
-impl Clone for MaskCache {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
-}

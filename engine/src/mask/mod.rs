@@ -36,6 +36,7 @@ mod by_key;
 mod class_tables;
 mod crossings;
 mod exits;
+pub(crate) mod logits;
 mod reach;
 mod recent_masks;
 mod replay;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Machine;
-use crate::Vocabulary;
 use crate::source::CompileInput;
 use crate::util::memo::Identity;
+use crate::{TokenId, Vocabulary};
 
 /// The number of subsets of the four style options.
 const STYLE_SUBSETS: usize = 16;
@@ -16,9 +16,16 @@ pub(crate) struct Compiled {
     /// The source, style and documents that were compiled. `None` for a composition.
     input: Option<CompileInput>,
     /// The machine as it was narrowed for the last vocabulary.
-    bound: Mutex<Option<(Identity, Arc<Machine>)>>,
+    bound: Mutex<Option<Bound>>,
     /// The same source under wider styles, by which an explanation tells that the style is what refuses a text.
     wider: OnceLock<Box<[LazilyCompiled; STYLE_SUBSETS]>>,
+}
+
+/// A machine that is narrowed to a vocabulary, and what it depends on there.
+struct Bound {
+    alphabet: Identity,
+    end_tokens: Vec<TokenId>,
+    machine: Arc<Machine>,
 }
 
 /// A constraint that is compiled when it is first needed. It holds `None` if that failed.
@@ -44,11 +51,16 @@ impl Compiled {
 
     /// The machine for one vocabulary, or why that vocabulary cannot write the constraint.
     pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Arc<Machine>, String> {
-        let identity = vocabulary.usable().alphabet().identity();
+        let alphabet = vocabulary.usable().alphabet().identity();
+        // Only a grammar can name special tokens, and so be changed by which of them end generation.
+        let end_tokens = if matches!(self.machine, Machine::Grammar(_)) { vocabulary.end_tokens() } else { &[] };
         let mut bound = self.bound.lock().unwrap_or_else(PoisonError::into_inner);
         match &*bound {
-            Some((known, machine)) if *known == identity => Ok(machine.clone()),
-            _ => Ok(bound.insert((identity, Arc::new(self.machine.bind(vocabulary)?))).1.clone()),
+            Some(known) if known.alphabet == alphabet && known.end_tokens == end_tokens => Ok(known.machine.clone()),
+            _ => {
+                let machine = Arc::new(self.machine.bind(vocabulary)?);
+                Ok(bound.insert(Bound { alphabet, end_tokens: end_tokens.to_vec(), machine }).machine.clone())
+            }
         }
     }
 }

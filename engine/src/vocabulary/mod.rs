@@ -17,7 +17,6 @@ pub(crate) mod trie;
 mod usable;
 
 use std::any::Any;
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -62,6 +61,14 @@ pub struct Vocabulary {
     shared: Arc<Shared>,
     /// The caller's tokenizer. It is outside `shared`, so that setting it keeps the tables that have been built.
     own_tokenizer: Option<Arc<OwnTokenizer>>,
+    /// The caller's end tokens, if they differ from those in `shared`. None of them is ordinary there.
+    own_end_tokens: Option<Arc<OwnEndTokens>>,
+}
+
+struct OwnEndTokens {
+    /// In ascending order.
+    tokens: Vec<TokenId>,
+    fingerprint: OnceLock<u64>,
 }
 
 type OwnTokenizer = dyn Fn(&[u8]) -> Vec<TokenId> + Send + Sync;
@@ -126,7 +133,7 @@ impl Vocabulary {
         let mut special_tokens: Vec<_> = tokens.of_kind(TokenKind::Special).chain(end_tokens.clone()).collect();
         special_tokens.compact_sort_by_key(|&token| (tokens.bytes(token), token));
         let shared = Shared {
-            fingerprint: tokens.fingerprint(),
+            fingerprint: tokens.fingerprint(&|token| tokens.kind(token)),
             tokens,
             end_tokens,
             special_tokens,
@@ -135,18 +142,26 @@ impl Vocabulary {
             usable: OnceLock::new(),
             attachment: OnceLock::new(),
         };
-        Ok(Self { shared: Arc::new(shared), own_tokenizer: None })
+        Ok(Self { shared: Arc::new(shared), own_tokenizer: None, own_end_tokens: None })
     }
 
     /// The same vocabulary in which exactly these tokens end generation. The former end tokens become special.
     ///
-    /// Unless the set is unchanged this is a new vocabulary, which builds its own tables: keep it for reuse.
+    /// If they are all special or end tokens, the result shares all tables and caches with `self`, so each guide can
+    /// have end tokens of its own. With any other token it is a new vocabulary, which builds its own tables: keep that
+    /// for reuse.
     pub fn with_end_tokens(self, tokens: &[TokenId]) -> Result<Self, VocabularyError> {
-        if BTreeSet::from_iter(tokens).into_iter().eq(self.end_tokens()) {
-            return Ok(self);
+        let is_special = |&token: &TokenId| matches!(self.kind(token), Some(TokenKind::Special | TokenKind::End));
+        if tokens.iter().all(is_special) {
+            let mut tokens = tokens.to_vec();
+            tokens.compact_sort();
+            tokens.dedup();
+            let differ = tokens != self.shared.end_tokens;
+            let own_end_tokens = differ.then(|| Arc::new(OwnEndTokens { tokens, fingerprint: OnceLock::new() }));
+            return Ok(Self { own_end_tokens, ..self });
         }
         let mut table = self.shared.tokens.clone();
-        for &token in self.end_tokens() {
+        for &token in &self.shared.end_tokens {
             table.set_kind(token, TokenKind::Special);
         }
         for &token in tokens {
@@ -181,18 +196,24 @@ impl Vocabulary {
     /// A token's bytes, which need not be whole characters; for a special token, its name. `None` past the last id.
     #[inline]
     pub fn bytes(&self, token: TokenId) -> Option<&[u8]> {
-        self.kind(token).map(|_| self.shared.tokens.bytes(token))
+        self.shared.tokens.kind(token).map(|_| self.shared.tokens.bytes(token))
     }
 
     /// A token's kind. `None` past the last id.
     #[inline]
     pub fn kind(&self, token: TokenId) -> Option<TokenKind> {
-        self.shared.tokens.kind(token)
+        match (self.shared.tokens.kind(token), &self.own_end_tokens) {
+            (Some(TokenKind::Special | TokenKind::End), Some(own)) if own.tokens.contains(&token) => {
+                Some(TokenKind::End)
+            }
+            (Some(TokenKind::End), Some(_)) => Some(TokenKind::Special),
+            (kind, _) => kind,
+        }
     }
 
     /// The tokens that end generation, in ascending order.
     pub fn end_tokens(&self) -> &[TokenId] {
-        &self.shared.end_tokens
+        self.own_end_tokens.as_ref().map_or(&self.shared.end_tokens, |own| &own.tokens)
     }
 
     /// The special or end token of this name, such as `<|im_start|>`.
@@ -232,7 +253,8 @@ impl Vocabulary {
     /// A hash of every token's bytes and kind. It is the same on every platform and in every version, so it can be
     /// stored. It tells vocabularies apart; it is not proof against forgery.
     pub fn fingerprint(&self) -> u64 {
-        self.shared.fingerprint
+        let Some(own) = &self.own_end_tokens else { return self.shared.fingerprint };
+        *own.fingerprint.get_or_init(|| self.shared.tokens.fingerprint(&|token| self.kind(token)))
     }
 }
 

@@ -104,9 +104,9 @@ impl Tokens {
     }
 
     /// 64-bit FNV-1a over each token's kind, length and bytes. Traces store it, so it must never change.
-    pub fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self, kind_of: &dyn Fn(TokenId) -> Option<TokenKind>) -> u64 {
         let mut hash = 0xcbf2_9ce4_8422_2325_u64;
-        for (token, kind) in (0..).zip(&self.kinds) {
+        for (token, kind) in (0..).map_while(|token| Some((token, kind_of(token)?))) {
             let kind = match kind {
                 TokenKind::Ordinary => 0,
                 TokenKind::Special => 1,

@@ -62,7 +62,7 @@ mod explain;
 pub use constraint::Constraint;
 pub use describe::Description;
 pub use explain::{Cause, Counter, Cut, Graph, GraphEdge, GraphNode, Position, Rejection};
-pub use guide::{Guide, GuideError, Pick};
+pub use guide::{Guide, GuideError, Pick, fill_masks};
 pub use mask::logits::{mask_logits, mask_logits_bf16, mask_logits_f16};
 pub use source::Source;
 pub use source::style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};

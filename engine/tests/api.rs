@@ -104,6 +104,9 @@ functions! {
 
     Guide::new => fn(&Constraint, &Vocabulary) -> Guided<Guide>;
     Guide::fill_mask => fn(&mut Guide, &mut [u32]) -> Guided<()>;
+    Guide::fill_mask_without_budget => fn(&mut Guide, &mut [u32]) -> Guided<()>;
+    Guide::mask_was_narrowed => fn(&Guide) -> bool;
+    Guide::set_work_limit => fn(&mut Guide, u64);
     Guide::allows => fn(&mut Guide, TokenId) -> bool;
     Guide::advance => fn(&mut Guide, TokenId) -> Guided<()>;
     Guide::advance_all => fn(&mut Guide, &[TokenId]) -> Guided<()>;

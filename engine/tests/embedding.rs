@@ -33,7 +33,7 @@ fn allowed(guide: &mut Guide) -> Vec<TokenId> {
     let mut mask = [0; 9];
     guide.fill_mask(&mut mask).unwrap();
     let listed = Vec::from_iter((0..=CALL).filter(|&token| mask[token as usize / 32] >> (token % 32) & 1 == 1));
-    assert_eq!(listed, Vec::from_iter((0..=CALL).filter(|&token| guide.allows(token))));
+    assert_eq!(listed, Vec::from_iter((0..=CALL).filter(|&token| guide.fits(token))));
     listed
 }
 
@@ -123,4 +123,69 @@ fn masked_logits_are_minus_infinity_in_each_format() {
         let masked = (f32::NEG_INFINITY, 0b1111_1100 << 8, (f32::NEG_INFINITY.to_bits() >> 16) as u16);
         assert_eq!((single[token], half[token], brain[token]), if is_allowed(token) { (1.5, 7, 7) } else { masked });
     }
+}
+
+#[test]
+fn a_batch_fills_every_row_on_any_number_of_threads_and_a_bad_row_fails_alone() {
+    for threads in [0, 1, 3] {
+        let mut guides: Vec<_> = ('a'..='z').map(|letter| guide(&letter.to_string())).collect();
+        let mut masks = vec![vec![u32::MAX; 9]; guides.len()];
+        masks[5].pop();
+        let results = fill_masks(guides.iter_mut().zip(masks.iter_mut().map(Vec::as_mut_slice)), |worker| {
+            std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(worker))));
+        });
+        assert_eq!(results.len(), 26);
+        for (row, (result, mask)) in results.iter().zip(&masks).enumerate() {
+            match row {
+                5 => assert_eq!(*result, Err(GuideError::MaskTooSmall { found: 8, needed: 9 })),
+                _ => assert_eq!((result, &mask[..]), (&Ok(()), &[0, 0, 0, 2 << row, 0, 0, 0, 0, 0][..])),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_mask_keeps_to_the_budget_and_says_so() {
+    let mut guide = guide("a|bb|ccc");
+    let mut mask = [0; 9];
+    for (budget, letters) in [(3, 0b1110), (2, 0b110), (1, 0b10)] {
+        guide.set_budget(Some(budget)).unwrap();
+        guide.fill_mask(&mut mask).unwrap();
+        assert_eq!((mask[3], guide.mask_was_narrowed()), (letters, budget < 3));
+        let mut samples = 0;
+        let pick = guide.pick(&mut mask, |mask| Ok::<_, ()>((samples += 1, 127 - mask[3].leading_zeros()).1)).unwrap();
+        assert_eq!((pick.token, pick.steered, samples), (96 + budget as TokenId, budget < 3, 1));
+        guide.fill_mask_without_budget(&mut mask).unwrap();
+        assert_eq!(mask[3], 0b1110);
+    }
+}
+
+#[test]
+fn a_step_that_needs_too_much_work_fails_for_its_guide_alone() {
+    let source = "root ::= node+\nnode ::= [A-Za-z ,.]+ root? \";\"? | \"(\" root \")\"";
+    let (constraint, vocabulary) = (compile(Source::Grammar(source.into())), vocabulary());
+    let mut guide = Guide::new(&constraint, &vocabulary).unwrap();
+    let mut other = guide.clone();
+    guide.set_work_limit(2_000);
+    let mut text = ids("so (it goes; on) and on; ").into_iter().cycle().take(10_000);
+    let (token, error) = text.find_map(|token| Some((token, guide.advance(token).err()?))).unwrap();
+    assert_eq!(error, GuideError::TooMuchWork { limit: 2_000, unit: "units of work" });
+    assert!(error.to_string().starts_with("the constraint is too ambiguous"));
+    other.advance_all(guide.tokens()).unwrap();
+    // Nothing that the failed step had found is wrong afterwards.
+    guide.set_work_limit(u64::MAX);
+    assert_eq!(allowed(&mut guide), allowed(&mut other));
+    guide.advance(token).unwrap();
+}
+
+#[test]
+fn a_mask_that_ran_out_of_work_is_empty_and_is_not_cached() {
+    let tokens = tokens().into_iter().chain([(b"[1".to_vec(), TokenKind::Ordinary)]);
+    let (constraint, vocabulary) = (compile(Source::Schema("{}".into())), Vocabulary::new(tokens).unwrap());
+    let (mut guide, mut mask) = (Guide::new(&constraint, &vocabulary).unwrap(), [u32::MAX; 9]);
+    guide.set_work_limit(1);
+    assert!(matches!(guide.fill_mask(&mut mask), Err(GuideError::TooMuchWork { limit: 1, .. })));
+    assert_eq!(mask, [0; 9]);
+    Guide::new(&constraint, &vocabulary).unwrap().fill_mask(&mut mask).unwrap();
+    assert_eq!(mask[8], 1 << 3);
 }

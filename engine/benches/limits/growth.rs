@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use crate::{Result, timed};
 
 pub const HEADING: &str = "\
-| job | compile and warn, ms | ÷ at a tenth | step, µs | ÷ at a tenth | step with a budget, µs | ÷ at a tenth |
-|---|--:|--:|--:|--:|--:|--:|";
+| job | compile and warn, ms | ÷ at a tenth | step, µs | ÷ at a tenth | with a far budget | ÷ at a tenth | with a tight one | ÷ at a tenth |
+|---|--:|--:|--:|--:|--:|--:|--:|--:|";
 
 pub struct Case {
     pub name: &'static str,
@@ -103,7 +103,7 @@ impl Case {
         Ok(cells.collect::<Vec<_>>().join(" | "))
     }
 
-    fn measure(&self, size: usize, vocabulary: &Vocabulary) -> Result<[f64; 3]> {
+    fn measure(&self, size: usize, vocabulary: &Vocabulary) -> Result<[f64; 4]> {
         let (source, output) = (self.job)(size);
         let (tokens, mut mask) = (vocabulary.tokenize(output.as_bytes())?, vec![0; vocabulary.mask_words()]);
         let compile = || Constraint::compile(&source, &Style::default());
@@ -115,14 +115,13 @@ impl Case {
             let (written, writing) = timed(|| {
                 tokens.iter().try_for_each(|&token| -> Result<()> {
                     guide.fill_mask(&mut mask)?;
-                    let pick = guide.pick(&mut mask, |_| Result::Ok(token))?;
-                    Ok(guide.advance(pick.token)?)
+                    Ok(guide.advance(token)?)
                 })
             });
             written.map(|()| 1e3 * writing / tokens.len() as f64)
         };
         // What the vocabulary pays once would weigh ten times as much on the small job.
         mean_step(None)?;
-        Ok([compiling, mean_step(None)?, mean_step(Some(usize::MAX))?])
+        Ok([compiling, mean_step(None)?, mean_step(Some(usize::MAX))?, mean_step(Some(tokens.len() + 32))?])
     }
 }

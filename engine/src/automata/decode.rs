@@ -163,6 +163,17 @@ impl Decoder {
         }
     }
 
+    /// A number that is different for each decoder.
+    pub fn number(self) -> u64 {
+        let parts = match self {
+            Self::Idle => [0; 4],
+            Self::Utf8 { bits, read, total } => [1, total.into(), bits, read.into()],
+            Self::Escape { bits, read } => [2, 0, bits, read.into()],
+            Self::Pair { high, bits, read } => [3, high, bits, read.into()],
+        };
+        parts.iter().fold(0, |number, &part| number << 16 | u64::from(part))
+    }
+
     /// Whether a `\u` escape is being written.
     pub fn in_hex_escape(self) -> bool {
         matches!(self, Self::Escape { read: 2.., .. } | Self::Pair { .. })

@@ -5,10 +5,11 @@
 //! and the same automaton serves raw text and JSON escapes (see [`super::decode`]).
 
 use std::hash::Hash;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::ending_bound::PLAIN;
 use crate::util::limits::{self, TooLarge};
 use crate::util::memo::{Identity, Memo};
 
@@ -39,6 +40,7 @@ pub(crate) struct Dfa {
     farthest: u32,
     /// Whether every state has infinitely many ways to finish.
     endless: bool,
+    plain_endings: OnceLock<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +93,14 @@ impl Dfa {
         static ANY: LazyLock<Arc<Dfa>> = LazyLock::new(|| {
             let edges = vec![Edge { lo: 0, hi: 0xD7FF, to: 0 }, Edge { lo: 0xE000, hi: LAST_CHAR, to: 0 }];
             let states = vec![StateInfo { edges: (0, 2), shortest: 0, longest: UNBOUNDED }];
-            Arc::new(Dfa { identity: Identity::fresh(), states, edges, farthest: 0, endless: true })
+            Arc::new(Dfa {
+                identity: Identity::fresh(),
+                states,
+                edges,
+                farthest: 0,
+                endless: true,
+                plain_endings: true.into(),
+            })
         });
         ANY.clone()
     }
@@ -185,6 +194,19 @@ impl Dfa {
         self.farthest
     }
 
+    /// Whether every state has a shortest ending in [`PLAIN`] characters.
+    pub fn has_plain_endings(&self) -> bool {
+        *self.plain_endings.get_or_init(|| {
+            let mut unfinished = (0..self.states.len() as StateId).filter(|&state| !self.accepts(state));
+            unfinished.all(|state| self.has_plain_edge(state, |next| self.shortest(next) < self.shortest(state)))
+        })
+    }
+
+    /// Whether a [`PLAIN`] character leads from `state` to one that passes `test`.
+    pub fn has_plain_edge(&self, state: StateId, test: impl Fn(StateId) -> bool) -> bool {
+        PLAIN.iter().any(|&(lo, hi)| self.edges_within(state, lo.into(), hi.into()).any(|edge| test(edge.to)))
+    }
+
     /// Whether `state` can wait for any number of characters.
     pub fn loops(&self, state: StateId) -> bool {
         self.edges(state).iter().any(|edge| edge.to == state)
@@ -262,7 +284,7 @@ impl DfaBuilder {
         }
         let farthest = states.iter().map(|state| state.shortest).max().unwrap_or(0);
         let endless = states.iter().all(|state| state.longest == UNBOUNDED);
-        let dfa = Dfa { identity: Identity::fresh(), states, edges, farthest, endless };
+        let dfa = Dfa { identity: Identity::fresh(), states, edges, farthest, endless, plain_endings: OnceLock::new() };
         let universal = farthest == 0 && (0..live.len()).all(|state| dfa.is_total(state as StateId));
         Some(if universal { Dfa::any() } else { Arc::new(dfa) })
     }

@@ -108,13 +108,16 @@ impl ExcludingDfa<'_> {
     pub fn ending(self, mut prefix: Prefix, mut first: Option<Candidates>) -> Option<Vec<u32>> {
         let mut chars = Vec::new();
         while first.is_some() || !self.accepts(prefix) {
-            let moves = self.moves(prefix, first.take().unwrap_or(Decoder::Idle.candidates()));
-            let (char, next) = moves.min_by_key(|&(char, next)| {
-                (self.automaton.remaining(next.at), !self.accepts(next), plainness(char))
-            })?;
+            let (char, next) = self.towards_end(prefix, first.take().unwrap_or(Decoder::Idle.candidates()))?;
             chars.push(char);
             prefix = next;
         }
         Some(chars)
+    }
+
+    /// The one among `candidates` with which a short ending starts, and the prefix after it.
+    pub fn towards_end(self, prefix: Prefix, candidates: Candidates) -> Option<(u32, Prefix)> {
+        self.moves(prefix, candidates)
+            .min_by_key(|&(char, next)| (self.automaton.remaining(next.at), !self.accepts(next), plainness(char)))
     }
 }

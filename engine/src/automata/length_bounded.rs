@@ -10,6 +10,9 @@ use super::decode::Candidates;
 use super::dfa::{Dfa, Edge, LAST_CHAR, StateId, UNBOUNDED};
 use crate::util::limits::{self, TooLarge};
 
+/// Inside a long lexeme, endings are compared with the known ones at lengths that are multiples of this.
+pub(crate) const LENGTH_STRIDE: u32 = 32;
+
 /// The texts of an automaton that have `min..=max` characters. Never empty.
 #[derive(Clone, Debug)]
 pub(crate) struct LengthBoundedDfa {
@@ -142,6 +145,12 @@ impl LengthBoundedDfa {
     #[inline]
     pub fn accepts(&self, at: LengthBoundedState) -> bool {
         self.dfa.accepts(at.state) && at.length >= self.min
+    }
+
+    /// A number for `at`. It is the same for states that differ only in a length that can no longer matter.
+    pub fn state_number(&self, at: LengthBoundedState) -> u64 {
+        let length = if self.max == UNBOUNDED { at.length.min(self.min) } else { at.length };
+        u64::from(at.state) << 32 | u64::from(length)
     }
 
     /// The characters still needed and still allowed, as far as the next `horizon` characters can tell. Two states with

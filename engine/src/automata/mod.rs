@@ -9,6 +9,7 @@ pub(crate) mod decode;
 mod determinize;
 pub(crate) mod dfa;
 pub(crate) mod ecma;
+pub(crate) mod ending_bound;
 pub(crate) mod excluding;
 pub(crate) mod format;
 pub(crate) mod length_bounded;

@@ -12,13 +12,6 @@ pub(crate) type StringSet = Option<StringSetNode>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct StringSetNode(NonZeroU32);
 
-impl StringSetNode {
-    /// How long the arena was once this node had been added.
-    pub fn number(self) -> u32 {
-        self.0.get()
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default)]
 struct Node {
     char: u32,

@@ -99,16 +99,21 @@ impl TextLexeme {
 
     /// Appends a short ending. The lexeme must have been [restricted](Self::restricted) to `alphabet`.
     pub fn finish(&self, mut state: ReaderState, alphabet: &Alphabet, out: &mut Vec<u8>) {
-        while !self.reader().accepts(state) {
-            let moves = self.automaton.moves_among(state.at, state.decoder.candidates()).filter_map(|(edge, next)| {
-                let char = plainest_first(edge.lo, edge.hi).find(|&char| alphabet.spells(char))?;
-                Some((self.automaton.remaining(next), plainness(char), next))
-            });
-            let Some((_, (_, char), at)) = moves.min_by_key(|&(remaining, plainness, _)| (remaining, plainness)) else {
-                return;
-            };
-            state.decoder.finish_utf8(char, out);
-            state = ReaderState { at, decoder: Decoder::Idle };
+        while !self.reader().accepts(state)
+            && let Some(next) = self.write_towards_end(state, alphabet, out)
+        {
+            state = next;
         }
+    }
+
+    /// Appends the first character of a short ending, and gives the state after it.
+    pub fn write_towards_end(&self, state: ReaderState, alphabet: &Alphabet, out: &mut Vec<u8>) -> Option<ReaderState> {
+        let moves = self.automaton.moves_among(state.at, state.decoder.candidates()).filter_map(|(edge, next)| {
+            let char = plainest_first(edge.lo, edge.hi).find(|&char| alphabet.spells(char))?;
+            Some((self.automaton.remaining(next), plainness(char), next))
+        });
+        let (_, (_, char), at) = moves.min_by_key(|&(remaining, plainness, _)| (remaining, plainness))?;
+        state.decoder.finish_utf8(char, out);
+        Some(ReaderState { at, decoder: Decoder::Idle })
     }
 }

@@ -1,9 +1,11 @@
 //! One output under a constraint: its masks, its tokens, and its way to an ending.
 
+mod batch;
 mod bounds;
 mod budget;
-mod completion;
+mod error;
 mod forced;
+mod narrow;
 mod think;
 mod walk;
 mod warm_up;
@@ -11,16 +13,22 @@ mod warm_up;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use batch::fill_masks;
 pub(crate) use bounds::ActivePart;
 use budget::Budget;
 pub use budget::Pick;
+pub use error::GuideError;
 use think::Thinking;
 
-use crate::mask::MachineExits;
-use crate::mask::{MaskBuilder, MaskCache};
-use crate::matcher::{Machine, State};
-use crate::matcher::{Mark, Store};
+use crate::mask::{MachineExits, MaskBuilder, MaskCache};
+use crate::matcher::{Ending, Machine, Mark, State, Store};
 use crate::{Constraint, TokenId, TokenKind, Vocabulary};
+
+/// The [work](crate::util::work) that one mask or one token may take, unless the caller sets another limit.
+const DEFAULT_WORK_LIMIT: u64 = 8_000_000;
+/// The memory that the Earley charts of one output may take: this much, and [`CHART_BYTES_PER_BYTE`] for each byte.
+const CHART_BYTES: usize = 32 << 20;
+const CHART_BYTES_PER_BYTE: usize = 4096;
 
 /// Follows one sequence of tokens. Cloning it forks the sequence, at the cost of copying a few flat buffers.
 ///
@@ -37,8 +45,10 @@ pub struct Guide {
     /// The state and the size of the store before each token, for rollback.
     history: Vec<(State, Mark)>,
     masks: ExclusiveCache,
-    budget: Option<Budget>,
+    budget: Option<Box<Budget>>,
     thinking: Thinking,
+    is_narrowed: bool,
+    work_limit: u64,
 }
 
 /// A guide's [`MaskCache`], which is not `Sync`. The mutex makes it so and is never locked, since only `&mut` reaches
@@ -56,62 +66,6 @@ impl Clone for ExclusiveCache {
     fn clone(&self) -> Self {
         Self::default()
     }
-}
-
-/// A call that a [`Guide`] refused. The guide is as it was.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum GuideError {
-    /// The token is masked. [`Guide::why_not`] says why.
-    #[error("token {token} is not allowed here")]
-    NotAllowed {
-        /// The token.
-        token: TokenId,
-    },
-    /// The id is not in the vocabulary, as happens when a model has more logits than tokens.
-    #[error("token {token} is outside the vocabulary of {len} tokens")]
-    UnknownToken {
-        /// The id.
-        token: TokenId,
-        /// The size of the vocabulary.
-        len: usize,
-    },
-    /// There are not so many tokens to take back.
-    #[error("cannot roll back {asked} tokens: only {taken} were taken")]
-    RollbackTooFar {
-        /// The number asked for.
-        asked: usize,
-        /// The number that there are.
-        taken: usize,
-    },
-    /// The buffer is shorter than [`Vocabulary::mask_words`].
-    #[error("the mask has {found} words; the vocabulary needs {needed}")]
-    MaskTooSmall {
-        /// Its length.
-        found: usize,
-        /// The least length.
-        needed: usize,
-    },
-    /// No ending that the guide knows of fits the budget.
-    #[error("a budget of {budget} tokens is too small: finishing needs {needed}")]
-    BudgetTooSmall {
-        /// The budget that was asked for.
-        budget: usize,
-        /// The least that would be accepted.
-        needed: usize,
-    },
-    /// The vocabulary lacks tokens that every matching output needs.
-    #[error("this vocabulary cannot write the constraint: {reason}")]
-    Unspellable {
-        /// What it lacks.
-        reason: String,
-    },
-    /// A random walk met an empty mask, or could not finish. That is a fault of the engine, which walks exist to find.
-    #[error("dead end after {text:?}")]
-    DeadEnd {
-        /// The output so far.
-        text: String,
-    },
 }
 
 impl Guide {
@@ -137,96 +91,181 @@ impl Guide {
             masks: ExclusiveCache::default(),
             budget: None,
             thinking: Thinking::default(),
+            is_narrowed: false,
+            work_limit: DEFAULT_WORK_LIMIT,
         };
         guide.track_thinking();
         Ok(guide)
     }
 
     /// Writes which tokens are allowed next: token `t` is bit `t % 32` of word `t / 32`. The buffer may be longer than
-    /// the vocabulary needs; the rest is cleared. The mask knows nothing of the budget: see [`Guide::pick`].
+    /// the vocabulary needs; the rest is cleared. Each of them keeps to the [budget](Guide::set_budget) and the
+    /// [think budget](Guide::set_think_budget), if there are any. After an error the mask is empty.
     pub fn fill_mask(&mut self, mask: &mut [u32]) -> Result<(), GuideError> {
+        self.is_narrowed = false;
+        let mask = self.trim_mask(mask)?;
+        if let Some(close) = self.overdue_close() {
+            mask.fill(0);
+            mask[close as usize / 32] = 1 << (close % 32);
+            self.is_narrowed = true;
+        } else if self.is_near_budget() {
+            let filled = self.with_budget(|guide, budget| (budget.fill_mask)(guide, budget, mask));
+            self.is_narrowed = filled.transpose()? == Some(true);
+        } else {
+            self.scan(mask, true)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Guide::fill_mask`], but with all that the constraint allows, whatever the budgets. A caller that has the
+    /// logits can sample from this, and turn to `fill_mask` only if the token does not [fit](Guide::fits). It then knows
+    /// that a budget overruled the model, and not only that one narrowed the mask.
+    pub fn fill_mask_without_budget(&mut self, mask: &mut [u32]) -> Result<(), GuideError> {
+        let mask = self.trim_mask(mask)?;
+        self.scan(mask, true)
+    }
+
+    /// Whether a budget ruled out a token that the constraint allows, in the mask that [`Guide::fill_mask`] wrote last.
+    pub fn mask_was_narrowed(&self) -> bool {
+        self.is_narrowed
+    }
+
+    /// The words of `mask` that the vocabulary needs. The others are cleared.
+    #[inline]
+    fn trim_mask<'m>(&self, mask: &'m mut [u32]) -> Result<&'m mut [u32], GuideError> {
         let (found, needed) = (mask.len(), self.vocabulary.mask_words());
         let (mask, beyond) = mask.split_at_mut_checked(needed).ok_or(GuideError::MaskTooSmall { found, needed })?;
         beyond.fill(0);
+        Ok(mask)
+    }
+
+    /// Writes the constraint's own mask. Without `with_whole`, it leaves out the tokens that only a token set allows.
+    #[inline]
+    fn scan(&mut self, mask: &mut [u32], with_whole: bool) -> Result<(), GuideError> {
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
+        self.store.output.work.start_limit(self.work_limit);
         let mut builder = MaskBuilder::new(&self.vocabulary, self.masks.get(), mask);
         if !has_ended {
             self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut MachineExits::default());
-            self.machine.allow_whole(&mut self.store, &self.state, &mut builder);
+            if with_whole {
+                self.machine.allow_whole(&mut self.store, &self.state, &mut builder);
+            }
         }
         if is_complete {
             builder.allow(self.vocabulary.end_tokens());
         }
-        Ok(())
+        drop(builder);
+        self.end_limited_work().inspect_err(|_| mask.fill(0))
     }
 
-    /// Whether one token is in the mask, found by reading its bytes.
+    /// Sets the most work that one mask or one token may take; past it, the call fails with
+    /// [`GuideError::TooMuchWork`]. A unit is about one Earley item or one alternative that reads one byte. The default
+    /// is 8,000,000, which only a very ambiguous constraint reaches.
+    pub fn set_work_limit(&mut self, units: u64) {
+        self.work_limit = units;
+    }
+
+    /// Lifts the limit on work, and fails if that or the limit on the charts' memory was passed.
+    #[inline]
+    fn end_limited_work(&mut self) -> Result<(), GuideError> {
+        let chart_limit = CHART_BYTES.saturating_add(CHART_BYTES_PER_BYTE.saturating_mul(self.text().len()));
+        if !self.store.output.work.end_limit() {
+            Err(GuideError::TooMuchWork { limit: self.work_limit, unit: "units of work" })
+        } else if self.store.grammar.chart_bytes() > chart_limit {
+            Err(GuideError::TooMuchWork { limit: chart_limit as u64, unit: "bytes of memory" })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the constraint allows one token, found by reading its bytes. [`Guide::fits`] also asks the budgets.
     pub fn allows(&mut self, token: TokenId) -> bool {
-        self.try_token(token, |_, _| ()).is_some()
+        let mark = self.store.mark();
+        let is_allowed = self.read(token).is_some();
+        self.store.truncate(mark);
+        is_allowed
     }
 
     /// Takes a token. After an end token, only more end tokens are allowed.
     pub fn advance(&mut self, token: TokenId) -> Result<(), GuideError> {
+        self.advance_all(&[token])
+    }
+
+    /// Takes all of these tokens or, if one is not allowed, none.
+    #[inline]
+    pub fn advance_all(&mut self, tokens: &[TokenId]) -> Result<(), GuideError> {
+        let (start, completion) = (self.tokens.len(), self.completion());
+        tokens.iter().try_for_each(|&token| self.take(token)).inspect_err(|_| self.restore(start, completion))?;
+        if self.completion().is_some() {
+            self.trim_budget();
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, token: TokenId) -> Result<(), GuideError> {
         if self.vocabulary.kind(token).is_none() {
             return Err(GuideError::UnknownToken { token, len: self.vocabulary.len() });
         }
-        self.spend_budget(token);
-        let mark = self.store.mark();
-        let Some(next) = self.read(token) else {
-            self.store.truncate(mark);
-            return Err(GuideError::NotAllowed { token });
-        };
+        let (completion, mark) = (self.next_completion(token), self.store.mark());
+        self.store.output.work.start_limit(self.work_limit);
+        let next = self.read(token).ok_or(GuideError::NotAllowed { token });
+        let next = self.end_limited_work().and(next).inspect_err(|_| self.store.truncate(mark))?;
         self.history.push((std::mem::replace(&mut self.state, next), mark));
         self.tokens.push(token);
+        if let Some(budget) = &mut self.budget {
+            budget.completion = completion;
+        }
         self.track_thinking();
         Ok(())
     }
 
-    /// Takes all of these tokens or, if one is not allowed, none.
-    pub fn advance_all(&mut self, tokens: &[TokenId]) -> Result<(), GuideError> {
-        let (start, budget) = (self.tokens.len(), self.budget.clone());
-        let taken = tokens.iter().try_for_each(|&token| self.advance(token));
-        if taken.is_err() {
-            self.restore(start, budget);
-        }
-        taken
-    }
-
     /// Goes back to the start of the output. The budgets stay.
     pub fn reset(&mut self) {
-        self.rollback(self.tokens.len()).expect("these tokens were taken");
+        self.rewind_budget(0);
     }
 
-    /// Takes back the last `tokens` tokens, end tokens too, in a time that does not depend on their number. Under a
-    /// budget, the ending is then worked out anew, which takes longer.
+    /// Takes back the last `tokens` tokens, end tokens too, in a time that does not depend on their number. If a budget
+    /// has been near its limit, the ending is then worked out anew, which takes longer.
     pub fn rollback(&mut self, tokens: usize) -> Result<(), GuideError> {
         let taken = self.tokens.len();
         let kept = taken.checked_sub(tokens).ok_or(GuideError::RollbackTooFar { asked: tokens, taken })?;
-        if let Some(&(state, mark)) = self.history.get(kept) {
-            self.state = state;
-            self.store.truncate(mark);
-            self.masks.get().forget_offsets();
-            self.history.truncate(kept);
-            self.refund_budget(kept);
-            self.tokens.truncate(kept);
-            self.track_thinking();
-        }
+        self.rewind_budget(kept);
         Ok(())
     }
 
-    /// How many of these draft tokens, from the first on, are allowed and [fit the budget](Guide::fits). Takes none.
+    /// How many of these draft tokens, from the first on, [are in the mask](Guide::fits). Takes none.
     pub fn check_draft(&mut self, tokens: &[TokenId]) -> usize {
-        let (start, budget) = (self.tokens.len(), self.budget.clone());
-        let count = tokens.iter().take_while(|&&token| self.fits(token) && self.advance(token).is_ok()).count();
-        self.restore(start, budget);
+        let (start, completion) = (self.tokens.len(), self.completion());
+        let count = tokens.iter().take_while(|&&token| self.fits(token) && self.take(token).is_ok()).count();
+        self.restore(start, completion);
         count
     }
 
-    /// Goes back to where `kept` tokens had been taken and the budget was `budget`, without working out an ending.
-    fn restore(&mut self, kept: usize, budget: Option<Budget>) {
-        self.budget = None;
-        self.rollback(self.tokens.len() - kept).expect("these tokens were just taken");
-        self.budget = budget;
+    #[inline]
+    fn completion(&self) -> Option<Ending> {
+        self.budget.as_ref()?.completion
+    }
+
+    /// Goes back to where `kept` tokens had been taken and the budget had this completion.
+    fn restore(&mut self, kept: usize, completion: Option<Ending>) {
+        self.truncate(kept);
+        if let Some(budget) = &mut self.budget {
+            budget.completion = completion;
+        }
+    }
+
+    /// Keeps only the first `kept` tokens. The budget's completion is left to the caller.
+    fn truncate(&mut self, kept: usize) {
+        let Some(&(state, mark)) = self.history.get(kept) else { return };
+        self.state = state;
+        self.store.truncate(mark);
+        self.masks.get().forget_offsets();
+        self.history.truncate(kept);
+        self.tokens.truncate(kept);
+        if let Some(budget) = &mut self.budget {
+            budget.endings.signatures.follow(&self.store.output);
+        }
+        self.track_thinking();
     }
 
     /// Whether the output so far satisfies the constraint, so that end tokens are allowed.
@@ -270,14 +309,6 @@ impl Guide {
             TokenKind::Special => self.machine.step_whole(&mut self.store, &self.state, token),
             TokenKind::Ordinary | TokenKind::Unused => None,
         }
-    }
-
-    /// Calls `inspect` with the state after `token`, if that is allowed, and then forgets it.
-    fn try_token<T>(&mut self, token: TokenId, inspect: impl FnOnce(&mut Self, &State) -> T) -> Option<T> {
-        let mark = self.store.mark();
-        let result = self.read(token).map(|next| inspect(self, &next));
-        self.store.truncate(mark);
-        result
     }
 
     /// Up to `limit` of the bytes that can follow `state`, which the store is at.

@@ -2,6 +2,7 @@
 
 use super::Guide;
 use crate::TokenId;
+use crate::matcher::Segment;
 
 /// The think budget, and where the output's think blocks are.
 #[derive(Clone, Default)]
@@ -13,9 +14,9 @@ pub(super) struct Thinking {
 }
 
 impl Guide {
-    /// Closes a [think block](crate::Constraint::after_thinking) once it has this many tokens, provided that each is
-    /// chosen by [`Guide::pick`] or passes [`Guide::fits`]. With `None` and a [budget](Guide::set_budget), the block
-    /// gets half of what the budget has beyond the shortest output; with neither, it has no limit.
+    /// Once a [think block](crate::Constraint::after_thinking) has this many tokens, masks allow only its closing
+    /// marker. With `None` and a [budget](Guide::set_budget), the block gets half of what the budget has beyond the
+    /// shortest output; with neither, it has no limit.
     pub fn set_think_budget(&mut self, tokens: Option<usize>) {
         self.thinking.budget = tokens;
     }
@@ -35,6 +36,7 @@ impl Guide {
     }
 
     /// The next token of the closing marker, if a think block has spent its budget.
+    #[inline]
     pub(super) fn overdue_close(&mut self) -> Option<TokenId> {
         let opened = *self.thinking.turns.last().filter(|_| self.thinking.turns.len() % 2 == 1)?;
         let budget = self.thinking.budget.or(self.spare_tokens().map(|spare| spare / 2))?;
@@ -45,11 +47,10 @@ impl Guide {
             let (machine, state) = self.machine.think_block(store, &self.state)?;
             Some(machine.finish(store, &state))
         })?;
-        self.spell(segments).first().copied().filter(|&token| self.fits_budget(token))
-    }
-
-    /// Whether no think block is open after `token`.
-    pub(super) fn closes_thought(&mut self, token: TokenId) -> bool {
-        self.try_token(token, |guide, state| guide.machine.think_block(&mut guide.store, state).is_none()) == Some(true)
+        let close = match segments.first()? {
+            Segment::Text(text) => *self.vocabulary.usable().fewest_tokens(text)?.first()?,
+            Segment::Token(token) => *token,
+        };
+        self.fits_budget(close).then_some(close)
     }
 }

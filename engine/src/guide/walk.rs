@@ -50,11 +50,7 @@ impl Guide {
             if tokens.is_empty() {
                 self.fill_mask(&mut mask)?;
                 let token = self.random_token(&mask, &mut random).ok_or_else(|| self.dead_end())?;
-                tokens.extend(
-                    (self.vocabulary.kind(token) != Some(TokenKind::End)
-                        && (self.budget.is_none() || self.fits(token)))
-                    .then_some(token),
-                );
+                tokens.extend((self.vocabulary.kind(token) != Some(TokenKind::End)).then_some(token));
             }
             self.follow(&tokens, &mut mask)?;
         }
@@ -63,10 +59,10 @@ impl Guide {
         if self.is_complete() { Ok(self.tokens[start..].to_vec()) } else { Err(self.dead_end()) }
     }
 
-    /// Advances over `tokens`, and checks that each is in the mask.
+    /// Advances over `tokens`, and checks that each is in the constraint's mask.
     fn follow(&mut self, tokens: &[TokenId], mask: &mut [u32]) -> Result<(), GuideError> {
         for &token in tokens {
-            self.fill_mask(mask)?;
+            self.fill_mask_without_budget(mask)?;
             if !is_set(mask, token) || self.advance(token).is_err() {
                 return Err(self.dead_end());
             }

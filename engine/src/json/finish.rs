@@ -8,12 +8,18 @@ use rustc_hash::FxHashSet;
 use super::Json;
 use super::moves::Move;
 use super::program::NodeId;
-use super::state::{Expect, Phase, State};
+use super::state::{Expect, InString, Phase, State};
+use super::string::Track;
+use crate::automata::excluding::{ExcludingDfa, Prefix};
+use crate::automata::length_bounded::LENGTH_STRIDE;
 use crate::json::{Mark, Store};
 
 /// Moves that may be taken back in one search. Each failure spells an item that the array has, so a search comes near
 /// this only where one value can be written in very many orders. It then counts as having found nothing.
 const MAX_BACKTRACKS: usize = 200_000;
+
+/// The units of [work](crate::util::work) that a move counts as.
+const WORK_PER_MOVE: usize = 10;
 
 /// A state that the search can backtrack to, with the moves that it has and has not tried from there.
 struct ChoicePoint {
@@ -24,25 +30,33 @@ struct ChoicePoint {
     tried: FxHashSet<Move>,
 }
 
-impl Json<'_> {
+impl<'a> Json<'a> {
     /// A short completion: bytes that make the output a whole, valid document.
     pub fn finish(self, store: &mut Store, state: &State) -> Vec<u8> {
-        self.begin_finishing(store, state, usize::MAX)
+        self.finish_until(store, state, &mut |_, _| false)
     }
 
-    /// The beginning of a short completion: whole moves, until they have written `length` bytes. If they stop before
-    /// the document's end, they may lead to a repeated item.
-    pub(super) fn begin_finishing(self, store: &mut Store, state: &State, length: usize) -> Vec<u8> {
+    /// The beginning of a short completion, up to the first state for which `is_known` holds. That is asked after each
+    /// value and along each long string, except where the search may still take back what it has written.
+    pub fn finish_until(
+        self,
+        store: &mut Store,
+        state: &State,
+        is_known: &mut dyn FnMut(&Store, &State) -> bool,
+    ) -> Vec<u8> {
         store.try_out(|store| {
             let start = store.text.len();
-            self.search(store, *state, |state, written| matches!(state.phase, Phase::Done) || written >= length);
+            self.search(store, *state, &mut |store, state| {
+                let is_shared = state.is_after_value() || self.long_string(store, state).is_some();
+                matches!(state.phase, Phase::Done) || (is_shared && !state.may_repeat_item && is_known(store, state))
+            });
             store.text[start..].to_vec()
         })
     }
 
     /// Whether the open items can end as values that their arrays do not have yet.
     pub(super) fn can_differ(self, store: &mut Store, state: &State) -> bool {
-        store.try_out(|store| self.search(store, *state, |state, _| !state.may_repeat_item).is_some())
+        store.try_out(|store| self.search(store, *state, &mut |_, state| !state.may_repeat_item).is_some())
     }
 
     /// How many items, up to `limit`, fit in an array of `node`, which allows only arrays of unique items.
@@ -54,7 +68,9 @@ impl Json<'_> {
             let started = opened.and_then(|opened| self.apply(store, &opened, &Move::StartItem));
             let depth = started.map(|started| started.container.parent);
             match started.and_then(|started| {
-                self.search(store, started, |state, _| state.is_after_value() && Some(state.container.parent) == depth)
+                self.search(store, started, &mut |_, state| {
+                    state.is_after_value() && Some(state.container.parent) == depth
+                })
             }) {
                 Some(ended) => state = ended,
                 None => return count,
@@ -63,19 +79,18 @@ impl Json<'_> {
         limit
     }
 
-    /// Makes moves, with backtracking, until `is_goal` holds, and leaves their bytes in the store's text. `is_goal` is
-    /// also told how many bytes the search has written.
+    /// Makes moves, with backtracking, until `is_goal` holds, and leaves their bytes in the store's text.
     pub(super) fn search(
         self,
         store: &mut Store,
         mut state: State,
-        is_goal: impl Fn(&State, usize) -> bool,
+        is_goal: &mut dyn FnMut(&Store, &State) -> bool,
     ) -> Option<State> {
         let mut choices: Vec<ChoicePoint> = Vec::new();
         let (mut backtracks_left, start) = (MAX_BACKTRACKS, store.text.len());
-        while !is_goal(&state, store.text.len() - start) {
-            let first =
-                self.repetition(store, &state, start).or_else(|| self.moves(store, &state, 1).into_iter().next());
+        while !is_goal(store, &state) {
+            let first = self.repetition(store, &state, start).or_else(|| self.stride(store, &state));
+            let first = first.or_else(|| self.moves(store, &state, 1).into_iter().next());
             if state.may_repeat_item {
                 let tried = first.iter().cloned().collect();
                 choices.push(ChoicePoint { state, mark: store.mark(), limit: 1, untried: Vec::new(), tried });
@@ -84,6 +99,8 @@ impl Json<'_> {
             }
             let mut next = first.and_then(|first| self.apply(store, &state, &first));
             state = loop {
+                store.work.charge(WORK_PER_MOVE);
+                (!store.work.is_over_limit()).then_some(())?;
                 if let Some(next) = next {
                     break next;
                 }
@@ -97,6 +114,31 @@ impl Json<'_> {
             };
         }
         Some(state)
+    }
+
+    /// The only automaton of the string that `state` is in, if that is far from its least length.
+    fn long_string<'s>(self, store: &'s Store, state: &State) -> Option<(ExcludingDfa<'s>, InString, Prefix)>
+    where
+        'a: 's,
+    {
+        let (Phase::String(string), false) = (state.phase, state.may_repeat_item) else { return None };
+        let [thread] = store.json.threads[state.threads.range()] else { return None };
+        let Track::Automaton(excluding) = self.track(&store.json, string.is_key, &thread) else { return None };
+        let is_long = excluding.automaton.min.saturating_sub(thread.at.length) > LENGTH_STRIDE;
+        is_long.then(|| (excluding, string, thread.prefix(string)))
+    }
+
+    /// In a long string: the move that writes on to the next multiple of [`LENGTH_STRIDE`], where the endings of
+    /// different states meet.
+    fn stride(self, store: &Store, state: &State) -> Option<Move> {
+        let (excluding, InString { mut decoder, .. }, mut prefix) = self.long_string(store, state)?;
+        let mut bytes = Vec::new();
+        while bytes.is_empty() || !prefix.at.length.is_multiple_of(LENGTH_STRIDE) {
+            let (char, next) = excluding.towards_end(prefix, decoder.candidates())?;
+            std::mem::take(&mut decoder).finish_json(char, self.needs_escape(char), &mut bytes);
+            prefix = next;
+        }
+        Some(Move::Write(bytes))
     }
 
     /// For an array that must have a repeated item and has none yet: the move that writes its last item again, if that

@@ -207,7 +207,9 @@ impl<'a> Json<'a> {
     pub fn skip_container(self, store: &mut Store, state: &State) -> Option<State> {
         let outer = store.json.containers[state.container.parent as usize];
         let is_back = |container: &Container| container.parent == outer.parent && container.kind == outer.kind;
-        self.search(store, *state, |state, _| state.is_done() || (state.is_after_value() && is_back(&state.container)))
+        self.search(store, *state, &mut |_, state| {
+            state.is_done() || (state.is_after_value() && is_back(&state.container))
+        })
     }
 
     /// The length of the open string and the counts of the open containers, each with its bounds, innermost first.
@@ -242,28 +244,28 @@ impl<'a> Json<'a> {
 
     /// A value that is equal for two states between members or items of one container if the same may follow them, as
     /// far as the next token and the least count can tell.
-    pub fn signature(self, store: &mut Store, state: &State) -> Vec<u64> {
+    pub fn graph_node_key(self, store: &mut Store, state: &State) -> Vec<u64> {
         let Container { kind, parent, count, frames, .. } = state.container;
         let is_after_value = state.is_after_value().into();
-        let mut signatures = Vec::new();
+        let mut keys = Vec::new();
         for index in if state.is_done() { 0..0 } else { frames.range() } {
             let (frame, arena) = (store.json.frames[index], &mut store.json);
             let can_close = kind != Kind::Document && self.satisfied_by(arena, &state.container, frame).is_some();
-            let mut signature = vec![kind as u64, parent.into(), is_after_value, frame.shape.into(), can_close.into()];
+            let mut key = vec![kind as u64, parent.into(), is_after_value, frame.shape.into(), can_close.into()];
             if kind == Kind::Array {
                 let automaton = &self.program.arrays[frame.shape as usize].automaton;
                 let is_full = automaton.max != UNBOUNDED && count >= automaton.max;
-                signature.extend([frame.at, count.min(automaton.min), is_full.into()].map(u64::from));
+                key.extend([frame.at, count.min(automaton.min), is_full.into()].map(u64::from));
             } else if kind == Kind::Object {
-                signature.push(count.min(self.program.objects[frame.shape as usize].min).into());
+                key.push(count.min(self.program.objects[frame.shape as usize].min).into());
                 let start = self.push_options(arena, frame, count);
-                signature.extend(arena.words.drain(start..));
+                key.extend(arena.words.drain(start..));
             }
-            signatures.push(signature);
+            keys.push(key);
         }
-        signatures.compact_sort();
-        signatures.dedup();
-        signatures.concat()
+        keys.compact_sort();
+        keys.dedup();
+        keys.concat()
     }
 }
 

@@ -11,6 +11,7 @@
 pub(crate) mod array;
 mod bounds;
 pub(crate) mod canonical;
+mod ending_bound;
 mod finish;
 mod gaps;
 pub(crate) mod inspect;
@@ -19,7 +20,7 @@ pub(crate) mod object;
 pub(crate) mod plan;
 pub(crate) mod program;
 mod scan;
-mod splice;
+mod signature;
 mod state;
 mod step;
 mod store;
@@ -27,15 +28,16 @@ mod string;
 pub(crate) mod syntax;
 mod uniqueness;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use gaps::Gaps;
 use program::Program;
-pub(crate) use splice::Splice;
+pub(crate) use signature::{Signature, Signatures, Subject};
 pub(crate) use state::State;
 pub(crate) use store::{Mark, Store};
 
 use crate::automata::alphabet::Alphabet;
+use crate::automata::ending_bound::EndingBound;
 use crate::mask::MasksByKey;
 use crate::util::bits::ByteSet;
 
@@ -47,6 +49,7 @@ pub(crate) struct JsonMachine {
     alphabet: Arc<Alphabet>,
     /// The cached masks, which hold for the one vocabulary that this machine is bound to.
     masks: Arc<MasksByKey>,
+    ending_bound: OnceLock<EndingBound>,
 }
 
 /// A [`JsonMachine`], borrowed. The compiler also runs one on a program that it has not finished.
@@ -59,7 +62,13 @@ pub(crate) struct Json<'a> {
 
 impl JsonMachine {
     pub fn new(program: Program, gaps: Gaps) -> Self {
-        Self { program: Arc::new(program), gaps, alphabet: Alphabet::complete().clone(), masks: Arc::default() }
+        Self {
+            program: Arc::new(program),
+            gaps,
+            alphabet: Alphabet::complete().clone(),
+            masks: Arc::default(),
+            ending_bound: OnceLock::new(),
+        }
     }
 
     /// This machine for a vocabulary with this alphabet, or the reason why that vocabulary cannot write JSON. A few
@@ -72,7 +81,17 @@ impl JsonMachine {
         }
         let gaps =
             self.gaps.restricted(alphabet).ok_or("it has no tokens for the whitespace that the style demands")?;
-        Ok(Self { program: self.program.clone(), gaps, alphabet: alphabet.clone(), masks: Arc::default() })
+        Ok(Self {
+            program: self.program.clone(),
+            gaps,
+            alphabet: alphabet.clone(),
+            masks: Arc::default(),
+            ending_bound: OnceLock::new(),
+        })
+    }
+
+    pub fn ending_bound(&self) -> EndingBound {
+        *self.ending_bound.get_or_init(|| self.view().ending_bound())
     }
 
     #[inline]

@@ -94,6 +94,8 @@ pub(super) struct Container {
     pub item_start: u32,
     /// The container around it, in [`Arena::containers`].
     pub parent: u32,
+    /// How many containers are around it. The count stops at `u16::MAX`.
+    pub depth: u16,
     /// Whether it is an array of which some frame asks if its items are unique.
     pub unique: bool,
     /// Whether such an array has a repeated item.
@@ -157,6 +159,8 @@ pub(crate) struct Arena {
     pub(super) threads: Vec<Thread>,
     pub(super) words: Vec<u64>,
     pub(super) sets: StringSetArena,
+    /// The greatest [`Container::depth`] so far. Rollback leaves it alone.
+    pub(super) max_depth: u16,
     /// The options of objects with conditions, by program and by progress. A cache: rollback leaves it alone.
     pub(super) options: FxHashMap<(Identity, OptionsKey), Box<[u64]>>,
 }
@@ -167,11 +171,11 @@ pub(super) type OptionsKey = smallvec::SmallVec<[u64; 6]>;
 /// The lengths of an [`Arena`]'s lists at some moment.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ArenaMark {
-    pub(super) containers: u32,
+    containers: u32,
     frames: u32,
     threads: u32,
     words: u32,
-    pub(super) sets: u32,
+    sets: u32,
 }
 
 impl Arena {

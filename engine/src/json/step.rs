@@ -44,6 +44,7 @@ impl<'a> Json<'a> {
             seen: None,
             item_start: 0,
             parent: 0,
+            depth: 0,
             unique: false,
             has_repeat: false,
             in_unique: false,
@@ -279,6 +280,7 @@ impl<'a> Json<'a> {
             seen: None,
             item_start: 0,
             parent: arena.containers.len() as u32,
+            depth: outer.depth.saturating_add(1),
             unique,
             has_repeat: false,
             in_unique: unique || outer.in_unique,
@@ -286,6 +288,7 @@ impl<'a> Json<'a> {
             has_endless_outside: outer.in_unique && self.has_endless_rest(arena, &outer),
         };
         arena.containers.push(outer);
+        arena.max_depth = arena.max_depth.max(container.depth);
         let expect = if kind == Kind::Object { Expect::KeyOrEnd } else { Expect::ItemOrEnd };
         Some(State { container, ..*state }.expecting(expect, GapKind::Elsewhere))
     }

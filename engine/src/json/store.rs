@@ -5,6 +5,7 @@
 //! a trial token, have to do.
 
 use super::state::{Arena, ArenaMark};
+use crate::util::work::Work;
 
 /// The text and the arena of one output.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,7 @@ pub(crate) struct Store {
     /// may be missing.
     pub text: Vec<u8>,
     pub(super) json: Arena,
+    pub work: Work,
 }
 
 /// The size of a [`Store`] at some moment.
@@ -30,6 +32,11 @@ impl Mark {
 }
 
 impl Store {
+    /// An upper bound on the number of containers that are open.
+    pub fn max_depth(&self) -> usize {
+        if self.json.max_depth == u16::MAX { self.text.len() } else { self.json.max_depth.into() }
+    }
+
     #[inline]
     pub fn mark(&self) -> Mark {
         Mark { text: self.text.len() as u32, json: self.json.mark() }

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use super::MaskIndex;
+use crate::Vocabulary;
 use crate::automata::decode::{Decoded, Decoder};
 use crate::automata::names::Names;
 use crate::util::sort::CompactSort;
@@ -11,6 +13,8 @@ use crate::util::sort::CompactSort;
 pub(crate) struct TokenReach {
     /// The most arrays and objects that a token could close.
     pub max_closers: usize,
+    /// The most arrays and objects that a token could open.
+    pub max_openers: usize,
     /// The most items that a token could begin, or promise with a comma.
     pub max_items: u32,
     /// The strings that a token can open and close.
@@ -22,10 +26,17 @@ pub(crate) struct TokenReach {
 }
 
 impl TokenReach {
+    pub fn of(vocabulary: &Vocabulary) -> &Self {
+        &MaskIndex::of(vocabulary).reach
+    }
+
     pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
         let (mut max_closers, mut commas, mut whole_strings, mut string_endings) = (0, 0, Vec::new(), Vec::new());
-        let mut has_long_exponent = false;
-        let tokens = tokens.inspect(|token| has_long_exponent |= reaches_long_exponent(token));
+        let (mut max_openers, mut has_long_exponent) = (0, false);
+        let tokens = tokens.inspect(|token| {
+            max_openers = max_openers.max(token.iter().filter(|byte| matches!(byte, b'[' | b'{')).count());
+            has_long_exponent |= reaches_long_exponent(token);
+        });
         for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}' | b','))) {
             max_closers = max_closers.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
             commas = commas.max(token.iter().filter(|&&byte| byte == b',').count());
@@ -39,7 +50,14 @@ impl TokenReach {
             strings.dedup();
             Names::new(&strings)
         });
-        Self { max_closers, max_items: commas as u32 + 1, whole_strings, string_endings, has_long_exponent }
+        Self {
+            max_closers,
+            max_openers,
+            max_items: commas as u32 + 1,
+            whole_strings,
+            string_endings,
+            has_long_exponent,
+        }
     }
 }
 

@@ -9,15 +9,18 @@
 
 mod compiled;
 pub(crate) mod earley;
+mod endings;
 mod store;
 
 use std::sync::Arc;
 
 pub(crate) use compiled::Compiled;
 use earley::GrammarMachine;
+pub(crate) use endings::{Ending, EndingPath, Endings};
 pub(crate) use store::{Mark, Store};
 
 use crate::automata::alphabet::Alphabet;
+use crate::automata::ending_bound::{EndingBound, SoleLexeme};
 use crate::automata::reader::ReaderState;
 use crate::automata::text::TextLexeme;
 use crate::json::{self, JsonMachine};
@@ -133,6 +136,12 @@ impl Machine {
         }
     }
 
+    /// The tokens that may come next as a whole: a mask for each set of them that the grammar names.
+    pub fn whole_token_masks(&self, store: &mut Store, state: &State) -> Vec<Arc<[u32]>> {
+        let masks = |(grammar, state): (&GrammarMachine, _)| store.try_out(|it| grammar.whole_token_masks(it, state));
+        self.with_tokens(state).map(masks).unwrap_or_default()
+    }
+
     /// Reads a token as a whole. It adds nothing to the store's text.
     pub fn step_whole(&self, store: &mut Store, state: &State, token: TokenId) -> Option<State> {
         let (grammar, state) = self.with_tokens(state)?;
@@ -211,32 +220,39 @@ impl Machine {
         }
     }
 
-    /// A short ending: what takes `state` to acceptance. Leaves the store as it was.
+    /// A short ending, where its tokens do not matter: what takes `state` to acceptance. Leaves the store as it was.
     pub fn finish(&self, store: &mut Store, state: &State) -> Vec<Segment> {
         let mut text = Vec::new();
         match (self, state) {
             (Self::Text(lexeme, alphabet), State::Text(state)) => lexeme.finish(*state, alphabet, &mut text),
             (Self::Json(machine), State::Json(state)) => text = machine.view().finish(&mut store.output, state),
-            (Self::Grammar(machine), State::Grammar(state)) => return machine.finish(store, state),
+            (Self::Grammar(machine), State::Grammar(state)) => {
+                let endings = &mut Endings::new(None);
+                let ending = machine.ending(store, state, endings, Ending::EMPTY);
+                return endings.segments(ending);
+            }
             _ => unreachable!("{FOREIGN_STATE}"),
         }
         vec![Segment::Text(text)]
     }
 
-    /// How an ending for `state` that begins with `known` can still be used after the bytes `taken`. Leaves the store
-    /// as it was.
-    pub fn splice_completion(
-        &self,
-        store: &mut Store,
-        state: &State,
-        known: &[u8],
-        taken: &[u8],
-    ) -> Option<json::Splice> {
+    /// An upper bound on the bytes of the ending of any state.
+    pub fn ending_bound(&self) -> EndingBound {
+        match self {
+            Self::Text(lexeme, alphabet) => EndingBound::fixed(lexeme.reader().longest_ending(0, alphabet)),
+            Self::Json(machine) => machine.ending_bound(),
+            Self::Grammar(machine) => *machine.ending_bound.get_or_init(|| machine.ending_bound()),
+        }
+    }
+
+    pub fn sole_lexeme(&self, store: &Store, state: &State) -> Option<SoleLexeme<'_>> {
         match (self, state) {
-            (Self::Json(machine), State::Json(state)) => {
-                machine.view().splice_completion(&mut store.output, state, known, taken)
+            (Self::Text(lexeme, alphabet), State::Text(state)) => {
+                Some(lexeme.reader().sole_lexeme(*state, ByteSet::EMPTY, alphabet))
             }
-            _ => None,
+            (Self::Json(machine), State::Json(state)) => machine.view().sole_lexeme(&store.output, state),
+            (Self::Grammar(machine), State::Grammar(state)) => machine.sole_lexeme(store, state),
+            _ => unreachable!("{FOREIGN_STATE}"),
         }
     }
 

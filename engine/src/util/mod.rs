@@ -7,3 +7,4 @@ pub(crate) mod limits;
 pub(crate) mod memo;
 pub(crate) mod sort;
 pub(crate) mod span;
+pub(crate) mod work;

@@ -4,6 +4,7 @@
 //! `bench-contestant`, and only every `EVERY`th MaskBench case is run. The one named `WebAssembly` has a race of its
 //! own.
 
+mod budget;
 mod data;
 mod plot;
 mod process;
@@ -47,6 +48,7 @@ fn main() -> Result<()> {
     let (maskbench, ours) = (data::maskbench()?, &programs[..1]);
     let some = |stride: usize| maskbench.iter().step_by(every * stride);
 
+    report += &budget::report(&llama3, data::jobs(some(3), &llama3, Kind::StyledSchema))?;
     let headline = Race::run(&programs, &llama3, data::jobs(some(1), &llama3, Kind::Schema))?;
     std::fs::write(out.join("latency.svg"), plot::percentiles(&headline)?)?;
     let mut races = vec![

@@ -1,5 +1,6 @@
 //! The endings that finish a number which has been begun, for completions and for examples.
 
+use super::set::Interval;
 use super::{Decimal, Digits, MAX_EXPONENT_DIGITS, NumberLexeme, Numeral, Part};
 use crate::util::sort::CompactSort;
 
@@ -30,6 +31,22 @@ impl NumberLexeme {
             endings.truncate(1);
         }
         endings
+    }
+
+    /// An upper bound on the bytes of the first of the [endings](Self::endings), whatever the text.
+    pub fn longest_ending(&self) -> u64 {
+        // A sign, a point, a digit on each side of it, and an exponent.
+        const MARKS: i64 = 9;
+        let mut longest = 0;
+        for side in &self.sides {
+            for Interval { lo, hi, options } in &side.intervals {
+                let steps = options.iter().flat_map(|option| option.of.iter().chain(&option.not));
+                let values = [lo].into_iter().chain(hi).map(|boundary| &boundary.value).chain(steps);
+                // No digit is needed above the highest scale, or below the last digit of a bound or a step.
+                longest = values.map(|value| side.high - value.exponent().min(side.low)).fold(longest, i64::max);
+            }
+        }
+        (longest + MARKS) as u64
     }
 
     fn exponent_endings<'a>(&'a self, numeral: Numeral, text: &'a [u8]) -> impl Iterator<Item = Vec<u8>> + 'a {

@@ -29,7 +29,7 @@ struct Pending {
 struct GraphBuilder<'a> {
     json: Json<'a>,
     graph: Graph,
-    /// The node of each [`Json::signature`].
+    /// The node of each [`Json::graph_node_key`].
     known: Vec<(Vec<u64>, usize)>,
     pending: std::collections::VecDeque<Pending>,
 }
@@ -72,7 +72,9 @@ impl JsonCursor<'_> {
             digits.into_iter().for_each(|digits| builder.graph.edge(last, node, digits + rest, false));
             let state = json.read(&mut store, &state, &ending);
             if let Some(state) = state.and_then(|state| json.past_number(&mut store, &state)) {
-                builder.known.extend(self.state.is_after_value().then(|| (json.signature(&mut store, &state), node)));
+                builder
+                    .known
+                    .extend(self.state.is_after_value().then(|| (json.graph_node_key(&mut store, &state), node)));
                 builder.pending.push_back(Pending { node, store, state });
             }
         }
@@ -232,7 +234,7 @@ impl GraphBuilder<'_> {
         {
             return self.moves(from, &label, store, &next);
         }
-        let outlook = self.json.signature(store, &next);
+        let outlook = self.json.graph_node_key(store, &next);
         let to = match self.known.iter().find(|known| known.0 == outlook) {
             Some(known) => known.1,
             None if self.known.len() >= MAX_STATES_AHEAD && !next.is_done() => return self.graph.truncate_at(from),

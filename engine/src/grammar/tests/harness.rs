@@ -126,11 +126,14 @@ pub fn walk(constraint: &Constraint, vocabulary: &Vocabulary, random: &mut Rando
     finished
 }
 
-/// Generates with a model that never wants to stop. Returns whether the budget steered it.
+/// Generates with a model that never wants to stop, and holds each mask against [`Guide::fits`]. Returns whether the
+/// budget steered it.
 pub fn run_on(guide: &mut Guide, vocabulary: &Vocabulary, random: &mut Random) -> bool {
     let (mut mask, mut steered) = (vec![0; vocabulary.mask_words()], false);
     while !guide.must_end() {
         guide.fill_mask(&mut mask).unwrap();
+        let fitting: Vec<_> = (0..vocabulary.len() as TokenId).filter(|&token| guide.fits(token)).collect();
+        assert_eq!(members(&mask), fitting, "after {guide:?}");
         let sample = |mask: &[u32]| {
             let mut tokens = members(mask);
             if tokens.len() > 1 {

@@ -1,6 +1,6 @@
 //! Seeded random grammars, against their definition and against the slow mask.
 
-use super::harness::{Random, styled, texts, vocabulary, walk};
+use super::harness::{Random, allowed, run_on, styled, texts, vocabulary, walk};
 use super::{parse, reference};
 use crate::{CompileErrorKind, Constraint, Guide, GuideError, Source, Style};
 
@@ -100,4 +100,38 @@ fn no_whitespace_style_makes_a_dead_end_or_a_text_outside_the_grammar() {
         walked += 1;
     }
     assert!(walked > 150, "only {walked} grammars have %ignore");
+}
+
+#[test]
+fn a_budget_masks_the_token_with_the_longest_ending_exactly_when_that_does_not_fit() {
+    let (vocabulary, mut checked) = (vocabulary(&[], &[]), 0);
+    for (source, constraint, mut random) in grammars(4000..4400) {
+        let mut guide = Guide::new(&constraint, &vocabulary).unwrap();
+        for _ in 0..5 {
+            let mut tokens = allowed(&mut guide, &vocabulary);
+            tokens.retain(|token| !vocabulary.end_tokens().contains(token));
+            let owed = tokens.iter().map(|&token| {
+                let mut fork = guide.clone();
+                fork.advance(token).unwrap();
+                (fork.finishing_tokens().len(), token)
+            });
+            let Some((most, worst)) = owed.max() else { break };
+            let ending = guide.finishing_tokens();
+            for budget in [most, most + 1].into_iter().filter(|&budget| budget >= ending.len()) {
+                let mut fork = guide.clone();
+                fork.set_budget(Some(budget)).unwrap();
+                let fits = budget > most || ending.first() == Some(&worst);
+                assert_eq!(
+                    allowed(&mut fork, &vocabulary).contains(&worst),
+                    fits,
+                    "{worst} after {guide:?} under\n{source}"
+                );
+                run_on(&mut fork, &vocabulary, &mut random);
+                assert!(fork.tokens().len() - usize::from(fork.has_ended()) <= guide.tokens().len() + budget);
+                checked += 1;
+            }
+            guide.advance(if random.below(2) == 0 { worst } else { random.pick(&tokens) }).unwrap();
+        }
+    }
+    assert!(checked > 1_000, "only {checked} budgets were checked");
 }

@@ -61,7 +61,7 @@ impl JsonMachine {
         }
         let (recording, exits) = (mask.record(), machine_exits.nodes.len());
         Scan { json, store, mask, machine_exits }.below(state, node);
-        if has_mask_key && machine_exits.nodes.len() == exits {
+        if has_mask_key && machine_exits.nodes.len() == exits && !store.work.is_over_limit() {
             mask.cache_mask(recording, &self.masks);
         }
     }
@@ -95,7 +95,9 @@ impl<'a> Scan<'_, '_, 'a> {
 
     /// Allows the viable tokens below `node`, in the way that suits the phase of `state`.
     fn below(&mut self, state: &State, node: TrieNode<'a>) {
+        self.store.work.charge(state.container.frames.range().len() + state.threads.range().len());
         match state.phase {
+            _ if self.store.work.is_over_limit() => {}
             Phase::Done => {}
             Phase::Gap { expect, kind, space } if !node.is_small() => self.gap(state, expect, kind, space, node),
             Phase::String(string) if !node.is_small() => self.string(state, string, node),
@@ -245,7 +247,7 @@ impl<'a> Scan<'_, '_, 'a> {
 }
 
 /// The lexeme `[0-9]*`, whose split tells the tokens of digits alone from those that go on with something else.
-fn digits_reader() -> Reader<'static> {
+pub(super) fn digits_reader() -> Reader<'static> {
     static DIGITS: LazyLock<TextLexeme> = LazyLock::new(|| TextLexeme::from_regex("[0-9]*").expect("a valid regex"));
     DIGITS.reader()
 }

@@ -116,7 +116,7 @@ impl<'a> Scan<'_, '_, 'a> {
             |store, _| json.end_some_string(store, state, string.is_key),
             Self::visit_if_viable,
         );
-        if is_current && self.machine_exits.nodes.len() == machine_exits {
+        if is_current && self.machine_exits.nodes.len() == machine_exits && !self.store.work.is_over_limit() {
             self.mask.cache_replay(recording, replay_key);
         }
         with_direct

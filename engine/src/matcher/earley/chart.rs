@@ -77,6 +77,10 @@ pub(super) struct Chart {
     unions: FxHashMap<(ContextId, ContextId), ContextId>,
     /// The tokens that a context takes below a trie node, cached where finding them took a long walk.
     pub walks: FxHashMap<(TrieNodeKey, ContextId), Arc<[TokenId]>>,
+    /// No item has a longer shortest ending than this.
+    pub max_item_cost: u64,
+    /// The items that have been handled since [`Self::take_work`].
+    work: usize,
 }
 
 type TrieNodeKey = (Identity, u32);
@@ -104,6 +108,19 @@ impl Chart {
     #[cfg(test)]
     pub fn size(&self) -> usize {
         self.items.len() + self.starts.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        const MAP_ENTRY: usize = 24;
+        size_of_val(self.contexts.as_slice())
+            + size_of_val(self.items.as_slice())
+            + size_of_val(self.starts.as_slice())
+            + MAP_ENTRY * (self.by_hash.len() + self.unions.len())
+    }
+
+    #[inline]
+    pub fn take_work(&mut self) -> usize {
+        std::mem::take(&mut self.work)
     }
 
     pub fn items(&self, context: ContextId) -> &[Item] {
@@ -206,6 +223,7 @@ impl Chart {
         let adjacency = table.adjacency.as_deref();
         let admitted = adjacency.map(|adjacency| self.admitted(table, adjacency, context)).unwrap_or_default();
         let mut waiting = self.complete(table, context);
+        self.work += waiting.len();
         let (start, mut first, mut items) = (self.starts.len() as u32, ByteSet::EMPTY, Vec::new());
         for start in admitted {
             first = first.union(table.symbol(start.terminal).first);
@@ -256,6 +274,7 @@ impl Chart {
             self.flatten(table, item, &mut flat);
             outside.extend(flat.drain(..).map(|item| (rank, item)));
         });
+        self.work += outside.len();
         outside.sort_unstable();
         outside.dedup();
         let known = self.sccs.get(&outside).copied();
@@ -286,6 +305,7 @@ impl Chart {
 
     /// The context with these items: a known one if there is one, or else a new one.
     fn intern(&mut self, table: &Table, items: &mut Vec<Item>) -> ContextId {
+        self.work += 1 + items.len();
         items.sort_unstable();
         // Once a repeat has its least count, a lower count can do all that a higher one can.
         items.dedup_by(|next, kept| {
@@ -321,7 +341,13 @@ impl Chart {
             Table::ACCEPT => 0,
             dot => table.rest(dot, item.count).saturating_add(self.cost(item.then)),
         };
-        let found = self.items(context).iter().map(cost).zip(0..).min();
+        let mut max_cost = self.max_item_cost;
+        let costs = self.items(context).iter().map(cost);
+        let found = costs
+            .inspect(|&cost| max_cost = if cost == IMPOSSIBLE { max_cost } else { max_cost.max(cost) })
+            .zip(0..)
+            .min();
+        self.max_item_cost = max_cost;
         let context = &mut self.contexts[context as usize];
         found.filter(|found| found.0 < context.cost).map(|found| (context.cost, context.best) = found).is_some()
     }

@@ -1,48 +1,69 @@
-//! Short endings of a grammar's state.
+//! Short endings of a grammar's state, and the signatures under which they are remembered.
 
 use super::chart::{ContextId, EMPTY_CONTEXT};
 use super::recogniser::Recogniser;
 use super::state::State;
 use super::table::{Dot, DotId, SymbolId, Table, sequence};
-use super::terminal::{TerminalKind, length};
-use crate::matcher::Segment;
-use crate::matcher::Store;
+use super::terminal::TerminalKind;
+use crate::json::{Signature, Signatures, Subject};
+use crate::matcher::{Ending, EndingPath, Endings, Segment, Store};
 
 impl Recogniser {
-    /// A short ending for `state`: the rest of one terminal, and then the shortest way through the rules.
-    pub fn finish(&self, store: &mut Store, state: &State) -> Vec<Segment> {
+    /// A short ending for `state`, and then `tail`: the rest of one terminal, and the shortest way through the rules.
+    pub fn ending(&self, store: &mut Store, state: &State, endings: &mut Endings, tail: Ending) -> Ending {
         store.try_out(|store| {
-            let mut best = (store.grammar.chart(state).cost(state.ready), Vec::new(), state.ready);
+            let is_ready = state.ready != EMPTY_CONTEXT;
+            let mut best = is_ready.then(|| self.context_ending(store, state, state.ready, endings, tail));
             for index in state.threads.range() {
                 let thread = store.grammar.threads[index];
-                let after = store.grammar.chart(state).cost(thread.then);
-                let Some((machine, inner)) = self.resume(store, &thread).filter(|_| after < best.0) else { continue };
-                let segments = machine.finish(store, &inner);
-                if length(&segments) + after < best.0 {
-                    best = (length(&segments) + after, segments, thread.then);
+                let Some((machine, inner)) = self.resume(store, &thread).filter(|_| best != Some(tail)) else {
+                    continue;
+                };
+                let after = self.context_ending(store, state, thread.then, endings, tail);
+                let ending = machine.ending(store, &inner, endings, after);
+                if best.is_none_or(|best| endings.len(ending) < endings.len(best)) {
+                    best = Some(ending);
                 }
             }
-            let (_, mut segments, context) = best;
-            self.finish_context(store, state, context, &mut segments);
+            let best = best.unwrap_or(tail);
             // An ending that happens to open a think block has to close it.
-            if let Some((marker, then)) = self.opening(store, state)
-                && matches!(segments.first(), Some(Segment::Text(text)) if text.starts_with(&marker))
-            {
-                segments = vec![Segment::Text(marker)];
-                self.finish_context(store, state, then, &mut segments);
+            match self.opening(store, state) {
+                Some((marker, then)) if endings.starts_with(best, &marker) => {
+                    let (rest, mut path) =
+                        (self.context_ending(store, state, then, endings, tail), EndingPath::default());
+                    path.push_text(&marker);
+                    endings.join(store, path, rest, tail)
+                }
+                _ => best,
             }
-            segments
         })
     }
 
-    /// Appends the shortest ending of `context` to `segments`.
-    fn finish_context(&self, store: &mut Store, state: &State, mut context: ContextId, segments: &mut Vec<Segment>) {
+    /// The shortest ending of `context`, and then `tail`.
+    fn context_ending(
+        &self,
+        store: &mut Store,
+        state: &State,
+        mut context: ContextId,
+        endings: &mut Endings,
+        tail: Ending,
+    ) -> Ending {
+        let (mut path, mut rest) = (EndingPath::default(), tail);
         // The symbols still to be written, last first, each with how many times.
         let mut pending = Vec::new();
         // The class of the terminal that was written last, unless anything may touch that.
         let mut class = None;
         while context != EMPTY_CONTEXT && store.grammar.chart(state).cost(context) > 0 {
-            let Some(item) = store.grammar.chart(state).best(context) else { return };
+            let signature = endings.signatures.intern(Subject::GrammarContext, &mut |Signatures { words, .. }| {
+                words.extend([state.chart, context, class.unwrap_or(u32::MAX)].map(u64::from));
+                Some(())
+            });
+            let (Some(signature), Some(item)) = (signature, store.grammar.chart(state).best(context)) else { break };
+            if let Some(known) = endings.known(signature, tail) {
+                rest = known;
+                break;
+            }
+            path.push_state(signature);
             if item.dot == Table::AFTER {
                 class = Some(item.count);
             }
@@ -59,10 +80,10 @@ impl Recogniser {
                         self.push_rest(admitted.unwrap_or(symbol.shortest), 0, &mut pending);
                         continue;
                     }
-                    Some(TerminalKind::Tokens(tokens)) => segments.push(Segment::Token(tokens.few[0])),
+                    Some(TerminalKind::Tokens(tokens)) => path.push_segment(&Segment::Token(tokens.few[0])),
                     Some(TerminalKind::Machine(machine)) => store.try_out(|store| {
                         let start = machine.start(store);
-                        machine.finish(store, &start).into_iter().for_each(|segment| append(segments, segment));
+                        machine.finish(store, &start).iter().for_each(|segment| path.push_segment(segment));
                     }),
                     Some(TerminalKind::Unknown) => {}
                 }
@@ -70,6 +91,20 @@ impl Recogniser {
             }
             context = item.then;
         }
+        endings.join(store, path, rest, tail)
+    }
+
+    /// Contexts are shared by content, so they and the threads' own signatures name a state's future.
+    pub fn signature(&self, store: &Store, state: &State, signatures: &mut Signatures) -> Option<Signature> {
+        signatures.intern(Subject::Grammar, &mut |signatures| {
+            signatures.words.extend([state.chart, state.ready].map(u64::from));
+            for thread in &store.grammar.threads[state.threads.range()] {
+                let machine = self.terminal(thread.terminal).machine()?;
+                let inner = machine.signature(store, &store.grammar.state_of(thread)?, signatures)?;
+                signatures.words.extend([thread.terminal, thread.then, inner].map(u64::from));
+            }
+            Some(())
+        })
     }
 
     /// Pushes the symbols that a rule still needs from `dot` on, last first, each with how many times.
@@ -97,13 +132,5 @@ impl Recogniser {
             Some(Segment::Text(text)) => text,
             _ => Vec::new(),
         }
-    }
-}
-
-/// Appends a segment. Neighbouring texts are joined, since a token may span two terminals.
-fn append(segments: &mut Vec<Segment>, segment: Segment) {
-    match (segments.last_mut(), segment) {
-        (Some(Segment::Text(text)), Segment::Text(more)) => text.extend(more),
-        (_, segment) => segments.push(segment),
     }
 }

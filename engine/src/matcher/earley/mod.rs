@@ -2,11 +2,12 @@
 //!
 //! [`Rules`] are numbered symbols whose terminals are other machines, or sets of tokens. `terminal` narrows those to a
 //! vocabulary, and `table` drops what cannot match and measures what is left. `recogniser` then reads bytes into a
-//! `state`, with Earley's items in `chart`; `scan` gives masks, and `finish` endings. `inspect` ties a state to the
-//! source again.
+//! `state`, with Earley's items in `chart`; `scan` gives masks, `finish` endings, and `ending_bound` a limit on
+//! their length. `inspect` ties a state to the source again.
 
 pub(crate) mod adjacency;
 mod chart;
+mod ending_bound;
 mod finish;
 pub(crate) mod inspect;
 mod recogniser;

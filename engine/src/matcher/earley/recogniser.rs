@@ -14,6 +14,7 @@ use super::state::{Arena, Progress, State, Thread};
 use super::table::{Definition, IMPOSSIBLE, SymbolId, Table};
 use super::terminal::{Leaf, Terminal, TerminalKind, Tokens};
 use crate::automata::dfa::UNBOUNDED;
+use crate::automata::ending_bound::EndingBound;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::matcher::Store;
 use crate::matcher::{self, Machine, Segment};
@@ -46,6 +47,7 @@ pub(crate) struct Recogniser {
     has_tokens: bool,
     has_think_blocks: bool,
     pub(super) unfused: OnceLock<Option<GrammarMachine>>,
+    pub(in crate::matcher) ending_bound: OnceLock<EndingBound>,
 }
 
 /// The state after a step, in the making.
@@ -110,6 +112,7 @@ impl GrammarMachine {
             has_tokens,
             has_think_blocks,
             unfused: OnceLock::new(),
+            ending_bound: OnceLock::new(),
         }))
     }
 
@@ -223,6 +226,10 @@ impl Recogniser {
 
     /// Reads `byte`, the last of the store's text.
     pub fn step(&self, store: &mut Store, state: &State, byte: u8) -> Option<State> {
+        store.output.work.charge(1 + state.threads.range().len());
+        if store.output.work.is_over_limit() {
+            return None;
+        }
         let mut next = Next::default();
         for index in state.threads.range() {
             self.step_thread(store, state, store.grammar.threads[index], byte, &mut next);
@@ -297,6 +304,7 @@ impl Recogniser {
             self.merge(arena, state, &mut next.threads);
         }
         arena.charts[state.chart as usize].expand(&self.table, next.ready);
+        store.output.work.charge(arena.charts[state.chart as usize].take_work());
         let start = arena.threads.len() as u32;
         arena.threads.extend_from_slice(&next.threads);
         Some(State { threads: Span { start, end: arena.threads.len() as u32 }, ready: next.ready, ..*state })
@@ -355,6 +363,12 @@ impl Recogniser {
         found.sort_unstable();
         found.dedup();
         found
+    }
+
+    pub fn whole_token_masks(&self, store: &mut Store, state: &State) -> Vec<Arc<[u32]>> {
+        let mut masks = Vec::new();
+        self.each_token_set(store, state, &mut |tokens| masks.push(tokens.mask().clone()));
+        masks
     }
 
     /// Whether a set of tokens that may come next names `token`, even if that would break a character.

@@ -81,7 +81,7 @@ impl Recogniser {
         let mut scan = Scan { grammar: self, store, mask, leaving, inner: MachineExits::default(), tasks: Vec::new() };
         scan.threads(state, node, 0);
         let mut done = FxHashSet::default();
-        while let Some(task) = scan.tasks.pop() {
+        while let Some(task) = scan.tasks.pop().filter(|_| !scan.store.output.work.is_over_limit()) {
             if done.insert((task.node.key(), task.context)) {
                 scan.run(task, State { threads: Span::default(), ready: task.context, ..*state });
             }
@@ -98,6 +98,8 @@ impl<'a> Scan<'_, '_, 'a> {
     fn run(&mut self, Task { node, context, merges }: Task<'a>, state: State) {
         let chart = state.chart as usize;
         self.store.grammar.charts[chart].expand(&self.grammar.table, context);
+        let chart_work = self.store.grammar.charts[chart].take_work();
+        self.store.output.work.charge(chart_work + self.store.grammar.charts[chart].starts_of(context).len());
         self.note_end(&state, node);
         if merges < MAX_MERGES && !node.is_small() {
             return self.threads(&state, node, merges);
@@ -108,7 +110,7 @@ impl<'a> Scan<'_, '_, 'a> {
         let mut tokens = Vec::new();
         self.walk(&state, node, &mut tokens);
         self.mask.allow(&tokens);
-        if self.leaving.follow.is_empty() && !node.is_small() {
+        if self.leaving.follow.is_empty() && !node.is_small() && !self.store.output.work.is_over_limit() {
             let walks = &mut self.store.grammar.charts[chart].walks;
             if walks.len() >= MAX_CACHED_WALKS {
                 walks.clear();

@@ -68,6 +68,16 @@ impl Arena {
         self.threads.len() + self.charts.iter().map(Chart::size).sum::<usize>()
     }
 
+    /// The memory of the charts, which rollback does not give back.
+    pub fn chart_bytes(&self) -> usize {
+        self.charts.iter().map(Chart::heap_bytes).sum()
+    }
+
+    /// The greatest cost of any Earley item so far.
+    pub fn max_item_cost(&self) -> u64 {
+        self.charts.iter().map(|chart| chart.max_item_cost).max().unwrap_or(0)
+    }
+
     #[inline]
     pub(super) fn chart(&self, state: &State) -> &Chart {
         &self.charts[state.chart as usize]

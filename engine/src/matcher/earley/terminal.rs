@@ -71,7 +71,7 @@ pub(super) struct Tokens {
     transition: Transition,
     /// The first few members: all, if there are fewer than [`MAX_LISTED_TOKENS`].
     pub few: Vec<TokenId>,
-    mask: OnceLock<Vec<u32>>,
+    mask: OnceLock<Arc<[u32]>>,
 }
 
 /// The most members that [`Tokens::few`] lists. A set with this many or more is allowed through a mask of its own.
@@ -262,10 +262,14 @@ impl Tokens {
         if self.few.len() < MAX_LISTED_TOKENS {
             return mask.allow(&self.few);
         }
-        mask.allow_mask(self.mask.get_or_init(|| {
+        mask.allow_mask(self.mask());
+    }
+
+    pub fn mask(&self) -> &Arc<[u32]> {
+        self.mask.get_or_init(|| {
             let mut words = vec![0; self.vocabulary.mask_words()];
             self.members().for_each(|token| words[token as usize / 32] |= 1 << (token % 32));
-            words
-        }));
+            words.into()
+        })
     }
 }

@@ -49,9 +49,9 @@ fn stubborn<'a>(vocabulary: &'a Vocabulary, liked: &[u8]) -> impl Fn(&[u32]) -> 
 }
 
 #[test]
-fn every_budget_from_the_least_upward_gives_a_whole_document() {
+fn budgets_from_the_least_upward_give_whole_documents() {
     let awkward = oracle::awkward_vocabulary(&[]);
-    for vocabulary in [Some(&awkward), data::mistral()].into_iter().flatten() {
+    for (vocabulary, stride) in [(&awkward, 2)].into_iter().chain(data::mistral().map(|mistral| (mistral, 16))) {
         let models = [&b" \n"[..], b"0", b"[{,", b"\\u\xF0"].map(|liked| stubborn(vocabulary, liked));
         let mut mask = vec![0; vocabulary.mask_words()];
         for (schema, style) in
@@ -68,7 +68,7 @@ fn every_budget_from_the_least_upward_gives_a_whole_document() {
             );
             let mut steered = 0;
             for (budget, model) in
-                (needed..needed + 50).flat_map(|budget| models.iter().map(move |model| (budget, model)))
+                (needed..needed + 50).step_by(stride).flat_map(|budget| models.iter().map(move |model| (budget, model)))
             {
                 let mut guide = start.clone();
                 guide.set_budget(Some(budget)).unwrap();

@@ -4,6 +4,7 @@
 
 mod baseline;
 mod budget;
+mod budget_masks;
 mod drafts;
 mod explanations;
 mod generated;

@@ -19,11 +19,8 @@
 //! let mut mask = vec![0; vocabulary.mask_words()];
 //! while !guide.must_end() {
 //!     guide.fill_mask(&mut mask)?;
-//!     let pick = guide.pick(&mut mask, |mask| {
-//!         let allowed = (0..vocabulary.len() as u32).filter(|&token| mask[token as usize / 32] >> (token % 32) & 1 == 1);
-//!         allowed.max_by(|&a, &b| logit(a).total_cmp(&logit(b))).ok_or("an empty mask")
-//!     })?;
-//!     guide.advance(pick.token)?;
+//!     let allowed = (0..vocabulary.len() as u32).filter(|&token| mask[token as usize / 32] >> (token % 32) & 1 == 1);
+//!     guide.advance(allowed.max_by(|&a, &b| logit(a).total_cmp(&logit(b))).ok_or("an empty mask")?)?;
 //! }
 //! assert_eq!(guide.text(), br#"{ "score" :4}"#);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -68,3 +65,8 @@ pub use source::Source;
 pub use source::style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};
 pub use util::diagnostic::{CompileError, CompileErrorKind, Diagnostic, Label, Location};
 pub use vocabulary::{TextDecoder, TokenId, TokenKind, Vocabulary, VocabularyError, VocabularyErrorKind};
+
+/// Runs the example in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

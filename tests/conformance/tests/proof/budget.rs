@@ -51,7 +51,7 @@ fn stubborn<'a>(vocabulary: &'a Vocabulary, liked: &[u8]) -> impl Fn(&[u32]) -> 
 #[test]
 fn budgets_from_the_least_upward_give_whole_documents() {
     let awkward = oracle::awkward_vocabulary(&[]);
-    for (vocabulary, stride) in [(&awkward, 2)].into_iter().chain(data::mistral().map(|mistral| (mistral, 16))) {
+    for (vocabulary, stride) in [(&awkward, 1)].into_iter().chain(data::mistral().map(|mistral| (mistral, 7))) {
         let models = [&b" \n"[..], b"0", b"[{,", b"\\u\xF0"].map(|liked| stubborn(vocabulary, liked));
         let mut mask = vec![0; vocabulary.mask_words()];
         for (schema, style) in
@@ -66,7 +66,8 @@ fn budgets_from_the_least_upward_give_whole_documents() {
                 start.clone().set_budget(Some(needed - 1)),
                 Err(GuideError::BudgetTooSmall { budget: needed - 1, needed })
             );
-            let mut steered = 0;
+            // Among unique items each token needs an ending of its own, so masks near the limit take milliseconds.
+            let (stride, mut steered) = (if schema["uniqueItems"] == true { 9 * stride } else { stride }, 0);
             for (budget, model) in
                 (needed..needed + 50).step_by(stride).flat_map(|budget| models.iter().map(move |model| (budget, model)))
             {

@@ -1,56 +1,34 @@
-//! URI references, as far as `$id` and `$ref` need them (RFC 3986, section 5).
+//! URI references, as far as `$id` and `$ref` need them.
+//!
+//! `oxiri` resolves them by RFC 3986, without validating: real schemas have spaces and other unescaped characters in
+//! their references.
+
+use oxiri::IriRef;
+use percent_encoding::percent_decode_str;
 
 /// The part before `#`, and the part after it with its percent escapes decoded.
 pub(super) fn split_fragment(reference: &str) -> (&str, String) {
     let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-    let mut bytes = Vec::new();
-    let mut rest = fragment.as_bytes();
-    while let [first, after @ ..] = rest {
-        let digit = |at: usize| char::from(*after.get(at)?).to_digit(16);
-        let (byte, length) = match (first, digit(0), digit(1)) {
-            (b'%', Some(high), Some(low)) => ((high * 16 + low) as u8, 3),
-            _ => (*first, 1),
-        };
-        bytes.push(byte);
-        rest = &rest[length..];
-    }
-    (address, String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// The scheme with its colon, the authority with its slashes, the path, and the query with its question mark.
-fn parts(uri: &str) -> [&str; 4] {
-    let scheme = uri.find([':', '/', '?']).filter(|&at| at > 0 && uri[at..].starts_with(':')).map_or(0, |at| at + 1);
-    let (scheme, rest) = uri.split_at(scheme);
-    let (rest, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
-    let authority = rest.strip_prefix("//").map_or(0, |after| 2 + after.find('/').unwrap_or(after.len()));
-    [scheme, &rest[..authority], &rest[authority..], query]
+    (address, String::from_utf8_lossy(&Vec::from_iter(percent_decode_str(fragment))).into_owned())
 }
 
 /// Resolves `reference` against `base`. Neither has a fragment. `base` may be relative or empty, as for a file; then
 /// the result is relative too, and keeps the `..` that lead out of its folder.
 pub(super) fn resolve(base: &str, reference: &str) -> String {
-    let ([base_scheme, base_authority, base_path, base_query], [scheme, authority, path, query]) =
-        (parts(base), parts(reference));
-    if !scheme.is_empty() || !authority.is_empty() {
-        return [if scheme.is_empty() { base_scheme } else { scheme }, authority, &without_dots(path), query].concat();
+    let resolved = IriRef::parse_unchecked(base).resolve_unchecked(&IriRef::parse_unchecked(reference));
+    if resolved.is_absolute() || resolved.starts_with('/') {
+        return resolved.into_inner();
     }
-    if path.is_empty() {
-        return [base_scheme, base_authority, base_path, if query.is_empty() { base_query } else { query }].concat();
-    }
-    let folder = match base_path.rfind('/') {
-        _ if path.starts_with('/') => "",
-        Some(slash) => &base_path[..=slash],
-        None if base_authority.is_empty() => "",
-        None => "/",
-    };
-    [base_scheme, base_authority, &without_dots(&[folder, path].concat()), query].concat()
+    let (path, query) = resolved.split_at(resolved.path().len());
+    normalize_relative_path(path) + query
 }
 
-fn without_dots(path: &str) -> String {
+/// Removes `.` and each `folder/..`, so that one file has one name. The RFC does that only under an absolute base.
+fn normalize_relative_path(path: &str) -> String {
     let mut kept: Vec<&str> = Vec::new();
     for segment in path.split('/') {
         match (segment, &kept[..]) {
-            (".", _) | ("..", [""]) => {}
+            (".", _) => {}
             ("..", [.., last]) if *last != ".." => drop(kept.pop()),
             _ => kept.push(segment),
         }
@@ -76,10 +54,38 @@ mod tests {
             ("https://example.org", "c", "https://example.org/c"),
             ("urn:example:a", "urn:example:b", "urn:example:b"),
             ("", "./parts/a.json", "parts/a.json"),
+            ("", "../a.json?v=../1", "../a.json?v=../1"),
             ("parts/a.json", "../../shared.json", "../shared.json"),
+            ("../a.json", "../b.json", "../../b.json"),
+            ("/schemas/a.json", "../../b.json", "/b.json"),
+            // None of these is a valid URI.
+            (
+                "https://example.org/my schemas/a.json",
+                "./größe {2}.json",
+                "https://example.org/my schemas/größe {2}.json",
+            ),
+            ("http://{host}:port/a/b", "../100%.json", "http://{host}:port/100%.json"),
+            ("my parts/a.json", "../Page<User>.json", "Page<User>.json"),
         ];
         for (base, reference, expected) in cases {
             assert_eq!(resolve(base, reference), expected, "{reference} against {base}");
+        }
+    }
+
+    #[test]
+    fn a_fragment_is_decoded_where_it_has_valid_escapes() {
+        assert_eq!(split_fragment("a%20b#/c%20d/%C3%A9 é/100%/%zz#"), ("a%20b", "/c d/é é/100%/%zz#".into()));
+        assert_eq!(split_fragment("#%FF"), ("", "\u{FFFD}".into()));
+    }
+
+    /// `oxiri` is told that its input is valid, so this also shows that it does not panic on any that is not.
+    #[test]
+    fn every_jumble_of_delimiters_resolves_and_keeps_its_file_name() {
+        let pieces = ["", "/", ":", "?", ".", "..", "é"];
+        let jumble = |code: usize| [1, 7, 49].map(|weight| pieces[code / weight % 7]).concat();
+        for (base, reference) in (0..343 * 343).map(|code| (jumble(code % 343), jumble(code / 343))) {
+            resolve(&base, &reference);
+            assert!(resolve(&base, &format!("{reference}/a b")).ends_with("a b"), "{reference} against {base}");
         }
     }
 }

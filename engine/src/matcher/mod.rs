@@ -10,6 +10,8 @@
 mod compiled;
 pub(crate) mod earley;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -103,7 +103,8 @@ pub(super) fn takes_whole_words(name: &str) -> bool {
     NAMES.contains(&name)
 }
 
-/// The shape that began with GPT-4: a word takes the one character before it.
+/// A pattern like GPT-4's, in which a run of letters takes one space or symbol before it. The arguments are the patterns
+/// for a run of letters, of digits and of symbols.
 fn words(letters: &str, digits: &str, symbols: &str) -> String {
     format!("{CONTRACTION}|{LEAD}{letters}|{digits}| ?{symbols}|{SPACES}")
 }
@@ -112,7 +113,7 @@ fn plain_words(digits: &str) -> String {
     words(r"\p{L}+", digits, r"[^\s\p{L}\p{N}]+[\r\n]*")
 }
 
-/// The shape that began with GPT-4o: a capital after a small letter starts a new word.
+/// A pattern like GPT-4o's, in which a capital after a small letter starts a new word.
 fn cased_words(contractions: bool, digits: &str, after_symbols: &str) -> String {
     let (upper, lower) = (r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]");
     let end = if contractions { format!("{CONTRACTION}?") } else { String::new() };
@@ -126,17 +127,44 @@ fn deepseek_words(rest: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+    use std::ops::Range;
+
+    use regex_automata::Input;
+    use regex_automata::nfa::thompson::pikevm::PikeVM;
+    use regex_automata::util::syntax;
+
     use super::patterns;
     use crate::vocabulary::tokenizer::SplitRegex;
 
-    /// A pattern that does not compile would be left out in silence.
+    /// The matches by `regex-automata`, which has no lookahead. In these patterns a lookahead ends its alternative, so
+    /// it can be matched as a group that is then cut off.
+    fn reference_matches(pattern: &str, text: &str) -> Vec<Range<usize>> {
+        let pattern = pattern.replace(r"(?!\S)", r"(?=\s|\z)").replace("(?=", "(");
+        let regex = PikeVM::builder().syntax(syntax::Config::new().multi_line(true)).build(&pattern).unwrap();
+        let (mut cache, mut groups, mut from) = (regex.create_cache(), regex.create_captures(), 0);
+        let next = || {
+            regex.search(&mut cache, &Input::new(text).range(from..), &mut groups);
+            let whole = groups.get_group(0)?;
+            from = groups.iter().skip(1).flatten().next().map_or(whole.end, |lookahead| lookahead.start);
+            Some(whole.start..from)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    /// This also shows that each compiles. One that did not would be left out in silence.
     #[test]
-    fn every_pattern_compiles() {
+    fn every_pattern_matches_as_in_regex_automata() {
         let names = "default falcon gpt-2 smollm chameleon bloom viking qwen2 qwen35 seed-coder exaone-moe ufakzeka \
             laguna minicpm5 jais-2 tekken gpt-4o tiny_aya kimi-k2 youtu deepseek-llm deepseek-coder deepseek-v3 \
             spark2_5 afmoe superbpe whitespace gemma4 llama3";
-        for pattern in names.split(' ').flat_map(patterns) {
-            assert!(SplitRegex::new(&pattern).is_some(), "{pattern}");
+        let fragments =
+            " |     |\t|\n|\r\n|\u{A0}|a|HTTPServer|'s|'LL|7|1234567|٣|²|.|\": /|$`|e\u{301}|ǅ|漢字|かな|한|。|ภา|🌵";
+        let pairs = fragments.split('|').flat_map(|first| fragments.split('|').flat_map(move |second| [first, second]));
+        let text: String = pairs.chain(["  "]).collect();
+        for pattern in BTreeSet::from_iter(names.split(' ').flat_map(patterns)) {
+            let found = Vec::from_iter(SplitRegex::new(&pattern).expect(&pattern).matches(&text));
+            assert!(!found.is_empty() && found == reference_matches(&pattern, &text), "{pattern}");
         }
     }
 }

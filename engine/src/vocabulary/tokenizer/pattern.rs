@@ -1,8 +1,12 @@
 //! A small backtracking matcher for the pre-tokenizers' patterns. It is not for constraints.
 //!
-//! Those patterns rely on the order of alternatives and on lookahead, which the automata of this crate do not offer,
-//! and a general regex engine would be the largest part of the WebAssembly build. Patterns come from files, so both
-//! their size and the work of a search are capped; past a cap there are simply no more matches.
+//! Those patterns rely on the order of alternatives and on lookahead, which the automata of this crate do not offer.
+//! `regex-automata` could match them once their lookaheads were rewritten, but the playground has no room for it. In
+//! place of this module, its PikeVM adds 15 KB of Brotli-compressed WebAssembly and takes 9 times as long on Llama 3's
+//! pattern; its lazy DFA adds 21 KB and is no faster. The tests use it as a reference.
+//!
+//! Patterns come from files, so both their size and the work of a search are capped; past a cap there are simply no
+//! more matches.
 
 use std::ops::Range;
 

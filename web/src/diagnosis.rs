@@ -16,7 +16,7 @@ use crate::text::{counted, percent, sentence, visible};
 const WANTED: f32 = 0.2;
 /// The mask has fought the model where it removed more than this.
 const FOUGHT: f32 = 0.9;
-const MOST_MOMENTS: usize = 500;
+const MAX_MOMENTS: usize = 500;
 
 /// One thing that went wrong.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,9 +88,9 @@ pub fn moments(branch: &Branch) -> Vec<Moment> {
         }
         offset += step.token.bytes.0.len();
     }
-    if moments.len() > MOST_MOMENTS {
+    if moments.len() > MAX_MOMENTS {
         moments.sort_by(|a, b| b.probability.total_cmp(&a.probability));
-        moments.truncate(MOST_MOMENTS);
+        moments.truncate(MAX_MOMENTS);
         moments.sort_by_key(|moment| moment.step);
     }
     moments

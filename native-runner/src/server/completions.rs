@@ -50,7 +50,7 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
     let usage = Usage { prompt: requests.iter().map(|prepared| prepared.prompt.len()).sum(), ..Usage::default() };
     let steered_as_stop = body.steered_as_stop.unwrap_or(app.options.steered_as_stop);
     let mut choices = Choices { all: Vec::new(), n: body.n, steered_as_stop, usage };
-    let mut echoes = Vec::new();
+    let mut echoed_prompts = Vec::new();
     for (index, permit) in permits.into_iter().enumerate() {
         let (prepared, choice) = (&requests[index / body.n], (index % body.n) as u32);
         let plan = GenerationPlan { choice, candidates: body.logprobs, ..GenerationPlan::default() };
@@ -58,7 +58,7 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
         let record = app.recent.as_ref().and_then(|recent| recent.open(prepared, choice, created, body_bytes / body.n));
         let url = record.as_ref().map(|record| format!("{}{LINK_PREFIX}{}", app.access.page_url(headers), record.id));
         choices.all.push(Choice::new(generation, prepared.parser(), record.zip(url)));
-        echoes.push(match &prepared.request.prompt {
+        echoed_prompts.push(match &prepared.request.prompt {
             _ if !body.echo => String::new(),
             Prompt::Raw(text) => text.clone(),
             _ => runner.model().detokenize(&prepared.prompt),
@@ -79,12 +79,16 @@ async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) ->
         include_usage: body.include_usage,
         offsets: vec![0; count],
     };
-    if body.stream { Ok(stream(choices, format, &echoes)) } else { whole(choices, format, echoes).await }
+    if body.stream {
+        Ok(stream(choices, format, &echoed_prompts))
+    } else {
+        whole(choices, format, echoed_prompts).await
+    }
 }
 
-async fn whole(mut choices: Choices, mut format: Format, echoes: Vec<String>) -> Result<Response, ApiError> {
+async fn whole(mut choices: Choices, mut format: Format, echoed_prompts: Vec<String>) -> Result<Response, ApiError> {
     let start = |content| (Reply { content, ..Reply::default() }, Vec::new(), None);
-    let mut outputs: Vec<_> = echoes.into_iter().map(start).collect();
+    let mut outputs: Vec<_> = echoed_prompts.into_iter().map(start).collect();
     while let Some(update) = choices.next().await.transpose()? {
         let (reply, steps, finish) = &mut outputs[update.index];
         update.deltas.iter().for_each(|delta| reply.add(delta));
@@ -95,8 +99,8 @@ async fn whole(mut choices: Choices, mut format: Format, echoes: Vec<String>) ->
 }
 
 /// Replies with server-sent events. A stream that fails ends with its error, and without `[DONE]`.
-fn stream(choices: Choices, mut format: Format, echoes: &[String]) -> Response {
-    let opening = echoes.iter().enumerate().map(|(index, echo)| format.first_chunk(index, echo).to_string());
+fn stream(choices: Choices, mut format: Format, echoed_prompts: &[String]) -> Response {
+    let opening = echoed_prompts.iter().enumerate().map(|(index, echo)| format.first_chunk(index, echo).to_string());
     let state = (opening.collect::<VecDeque<String>>(), Some(choices), format);
     let events = futures_util::stream::unfold(state, async |(mut ready, mut live, mut format)| {
         while let Some(choices) = live.as_mut().filter(|_| ready.is_empty()) {

@@ -49,9 +49,9 @@ impl Process {
         self.exchange(job, CASE_TIME)
     }
 
-    fn exchange(&mut self, line: &str, patience: Duration) -> Option<Run> {
+    fn exchange(&mut self, line: &str, timeout: Duration) -> Option<Run> {
         writeln!(self.child.stdin.as_mut()?, "{line}").ok()?;
-        serde_json::from_str(&self.answers.recv_timeout(patience).ok()?).ok()
+        serde_json::from_str(&self.answers.recv_timeout(timeout).ok()?).ok()
     }
 }
 

@@ -21,13 +21,13 @@ use crate::effect::effect;
 use crate::host;
 
 /// How long a question may take, in milliseconds.
-const PATIENCE: f64 = 20_000.0;
+const QUESTION_TIMEOUT_MS: f64 = 20_000.0;
 /// How long a compile may take once its source has been edited again.
-const PATIENCE_WHEN_STALE: f64 = 1_500.0;
+const STALE_COMPILE_TIMEOUT_MS: f64 = 1_500.0;
 
 struct Job {
     message: Array,
-    patience: f64,
+    timeout_ms: f64,
     done: Box<dyn FnOnce(Result<JsValue, String>)>,
 }
 
@@ -51,7 +51,7 @@ thread_local! {
 pub fn start(ready: impl FnOnce(Result<ModelInfo, String>) + 'static) {
     spawn(Box::new(|answer| ready(decode(answer))));
     let watchdog = || {
-        let overdue = |(job, since): &(Job, f64)| Date::now() - since > job.patience;
+        let overdue = |(job, since): &(Job, f64)| Date::now() - since > job.timeout_ms;
         if CLIENT.with_borrow(|client| client.current.as_ref().is_some_and(overdue)) {
             replace("the engine took too long over this, and was stopped");
         }
@@ -71,7 +71,8 @@ fn spawn(ready: Box<dyn FnOnce(Result<JsValue, String>)>) {
     CLIENT.with_borrow_mut(|client| {
         client.worker = worker;
         // Its first message answers a question that nobody had to ask.
-        client.current = Some((Job { message: Array::new(), patience: 6.0 * PATIENCE, done: ready }, Date::now()));
+        client.current =
+            Some((Job { message: Array::new(), timeout_ms: 6.0 * QUESTION_TIMEOUT_MS, done: ready }, Date::now()));
     });
 }
 
@@ -91,7 +92,7 @@ fn replace(cause: &str) {
                 let done = move |answer: Result<_, _>| {
                     CLIENT.with_borrow_mut(|client| client.vocabularies[slot] = answer.ok().and(Some(again)))
                 };
-                client.waiting.push_front(Job { message, patience: f64::INFINITY, done: Box::new(done) });
+                client.waiting.push_front(Job { message, timeout_ms: f64::INFINITY, done: Box::new(done) });
             }
         });
     }
@@ -133,13 +134,13 @@ fn decode<T: DeserializeOwned>(answer: Result<JsValue, String>) -> Result<T, Str
 pub fn hurry() {
     CLIENT.with_borrow_mut(|client| {
         if let Some((job, _)) = client.current.as_mut().filter(|(job, _)| job.message.get(0) == Compile::NAME) {
-            job.patience = PATIENCE_WHEN_STALE;
+            job.timeout_ms = STALE_COMPILE_TIMEOUT_MS;
         }
     });
 }
 
 /// Sends a message, and waits for what the worker says.
-async fn exchange(message: Array, patience: f64) -> Result<JsValue, String> {
+async fn exchange(message: Array, timeout_ms: f64) -> Result<JsValue, String> {
     let answered = Promise::new(&mut |resolve, reject| {
         let done = move |answer: Result<JsValue, String>| {
             let _ = match answer {
@@ -147,7 +148,7 @@ async fn exchange(message: Array, patience: f64) -> Result<JsValue, String> {
                 Err(cause) => reject.call1(&JsValue::NULL, &cause.into()),
             };
         };
-        submit(Job { message: message.clone(), patience, done: Box::new(done) });
+        submit(Job { message: message.clone(), timeout_ms, done: Box::new(done) });
     });
     JsFuture::from(answered).await.map_err(|cause| cause.as_string().unwrap_or_default())
 }
@@ -168,12 +169,16 @@ fn message_of<Q: Question>(question: &Q) -> Array {
 }
 
 pub fn ask<Q: Question>(question: &Q, done: impl FnOnce(Result<Q::Answer, String>) + 'static) {
-    submit(Job { message: message_of(question), patience: PATIENCE, done: Box::new(|answer| done(decode(answer))) });
+    submit(Job {
+        message: message_of(question),
+        timeout_ms: QUESTION_TIMEOUT_MS,
+        done: Box::new(|answer| done(decode(answer))),
+    });
 }
 
 /// The same as [`ask`], to be awaited.
 pub async fn answer<Q: Question>(question: Q) -> Result<Q::Answer, String> {
-    decode(exchange(message_of(&question), PATIENCE).await)
+    decode(exchange(message_of(&question), QUESTION_TIMEOUT_MS).await)
 }
 
 /// The latest answer to a question that changes.

@@ -29,7 +29,8 @@ impl Markers {
         AhoCorasick::new(names).map(Self)
     }
 
-    /// Fences the markers in every string and key of `value`.
+    /// Puts `fence` inside each marker's name in the strings and keys of `value`, so that the name is tokenised as plain
+    /// text.
     pub fn quote(&self, value: &mut Value, fence: char) {
         match value {
             Value::String(text) => *text = self.quote_text(text, fence),

@@ -134,7 +134,8 @@ impl<'a> JsonCursor<'a> {
         })
     }
 
-    /// A keyword that can no longer hold after `length` bytes of `text`, or else after all of it.
+    /// The rejection that names a keyword which the first `length` bytes of `text` violate, or else one which all of it
+    /// violates. `offset` is the position to report, and `ends` says whether the output ends with `text`.
     fn blame_keyword(&self, text: &[u8], length: usize, offset: usize, ends: bool) -> Option<Rejection> {
         with_algebra(self.constraint, |algebra| {
             let shown = PartialJson::through(text, length, ends);

@@ -1,5 +1,5 @@
-//! A mask is kept for the next state in the same situation. Here many outputs go through one constraint, over so few
-//! tokens that they keep meeting, and each mask is held against the oracle.
+//! A mask is kept for the next state with the same mask key. Here many outputs go through one constraint, over so few
+//! tokens that their keys often repeat, and each mask is held against the oracle.
 
 use railmask_conformance::generate::Generator;
 use railmask_conformance::oracle;

@@ -69,8 +69,8 @@ impl<'a> Sheet<'a> {
         name
     }
 
-    /// A field whose name the input has taken gets its column even while it is empty. By that column `refresh` knows
-    /// that the one with the plain name is the input's.
+    /// Adds an empty `NAME (output)` cell for each result field that `record` lacks and whose name an input column has
+    /// too. That column tells `refresh` later that the plain `NAME` is the input's.
     fn with_renamed_fields(&self, mut record: Record) -> Record {
         for field in RESULT_FIELDS.into_iter().filter(|&field| self.columns.contains(field)) {
             record.entry(self.column_for(field, OF_OUTPUT)).or_insert_with(|| EMPTY.into());

@@ -87,17 +87,29 @@ fn stepping_pausing_and_resuming_change_nothing_and_a_paused_run_holds_no_slot()
     assert_eq!(steps.len(), 6);
     gate.allow(5);
     socket.send(command("resume", 2));
-    socket.send(command("pause", 2));
-    std::thread::scope(|scope| {
-        // The pause must wait for the batch in progress, if the gate holds one.
-        let segment = scope.spawn(|| socket.segment());
-        wait_until("it has paused", || {
-            gate.allow(1);
-            std::thread::sleep(std::time::Duration::from_millis(200));
-            segment.is_finished()
-        });
-        steps.extend(segment.join().unwrap().steps);
-    });
+    let (mut has_paused, mut is_pause_queued) = (false, false);
+    while !(has_paused && is_pause_queued) {
+        match socket.next() {
+            ServerMessage::Step { step, .. } => {
+                steps.push(step);
+                match steps.len() {
+                    ..11 => {}
+                    // Messages are read in order, so the error for run 99 shows that the pause is queued.
+                    11 => [2, 99].into_iter().for_each(|run| socket.send(command("pause", run))),
+                    // A run obeys its queued commands before it sends a step.
+                    _ => gate.open(),
+                }
+            }
+            ServerMessage::Error { .. } => {
+                is_pause_queued = true;
+                // The pause waits for the batch in progress, if the gate holds one.
+                gate.allow(1);
+            }
+            ServerMessage::Paused { .. } => has_paused = true,
+            other => panic!("{other:?}"),
+        }
+    }
+    assert!((11..=12).contains(&steps.len()));
     assert_eq!((served.runner.in_flight(), served.metric("slots_busy")), (0, 0));
     gate.open();
     steps.extend(socket.ask(command("resume", 2)).steps);

@@ -6,7 +6,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { dirname, extname, join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("../../..", import.meta.url));
@@ -43,13 +42,16 @@ export class Runner {
     this.process = spawn(railmask, ["serve", "--port", port, "-t", "1", ...this.flags]);
     this.ended = once(this.process, "close");
     let log = "";
-    for (const stream of [this.process.stdout, this.process.stderr]) stream.on("data", (text) => (log += text));
-    for (;;) {
-      if (this.process.exitCode !== null) throw new Error(`the runner ended:\n${log}`);
-      this.url ??= /http:\/\/127\.0\.0\.1:\d+/.exec(log)?.[0].concat("/");
-      if (this.url && (await fetch(`${this.url}health`).catch(() => {}))?.ok) return;
-      await sleep(50);
-    }
+    // It names the playground's address once the model is loaded.
+    this.url = await new Promise((ready, failed) => {
+      for (const stream of [this.process.stdout, this.process.stderr]) {
+        stream.on("data", (text) => {
+          const url = /Playground: (http:\S+)\s/.exec((log += text))?.[1];
+          if (url) ready(url);
+        });
+      }
+      this.ended.then(() => failed(new Error(`the runner ended:\n${log}`)), failed);
+    });
   }
 
   /** Ends it as a crash would. */

@@ -1,6 +1,7 @@
 //! One request harming another, or outliving its client.
 
 use std::thread::scope;
+use std::time::Duration;
 
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
@@ -49,14 +50,15 @@ fn bad_logits_end_their_request_with_no_further_token_and_spare_the_others() {
 /// In llama.cpp's shared cache, NaN in one sequence's cells reaches the logits of the others.
 #[test]
 fn nan_in_the_cache_fails_only_the_request_that_put_it_there() {
-    for flash_attention in [true, false] {
+    for (flash_attention, guide_wait) in [(true, None), (false, None), (true, Some(Duration::ZERO))] {
         let options = railmask::model::llama::LoadOptions {
             slots: 4,
             flash_attention: Some(flash_attention),
             ..Default::default()
         };
         let model = load_tiny(TinyModel { nan: Nan::AfterByte(b'~'), ..TinyModel::default() }, options);
-        let served = Served::with(model, RunnerOptions::default(), ServerOptions::default());
+        let served =
+            Served::with(model, RunnerOptions { guide_wait, ..RunnerOptions::default() }, ServerOptions::default());
         let prompts = json!(["one", "two", "three"]);
         let good = json!({"prompt": prompts, "guided_regex": "[a-z]{400}", "seed": 1});
         scope(|scope| {
@@ -169,15 +171,16 @@ fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     served.wait_in_flight(2);
     gate.allow(10);
     wait_until("both are decoding", || served.runner.metrics().busy_slots.get() == 2);
-    let queued = [long(true), long(false)];
-    served.wait_in_flight(4);
-    let recent = || served.get("/requests").ok().as_array().unwrap().clone();
-    wait_until("all have been submitted", || {
-        recent().len() == 4 && served.metric("queued") == 2 && served.metric("tokens_generated_total") >= 9
-    });
+    let queued = [long(true), long(true)];
+    // A stream's reply begins once its output has been submitted and has a record.
+    queued.iter().for_each(|connection| assert!(connection.peek(&mut [0]).unwrap() > 0));
+    wait_until("the gate holds a batch", || served.metric("tokens_generated_total") >= 9);
+    assert_eq!(served.metric("queued"), 2);
     drop((running, queued));
+    // Only outputs that have ended are listed.
     wait_until("the server has seen them go", || {
-        recent().iter().all(|request| request["finish_reason"] == json!(FinishReason::Cancelled))
+        let recent = served.get("/requests").ok().as_array().unwrap().clone();
+        recent.iter().filter(|request| request["finish_reason"] == json!(FinishReason::Cancelled)).count() == 4
     });
     let passes = served.metric("forward_passes_total");
     gate.open();

@@ -284,7 +284,7 @@ impl Fault {
 pub enum FaultKind {
     /// The message or request is malformed, or a setting is out of range.
     Request,
-    /// The constraint cannot be compiled, or the vocabulary cannot write it.
+    /// The constraint cannot be compiled, the vocabulary cannot write it, or its guide failed at a step.
     Constraint,
     /// The prompt does not fit the context.
     Context,

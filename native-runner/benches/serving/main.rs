@@ -1,11 +1,12 @@
 //! The runner's speed, as ratios in one run: `cargo bench -p railmask --bench serving [-- PART…]`.
 //!
-//! The parts are `sampling`, `decoding` and `cancelling`. The server is the real binary at its default settings, and is
-//! timed by a client over loopback. Contestants take turns, and each one's median round counts. If `llama-server` is on
-//! `PATH`, or named by `LLAMA_SERVER`, it is shown beside them. `MODEL` names another model than the default,
-//! and `ROUNDS` another number of rounds than 9.
+//! The parts are `sampling`, `decoding`, `cancelling` and `isolation`. The server is the real binary at its default
+//! settings, and is timed by a client over loopback. Contestants take turns, and each one's median round counts. If
+//! `llama-server` is on `PATH`, or named by `LLAMA_SERVER`, it is shown beside them. `MODEL` names another model than
+//! the default, and `ROUNDS` another number of rounds than 9.
 
 mod bare;
+mod isolation;
 mod sampling;
 mod server;
 
@@ -43,6 +44,9 @@ fn main() {
     }
     if wanted("cancelling") {
         cancelling(&model());
+    }
+    if wanted("isolation") {
+        isolation::run(&model());
     }
 }
 

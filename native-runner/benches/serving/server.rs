@@ -1,6 +1,6 @@
 //! A server in a process of its own, and a client for it.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -44,20 +44,25 @@ impl Server {
         format!("http://127.0.0.1:{}{path}", self.port)
     }
 
-    /// Streams a completion to its end, and returns its length in tokens.
-    pub fn complete(&self, body: &Value) -> usize {
+    /// The data of a streamed completion's events, as they arrive.
+    pub fn stream(&self, body: &Value) -> impl Iterator<Item = String> + use<> {
         let mut body = body.clone();
         (body["stream"], body["stream_options"]) = (true.into(), json!({"include_usage": true}));
         let request = self.agent.post(self.url("/v1/completions")).content_type("application/json");
-        let events = request.send(body.to_string()).unwrap().body_mut().read_to_string().unwrap();
-        let mut chunks =
-            events.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
-        chunks
-            .find_map(|chunk| chunk["usage"]["completion_tokens"].as_u64())
-            .unwrap_or_else(|| panic!("{body} gave {events}")) as usize
+        let reply = BufReader::new(request.send(body.to_string()).unwrap().into_body().into_reader());
+        reply.lines().filter_map(|line| Some(line.unwrap().strip_prefix("data: ")?.to_owned()))
     }
 
-    /// The same over the websocket, with the odds of every step.
+    /// Streams a completion to its end, and returns its length in tokens.
+    pub fn complete(&self, body: &Value) -> usize {
+        let events: Vec<String> = self.stream(body).collect();
+        let mut chunks = events.iter().rev().filter_map(|data| serde_json::from_str::<Value>(data).ok());
+        chunks
+            .find_map(|chunk| chunk["usage"]["completion_tokens"].as_u64())
+            .unwrap_or_else(|| panic!("{body} gave {events:?}")) as usize
+    }
+
+    /// Runs a request over the websocket, with the odds of every step.
     pub fn trace(&self, request: &Value) -> usize {
         let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         let (mut socket, _) = tungstenite::client(self.url("/ws/v1").replace("http", "ws"), stream).unwrap();

@@ -16,6 +16,8 @@ use crate::server::{Server, ServerError, ServerOptions};
 /// The target time of a prefill batch. A cancel waits for the batch in progress, and should land within a quarter of a
 /// second.
 const PASS_TIME: Duration = Duration::from_millis(100);
+/// The least time that a batch waits for guides. A usual step takes a small part of it.
+const GUIDE_WAIT: Duration = Duration::from_millis(1);
 /// How long a stream buffers tokens between two sends. Thirty updates a second still look smooth.
 const STREAM_INTERVAL: Duration = Duration::from_millis(32);
 /// How long requests may take to finish after Ctrl-C.
@@ -93,6 +95,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         queue,
         cached_constraints,
         pass_time: Some(PASS_TIME),
+        guide_wait: Some(GUIDE_WAIT),
         stream_interval: STREAM_INTERVAL,
         ..RunnerOptions::default()
     };

@@ -126,6 +126,10 @@ impl Cancel {
     pub fn set(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
+
+    pub(super) fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 impl Generation {
@@ -163,8 +167,8 @@ pub(super) struct EventSender {
 }
 
 impl EventSender {
-    pub fn is_cancelled(&self) -> bool {
-        self.cancel.0.load(Ordering::Relaxed)
+    pub fn cancel(&self) -> &Cancel {
+        &self.cancel
     }
 
     pub fn buffer(&mut self, output: StepOutput) {

@@ -2,7 +2,7 @@
 //!
 //! [`Runner::prepare`] does all that can refuse a request: it renders the prompt and compiles the constraint, off the
 //! model's thread. [`Runner::submit`] then hands a sequence to the `scheduler`, the one thread that owns the model and
-//! steps all live sequences in one batch.
+//! steps all live sequences in one batch. In a server, their guides run on `workers`.
 
 mod cache;
 mod compile_queue;
@@ -15,6 +15,7 @@ mod scheduler;
 mod sequence;
 mod slots;
 pub(crate) mod validate;
+mod workers;
 
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
@@ -31,7 +32,7 @@ use compile_queue::CompileQueue;
 pub use generation::{Cancel, Continuation, Done, Event, Generation, GenerationPlan, PresetToken, StepOutput};
 pub use metrics::Metrics;
 pub use prepare::PreparedRequest;
-use scheduler::{Scheduler, SchedulerCommand};
+use scheduler::{Pacing, Scheduler, SchedulerCommand};
 use sequence::Sequence;
 
 /// The stack size of each thread that runs the engine, whose limits on nesting assume no less than a main thread's.
@@ -53,6 +54,10 @@ pub struct RunnerOptions {
     /// How long a forward pass over a prompt should take, which is how long a cancel and other streams wait for it.
     /// `None` fills every batch, so that results do not depend on timing.
     pub pass_time: Option<Duration>,
+    /// How long the next forward pass waits for the guides of the last one: this, or a quarter of that pass's time if
+    /// that is longer. A sequence whose guide is late sits out passes until it is ready. `None` runs guides on the
+    /// model's thread, so that results do not depend on timing.
+    pub guide_wait: Option<Duration>,
     /// How long an output buffers steps before its reader is woken again. Where the model's threads fill the cores,
     /// each waking stalls them all.
     pub stream_interval: Duration,
@@ -70,6 +75,7 @@ impl Default for RunnerOptions {
             queue: 128,
             cached_constraints: 64,
             pass_time: None,
+            guide_wait: None,
             stream_interval: Duration::ZERO,
             think: None,
             think_budget: None,
@@ -105,8 +111,11 @@ impl Runner {
         let metrics = Arc::new(Metrics::default());
         let slots = decoder.limits().slots;
         let device = model.info.device.clone();
-        let scheduler = Scheduler::new(decoder, device, options.pass_time, options.fallback, Arc::clone(&metrics));
-        let (commands, thread) = scheduler::spawn(move |commands| scheduler.run(&commands));
+        let pacing = Pacing { pass_time: options.pass_time, guide_wait: options.guide_wait };
+        let shared = Arc::clone(&metrics);
+        let (commands, thread) = scheduler::spawn(move |inbox| {
+            Scheduler::new(decoder, device, pacing, options.fallback, shared, inbox).run()
+        });
         Arc::new(Self {
             template: model.compile_template(),
             model,
@@ -195,7 +204,7 @@ impl Runner {
         self.submit(&self.prepare(request).await?, plan, permit).await
     }
 
-    /// Ends every sequence with an error, waits for the batch in progress, and frees the model's context.
+    /// Ends every sequence with an error, waits for the batch and the steps in progress, and frees the model's context.
     pub fn stop(&self) {
         let _ = self.commands.send(SchedulerCommand::Stop);
         if let Some(thread) = crate::lock(&self.scheduler).take() {

@@ -3,6 +3,10 @@
 //! Cancelling costs one flag for each sequence, read between batches. The slots share one context, so a single sequence
 //! may use all of it. When it is full, the cached prefixes of free slots are evicted first. Then the youngest sequence
 //! is preempted: it goes back to the queue, and its tokens are recomputed later.
+//!
+//! A guide may take microseconds for a step, or seconds. So in a server, a sequence with a guide goes to a worker thread
+//! with a copy of its logits, and the next batch waits for it only briefly. If it is late, it keeps its slot and sits
+//! out batches until it is back.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,9 +19,11 @@ use std::time::{Duration, Instant};
 use railmask_engine::TokenId;
 use railmask_protocol::{Fault, FaultKind};
 
+use super::generation::Cancel;
 use super::prefill::PrefillBudget;
 use super::sequence::Sequence;
 use super::slots::{Slots, common_len};
+use super::workers::{Worker, WorkerPool};
 use super::{Fallback, Metrics, STACK_BYTES};
 use crate::model::{BatchEntry, DecodeError, Decoder};
 use crate::sampling::BadLogits;
@@ -28,17 +34,62 @@ const ADMISSION_HEADROOM: usize = 32;
 const MIN_SHARED_PREFIX: usize = 8;
 /// The most rows of logits for one sequence in a batch. A row can be a megabyte.
 const MAX_LOGIT_ROWS: usize = 32;
+/// The most workers for each slot. It is more than one because a cancelled or preempted sequence loses its slot at
+/// once, but keeps its worker until the guide returns.
+const WORKERS_PER_SLOT: usize = 2;
+/// How often the cancel flags are read while every running sequence is with a worker.
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) enum SchedulerCommand {
     Run(Box<Sequence>),
+    /// A worker has processed a sequence's logits.
+    Stepped(Active, Result<(), BadLogits>),
     Stop,
 }
 
-struct Active {
+/// Both ends of a scheduler's channel. Its workers answer through the sender.
+pub(super) struct Inbox {
+    sender: Sender<SchedulerCommand>,
+    receiver: Receiver<SchedulerCommand>,
+}
+
+/// The [`RunnerOptions`](super::RunnerOptions) that make batches depend on timing.
+#[derive(Clone, Copy)]
+pub(super) struct Pacing {
+    pub pass_time: Option<Duration>,
+    pub guide_wait: Option<Duration>,
+}
+
+/// A sequence that has been given a slot.
+pub(super) struct Active {
+    /// Counts admissions, so the youngest sequence has the largest.
+    id: u64,
     sequence: Box<Sequence>,
     slot: usize,
     /// The sequence must take its next step in a batch of its own, to show whether it is the source of bad logits.
     isolated: bool,
+    /// The rows of logits that a worker is to process, end to end. The next batch overwrites the decoder's own.
+    logits: Vec<f32>,
+}
+
+impl Active {
+    /// Takes the steps that follow the copied rows of logits, and keeps the memory of one row for the next copy.
+    fn process_logits(&mut self) -> Result<(), BadLogits> {
+        let row_len = self.sequence.row(&self.logits).len();
+        let result = self.sequence.process_logits(self.logits.chunks(row_len));
+        self.logits.clear();
+        self.logits.shrink_to(row_len);
+        result
+    }
+}
+
+/// What the scheduler keeps of an [`Active`] sequence while a worker has it.
+struct Offloaded {
+    id: u64,
+    /// `None` once the sequence has been cancelled or preempted.
+    slot: Option<usize>,
+    cancel: Cancel,
+    worker: Worker,
 }
 
 /// The second scheduler, to which sequences with bad logits go.
@@ -52,12 +103,17 @@ pub(super) struct Scheduler {
     slots: Slots,
     device: String,
     prefill_budget: PrefillBudget,
-    pass_time: Option<Duration>,
+    pacing: Pacing,
+    inbox: Inbox,
+    is_stopping: bool,
     fallback_scheduler: FallbackScheduler,
     metrics: Arc<Metrics>,
     waiting: VecDeque<Box<Sequence>>,
-    /// The sequences that have a slot, the oldest first.
+    /// The sequences that have a slot and can go into a batch, the oldest first.
     active: Vec<Active>,
+    offloaded: Vec<Offloaded>,
+    workers: WorkerPool,
+    admissions: u64,
     /// Something has happened that may let a waiting sequence in.
     may_admit: bool,
     /// The context was full, and no sequence has left since.
@@ -71,31 +127,36 @@ pub(super) struct Scheduler {
 }
 
 /// Starts a scheduler's thread. If it cannot be started, sending to it fails.
-pub(super) fn spawn(
-    run: impl FnOnce(Receiver<SchedulerCommand>) + Send + 'static,
-) -> (Sender<SchedulerCommand>, Option<JoinHandle<()>>) {
-    let (sender, commands) = mpsc::channel();
+pub(super) fn spawn(run: impl FnOnce(Inbox) + Send + 'static) -> (Sender<SchedulerCommand>, Option<JoinHandle<()>>) {
+    let (sender, receiver) = mpsc::channel();
+    let inbox = Inbox { sender: sender.clone(), receiver };
     let thread = std::thread::Builder::new().name("scheduler".into()).stack_size(STACK_BYTES);
-    (sender, thread.spawn(move || run(commands)).ok())
+    (sender, thread.spawn(move || run(inbox)).ok())
 }
 
 impl Scheduler {
     pub fn new(
         decoder: Box<dyn Decoder>,
         device: String,
-        pass_time: Option<Duration>,
+        pacing: Pacing,
         fallback: Option<Fallback>,
         metrics: Arc<Metrics>,
+        inbox: Inbox,
     ) -> Self {
         Self {
-            prefill_budget: PrefillBudget::new(pass_time, decoder.limits().batch),
+            prefill_budget: PrefillBudget::new(pacing.pass_time, decoder.limits().batch),
             slots: Slots::new(decoder),
             device,
-            pass_time,
+            pacing,
+            inbox,
+            is_stopping: false,
             fallback_scheduler: fallback.map_or(FallbackScheduler::None, FallbackScheduler::Unloaded),
             metrics,
             waiting: VecDeque::new(),
             active: Vec::new(),
+            offloaded: Vec::new(),
+            workers: WorkerPool::default(),
+            admissions: 0,
             may_admit: false,
             context_was_full: false,
             has_unchecked_cache: false,
@@ -105,35 +166,54 @@ impl Scheduler {
         }
     }
 
-    pub fn run(mut self, commands: &Receiver<SchedulerCommand>) {
-        while self.receive(commands) {
+    pub fn run(mut self) {
+        while !self.is_stopping {
             self.remove_finished();
             self.admit();
             if !self.active.is_empty() {
                 self.step();
                 self.remove_finished();
+            } else if self.offloaded.is_empty() && self.waiting.is_empty() {
+                self.receive(Duration::MAX);
+            } else {
+                self.receive(CANCEL_POLL_INTERVAL);
+            }
+            while let Ok(command) = self.inbox.receiver.try_recv() {
+                self.handle(command);
             }
         }
-        let active = self.active.iter_mut().map(|active| &mut active.sequence);
-        active.chain(&mut self.waiting).for_each(|sequence| sequence.fail(super::shutting_down()));
-        self.remove_finished();
+        self.fail_all();
+        while !self.offloaded.is_empty() {
+            self.receive(Duration::MAX);
+            self.fail_all();
+        }
         if let FallbackScheduler::Running(commands, Some(thread)) = self.fallback_scheduler {
             let _ = commands.send(SchedulerCommand::Stop);
             let _ = thread.join();
         }
     }
 
-    /// Takes in new sequences, and sleeps until there is one if there is nothing to do. False means stop.
-    fn receive(&mut self, commands: &Receiver<SchedulerCommand>) -> bool {
-        let idle = self.active.is_empty() && self.waiting.is_empty();
-        for command in
-            idle.then(|| commands.recv().unwrap_or(SchedulerCommand::Stop)).into_iter().chain(commands.try_iter())
-        {
-            let SchedulerCommand::Run(sequence) = command else { return false };
-            self.waiting.push_back(sequence);
-            self.may_admit = true;
+    /// Ends every sequence that is not with a worker, because the runner is shutting down.
+    fn fail_all(&mut self) {
+        let active = self.active.iter_mut().map(|active| &mut active.sequence);
+        active.chain(&mut self.waiting).for_each(|sequence| sequence.fail(super::shutting_down()));
+        self.remove_finished();
+    }
+
+    /// Waits for one command and handles it. False if none came in time.
+    fn receive(&mut self, timeout: Duration) -> bool {
+        self.inbox.receiver.recv_timeout(timeout).map(|command| self.handle(command)).is_ok()
+    }
+
+    fn handle(&mut self, command: SchedulerCommand) {
+        match command {
+            SchedulerCommand::Run(sequence) => {
+                self.waiting.push_back(sequence);
+                self.may_admit = true;
+            }
+            SchedulerCommand::Stepped(active, result) => self.take_back(active, result),
+            SchedulerCommand::Stop => self.is_stopping = true,
         }
-        true
     }
 
     /// Closes the sequences that have ended or been cancelled.
@@ -151,26 +231,40 @@ impl Scheduler {
             self.waiting.remove(index).into_iter().for_each(|sequence| sequence.close());
             self.may_admit = true;
         }
+        // A sequence that is with a worker is closed when it comes back, but others need not wait for its slot.
+        while let Some(slot) = self.offloaded.iter_mut().filter(|it| it.cancel.is_set()).find_map(|it| it.slot.take()) {
+            self.release(slot);
+        }
     }
 
     fn remove(&mut self, index: usize) -> Box<Sequence> {
         let Active { mut sequence, slot, .. } = self.active.remove(index);
         sequence.flush();
         self.has_unchecked_cache |= (1..sequence.prompt_len()).contains(&self.slots.len(slot));
+        self.release(slot);
+        sequence
+    }
+
+    fn release(&mut self, slot: usize) {
         self.slots.release(slot);
         self.metrics.busy_slots.subtract(1);
         (self.may_admit, self.context_was_full) = (true, false);
-        sequence
+    }
+
+    /// The number of slots in use.
+    fn running(&self) -> usize {
+        self.active.len() + self.offloaded.iter().filter(|offloaded| offloaded.slot.is_some()).count()
     }
 
     /// Gives free slots to waiting sequences, first come first served.
     fn admit(&mut self) {
         let held = self.context_was_full || self.active.iter().any(|active| active.isolated);
-        if !self.active.is_empty() && (held || !std::mem::take(&mut self.may_admit)) {
+        if self.running() > 0 && (held || !std::mem::take(&mut self.may_admit)) {
             return;
         }
-        let mut index = 0;
-        for _ in self.active.len()..self.slots.limits().slots {
+        let (slots, mut index) = (self.slots.limits().slots, 0);
+        let spare_workers = WORKERS_PER_SLOT * slots - self.active.len() - self.offloaded.len();
+        for _ in 0..spare_workers.min(slots - self.running()) {
             let Some(sequence) = self.waiting.get(index).filter(|sequence| self.has_room(sequence.tokens())) else {
                 break;
             };
@@ -181,7 +275,7 @@ impl Scheduler {
                 continue;
             }
             // Cache that may hold NaN is not swapped out, so that the next step shows the NaN.
-            if self.active.is_empty() && !self.has_unchecked_cache {
+            if self.running() == 0 && !self.has_unchecked_cache {
                 self.slots.swap_out_for(reusable);
             }
             let Some((slot, mut sequence)) = self.slots.acquire(reusable).zip(self.waiting.remove(index)) else {
@@ -190,21 +284,25 @@ impl Scheduler {
             sequence.admit(self.slots.len(slot));
             self.metrics.cached_tokens.add(self.slots.len(slot));
             self.metrics.busy_slots.add(1);
-            self.active.push(Active { sequence, slot, isolated: false });
+            self.admissions += 1;
+            self.active.push(Active { id: self.admissions, sequence, slot, isolated: false, logits: Vec::new() });
         }
     }
 
     /// Whether the context has room to admit a sequence of `tokens`. This is an estimate, which takes every common
     /// prefix to be shared; the decoder may still find the context full.
     fn has_room(&self, tokens: &[TokenId]) -> bool {
-        let all: Vec<&[TokenId]> = self.active.iter().map(|active| active.sequence.tokens()).chain([tokens]).collect();
-        let needed: usize = all.iter().map(|tokens| tokens.len() + ADMISSION_HEADROOM).sum();
-        let shared = |index: usize| {
-            let sources = self.active[..index].iter().filter(|source| self.slots.can_rewind(source.slot));
-            sources.map(|source| common_len(source.sequence.tokens(), all[index])).max().unwrap_or(0)
+        let active = self.active.iter().map(|active| (active.slot, active.sequence.tokens()));
+        let offloaded = self.offloaded.iter().filter_map(|it| it.slot).map(|slot| (slot, self.slots.tokens(slot)));
+        let running: Vec<(usize, &[TokenId])> = active.chain(offloaded).collect();
+        let all = || running.iter().map(|&(_, tokens)| tokens).chain([tokens]);
+        let needed: usize = all().map(|tokens| tokens.len() + ADMISSION_HEADROOM).sum();
+        let shared = |(index, tokens): (usize, &[TokenId])| {
+            let sources = running[..index].iter().filter(|&&(slot, _)| self.slots.can_rewind(slot));
+            sources.map(|(_, source)| common_len(source, tokens)).max().unwrap_or(0)
         };
         let context = self.slots.limits().context;
-        self.active.is_empty() || needed <= context || needed - (1..all.len()).map(shared).sum::<usize>() <= context
+        running.is_empty() || needed <= context || needed - all().enumerate().map(shared).sum::<usize>() <= context
     }
 
     /// Whether a running sequence is about to have a longer prefix of `wanted` in its slot than any slot has now.
@@ -217,26 +315,40 @@ impl Scheduler {
     /// Decodes one batch. If the context is full, makes room for the next attempt instead.
     fn step(&mut self) {
         self.fill_batch();
+        self.offloaded.iter_mut().for_each(|late| late.worker.lower_priority());
         let start = Instant::now();
         let decoded = catch_unwind(AssertUnwindSafe(|| self.slots.decode(&self.batch)));
         match decoded.unwrap_or_else(|_| Err(DecodeError::Failed("an internal error".into()))) {
             Ok(()) => {
-                self.prefill_budget.record(self.batch.len(), start.elapsed());
+                let pass_time = start.elapsed();
+                self.prefill_budget.record(self.batch.len(), pass_time);
                 self.passes += 1;
                 self.metrics.forward_passes.add(1);
                 self.metrics.evaluated_tokens.add(self.batch.len());
                 self.dispatch_logits();
+                if let Some(guide_wait) = self.pacing.guide_wait {
+                    self.run_guides(guide_wait.max(pass_time / 4));
+                }
             }
             Err(DecodeError::Full) if self.slots.evict() => {}
-            Err(DecodeError::Full) if self.active.len() > 1 => {
-                let youngest = self.remove(self.active.len() - 1);
-                self.waiting.push_front(youngest);
-                self.context_was_full = true;
-                self.metrics.preemptions.add(1);
-            }
+            Err(DecodeError::Full) if self.running() > 1 => self.preempt_youngest(),
             Err(DecodeError::Full) => self.fail_batch("its context is full"),
             Err(DecodeError::Failed(reason)) => self.fail_batch(&reason),
         }
+    }
+
+    /// Takes the slot of the youngest sequence, which goes to the front of the queue now or when its worker is done.
+    fn preempt_youngest(&mut self) {
+        let youngest_active = self.active.last().map_or(0, |active| active.id);
+        let younger = self.offloaded.iter_mut().filter(|it| it.slot.is_some() && it.id > youngest_active);
+        if let Some(slot) = younger.max_by_key(|it| it.id).and_then(|it| it.slot.take()) {
+            self.release(slot);
+        } else {
+            let youngest = self.remove(self.active.len() - 1);
+            self.waiting.push_front(youngest);
+        }
+        self.context_was_full = true;
+        self.metrics.preemptions.add(1);
     }
 
     fn fail_batch(&mut self, reason: &str) {
@@ -300,44 +412,94 @@ impl Scheduler {
         last_rows.filter_map(check).collect()
     }
 
-    /// Gives each sequence of the batch its rows of logits, from which it takes its next steps.
+    /// Gives each sequence of the batch its rows of logits. One that needs a worker gets a copy; any other takes its next
+    /// steps at once. Either way NaN is found here, before it can reach another batch through the KV cache.
     fn dispatch_logits(&mut self) {
         let corrupted = self.parts_with_bad_logits();
         if !corrupted.is_empty() {
             return self.isolate_bad_logits(&corrupted, 0);
         }
-        let (mut healthy, mut bad) = (0, Vec::new());
+        let (mut healthy, mut bad, mut must_wipe) = (0, Vec::new(), false);
         for (index, entries) in &self.parts {
-            let Active { sequence, isolated, .. } = &mut self.active[*index];
+            let Active { sequence, isolated, logits, .. } = &mut self.active[*index];
             sequence.count_pass();
-            let mut rows = entries.clone().filter(|&entry| self.batch[entry].logits).peekable();
+            let rows = entries.clone().filter(|&entry| self.batch[entry].logits);
+            let mut rows = rows.map(|entry| self.slots.logits(entry)).peekable();
             if rows.peek().is_none() {
                 continue;
             }
-            let process_logits = || {
-                rows.try_for_each(|row| {
-                    if sequence.is_over() { Ok(()) } else { sequence.process_logits(self.slots.logits(row)) }
-                })
+            let result = if self.pacing.guide_wait.is_some() && sequence.has_guide() {
+                let copied = rows.map(|row| sequence.row(row)).try_for_each(|row| {
+                    BadLogits::find(row).map_or(Ok(()), Err).map(|()| logits.extend_from_slice(row))
+                });
+                // The steps before a bad row are taken first. That row then comes again, as the first of its batch.
+                must_wipe |= copied.is_err();
+                if logits.is_empty() { copied } else { Ok(()) }
+            } else {
+                sequence.process_logits(rows)
             };
-            match catch_unwind(AssertUnwindSafe(process_logits)) {
-                Ok(Ok(())) => {
+            match result {
+                Ok(()) => {
                     healthy += 1;
                     self.may_admit |= std::mem::take(isolated);
                 }
-                Ok(Err(logits)) => bad.push((*index, logits)),
-                Err(_) => sequence.fail(super::internal_error()),
+                Err(logits) => bad.push((*index, logits)),
             }
         }
-        if bad.is_empty() {
-            self.has_unchecked_cache &= healthy == 0;
-        } else {
-            self.isolate_bad_logits(&bad, healthy);
+        if !bad.is_empty() {
+            return self.isolate_bad_logits(&bad, healthy);
+        }
+        self.has_unchecked_cache &= healthy == 0;
+        if must_wipe {
+            self.slots.wipe();
+        }
+    }
+
+    /// Gives each sequence that holds a copy of its logits to a worker, and waits at most `wait` for those to be back.
+    /// Sequences that were late for an earlier batch are not waited for.
+    fn run_guides(&mut self, wait: Duration) {
+        let mut awaited = Vec::new();
+        for mut active in self.active.extract_if(.., |active| !active.logits.is_empty()) {
+            let (id, slot, cancel) = (active.id, Some(active.slot), active.sequence.cancel().clone());
+            let scheduler = self.inbox.sender.clone();
+            let worker = self.workers.run(move || {
+                let result = active.process_logits();
+                let _ = scheduler.send(SchedulerCommand::Stepped(active, result));
+            });
+            self.offloaded.push(Offloaded { id, slot, cancel, worker });
+            awaited.push(id);
+        }
+        let start = Instant::now();
+        while self.offloaded.iter().any(|offloaded| awaited.contains(&offloaded.id))
+            && self.receive(wait.saturating_sub(start.elapsed()))
+        {}
+    }
+
+    /// Takes a sequence back from its worker: into the next batch if it still has its slot, or else into the queue.
+    fn take_back(&mut self, active: Active, result: Result<(), BadLogits>) {
+        let Some(index) = self.offloaded.iter().position(|offloaded| offloaded.id == active.id) else { return };
+        let Offloaded { slot, worker, .. } = self.offloaded.swap_remove(index);
+        self.workers.release(worker);
+        if slot.is_some() && result.is_ok() {
+            return self.active.insert(self.active.partition_point(|older| older.id < active.id), active);
+        }
+        let mut sequence = active.sequence;
+        sequence.flush();
+        slot.into_iter().for_each(|slot| self.release(slot));
+        self.may_admit = true;
+        match result {
+            Ok(()) => self.waiting.push_front(sequence),
+            // The rows held no NaN, so no other sequence is harmed or to blame: no allowed token had a finite logit.
+            Err(logits) => {
+                self.metrics.non_finite_logits.add(1);
+                self.fall_back_or_fail(sequence, logits);
+            }
         }
     }
 
     /// Finds the sequence that caused bad logits. Attention multiplies other slots' cells by zero, and zero times NaN
     /// is NaN, so one sequence can corrupt the logits of all. The KV cache is therefore wiped, and unless only one
-    /// sequence can be at fault, each takes its next step alone.
+    /// sequence can be at fault, each takes its next step alone. One that has passed its logits to a worker is no suspect.
     fn isolate_bad_logits(&mut self, bad: &[(usize, BadLogits)], healthy: usize) {
         self.metrics.non_finite_logits.add(bad.len());
         self.slots.wipe();
@@ -347,7 +509,7 @@ impl Scheduler {
                 let sequence = self.remove(index);
                 self.fall_back_or_fail(sequence, logits);
             }
-            _ => self.active.iter_mut().for_each(|active| active.isolated = true),
+            _ => self.active.iter_mut().for_each(|active| active.isolated = active.logits.is_empty()),
         }
     }
 
@@ -374,11 +536,11 @@ impl Scheduler {
     fn fallback_scheduler(&mut self) -> Option<&Sender<SchedulerCommand>> {
         self.fallback_scheduler = match std::mem::replace(&mut self.fallback_scheduler, FallbackScheduler::None) {
             FallbackScheduler::Unloaded(load) => {
-                let (pass_time, metrics) = (self.pass_time, Arc::clone(&self.metrics));
-                let (sender, thread) = spawn(move |commands| match load() {
-                    Ok((decoder, device)) => Self::new(decoder, device, pass_time, None, metrics).run(&commands),
+                let (pacing, metrics) = (self.pacing, Arc::clone(&self.metrics));
+                let (sender, thread) = spawn(move |inbox| match load() {
+                    Ok((decoder, device)) => Self::new(decoder, device, pacing, None, metrics, inbox).run(),
                     Err(reason) => {
-                        while let Ok(SchedulerCommand::Run(mut sequence)) = commands.recv() {
+                        while let Ok(SchedulerCommand::Run(mut sequence)) = inbox.receiver.recv() {
                             let message = format!("the logits were not finite, and the fallback failed: {reason}");
                             sequence.fail(Fault::new(FaultKind::Logits, message));
                             sequence.close();

@@ -2,16 +2,20 @@
 //!
 //! A sequence holds all its own state and none of the model's. So it can lose its slot at any moment, and go on in
 //! another slot or on another device once its tokens have been read again.
+//!
+//! **Invariant: only [`Sequence::new`] and [`Sequence::process_logits`] call the guide.** A guide can be slow, and the
+//! scheduler calls every other method on the model's thread.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use railmask_chat::TextStream;
-use railmask_engine::{Cut, Guide, TokenId, TokenKind, Vocabulary};
+use railmask_engine::{Cut, Guide, GuideError, TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
 
-use super::generation::{Continuation, Done, EventSender, GenerationPlan, PresetToken, StepOutput};
+use super::generation::{Cancel, Continuation, Done, EventSender, GenerationPlan, PresetToken, StepOutput};
 use super::{Metrics, PreparedRequest, Runner, validate};
 use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
 
@@ -21,6 +25,15 @@ enum Origin {
     Sampled { steered: bool },
     Forced,
     Preset(PresetToken),
+}
+
+/// Why a step was not taken.
+#[derive(Debug, thiserror::Error)]
+enum StepError {
+    #[error(transparent)]
+    Logits(#[from] BadLogits),
+    #[error(transparent)]
+    Guide(#[from] GuideError),
 }
 
 pub(super) struct Sequence {
@@ -49,6 +62,8 @@ pub(super) struct Sequence {
     unsent: Option<StepOutput>,
     steered: bool,
     ending: Option<(FinishReason, Option<Fault>)>,
+    /// The sequence has ended, with an output that satisfies its guide.
+    ended_complete: bool,
 
     admitted: Option<Instant>,
     first_logits: Option<Instant>,
@@ -91,6 +106,7 @@ impl Sequence {
             unsent: None,
             steered: plan.steered,
             ending: None,
+            ended_complete: false,
             admitted: None,
             first_logits: None,
             mask_time: Duration::ZERO,
@@ -99,6 +115,9 @@ impl Sequence {
             prepared,
         };
         for token in plan.prefix {
+            if sequence.is_over() {
+                return Ok(sequence);
+            }
             if sequence.is_end(token) {
                 return Err(validate::refusal(format!("the prefix holds the end token {token}; leave it out")));
             }
@@ -154,7 +173,15 @@ impl Sequence {
     }
 
     pub fn is_over(&self) -> bool {
-        self.ending.is_some() || self.sender.is_cancelled()
+        self.ending.is_some() || self.cancel().is_set()
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        self.sender.cancel()
+    }
+
+    pub fn has_guide(&self) -> bool {
+        self.guide.is_some()
     }
 
     /// Notes that the sequence has got a slot that already holds `cached` of its tokens.
@@ -179,8 +206,21 @@ impl Sequence {
         &logits[..self.vocabulary.len()]
     }
 
+    /// Takes the steps that follow each row of logits in turn. It stops before a bad row, which is the caller's to deal
+    /// with. A guide's error or a panic ends this sequence.
+    pub fn process_logits<'a>(&mut self, mut rows: impl Iterator<Item = &'a [f32]>) -> Result<(), BadLogits> {
+        let process = || rows.try_for_each(|row| if self.is_over() { Ok(()) } else { self.process_row(row) });
+        match catch_unwind(AssertUnwindSafe(process)) {
+            Ok(Ok(())) => {}
+            Ok(Err(StepError::Logits(bad))) => return Err(bad),
+            Ok(Err(StepError::Guide(error))) => self.fail(self.guide_fault(&error)),
+            Err(_) => self.fail(super::internal_error()),
+        }
+        Ok(())
+    }
+
     /// Takes the step that follows these logits, and the steps after it that need none. On an error nothing is taken.
-    pub fn process_logits(&mut self, logits: &[f32]) -> Result<(), BadLogits> {
+    fn process_row(&mut self, logits: &[f32]) -> Result<(), StepError> {
         self.first_logits.get_or_insert_with(Instant::now);
         let logits = self.row(logits);
         let (token, origin) = match self.pending.front() {
@@ -190,7 +230,7 @@ impl Sequence {
         let mut step = self.new_step(token, origin);
         step.cut = self.cut(logits, token);
         if self.meter.is_some() {
-            self.fill_mask();
+            self.fill_mask()?;
         }
         if let Some(meter) = &mut self.meter {
             let (odds, overruled) = meter.measure(logits, &self.mask, token)?;
@@ -212,11 +252,11 @@ impl Sequence {
         Ok(())
     }
 
-    fn sample(&mut self, logits: &[f32]) -> Result<(TokenId, Origin), BadLogits> {
+    fn sample(&mut self, logits: &[f32]) -> Result<(TokenId, Origin), StepError> {
         let index = self.output_len();
-        self.fill_mask();
+        self.fill_mask()?;
         if index < self.prepared.request.settings.min_tokens as usize {
-            self.mask_end_tokens();
+            self.mask_end_tokens()?;
         }
         let Some(guide) = &mut self.guide else {
             return Ok((self.sampler.sample(logits, &self.mask, index)?, Origin::Sampled { steered: false }));
@@ -241,25 +281,26 @@ impl Sequence {
         cut
     }
 
-    fn fill_mask(&mut self) {
+    fn fill_mask(&mut self) -> Result<(), GuideError> {
         let start = Instant::now();
         if let Some(guide) = &mut self.guide {
-            if guide.fill_mask(&mut self.mask).is_err() {
-                self.mask.fill(0);
-            }
+            let filled = guide.fill_mask(&mut self.mask);
             self.mask_time += start.elapsed();
+            filled?;
         } else if self.prepared.request.settings.min_tokens > 0 {
             self.mask = sampling::full_mask(self.vocabulary.len());
         }
+        Ok(())
     }
 
     /// Masks the end tokens, unless nothing else is allowed: `min_tokens` yields to the constraint.
-    fn mask_end_tokens(&mut self) {
+    fn mask_end_tokens(&mut self) -> Result<(), GuideError> {
         let ends = self.vocabulary.end_tokens().iter().chain(&self.prepared.request.settings.stop_tokens);
         ends.for_each(|&token| self.mask[token as usize / 32] &= !(1 << (token % 32)));
         if self.mask.iter().all(|&word| word == 0) {
-            self.fill_mask();
+            self.fill_mask()?;
         }
+        Ok(())
     }
 
     /// Takes every step that needs no logits, until the sequence ends or the model is needed.
@@ -277,6 +318,7 @@ impl Sequence {
         {
             self.sender.buffer(output);
         }
+        self.ended_complete = self.ending.is_some() && self.guide.as_ref().is_some_and(Guide::is_complete);
         self.sender.flush_if_due();
     }
 
@@ -371,10 +413,20 @@ impl Sequence {
             let start = Instant::now();
             let advanced = guide.advance(token);
             self.mask_time += start.elapsed();
-            advanced.map_err(|_| self.rejection(token))?;
+            advanced.map_err(|error| match error {
+                GuideError::NotAllowed { .. } => self.rejection(token),
+                other => self.guide_fault(&other),
+            })?;
         }
         self.sampler.record(token);
         Ok(())
+    }
+
+    /// The fault for a guide that could not fill a mask or take a token, as when a step needs too much work.
+    fn guide_fault(&self, error: &GuideError) -> Fault {
+        let step = self.output_len();
+        let message = format!("the constraint cannot be enforced at step {step}: {error}");
+        Fault { step: Some(step as u32), ..Fault::new(FaultKind::Constraint, message) }
     }
 
     fn rejection(&self, token: TokenId) -> Fault {
@@ -446,8 +498,54 @@ impl Sequence {
             mask_ms: millis(self.mask_time),
             forward_passes: self.forward_passes,
         };
-        let whole = reason == FinishReason::Length && self.guide.as_ref().is_some_and(Guide::is_complete);
+        let whole = reason == FinishReason::Length && self.ended_complete;
         let end = End { reason, steered: self.steered && whole, fault, timings };
         self.sender.close(Done { end, steered: self.steered, cached_tokens: self.cached_tokens });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use railmask_engine::Source;
+    use railmask_protocol::{Prompt, Request};
+
+    use super::*;
+    use crate::runner::scheduler::SchedulerCommand;
+    use crate::runner::{Event, Generation, RunnerOptions, generation};
+    use crate::scripted_model::Scripted;
+
+    async fn end(mut generation: Generation) -> End {
+        loop {
+            if let Event::Done(done) = generation.next().await {
+                return done.end;
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_guide_error_ends_only_its_sequence_and_blames_the_constraint() {
+        let bytes = (0..=255).map(|byte| (vec![byte], TokenKind::Ordinary));
+        let vocabulary = Vocabulary::new(bytes.chain([("</s>".into(), TokenKind::End)])).unwrap();
+        let constraint = Some(Source::Regex("ab[c-z]{9}".into()));
+        let request = Request { prompt: Prompt::Raw("Hello".into()), constraint, ..Request::default() };
+        // With odds, even a forced token needs a mask.
+        for (guide_wait, candidates, step) in [(None, None, 2), (Some(Duration::ZERO), Some(1), 0)] {
+            let (model, decoder) = Scripted::new(vocabulary.clone(), |_, _| {}).load();
+            let runner = Runner::start(model, decoder, RunnerOptions { guide_wait, ..RunnerOptions::default() });
+            let plan = GenerationPlan { candidates, ..GenerationPlan::default() };
+            let healthy = runner.generate(request.clone(), plan.clone()).await.unwrap();
+            let (doomed, sender) = generation::channel(runner.reserve().unwrap(), Duration::ZERO);
+            let prepared = runner.prepare(request.clone()).await.unwrap();
+            let mut sequence = Sequence::new(&runner, prepared, plan, sender).unwrap();
+            // The guide refuses to fill a mask that is too short.
+            sequence.mask.pop();
+            assert!(runner.commands.send(SchedulerCommand::Run(Box::new(sequence))).is_ok());
+
+            let fault = end(doomed).await.fault.unwrap();
+            assert_eq!((fault.kind, fault.step), (FaultKind::Constraint, Some(step)));
+            assert!(fault.message.starts_with(&format!("the constraint cannot be enforced at step {step}: the mask")));
+            assert_eq!(end(healthy).await.reason, FinishReason::Stop);
+            assert_eq!(runner.metrics().non_finite_logits.get(), 0);
+        }
     }
 }

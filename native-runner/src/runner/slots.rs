@@ -44,6 +44,10 @@ impl Slots {
         self.slots[slot].tokens.len()
     }
 
+    pub fn tokens(&self, slot: usize) -> &[TokenId] {
+        &self.slots[slot].tokens
+    }
+
     pub fn can_rewind(&self, slot: usize) -> bool {
         self.decoder.can_rewind(slot)
     }

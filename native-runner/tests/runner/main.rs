@@ -13,6 +13,7 @@ mod prompts;
 mod request_fields;
 #[path = "../../../tests/support/scripted_model.rs"]
 mod scripted_model;
+mod slow_guides;
 mod soak;
 mod support;
 #[cfg(unix)]

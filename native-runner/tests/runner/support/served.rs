@@ -9,7 +9,7 @@ use railmask::server::{Server, ServerOptions};
 use railmask_tiny_model::TinyModel;
 use tokio::runtime::Runtime;
 
-use super::{Client, wait_until};
+use super::{Client, TEST_TIMEOUT, wait_until};
 use crate::scripted_model::Scripted;
 
 /// A server in this process, on a port of its own.
@@ -35,14 +35,19 @@ pub fn load_tiny(recipe: TinyModel, options: LoadOptions) -> (Model, Box<dyn Dec
     load(file.path(), options)
 }
 
+/// Guides run on workers, as in `railmask serve`, but are never late, so that batches do not depend on timing.
+fn with_workers() -> RunnerOptions {
+    RunnerOptions { guide_wait: Some(TEST_TIMEOUT), ..RunnerOptions::default() }
+}
+
 impl Served {
     pub fn new(model: Scripted) -> Self {
-        Self::with(model.load(), RunnerOptions::default(), ServerOptions::default())
+        Self::with(model.load(), with_workers(), ServerOptions::default())
     }
 
     pub fn tiny(recipe: TinyModel) -> Self {
         let model = load_tiny(recipe, LoadOptions { slots: 4, ..LoadOptions::default() });
-        Self::with(model, RunnerOptions::default(), ServerOptions::default())
+        Self::with(model, with_workers(), ServerOptions::default())
     }
 
     pub fn with((model, decoder): (Model, Box<dyn Decoder>), runner: RunnerOptions, server: ServerOptions) -> Self {

@@ -11,6 +11,8 @@ mod compiled;
 pub(crate) mod earley;
 mod endings;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -29,6 +29,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! A host that compiles what others send it makes a [`Compiler`], which has a memory limit and caches constraints.
+//!
 //! The engine does no I/O, starts no thread and reads no clock, so the same code runs natively and in WebAssembly.
 #![warn(missing_docs)]
 
@@ -59,12 +61,14 @@ mod guide;
 
 mod explain;
 
-pub use constraint::Constraint;
+pub use constraint::{Compiler, Constraint, MemoryUse};
 pub use describe::Description;
 pub use explain::{Cause, Counter, Cut, Graph, GraphEdge, GraphNode, Position, Rejection};
 pub use guide::{Guide, GuideError, Pick};
 pub use mask::logits::{mask_logits, mask_logits_bf16, mask_logits_f16};
 pub use source::Source;
+pub use source::spec::ConstraintSpec;
 pub use source::style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};
 pub use util::diagnostic::{CompileError, CompileErrorKind, Diagnostic, Label, Location};
+pub use util::limits::Limits;
 pub use vocabulary::{TextDecoder, TokenId, TokenKind, Vocabulary, VocabularyError, VocabularyErrorKind};

@@ -72,6 +72,42 @@ functions! {
     Constraint::repeat => fn(Constraint, u32, Option<u32>) -> Compiled;
     Constraint::after_thinking => fn(Option<&str>, &str, Constraint) -> Constraint;
     Constraint::text_with_calls => fn(&str, Vec<Constraint>, &str) -> Compiled;
+    Constraint::spec => fn(&Constraint) -> ConstraintSpec;
+    Constraint::sources => fn(&Constraint) -> Vec<Constraint>;
+
+    ConstraintSpec::new => fn(Source, Style) -> ConstraintSpec;
+    ConstraintSpec::with_documents => fn(Source, Style, Documents) -> ConstraintSpec;
+    ConstraintSpec::literal => fn(&str) -> ConstraintSpec;
+    ConstraintSpec::special_token => fn(&str) -> ConstraintSpec;
+    ConstraintSpec::marker => fn(&str) -> ConstraintSpec;
+    ConstraintSpec::text => fn() -> ConstraintSpec;
+    ConstraintSpec::text_until => fn(&str) -> ConstraintSpec;
+    ConstraintSpec::text_without => fn(&str) -> ConstraintSpec;
+    ConstraintSpec::sequence => fn(Vec<ConstraintSpec>) -> ConstraintSpec;
+    ConstraintSpec::choice => fn(Vec<ConstraintSpec>) -> ConstraintSpec;
+    ConstraintSpec::repeat => fn(ConstraintSpec, u32, Option<u32>) -> ConstraintSpec;
+    ConstraintSpec::after_thinking => fn(Option<&str>, &str, ConstraintSpec) -> ConstraintSpec;
+    ConstraintSpec::text_with_calls => fn(&str, Vec<ConstraintSpec>, &str) -> ConstraintSpec;
+    ConstraintSpec::sources => fn(&ConstraintSpec) -> Vec<ConstraintSpec>;
+
+    Compiler::new => fn(Limits) -> Compiler;
+    Compiler::with_memory_limit => fn(usize) -> Compiler;
+    Compiler::shared => fn() -> Compiler;
+    Compiler::compile => fn(&Compiler, &ConstraintSpec) -> Compiled;
+    Compiler::compile_until => fn(&Compiler, &ConstraintSpec, &AtomicBool) -> Compiled;
+    Compiler::cached => fn(&Compiler, &ConstraintSpec) -> Option<Constraint>;
+    Compiler::limits => fn(&Compiler) -> Limits;
+    Compiler::memory_use => fn(&Compiler) -> MemoryUse;
+    Compiler::clear => fn(&Compiler);
+    Compiler::prepare => fn(&Compiler, &Vocabulary);
+    Compiler::describe => fn(&Compiler, &Source, &Documents, usize) -> Result<Option<Description>, CompileError>;
+    Compiler::to_json => fn(&Compiler, &Source) -> Result<Option<String>, CompileError>;
+    Compiler::with_end_tokens => fn(&Compiler, &Vocabulary, &[TokenId]) -> Result<Vocabulary, CompileError>;
+    MemoryUse::total => fn(&MemoryUse) -> usize;
+    CompileErrorKind::OutOfMemory => CompileErrorKind;
+    |error| GuideError::Memory { error } => fn(CompileError) -> GuideError;
+
+    CompileError::source_index => fn(&CompileError) -> Option<usize>;
     CompileError::kind => fn(&CompileError) -> CompileErrorKind;
     CompileError::diagnostic => fn(&CompileError) -> &Diagnostic;
     CompileError::missing_document => fn(&CompileError) -> Option<&str>;
@@ -147,6 +183,9 @@ functions! {
 }
 
 fields! {
+    Limits { memory: usize, is_memory_strict: bool, cached_constraints: usize, source_bytes: usize }
+    Limits { automaton_states: usize, pattern_steps: usize, schema_steps: usize }
+    MemoryUse { constraints: usize, masks: usize, cached_constraints: usize }
     Cut { pointer: String, keyword: String }
     Pick { token: TokenId, steered: bool, closes_thought: bool }
     Location { document: Option<String>, span: Range<usize>, line: usize, column: usize, pointer: Option<String> }
@@ -161,14 +200,14 @@ fields! {
 }
 
 traits! {
-    [Clone + Debug + Send + Sync + 'static] for Constraint, Vocabulary, Guide, TextDecoder, Pick;
+    [Clone + Debug + Send + Sync + 'static] for Compiler, ConstraintSpec, Constraint, Vocabulary, Guide, TextDecoder, Pick;
     [Error + Clone + Eq + Send + Sync + 'static] for CompileError, GuideError, VocabularyError, Rejection, UnknownStyleValue;
-    [Clone + Debug + Eq + Hash + Serialize + DeserializeOwned] for Source, Style, StyleOption;
+    [Clone + Debug + Eq + Hash + Serialize + DeserializeOwned] for Source, Style, StyleOption, ConstraintSpec;
     [Clone + Debug + Eq + Serialize + DeserializeOwned] for CompileError, Diagnostic, Rejection, Position, Graph;
     [Default + Display + FromStr<Err = UnknownStyleValue>] for Whitespace, KeyOrder, ExtraKeys, Spelling;
-    [Copy + Debug + Eq] for TokenKind, CompileErrorKind, VocabularyErrorKind, Pick;
+    [Copy + Debug + Eq] for TokenKind, CompileErrorKind, VocabularyErrorKind, Pick, Limits, MemoryUse;
     [Display] for Diagnostic, Location;
-    [Default] for Style, TextDecoder;
+    [Default] for Style, TextDecoder, Compiler, Limits;
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Think blocks and tool calls as constraints, composed around the constraint on the answer.
 
-use railmask_engine::{CompileError, Constraint, Source, Style};
+use railmask_engine::{CompileError, Compiler, Constraint, ConstraintSpec, Source, Style};
 use railmask_protocol::{Calls, Chat, Composition, Thinking, Tool, ToolChoice};
 
 use crate::hermes;
@@ -21,62 +21,63 @@ pub fn allowed_calls(chat: &Chat) -> Option<Calls> {
 
 /// The constraint on the whole output, given the one on the answer. `None` if nothing is constrained.
 ///
-/// The tools' parameters are compiled under `style`.
+/// It is compiled by [`Compiler::shared`]. To use another compiler, take [`compose_spec`].
 pub fn compose(
     composition: &Composition,
     answer: Option<Constraint>,
     style: &Style,
 ) -> Result<Option<Constraint>, CompileError> {
-    compose_with(composition, answer, |tool| Constraint::compile(&Source::Schema(tool.parameters.clone()), style))
+    if *composition == Composition::default() {
+        return Ok(answer);
+    }
+    let whole = compose_spec(composition, answer.as_ref().map(Constraint::spec), style);
+    whole.map(|whole| Compiler::shared().compile(&whole)).transpose()
 }
 
-/// Like [`compose`], but calls `compile` for the constraint on each tool's arguments.
-pub fn compose_with(
+/// The spec of the whole output, given that of the answer. `None` if nothing is constrained.
+///
+/// Each tool's arguments are the source that [`arguments_spec`] gives under `style`.
+pub fn compose_spec(
     composition: &Composition,
-    answer: Option<Constraint>,
-    mut compile: impl FnMut(&Tool) -> Result<Constraint, CompileError>,
-) -> Result<Option<Constraint>, CompileError> {
+    answer: Option<ConstraintSpec>,
+    style: &Style,
+) -> Option<ConstraintSpec> {
     let reply = match &composition.calls {
-        Some(calls) => Some(calls_or_answer(calls, answer, &mut compile)?),
+        Some(calls) => Some(calls_or_answer(calls, answer, style)),
         None => answer,
     };
-    Ok(match &composition.thinking {
-        Some(Thinking { open, close }) => {
-            Some(Constraint::after_thinking(open.as_deref(), close, reply.unwrap_or_else(Constraint::text)))
-        }
-        None => reply,
-    })
+    let Some(Thinking { open, close }) = &composition.thinking else { return reply };
+    Some(ConstraintSpec::after_thinking(open.as_deref(), close, reply.unwrap_or_else(ConstraintSpec::text)))
 }
 
-/// The constraint on a reply that can make `calls`. Unless calls are required, the reply may be `answer` instead, or,
-/// without an `answer`, free text with calls in it.
-fn calls_or_answer(
-    calls: &Calls,
-    answer: Option<Constraint>,
-    compile: &mut dyn FnMut(&Tool) -> Result<Constraint, CompileError>,
-) -> Result<Constraint, CompileError> {
-    let body = |tool: &Tool| {
-        let arguments = compile(tool)?;
-        let head = Constraint::literal(&hermes::head(&tool.name));
-        Ok(Constraint::sequence([head, arguments, Constraint::literal(hermes::TAIL)]))
-    };
-    let bodies = calls.tools.iter().map(body).collect::<Result<Vec<_>, CompileError>>()?;
+/// The spec of a tool's arguments.
+pub fn arguments_spec(tool: &Tool, style: &Style) -> ConstraintSpec {
+    ConstraintSpec::new(Source::Schema(tool.parameters.clone()), style.clone())
+}
+
+/// The spec of a reply that can make `calls`. Unless calls are required, the reply may be `answer` instead, or, without
+/// an `answer`, free text with calls in it.
+fn calls_or_answer(calls: &Calls, answer: Option<ConstraintSpec>, style: &Style) -> ConstraintSpec {
+    let bodies = calls.tools.iter().map(|tool| {
+        let head = ConstraintSpec::literal(&hermes::head(&tool.name));
+        ConstraintSpec::sequence([head, arguments_spec(tool, style), ConstraintSpec::literal(hermes::TAIL)])
+    });
     let in_free_text = !calls.required && answer.is_none();
     if in_free_text && calls.parallel {
-        return Constraint::text_with_calls(hermes::OPEN, bodies, hermes::CLOSE);
+        return ConstraintSpec::text_with_calls(hermes::OPEN, bodies, hermes::CLOSE);
     }
-    let after_open = Constraint::sequence([Constraint::choice(bodies)?, Constraint::marker(hermes::CLOSE)]);
+    let after_open = ConstraintSpec::sequence([ConstraintSpec::choice(bodies), ConstraintSpec::marker(hermes::CLOSE)]);
     if in_free_text {
-        let with_call = Constraint::sequence([Constraint::text_until(hermes::OPEN), after_open]);
-        return Constraint::choice([Constraint::text_without(hermes::OPEN), with_call]);
+        let with_call = ConstraintSpec::sequence([ConstraintSpec::text_until(hermes::OPEN), after_open]);
+        return ConstraintSpec::choice([ConstraintSpec::text_without(hermes::OPEN), with_call]);
     }
-    let mut only_calls = Constraint::sequence([Constraint::marker(hermes::OPEN), after_open]);
+    let mut only_calls = ConstraintSpec::sequence([ConstraintSpec::marker(hermes::OPEN), after_open]);
     if calls.parallel {
-        let more = Constraint::sequence([Constraint::literal("\n"), only_calls.clone()]).repeat(0, None)?;
-        only_calls = Constraint::sequence([only_calls, more]);
+        let more = ConstraintSpec::sequence([ConstraintSpec::literal("\n"), only_calls.clone()]).repeat(0, None);
+        only_calls = ConstraintSpec::sequence([only_calls, more]);
     }
     match answer {
-        Some(answer) if !calls.required => Constraint::choice([answer, only_calls]),
-        _ => Ok(only_calls),
+        Some(answer) if !calls.required => ConstraintSpec::choice([answer, only_calls]),
+        _ => only_calls,
     }
 }

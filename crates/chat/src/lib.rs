@@ -3,7 +3,7 @@
 //! | to get | from | use |
 //! |---|---|---|
 //! | a prompt's tokens | a conversation | `ChatTemplate`, behind the feature `templates` |
-//! | the constraint on a whole reply | the one on its answer, a think block and tools | [`compose()`] |
+//! | the constraint on a whole reply | the one on its answer, a think block and tools | [`compose()`], [`compose_spec`] |
 //! | text that ends at a stop string | an output's bytes | [`TextStream`] |
 //! | reasoning, content and tool calls | that text | [`ReplyParser`] |
 //!
@@ -17,7 +17,7 @@ mod stream;
 mod template;
 mod writer;
 
-pub use compose::{allowed_calls, compose, compose_with};
+pub use compose::{allowed_calls, arguments_spec, compose, compose_spec};
 pub use parser::{Delta, Reply, ReplyParser};
 pub use stream::TextStream;
 #[cfg(feature = "templates")]

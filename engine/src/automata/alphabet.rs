@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use crate::automata::decode::lead_byte;
 use crate::automata::dfa::{Dfa, LAST_CHAR, Language};
 use crate::util::bits::ByteSet;
+use crate::util::context::CompileContext;
 use crate::util::memo::Identity;
 use crate::util::sort::CompactSort;
 
@@ -42,7 +43,7 @@ impl Alphabet {
             kept.1 = if touches { kept.1.max(next.1) } else { kept.1 };
             touches
         });
-        let texts = Dfa::explore((), |(), moves| {
+        let texts = Dfa::explore(&CompileContext::built_in(), (), |(), moves| {
             moves.extend(ranges.iter().map(|&(lo, hi)| (lo, hi, ())));
             Ok(true)
         });

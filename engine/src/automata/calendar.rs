@@ -4,6 +4,7 @@
 //! automata are written as state machines.
 
 use super::dfa::{Dfa, Language};
+use crate::util::context::CompileContext;
 use crate::util::limits::TooLarge;
 
 /// What is still to be written, and what of the past decides it.
@@ -69,7 +70,7 @@ pub(super) fn date_time() -> Result<Language, TooLarge> {
 }
 
 fn build(start: Field, after_date: Field) -> Result<Language, TooLarge> {
-    Dfa::explore(start, |&field, moves| {
+    Dfa::explore(&CompileContext::built_in(), start, |&field, moves| {
         for &byte in b"+-.0123456789:TZtz" {
             let next =
                 if byte.is_ascii_digit() { digit(field, (byte - b'0').into(), after_date) } else { mark(field, byte) };

@@ -8,7 +8,11 @@ use super::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
 use super::pattern::Pattern;
 use super::terms::{ANYTHING, Context, EMPTY, Letters, NEVER, Term, TermId, Terms};
 use crate::util::bits;
-use crate::util::limits::{self, CancelFlag, TooLarge};
+use crate::util::context::{CompileContext, Meter};
+use crate::util::limits::{self, TooLarge};
+
+/// The most bytes that a [`Partition`] takes for each run while it is built, beside its sets.
+const RUN_BYTES: usize = 160;
 
 type Ranges = Vec<(u32, u32)>;
 
@@ -16,17 +20,18 @@ type Ranges = Vec<(u32, u32)>;
 type State = SmallVec<[TermId; 4]>;
 
 /// The language of the texts that match `pattern` as a whole. It fails after `work` steps.
-pub(super) fn determinize(pattern: &Pattern, work: usize, cancel: CancelFlag<'_>) -> Result<Language, TooLarge> {
+pub(super) fn determinize(pattern: &Pattern, work: usize, cx: &CompileContext<'_>) -> Result<Language, TooLarge> {
     let mut classes = FxHashMap::default();
     collect_classes(pattern, &mut classes);
-    let (partition, letters) = Partition::new(&classes)?;
-    let mut lowering = Lowering { terms: Terms::new(letters, cancel), classes: &classes, lookbehinds: Vec::new() };
-    lowering.terms.work += limits::MAX_PATTERN_WORK - work;
+    let (meter, max_work) = (cx.meter(), work.min(cx.limits.pattern_steps));
+    let (partition, letters) = Partition::new(&classes, &meter)?;
+    let mut lowering =
+        Lowering { terms: Terms::new(letters, max_work, meter), classes: &classes, lookbehinds: Vec::new() };
     let root = lowering.lower(pattern, EMPTY);
     let Lowering { mut terms, lookbehinds, .. } = lowering;
 
     let mut targets: Vec<Option<State>> = Vec::new();
-    Dfa::explore([root].into_iter().chain(lookbehinds).collect(), |state: &State, moves| {
+    Dfa::explore(cx, [root].into_iter().chain(lookbehinds).collect(), |state: &State, moves| {
         let mut behind = SmallVec::<[bool; 8]>::new();
         for &tracker in &state[1..] {
             behind.push(terms.accepts(tracker, &behind));
@@ -48,8 +53,8 @@ pub(super) fn determinize(pattern: &Pattern, work: usize, cancel: CancelFlag<'_>
             }
         }
         terms.work += partition.runs.len() / 16;
-        cancel.check()?;
-        TooLarge::check(terms.work, limits::MAX_PATTERN_WORK, "steps to become an automaton")?;
+        cx.check()?;
+        TooLarge::check(terms.work, max_work, "steps to become an automaton")?;
         for &(lo, hi, letter) in &partition.runs {
             match (&targets[letter], moves.last_mut()) {
                 (Some(target), Some(last)) if last.1 + 1 == lo && last.2 == *target => last.1 = hi,
@@ -90,13 +95,15 @@ struct Partition {
 
 impl Partition {
     /// The partition for these classes, and each class as a set of its letters.
-    fn new(classes: &FxHashMap<Ranges, u32>) -> Result<(Self, Vec<Letters>), TooLarge> {
+    fn new(classes: &FxHashMap<Ranges, u32>, meter: &Meter<'_>) -> Result<(Self, Vec<Letters>), TooLarge> {
         let bounds = classes.keys().flatten().flat_map(|&(lo, hi)| [lo, hi + 1]);
         let mut cuts: Vec<u32> = bounds.chain([0, LAST_CHAR + 1]).collect();
         cuts.sort_unstable();
         cuts.dedup();
         let words = bits::words_for(classes.len());
         TooLarge::check(cuts.len() * words, limits::MAX_PATTERN_WORK / 4, "steps to become an automaton")?;
+        // Each run has a set of classes, and at most each has a letter, which is a bit in the set of each class.
+        meter.add(cuts.len() * (RUN_BYTES + 2 * words * size_of::<u64>()))?;
         let mut memberships: Vec<Letters> = vec![smallvec![0; words]; cuts.len() - 1];
         for (ranges, &class) in classes {
             for &(lo, hi) in ranges {

@@ -5,18 +5,23 @@
 //! and the same automaton serves raw text and JSON escapes (see [`super::decode`]).
 
 use std::hash::Hash;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
 
+use crate::util::context::{CompileContext, Meter};
 use crate::util::limits::{self, TooLarge};
-use crate::util::memo::{Identity, Memo};
+use crate::util::memo::{Identity, content_bytes};
+use crate::util::memory::{ALLOCATION_BYTES, Charge};
 
 pub(crate) type StateId = u32;
 
 /// The length that no finite text has.
 pub(crate) const UNBOUNDED: u32 = u32::MAX;
 pub(crate) const LAST_CHAR: u32 = char::MAX as u32;
+/// The most bytes that building and trimming an automaton take for each state, beside the value that stands for it.
+const STATE_BYTES: usize = 72;
 
 /// The code points `lo..=hi`, which hold no surrogate, lead to `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +44,7 @@ pub(crate) struct Dfa {
     farthest: u32,
     /// Whether every state has infinitely many ways to finish.
     endless: bool,
+    _charge: Charge,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +97,14 @@ impl Dfa {
         static ANY: LazyLock<Arc<Dfa>> = LazyLock::new(|| {
             let edges = vec![Edge { lo: 0, hi: 0xD7FF, to: 0 }, Edge { lo: 0xE000, hi: LAST_CHAR, to: 0 }];
             let states = vec![StateInfo { edges: (0, 2), shortest: 0, longest: UNBOUNDED }];
-            Arc::new(Dfa { identity: Identity::fresh(), states, edges, farthest: 0, endless: true })
+            Arc::new(Dfa {
+                identity: Identity::fresh(),
+                states,
+                edges,
+                farthest: 0,
+                endless: true,
+                _charge: Charge::default(),
+            })
         });
         ANY.clone()
     }
@@ -99,6 +112,7 @@ impl Dfa {
     /// Builds the automaton whose states are the values reachable from `start`. `expand` lists a state's moves as
     /// disjoint ranges in increasing order, and says whether it accepts.
     pub fn explore<S: Clone + Eq + Hash>(
+        cx: &CompileContext<'_>,
         start: S,
         mut expand: impl FnMut(&S, &mut Vec<(u32, u32, S)>) -> Result<bool, TooLarge>,
     ) -> Result<Language, TooLarge> {
@@ -106,20 +120,26 @@ impl Dfa {
         let mut queue = vec![start];
         let mut builder = DfaBuilder::default();
         let mut moves = Vec::new();
+        // The bytes of the states. Each is in `queue` and in `ids`, which may both be half empty.
+        let (meter, mut state_bytes) = (cx.meter(), 0);
         while let Some(state) = queue.get(builder.accepting.len()) {
             let accepting = expand(state, &mut moves)?;
+            meter.grow_to(state_bytes + builder.peak_bytes(moves.len()))?;
             for (lo, hi, target) in moves.drain(..) {
                 let to = *ids.entry(target).or_insert_with_key(|target| {
+                    let on_heap = if std::mem::needs_drop::<S>() { content_bytes(target) } else { 0 };
+                    state_bytes += STATE_BYTES + 5 * size_of::<S>() + 3 * on_heap;
                     queue.push(target.clone());
                     queue.len() as StateId - 1
                 });
                 builder.add_edge(lo, hi, to);
             }
             builder.end_state(accepting);
-            TooLarge::check(queue.len(), limits::MAX_AUTOMATON_STATES, "automaton states")?;
+            TooLarge::check(queue.len(), cx.limits.automaton_states, "automaton states")?;
             TooLarge::check(builder.edges.len(), limits::MAX_AUTOMATON_EDGES, "automaton transitions")?;
         }
-        Ok(builder.trim())
+        drop((ids, queue));
+        Ok(builder.trim(meter))
     }
 
     pub fn identity(&self) -> Identity {
@@ -229,17 +249,28 @@ impl DfaBuilder {
         }
     }
 
+    /// The most memory that the edges take, up to the end of trimming, once `moves` more have been added.
+    fn peak_bytes(&self, moves: usize) -> usize {
+        // Leaving out the surrogates can make two edges of one move.
+        let edges = self.edges.len() + moves + 1;
+        edges.next_power_of_two() * size_of::<Edge>() + edges * size_of::<u32>() + 4 * STATE_BYTES
+    }
+
     fn end_state(&mut self, accepting: bool) {
         self.accepting.push(accepting);
         self.ends.push(self.edges.len() as u32);
     }
 
-    fn edges(&self, state: usize) -> &[Edge] {
-        &self.edges[state.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..self.ends[state] as usize]
+    fn edge_range(&self, state: usize) -> Range<usize> {
+        state.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..self.ends[state] as usize
     }
 
-    /// Drops the states that cannot accept, and measures the others.
-    fn trim(self) -> Language {
+    fn edges(&self, state: usize) -> &[Edge] {
+        &self.edges[self.edge_range(state)]
+    }
+
+    /// Drops the states that cannot accept, and measures the others. `meter` has counted the memory so far.
+    fn trim(mut self, meter: Meter<'_>) -> Language {
         let (shortest, longest) = self.distances();
         if shortest[0] == UNBOUNDED {
             return None;
@@ -249,20 +280,28 @@ impl DfaBuilder {
         for (new, &old) in live.iter().enumerate() {
             renamed[old] = new as StateId;
         }
-        let (mut states, mut edges) = (Vec::with_capacity(live.len()), Vec::with_capacity(self.edges.len()));
+        // The edges that stay are moved down in place, since a copy would double the memory of a large automaton.
+        let (mut states, mut kept) = (Vec::with_capacity(live.len()), 0);
         for &old in &live {
-            let start = edges.len() as u32;
-            let moved = self.edges(old).iter().map(|edge| Edge { to: renamed[edge.to as usize], ..*edge });
-            edges.extend(moved.filter(|edge| edge.to != UNBOUNDED));
+            let start = kept;
+            for at in self.edge_range(old) {
+                let edge = Edge { to: renamed[self.edges[at].to as usize], ..self.edges[at] };
+                self.edges[kept] = edge;
+                kept += usize::from(edge.to != UNBOUNDED);
+            }
             states.push(StateInfo {
-                edges: (start, edges.len() as u32),
+                edges: (start as u32, kept as u32),
                 shortest: shortest[old],
                 longest: longest[old],
             });
         }
+        let mut edges = self.edges;
+        edges.truncate(kept);
+        edges.shrink_to_fit();
+        let bytes = size_of::<Dfa>() + size_of_val(&states[..]) + size_of_val(&edges[..]) + 3 * ALLOCATION_BYTES;
         let farthest = states.iter().map(|state| state.shortest).max().unwrap_or(0);
         let endless = states.iter().all(|state| state.longest == UNBOUNDED);
-        let dfa = Dfa { identity: Identity::fresh(), states, edges, farthest, endless };
+        let dfa = Dfa { identity: Identity::fresh(), states, edges, farthest, endless, _charge: meter.keep(bytes) };
         let universal = farthest == 0 && (0..live.len()).all(|state| dfa.is_total(state as StateId));
         Some(if universal { Dfa::any() } else { Arc::new(dfa) })
     }
@@ -314,10 +353,13 @@ impl DfaBuilder {
     }
 }
 
-/// Joins two languages. Results are shared across the process, so that they keep their identity and with it their
-/// masks.
-pub(crate) fn combine(op: SetOp, left: &Language, right: &Language) -> Result<Language, TooLarge> {
-    static PRODUCTS: LazyLock<Memo<(SetOp, Identity, Identity), Language>> = LazyLock::new(|| Memo::new(32 << 20));
+/// Joins two languages. Results are cached, so that they keep their identity and with it their masks.
+pub(crate) fn combine(
+    cx: &CompileContext<'_>,
+    op: SetOp,
+    left: &Language,
+    right: &Language,
+) -> Result<Language, TooLarge> {
     let (Some(a), Some(b)) = (left, right) else {
         return Ok(if op.apply(left.is_some(), right.is_some()) {
             left.clone().or_else(|| right.clone())
@@ -332,16 +374,12 @@ pub(crate) fn combine(op: SetOp, left: &Language, right: &Language) -> Result<La
         SetOp::Or if same || a.is_any() => Ok(left.clone()),
         SetOp::Or if b.is_any() => Ok(right.clone()),
         SetOp::Minus if same || b.is_any() => Ok(None),
-        _ => PRODUCTS.get_or_try((op, a.identity, b.identity), || {
-            let language = product(op, a, b)?;
-            let bytes = language.as_ref().map_or(0, |dfa| dfa.heap_bytes());
-            Ok((language, bytes))
-        }),
+        _ => cx.cached(("product", op, a.identity, b.identity), || product(cx, op, a, b)),
     }
 }
 
 /// The product construction: runs both automata side by side, with `None` for one that has failed.
-fn product(op: SetOp, a: &Dfa, b: &Dfa) -> Result<Language, TooLarge> {
+fn product(cx: &CompileContext<'_>, op: SetOp, a: &Dfa, b: &Dfa) -> Result<Language, TooLarge> {
     /// Where `at` leads, and the last code point that leads there too. Drops the edges that lie before `at`.
     fn run_at(edges: &mut &[Edge], at: u32) -> (Option<StateId>, u32) {
         while edges.first().is_some_and(|edge| edge.hi < at) {
@@ -354,7 +392,7 @@ fn product(op: SetOp, a: &Dfa, b: &Dfa) -> Result<Language, TooLarge> {
         }
     }
 
-    Dfa::explore((Some(Dfa::START), Some(Dfa::START)), |&(p, q), moves| {
+    Dfa::explore(cx, (Some(Dfa::START), Some(Dfa::START)), |&(p, q), moves| {
         let (mut left, mut right) = (p.map_or(&[][..], |p| a.edges(p)), q.map_or(&[][..], |q| b.edges(q)));
         let mut at = 0;
         while at <= LAST_CHAR {

@@ -6,7 +6,7 @@ use super::dfa::{SetOp, UNBOUNDED, combine};
 use super::number::MAX_PLAIN_DIGITS;
 use super::pattern::BoundedLanguage;
 use super::{calendar, ecma};
-use crate::util::limits::CancelFlag;
+use crate::util::context::CompileContext;
 
 /// The texts of a format. Where it is not a regular language, `surely` is a subset of its texts and `at_most` a
 /// superset.
@@ -22,7 +22,9 @@ impl Format {
     pub fn plain(&self) -> Option<&BoundedLanguage> {
         Some(self.plain.as_ref()?.get_or_init(|| {
             let short_runs = compile(&format!(r"(?![^]*\d{{{}}})[^]*", MAX_PLAIN_DIGITS + 1), UNBOUNDED);
-            let language = combine(SetOp::And, &self.surely.language, &short_runs.language).expect(BUILT_IN);
+            let language =
+                combine(&CompileContext::built_in(), SetOp::And, &self.surely.language, &short_runs.language)
+                    .expect(BUILT_IN);
             BoundedLanguage { language, ..self.surely }
         }))
     }
@@ -95,7 +97,7 @@ fn build(name: &str) -> Format {
 }
 
 fn compile(source: &str, max: u32) -> BoundedLanguage {
-    let counted = ecma::parse(source).expect(BUILT_IN).pattern.compile(CancelFlag::never()).expect(BUILT_IN);
+    let counted = ecma::parse(source).expect(BUILT_IN).pattern.compile(&CompileContext::built_in()).expect(BUILT_IN);
     BoundedLanguage { max: counted.max.min(max), ..counted }
 }
 

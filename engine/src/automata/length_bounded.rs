@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::decode::Candidates;
 use super::dfa::{Dfa, Edge, LAST_CHAR, StateId, UNBOUNDED};
+use crate::util::context::CompileContext;
 use crate::util::limits::{self, TooLarge};
+use crate::util::memory::Charge;
 
 /// The texts of an automaton that have `min..=max` characters. Never empty.
 #[derive(Clone, Debug)]
@@ -19,7 +21,7 @@ pub(crate) struct LengthBoundedDfa {
     pub max: u32,
     /// Row `n` holds, for each state, its shortest ending of at least `n` characters. Only narrow ranges need it: an
     /// automaton's ending lengths may have gaps, but none wider than its number of states.
-    at_least: Option<Arc<[u32]>>,
+    at_least: Option<Arc<(Vec<u32>, Charge)>>,
 }
 
 /// A state of a [`LengthBoundedDfa`]: the state of its DFA, and the number of characters read.
@@ -31,7 +33,7 @@ pub(crate) struct LengthBoundedState {
 
 impl LengthBoundedDfa {
     /// `None` if no text of the automaton has such a length.
-    pub fn new(dfa: Arc<Dfa>, min: u32, max: u32) -> Result<Option<Self>, TooLarge> {
+    pub fn new(cx: &CompileContext<'_>, dfa: Arc<Dfa>, min: u32, max: u32) -> Result<Option<Self>, TooLarge> {
         if min > max || dfa.longest(Dfa::START) < min || u64::from(min) > limits::MAX_SHORTEST_TEXT {
             return Ok(None);
         }
@@ -41,15 +43,19 @@ impl LengthBoundedDfa {
         let has_gaps = || !(0..count as StateId).all(|state| dfa.loops(state));
         let mut at_least = None;
         if min > 0 && max != UNBOUNDED && ((max - min) as usize) < count && has_gaps() {
-            TooLarge::check((min as usize + 1).saturating_mul(count), limits::MAX_LENGTH_TABLE, "table entries")?;
-            let mut table: Vec<u32> = (0..count as StateId).map(|state| dfa.shortest(state)).collect();
+            let entries = (min as usize + 1).saturating_mul(count);
+            TooLarge::check(entries, limits::MAX_LENGTH_TABLE, "table entries")?;
+            let charge = cx.charge(entries * size_of::<u32>())?;
+            let mut table = Vec::with_capacity(entries);
+            table.extend((0..count as StateId).map(|state| dfa.shortest(state)));
             for row in 0..min as usize {
+                cx.check()?;
                 for state in 0..count as StateId {
                     let best = dfa.edges(state).iter().map(|edge| table[row * count + edge.to as usize]).min();
                     table.push(best.map_or(UNBOUNDED, |best| best.saturating_add(1)));
                 }
             }
-            at_least = Some(table.into());
+            at_least = Some(Arc::new((table, charge)));
         }
         let automaton = Self { dfa, min, max, at_least };
         Ok(automaton.remaining(LengthBoundedState::default()).map(|_| automaton))
@@ -102,7 +108,7 @@ impl LengthBoundedDfa {
         let remaining = match &self.at_least {
             _ if shortest >= need => shortest,
             _ if self.dfa.longest(at.state) < need => return None,
-            Some(table) => table[need as usize * self.dfa.state_count() + at.state as usize],
+            Some(table) => table.0[need as usize * self.dfa.state_count() + at.state as usize],
             None => need,
         };
         (remaining != UNBOUNDED && at.length.saturating_add(remaining) <= self.max).then_some(remaining)

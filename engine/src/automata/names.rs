@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use crate::util::memory::ALLOCATION_BYTES;
+
 /// A sorted set of strings. A string's index in that order is its *rank*, and the ranks below a node are consecutive,
 /// so a bit set over ranks can say at once whether any string with a given prefix is still available.
 #[derive(Debug)]
@@ -36,9 +38,21 @@ struct NameNode {
 }
 
 impl Names {
+    /// The most memory that [`Self::new`] takes for these names.
+    pub fn bytes_for(names: &[Rc<str>]) -> usize {
+        let text: usize = names.iter().map(|name| name.len() + size_of::<u32>()).sum();
+        Self::max_nodes(names) * size_of::<NameNode>() + 2 * text + 3 * ALLOCATION_BYTES
+    }
+
+    /// Each name adds at most a node for each byte that it does not share with the one before it.
+    fn max_nodes(names: &[Rc<str>]) -> usize {
+        let shared = |pair: &[Rc<str>]| pair[0].bytes().zip(pair[1].bytes()).take_while(|(a, b)| a == b).count();
+        1 + names.iter().map(|name| name.len()).sum::<usize>() - names.windows(2).map(shared).sum::<usize>()
+    }
+
     /// `names` must be sorted, without repeats.
     pub fn new(names: &[Rc<str>]) -> Self {
-        let mut nodes = Vec::with_capacity(1 + names.iter().map(|name| name.len()).sum::<usize>());
+        let mut nodes = Vec::with_capacity(Self::max_nodes(names));
         let length = |rank: u32| names[rank as usize].len();
         let ranks = (0, names.len() as u32);
         let shortest = (0..ranks.1).min_by_key(|&rank| length(rank)).unwrap_or(0);

@@ -4,7 +4,8 @@ use regex_syntax::hir::{self, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKi
 
 use super::determinize::determinize;
 use super::dfa::{Language, UNBOUNDED};
-use crate::util::limits::{self, CancelFlag, TooLarge};
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
 
 /// A regular expression over characters, with lookaround.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -172,19 +173,19 @@ impl Pattern {
     }
 
     /// The texts that match as a whole.
-    pub fn compile(self, cancel: CancelFlag<'_>) -> Result<BoundedLanguage, TooLarge> {
-        self.compile_within(limits::MAX_PATTERN_WORK, cancel)
+    pub fn compile(self, cx: &CompileContext<'_>) -> Result<BoundedLanguage, TooLarge> {
+        self.compile_within(usize::MAX, cx)
     }
 
-    /// Like [`Self::compile`], but gives up after `work` steps, which is at most [`limits::MAX_PATTERN_WORK`].
-    pub fn compile_within(self, work: usize, cancel: CancelFlag<'_>) -> Result<BoundedLanguage, TooLarge> {
+    /// Like [`Self::compile`], but gives up after `work` steps if that is below the compiler's limit.
+    pub fn compile_within(self, work: usize, cx: &CompileContext<'_>) -> Result<BoundedLanguage, TooLarge> {
         let mut parts = self.into_parts();
         let (min, max) = lift_count(&mut parts).unwrap_or((0, UNBOUNDED));
-        Ok(BoundedLanguage { language: determinize(&Self::Sequence(parts), work, cancel)?, min, max })
+        Ok(BoundedLanguage { language: determinize(&Self::Sequence(parts), work, cx)?, min, max })
     }
 
     /// The texts that hold a match anywhere.
-    pub fn compile_unanchored(self, cancel: CancelFlag<'_>) -> Result<BoundedLanguage, TooLarge> {
+    pub fn compile_unanchored(self, cx: &CompileContext<'_>) -> Result<BoundedLanguage, TooLarge> {
         let mut parts = self.into_parts();
         match parts.first() {
             Some(Self::Start) => drop(parts.remove(0)),
@@ -194,7 +195,7 @@ impl Pattern {
             Some(Self::End) => drop(parts.pop()),
             _ => parts.push(Self::anything()),
         }
-        Self::Sequence(parts).compile(cancel)
+        Self::Sequence(parts).compile(cx)
     }
 
     fn into_parts(self) -> Vec<Self> {

@@ -11,13 +11,14 @@ use regex_syntax::hir::translate::Translator;
 use super::pattern::Pattern;
 use super::perl_classes::{self, ClassSemantics};
 use super::weight;
-use crate::util::limits::{self, CancelFlag, TooLarge};
+use crate::util::context::CompileContext;
+use crate::util::limits::{self, TooLarge};
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
 /// Each lookaround costs one more parse of the regex, so it may have at most this many.
 const MAX_LOOKAROUNDS: usize = 100;
 
-pub(super) fn parse(regex: &str, spelling: Spelling, cancel: CancelFlag<'_>) -> Result<Pattern, CompileError> {
+pub(super) fn parse(regex: &str, spelling: Spelling, cx: &CompileContext<'_>) -> Result<Pattern, CompileError> {
     let refusal = |kind, span: &ast::Span, reason: String| {
         let diagnostic = Diagnostic::new("this regex cannot be used").at(Location::new(regex, range(span)), reason);
         let error = CompileError::new(kind, diagnostic);
@@ -36,7 +37,7 @@ pub(super) fn parse(regex: &str, spelling: Spelling, cancel: CancelFlag<'_>) -> 
             Err(error) => error,
         };
         let (kind, reason) = match error.kind() {
-            ErrorKind::UnsupportedLookAround if lookarounds.len() < MAX_LOOKAROUNDS && !cancel.is_set() => {
+            ErrorKind::UnsupportedLookAround if lookarounds.len() < MAX_LOOKAROUNDS && !cx.is_aborted() => {
                 let opening = range(error.span());
                 lookarounds.push((opening.start, regex[opening.clone()].rsplit('?').next().unwrap_or_default()));
                 text.replace_range(opening.clone(), &format!("(({})", "|".repeat(opening.len() - 3)));

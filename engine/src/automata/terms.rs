@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::dfa::UNBOUNDED;
 use crate::util::bits;
-use crate::util::limits::{self, CancelFlag};
+use crate::util::context::Meter;
 use crate::util::sort::CompactSort;
 
 pub(super) type TermId = u32;
@@ -56,13 +56,21 @@ pub(super) struct Terms<'a> {
     ids: FxHashMap<Term, TermId>,
     classes: Vec<Letters>,
     pub work: usize,
-    cancel: CancelFlag<'a>,
+    max_work: usize,
+    meter: Meter<'a>,
 }
 
 impl<'a> Terms<'a> {
-    pub fn new(classes: Vec<Letters>, cancel: CancelFlag<'a>) -> Self {
-        let mut terms =
-            Self { terms: Vec::new(), looks_behind: Vec::new(), ids: FxHashMap::default(), classes, work: 0, cancel };
+    pub fn new(classes: Vec<Letters>, max_work: usize, meter: Meter<'a>) -> Self {
+        let mut terms = Self {
+            terms: Vec::new(),
+            looks_behind: Vec::new(),
+            ids: FxHashMap::default(),
+            classes,
+            work: 0,
+            max_work,
+            meter,
+        };
         for term in [Term::Never, Term::Empty, Term::Anything] {
             terms.intern(term);
         }
@@ -71,7 +79,7 @@ impl<'a> Terms<'a> {
 
     /// Whether to give up. What is derived from then on is wrong, and the caller must drop it.
     fn is_spent(&self) -> bool {
-        self.work > limits::MAX_PATTERN_WORK || self.cancel.is_set()
+        self.work > self.max_work || self.meter.cx.is_aborted()
     }
 
     pub fn intern(&mut self, term: Term) -> TermId {
@@ -85,6 +93,9 @@ impl<'a> Terms<'a> {
                 Term::Or(operands) | Term::And(operands) => operands.iter().any(inside),
                 Term::Behind(..) => true,
             });
+            // A term is in `terms` and in `ids`, which may be half empty or growing. A refusal shows in `is_spent`.
+            let operands = if let Term::Or(operands) | Term::And(operands) = term { operands.len() } else { 0 };
+            let _ = self.meter.add(6 * size_of::<Term>() + 3 * operands * size_of::<TermId>());
             self.terms.push(term.clone());
             self.terms.len() as TermId - 1
         })

@@ -1,7 +1,7 @@
 //! A lexeme of plain text: a whole regex or choice, a terminal of a grammar, the whitespace of JSON.
 
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::decode::Decoder;
 use super::dfa::{Dfa, SetOp, combine};
@@ -9,9 +9,11 @@ use super::length_bounded::{LengthBoundedDfa, plainest_first, plainness};
 use super::names::Names;
 use super::pattern::BoundedLanguage;
 use super::reader::{Encoding, Reader, ReaderState};
+use super::weight;
 use crate::automata::alphabet::Alphabet;
-use crate::util::limits::{self, CancelFlag, TooLarge};
-use crate::util::memo::Memo;
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
+use crate::util::memory::ALLOCATION_BYTES;
 use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
@@ -23,53 +25,53 @@ pub(crate) struct TextLexeme {
 
 impl TextLexeme {
     /// The lexeme of these texts, or `None` if there are none.
-    pub fn new(counted: BoundedLanguage) -> Result<Option<Self>, TooLarge> {
+    pub fn new(cx: &CompileContext<'_>, counted: BoundedLanguage) -> Result<Option<Self>, TooLarge> {
         let Some(dfa) = counted.language else { return Ok(None) };
-        Ok(LengthBoundedDfa::new(dfa, counted.min, counted.max)?.map(|automaton| Self { automaton }))
+        Ok(LengthBoundedDfa::new(cx, dfa, counted.min, counted.max)?.map(|automaton| Self { automaton }))
     }
 
     pub fn of(dfa: Arc<Dfa>) -> Self {
         Self { automaton: LengthBoundedDfa::whole(dfa) }
     }
 
-    /// The texts that match `regex` as a whole.
-    pub fn from_regex(regex: &str) -> Result<Self, CompileError> {
-        Self::from_regex_until(regex, Spelling::Any, CancelFlag::never())
+    /// The lexeme of one of the engine's own regexes, for a static.
+    pub fn built_in(regex: &str) -> Self {
+        Self::from_regex(&CompileContext::built_in(), regex, Spelling::Any).expect("a valid regex")
     }
 
-    /// Like [`Self::from_regex`], but it can be cancelled. Under the plain spelling, `\d` is
-    /// [ASCII](super::perl_classes).
-    pub fn from_regex_until(regex: &str, spelling: Spelling, cancel: CancelFlag<'_>) -> Result<Self, CompileError> {
-        static COMPILED: LazyLock<Memo<(String, Spelling), TextLexeme>> = LazyLock::new(|| Memo::new(32 << 20));
-        COMPILED.get_or_try((regex.to_owned(), spelling), || {
+    /// The texts that match `regex` as a whole. Under the plain spelling, `\d` is [ASCII](super::perl_classes).
+    pub fn from_regex(cx: &CompileContext<'_>, regex: &str, spelling: Spelling) -> Result<Self, CompileError> {
+        cx.cached(("regex", regex, spelling), || {
             let whole = |kind, message: String| {
                 CompileError::new(kind, Diagnostic::new(message).at(Location::new(regex, 0..regex.len()), ""))
             };
-            let lexeme =
-                super::regex::parse(regex, spelling, cancel)?.compile(cancel).and_then(Self::new).map_err(|limit| {
-                    whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
-                        .help("lower its counts, or avoid a count after a part that can match the same characters")
-                })?;
-            let lexeme =
-                lexeme.ok_or_else(|| whole(CompileErrorKind::Unsatisfiable, "no text matches this regex".into()))?;
-            let bytes = lexeme.automaton.dfa.heap_bytes() + regex.len();
-            Ok((lexeme, bytes))
+            let too_large = |limit| {
+                whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
+                    .help("lower its counts, or avoid a count after a part that can match the same characters")
+            };
+            let _trees = weight::charge(regex, cx).map_err(too_large)?;
+            let language = super::regex::parse(regex, spelling, cx)?.compile(cx).map_err(too_large)?;
+            let lexeme = Self::new(cx, language).map_err(too_large)?;
+            lexeme.ok_or_else(|| whole(CompileErrorKind::Unsatisfiable, "no text matches this regex".into()))
         })
     }
 
     /// The lexeme of exactly these texts, or `None` if there are none.
-    pub fn from_choice<'a>(options: impl IntoIterator<Item = &'a str>) -> Result<Option<Self>, TooLarge> {
-        let mut options: Vec<Rc<str>> = options.into_iter().map(Rc::from).collect();
+    pub fn from_choice(cx: &CompileContext<'_>, options: &[&str]) -> Result<Option<Self>, TooLarge> {
+        let meter = cx.meter();
+        meter.add(options.iter().map(|option| option.len() + 4 * size_of::<Rc<str>>() + ALLOCATION_BYTES).sum())?;
+        let mut options: Vec<Rc<str>> = options.iter().copied().map(Rc::from).collect();
         options.compact_sort();
         options.dedup();
         // Each option adds a state for each character that it does not share with the one before it.
         let shared = |pair: &[Rc<str>]| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count();
         let chars: usize = options.iter().map(|option| option.chars().count()).sum();
         let states = chars - options.windows(2).map(shared).sum::<usize>();
-        TooLarge::check(states, limits::MAX_AUTOMATON_STATES, "automaton states")?;
+        TooLarge::check(states, cx.limits.automaton_states, "automaton states")?;
+        meter.add(Names::bytes_for(&options))?;
         let names = Names::new(&options);
         let Some(root) = names.root() else { return Ok(None) };
-        let language = Dfa::explore(root, |&at, moves| {
+        let language = Dfa::explore(cx, root, |&at, moves| {
             moves.extend(names.children(at).map(|(char, child)| (char, char, child)));
             Ok(names.whole(at).is_some())
         })?;
@@ -85,16 +87,13 @@ impl TextLexeme {
     }
 
     /// The texts that a vocabulary with this alphabet can write. `None` if there are none.
-    pub fn restricted(&self, alphabet: &Alphabet) -> Result<Option<Self>, TooLarge> {
+    pub fn restricted(&self, cx: &CompileContext<'_>, alphabet: &Alphabet) -> Result<Option<Self>, TooLarge> {
         let LengthBoundedDfa { dfa, min, max, .. } = &self.automaton;
         if alphabet.can_follow_every_edge(dfa) {
             return Ok(Some(self.clone()));
         }
-        Self::new(BoundedLanguage {
-            language: combine(SetOp::And, &Some(dfa.clone()), alphabet.texts())?,
-            min: *min,
-            max: *max,
-        })
+        let language = combine(cx, SetOp::And, &Some(dfa.clone()), alphabet.texts())?;
+        Self::new(cx, BoundedLanguage { language, min: *min, max: *max })
     }
 
     /// Appends a short ending. The lexeme must have been [restricted](Self::restricted) to `alphabet`.

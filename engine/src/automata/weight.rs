@@ -1,11 +1,23 @@
 //! What parsing a regex will cost, judged from its text, so that one that is too large is refused before it is parsed.
 
+use crate::util::context::CompileContext;
+use crate::util::limits::{self, TooLarge};
+use crate::util::memory::Charge;
+
+/// The most bytes that the syntax trees of a regex or a grammar take for each part.
+pub(crate) const PART_BYTES: usize = 400;
+
 // A byte of a regex counts as one part, and these count as more.
 /// The parts of a Unicode class. `\w` takes kilobytes as a list of ranges.
 const UNICODE_CLASS_PARTS: usize = 50;
 /// The parts of a wide class whose case is ignored. To ignore case, `regex-syntax` visits every character of a class,
 /// which takes milliseconds for a wide one.
 const FOLDED_CLASS_PARTS: usize = 2500;
+
+/// Counts the memory for parsing `regex`. One that has too many parts needs none, since its parser refuses it first.
+pub(crate) fn charge(regex: &str, cx: &CompileContext<'_>) -> Result<Charge, TooLarge> {
+    cx.charge(Some(parts(regex, false)).filter(|&parts| parts <= limits::MAX_PARTS).unwrap_or(0) * PART_BYTES)
+}
 
 /// The parts that a regex in any of the three syntaxes counts as. `ignores_case` is a flag from outside it.
 pub(crate) fn parts(regex: &str, mut ignores_case: bool) -> usize {

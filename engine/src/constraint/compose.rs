@@ -1,22 +1,24 @@
 //! Constraints made of constraints: sequence, choice, repetition, markers and free text.
 //!
-//! A composition is a grammar whose terminals are its parts. Compositions inside it are copied in, so machines nest
-//! only a few deep however the calls do.
+//! A composition is a grammar whose terminals are its sources. It is built from its [`ConstraintSpec`] in one pass, with
+//! a symbol for each node, so machines nest only a few deep however the calls do.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::automata::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
 use crate::automata::text::TextLexeme;
 use crate::grammar::syntax::TokenSet;
-use crate::matcher::Machine;
 use crate::matcher::earley::utf8::Transition;
 use crate::matcher::earley::{Definition, GrammarMachine, Leaf, Rules, SymbolId};
+use crate::matcher::{Compiled, Machine, Origin};
+use crate::source::spec::Node;
+use crate::util::context::{CompileContext, Meter};
 use crate::util::limits::{self, TooLarge};
-use crate::util::memo::{Identity, Memo};
+use crate::util::memory::Memory;
 use crate::util::sort::CompactSort;
-use crate::{CompileError, CompileErrorKind, Constraint, Diagnostic};
+use crate::{CompileError, CompileErrorKind, Constraint, ConstraintSpec, Diagnostic, Spelling};
 
 /// What may stand between a think block and the answer.
 const AFTER_THINKING: &str = r"[ \t\r\n]{0,4}";
@@ -26,34 +28,33 @@ const MAX_LITERAL_BYTES: usize = 1 << 16;
 impl Constraint {
     /// Exactly this text, in ordinary tokens.
     pub fn literal(text: &str) -> Self {
-        Builder::build(|builder| builder.literal(text))
+        Self::composed(&ConstraintSpec::literal(text), &[])
     }
 
     /// The one token of this name, usually a special one. [`Guide::new`](crate::Guide::new) refuses a vocabulary that
     /// has none.
     pub fn special_token(name: &str) -> Self {
-        let set = Arc::new(TokenSet::Named(name.into()));
-        Builder::build(|builder| builder.leaf(Leaf::Token { set, negated: false, transition: Transition::WHOLE }))
+        Self::composed(&ConstraintSpec::special_token(name), &[])
     }
 
     /// This text, or the special token of this name if the vocabulary has one.
     pub fn marker(text: &str) -> Self {
-        Builder::build(|builder| builder.marker(text))
+        Self::composed(&ConstraintSpec::marker(text), &[])
     }
 
     /// Any text.
     pub fn text() -> Self {
-        Builder::build(|builder| builder.leaf(Leaf::FreeText(Machine::text(TextLexeme::of(Dfa::any())), None)))
+        Self::composed(&ConstraintSpec::text(), &[])
     }
 
     /// Free text up to and including the first [`marker`](Self::marker).
     pub fn text_until(marker: &str) -> Self {
-        Builder::build(|builder| builder.text_until(marker))
+        Self::composed(&ConstraintSpec::text_until(marker), &[])
     }
 
     /// Free text in which `marker` does not occur.
     pub fn text_without(marker: &str) -> Self {
-        Builder::build(|builder| builder.free_text(marker, false))
+        Self::composed(&ConstraintSpec::text_without(marker), &[])
     }
 
     /// Each part in turn. A token may span two of them.
@@ -68,40 +69,19 @@ impl Constraint {
     /// # Ok::<(), railmask_engine::CompileError>(())
     /// ```
     pub fn sequence(parts: impl IntoIterator<Item = Self>) -> Self {
-        Builder::build(|builder| {
-            let parts = parts.into_iter().map(|part| builder.part(&part)).collect();
-            builder.choice(vec![parts])
-        })
+        let parts = Vec::from_iter(parts);
+        Self::composed(&ConstraintSpec::sequence(specs(&parts)), &parts)
     }
 
     /// Any one of the parts. Fails if there are none.
     pub fn choice(parts: impl IntoIterator<Item = Self>) -> Result<Self, CompileError> {
-        let parts: Vec<Self> = parts.into_iter().collect();
-        if parts.is_empty() {
-            return Err(refusal(CompileErrorKind::Unsatisfiable, "there is nothing to choose from".into()));
-        }
-        Ok(Builder::build(|builder| {
-            let parts = parts.iter().map(|part| vec![builder.part(part)]).collect();
-            builder.choice(parts)
-        }))
+        let parts = Vec::from_iter(parts);
+        Self::checked(&ConstraintSpec::choice(specs(&parts)), &parts)
     }
 
     /// From `min` to `max` times, or without end if `max` is `None`. Large counts cost no more than small ones.
     pub fn repeat(self, min: u32, max: Option<u32>) -> Result<Self, CompileError> {
-        let max = max.unwrap_or(UNBOUNDED);
-        if min > max {
-            let message = format!("nothing is repeated at least {min} and at most {max} times");
-            return Err(refusal(CompileErrorKind::Unsatisfiable, message));
-        }
-        let repeat = Builder::build(|builder| {
-            let item = builder.part(&self);
-            builder.add(Definition::Repeat { item, min, max })
-        });
-        if matches!(repeat.machine(), Machine::Grammar(grammar) if !grammar.is_satisfiable()) {
-            let message = format!("{min} repeats are longer than the limit of {} MiB", limits::MAX_SHORTEST_TEXT >> 20);
-            return Err(refusal(CompileErrorKind::TooLarge, message));
-        }
-        Ok(repeat)
+        Self::checked(&self.spec().repeat(min, max), &[self])
     }
 
     /// A think block, up to four characters of whitespace, then `answer`. `open` is `None` when the chat template has
@@ -109,15 +89,7 @@ impl Constraint {
     /// could start so, unless this is itself a part of a composition.
     /// See [`Guide::set_think_budget`](crate::Guide::set_think_budget).
     pub fn after_thinking(open: Option<&str>, close: &str, answer: Self) -> Self {
-        let think_block = Leaf::ThinkBlock(Self::text_until(close).machine().clone(), close.into());
-        Builder::build(|builder| {
-            let (think_block, answer) = (builder.leaf(think_block), builder.part(&answer));
-            let gap = builder.lexeme(TextLexeme::from_regex(AFTER_THINKING).ok());
-            match open.filter(|open| !open.is_empty()).map(|open| builder.opening(open)) {
-                Some(open) => builder.choice(vec![vec![answer], vec![open, think_block, gap, answer]]),
-                None => builder.choice(vec![vec![think_block, gap, answer]]),
-            }
-        })
+        Self::composed(&ConstraintSpec::after_thinking(open, close, answer.spec()), &[answer])
     }
 
     /// Free text in which each `open` marker is followed by one of `calls` and then the `close` marker. Fails if there
@@ -127,39 +99,155 @@ impl Constraint {
         calls: impl IntoIterator<Item = Self>,
         close: &str,
     ) -> Result<Self, CompileError> {
-        let call = Self::sequence([Self::text_until(open), Self::choice(calls)?, Self::marker(close)]);
-        Ok(Self::sequence([call.repeat(0, None)?, Self::text_without(open)]))
+        let calls = Vec::from_iter(calls);
+        Self::checked(&ConstraintSpec::text_with_calls(open, specs(&calls), close), &calls)
+    }
+
+    /// The constraint for `spec`, whose sources are those of `parts`. It belongs to the compiler of the first part that
+    /// has one of its own, and is counted there.
+    fn composed(spec: &ConstraintSpec, parts: &[Self]) -> Self {
+        let own = parts.iter().map(|part| &part.1).find(|memory| !Arc::ptr_eq(memory, Memory::shared()));
+        let memory = own.unwrap_or(Memory::shared());
+        // A spec shares its inputs with those that it was made of, so they can be looked up by address.
+        let sources = parts.iter().flat_map(Self::sources);
+        let sources: FxHashMap<_, _> = sources.filter_map(|it| Some((std::ptr::from_ref(it.input()?), it.0))).collect();
+        let sources = spec.inputs().map(|input| sources[&Arc::as_ptr(input)].clone()).collect();
+        let compiled = build(&CompileContext::lenient(memory), spec, sources);
+        Self(compiled.expect("a lenient context refuses nothing"), memory.clone())
+    }
+
+    /// Like [`Self::composed`], where the spec may ask for what nothing can match.
+    fn checked(spec: &ConstraintSpec, parts: &[Self]) -> Result<Self, CompileError> {
+        check_nodes(spec)?;
+        let whole = Self::composed(spec, parts);
+        check_length(spec, &whole.0).map(|()| whole)
     }
 }
 
-fn refusal(kind: CompileErrorKind, message: String) -> CompileError {
-    CompileError::new(kind, Diagnostic::new(message))
+fn specs(parts: &[Constraint]) -> Vec<ConstraintSpec> {
+    parts.iter().map(Constraint::spec).collect()
+}
+
+/// Compiles a composition, given each of its sources compiled.
+pub(super) fn compile(
+    cx: &CompileContext<'_>,
+    spec: &ConstraintSpec,
+    sources: Vec<Arc<Compiled>>,
+) -> Result<Arc<Compiled>, CompileError> {
+    TooLarge::check(spec.nodes().len(), limits::MAX_PARTS, "parts").map_err(CompileError::too_large)?;
+    check_nodes(spec)?;
+    let compiled = build(cx, spec, sources)?;
+    check_length(spec, &compiled).map(|()| compiled)
+}
+
+/// Refuses a choice among nothing, and a repeat whose counts cross.
+fn check_nodes(spec: &ConstraintSpec) -> Result<(), CompileError> {
+    let problem = spec.nodes().iter().find_map(|node| match *node {
+        Node::Choice(ref parts) if parts.is_empty() => Some("there is nothing to choose from".to_owned()),
+        Node::Repeat { min, max: Some(max), .. } if min > max => {
+            Some(format!("nothing is repeated at least {min} and at most {max} times"))
+        }
+        _ => None,
+    });
+    problem.map_or(Ok(()), |message| Err(CompileError::new(CompileErrorKind::Unsatisfiable, Diagnostic::new(message))))
+}
+
+/// Refuses a repeat whose shortest text is past the limit.
+fn check_length(spec: &ConstraintSpec, whole: &Compiled) -> Result<(), CompileError> {
+    match (spec.nodes().last(), whole.machine()) {
+        (Some(Node::Repeat { min, .. }), Machine::Grammar(grammar)) if !grammar.is_satisfiable() => {
+            let message = format!("{min} repeats are longer than the limit of {} MiB", limits::MAX_SHORTEST_TEXT >> 20);
+            Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn build(
+    cx: &CompileContext<'_>,
+    spec: &ConstraintSpec,
+    sources: Vec<Arc<Compiled>>,
+) -> Result<Arc<Compiled>, CompileError> {
+    let machine = Builder::machine(cx, spec.nodes(), &sources).map_err(CompileError::too_large)?;
+    Compiled::new(cx, machine, Origin::Composition(spec.clone(), sources))
 }
 
 /// Collects the symbols of one composition.
-#[derive(Default)]
-struct Builder {
+struct Builder<'a> {
+    cx: &'a CompileContext<'a>,
     definitions: Vec<Definition<Leaf>>,
-    /// The start symbol of each composition that has been copied in.
-    copied: FxHashMap<Identity, SymbolId>,
+    /// Counts the memory of the definitions.
+    meter: Meter<'a>,
 }
 
-impl Builder {
-    fn build(start: impl FnOnce(&mut Self) -> SymbolId) -> Constraint {
-        let mut builder = Self::default();
-        let start = start(&mut builder);
-        Constraint::new(
-            Machine::Grammar(GrammarMachine::new(Rules {
-                definitions: builder.definitions,
-                start,
-                symbol_sources: Vec::new(),
-                adjacency: None,
-            })),
-            None,
-        )
+impl<'a> Builder<'a> {
+    fn machine(cx: &'a CompileContext<'a>, nodes: &[Node], sources: &[Arc<Compiled>]) -> Result<Machine, TooLarge> {
+        let mut builder = Self { cx, definitions: Vec::new(), meter: cx.meter() };
+        let (mut symbols, mut sources) = (Vec::with_capacity(nodes.len()), sources.iter());
+        for node in nodes {
+            cx.check()?;
+            let symbol = builder.node(node, &symbols, &mut sources, symbols.len() + 1 == nodes.len())?;
+            symbols.push(symbol);
+        }
+        let (definitions, start) = (builder.definitions, symbols[nodes.len() - 1]);
+        drop(builder.meter);
+        GrammarMachine::new(Rules { definitions, start, symbol_sources: Vec::new(), adjacency: None }, cx)
+            .map(Machine::Grammar)
+    }
+
+    /// The symbol for a node, given the `symbols` of those before it. A source takes the next of `sources`.
+    fn node(
+        &mut self,
+        node: &Node,
+        symbols: &[SymbolId],
+        sources: &mut std::slice::Iter<'_, Arc<Compiled>>,
+        is_whole: bool,
+    ) -> Result<SymbolId, TooLarge> {
+        let symbol = |&node: &u32| symbols[node as usize];
+        Ok(match node {
+            Node::Compile(_) => self.leaf(Leaf::Part(sources.next().expect("each source is compiled").clone())),
+            Node::Literal(text) => self.literal(text),
+            Node::SpecialToken(name) => {
+                let set = Arc::new(TokenSet::Named(name.clone()));
+                self.leaf(Leaf::Token { set, negated: false, transition: Transition::WHOLE })
+            }
+            Node::Marker(text) => self.marker(text),
+            Node::Text => self.leaf(Leaf::FreeText(Machine::text(TextLexeme::of(Dfa::any())), None)),
+            Node::TextUntil(marker) => self.text_until(marker),
+            Node::TextWithout(marker) => self.free_text(marker, false),
+            Node::Sequence(parts) => self.choice(vec![parts.iter().map(symbol).collect()]),
+            Node::Choice(parts) => self.choice(parts.iter().map(|part| vec![symbol(part)]).collect()),
+            Node::Repeat { item, min, max } => {
+                self.add(Definition::Repeat { item: symbol(item), min: *min, max: max.unwrap_or(UNBOUNDED) })
+            }
+            Node::AfterThinking { open, close, answer } => {
+                self.after_thinking(open.as_deref(), close, symbol(answer), is_whole)?
+            }
+        })
+    }
+
+    /// A think block, then `answer`. `is_whole` tells that this is not a part of a larger composition.
+    fn after_thinking(
+        &mut self,
+        open: Option<&str>,
+        close: &str,
+        answer: SymbolId,
+        is_whole: bool,
+    ) -> Result<SymbolId, TooLarge> {
+        let inside = Self::machine(self.cx, &[Node::TextUntil(close.into())], &[])?;
+        let think_block = self.leaf(Leaf::ThinkBlock(inside, close.into()));
+        let gap = self.lexeme(self.cx.or_abort(TextLexeme::from_regex(self.cx, AFTER_THINKING, Spelling::Any)));
+        let Some(open) = open.filter(|open| !open.is_empty()) else {
+            return Ok(self.choice(vec![vec![think_block, gap, answer]]));
+        };
+        // An opening marker drops every other parse, which in a larger composition would include those of other parts.
+        let open = if is_whole { self.opening(open) } else { self.marker(open) };
+        Ok(self.choice(vec![vec![answer], vec![open, think_block, gap, answer]]))
     }
 
     fn add(&mut self, definition: Definition<Leaf>) -> SymbolId {
+        // A refusal is reported before the next node.
+        let _ = self.meter.add(2 * definition.bytes());
         self.definitions.push(definition);
         self.definitions.len() as SymbolId - 1
     }
@@ -179,34 +267,13 @@ impl Builder {
         }
     }
 
-    /// The symbol for a part: a copy of its rules if it is a composition, and otherwise one terminal.
-    fn part(&mut self, part: &Constraint) -> SymbolId {
-        let (Machine::Grammar(grammar), None) = (part.machine(), part.input()) else {
-            return self.leaf(Leaf::Part(part.0.clone()));
-        };
-        *self.copied.entry(grammar.identity()).or_insert_with(|| {
-            let base = self.definitions.len() as SymbolId;
-            self.definitions.extend(grammar.rules().definitions.iter().map(|definition| match definition {
-                // An opening marker drops every other parse, which here would include those of the other parts.
-                Definition::Terminal(Leaf::OpeningMarker(spelt)) => Definition::Terminal(Leaf::Machine(spelt.clone())),
-                Definition::Terminal(leaf) => Definition::Terminal(leaf.clone()),
-                Definition::Choice(all) => {
-                    Definition::Choice(all.iter().map(|parts| parts.iter().map(|id| base + id).collect()).collect())
-                }
-                &Definition::Repeat { item, min, max } => Definition::Repeat { item: base + item, min, max },
-            }));
-            base + grammar.rules().start
-        })
-    }
-
     fn literal(&mut self, mut text: &str) -> SymbolId {
-        static LITERALS: LazyLock<Memo<String, Option<TextLexeme>>> = LazyLock::new(|| Memo::new(8 << 20));
         let mut pieces = Vec::new();
         while !text.is_empty() {
             let piece;
             (piece, text) = text.split_at(text.floor_char_boundary(MAX_LITERAL_BYTES));
-            let build = || (TextLexeme::from_choice([piece]).ok().flatten(), 32 * piece.len());
-            pieces.push(self.lexeme(LITERALS.get_or(piece.into(), build)));
+            let lexeme = self.cx.cached(("literal", piece), || TextLexeme::from_choice(self.cx, &[piece]));
+            pieces.push(self.lexeme(self.cx.or_abort(lexeme).flatten()));
         }
         self.choice(vec![pieces])
     }
@@ -238,13 +305,8 @@ impl Builder {
     /// Text that ends with its first `marker`, or text that has none.
     fn free_text(&mut self, marker: &str, ends_with_it: bool) -> SymbolId {
         // The automata are shared, so that the masks of free text are worked out once for a vocabulary.
-        static TEXTS: LazyLock<Memo<(String, bool), Language>> = LazyLock::new(|| Memo::new(8 << 20));
-        let language = TEXTS.get_or((marker.into(), ends_with_it), || {
-            let language = search(marker, ends_with_it).ok().flatten();
-            let bytes = language.as_ref().map_or(0, |dfa| dfa.heap_bytes());
-            (language, bytes + marker.len())
-        });
-        match language.map(TextLexeme::of).map(Machine::text) {
+        let language = self.cx.cached(("free text", marker, ends_with_it), || search(self.cx, marker, ends_with_it));
+        match self.cx.or_abort(language).flatten().map(TextLexeme::of).map(Machine::text) {
             Some(machine) => self.leaf(Leaf::FreeText(machine, Some((marker.into(), ends_with_it)))),
             None => self.choice(Vec::new()),
         }
@@ -252,7 +314,9 @@ impl Builder {
 }
 
 /// The automaton of Knuth, Morris and Pratt. A state is the number of the marker's characters that the text ends with.
-fn search(marker: &str, accepts_found: bool) -> Result<Language, TooLarge> {
+fn search(cx: &CompileContext<'_>, marker: &str, accepts_found: bool) -> Result<Language, TooLarge> {
+    // A row has two entries on average, and at least the allocation for four.
+    let _rows = cx.charge(marker.len() * 10 * size_of::<(u32, usize)>())?;
     let chars: Vec<u32> = marker.chars().map(u32::from).collect();
     // For each state, the characters that do not lead back to the start, in order.
     let mut rows: Vec<Vec<(u32, usize)>> = Vec::new();
@@ -265,7 +329,7 @@ fn search(marker: &str, accepts_found: bool) -> Result<Language, TooLarge> {
         row.compact_sort();
         rows.push(row);
     }
-    Dfa::explore(0, |&state, moves| {
+    Dfa::explore(cx, 0, |&state, moves| {
         let Some(row) = rows.get(state) else { return Ok(accepts_found) };
         let mut from = 0;
         for &(char, target) in row {

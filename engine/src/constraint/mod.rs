@@ -1,5 +1,7 @@
-//! A [`Constraint`]: compiling each kind of source to its machine, and composing constraints (`compose`).
+//! A [`Constraint`]: compiling each kind of source to its machine, composing constraints (`compose`), and the
+//! [`Compiler`] that owns the caches and the limits (`compiler`).
 
+mod compiler;
 mod compose;
 
 use std::collections::BTreeMap;
@@ -7,13 +9,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::Source;
+pub use compiler::{Compiler, MemoryUse};
+
 use crate::automata::text::TextLexeme;
-use crate::matcher::{Compiled, Machine};
+use crate::matcher::{Compiled, Machine, Origin};
 use crate::source::CompileInput;
-use crate::util::limits;
-use crate::util::limits::CancelFlag;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling, Style, grammar, schema};
+use crate::source::spec::Node;
+use crate::util::context::{CompileContext, NEVER_STOPPED};
+use crate::util::limits::in_words;
+use crate::util::memory::{Memory, Pool};
+use crate::{CompileError, CompileErrorKind, ConstraintSpec, Diagnostic, Location, Source, Spelling, Style};
+use crate::{grammar, schema};
 
 /// A compiled constraint. It belongs to no vocabulary, and it can be shared between threads; clones are cheap.
 ///
@@ -27,10 +33,11 @@ use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling, Styl
 /// # Ok::<(), railmask_engine::CompileError>(())
 /// ```
 #[derive(Clone)]
-pub struct Constraint(pub(crate) Arc<Compiled>);
+pub struct Constraint(pub(crate) Arc<Compiled>, Arc<Memory>);
 
 impl Constraint {
-    /// Does everything that can fail. Whatever cannot be enforced exactly is refused here.
+    /// Does everything that can fail. Whatever cannot be enforced exactly is refused here. It uses
+    /// [`Compiler::shared`], which has no limit on memory.
     pub fn compile(source: &Source, style: &Style) -> Result<Self, CompileError> {
         Self::compile_with_documents(source, style, &BTreeMap::new())
     }
@@ -42,7 +49,7 @@ impl Constraint {
         style: &Style,
         documents: &BTreeMap<String, String>,
     ) -> Result<Self, CompileError> {
-        Self::compile_until(source, style, documents, &AtomicBool::new(false))
+        Self::compile_until(source, style, documents, &NEVER_STOPPED)
     }
 
     /// Like [`Constraint::compile_with_documents`], but gives up soon after another thread sets `stop`.
@@ -52,45 +59,48 @@ impl Constraint {
         documents: &BTreeMap<String, String>,
         stop: &AtomicBool,
     ) -> Result<Self, CompileError> {
-        let text = source.text();
-        if text.len() > limits::MAX_SOURCE_BYTES {
-            let message = format!("the constraint is larger than the limit of {} MiB", limits::MAX_SOURCE_BYTES >> 20);
-            return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
-        }
-        let stop = CancelFlag(stop);
-        let machine = match source {
-            Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, stop).map(Machine::Json),
-            Source::Regex(regex) => compile_regex(regex, style.spelling, stop).map(Machine::text),
-            Source::Choice(options) => compile_choice(options).map(Machine::text),
-            Source::Grammar(source) => {
-                grammar::compile(grammar::Input { source, style, documents }, stop).map(Machine::Grammar)
-            }
-        };
-        let machine = machine.map_err(|error| if stop.is_set() { CompileError::stopped() } else { error })?;
-        Ok(Self::new(
-            machine,
-            Some(CompileInput { source: source.clone(), style: style.clone(), documents: documents.clone() }),
-        ))
+        let spec = ConstraintSpec::with_documents(source.clone(), style.clone(), documents.clone());
+        Compiler::shared().compile_uncached(&spec, stop)
     }
 
-    pub(crate) fn new(machine: Machine, input: Option<CompileInput>) -> Self {
-        Self(Compiled::new(machine, input))
+    /// What it was made from, as data from which a [`Compiler`] makes it again.
+    pub fn spec(&self) -> ConstraintSpec {
+        match self.0.origin() {
+            Origin::Source(input) => ConstraintSpec::of(Node::Compile(input.clone())),
+            Origin::Composition(spec, _) => spec.clone(),
+        }
+    }
+
+    /// The constraint of each source in a composition, or else this constraint itself.
+    pub fn sources(&self) -> Vec<Self> {
+        match self.0.origin() {
+            Origin::Source(_) => vec![self.clone()],
+            Origin::Composition(_, sources) => sources.iter().map(|it| Self(it.clone(), self.1.clone())).collect(),
+        }
     }
 
     /// What is probably a mistake, though it compiles: a misspelt keyword, a branch that can never be taken. This is a
-    /// pass of its own, which takes about as long as compiling.
+    /// pass of its own, which takes about as long as compiling, the first time. A composition has none: ask its
+    /// [sources](Self::sources).
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        match self.input() {
+        self.0.warnings(|cx| match self.input() {
             Some(CompileInput { source: Source::Schema(text), style, documents }) => {
-                schema::warnings(text, documents, style)
+                schema::warnings(text, documents, style, cx)
             }
             Some(CompileInput { source: Source::Grammar(source), style, documents }) => {
-                grammar::warnings(grammar::Input { source, style, documents })
+                grammar::warnings(grammar::Input { source, style, documents }, cx)
             }
             _ => Vec::new(),
-        }
+        })
     }
 
+    /// Where its guides cache their masks.
+    #[inline]
+    pub(crate) fn mask_pool(&self) -> &Pool {
+        &self.1.masks
+    }
+
+    #[cfg(test)]
     pub(crate) fn machine(&self) -> &Machine {
         self.0.machine()
     }
@@ -106,7 +116,31 @@ impl fmt::Debug for Constraint {
     }
 }
 
-fn compile_regex(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Result<TextLexeme, CompileError> {
+fn compile_source(cx: &CompileContext<'_>, input: &Arc<CompileInput>) -> Result<Arc<Compiled>, CompileError> {
+    let CompileInput { source, style, documents } = &**input;
+    let (text, limit) = (source.text(), cx.limits.source_bytes);
+    if text.len() > limit {
+        let message = format!("the constraint is larger than the limit of {}", in_words(limit));
+        return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
+    }
+    let machine = match source {
+        Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, cx).map(Machine::Json),
+        Source::Regex(regex) => compile_regex(cx, regex, style.spelling).map(Machine::text),
+        Source::Choice(options) => compile_choice(cx, options).map(Machine::text),
+        Source::Grammar(source) => {
+            grammar::compile(grammar::Input { source, style, documents }, cx).map(Machine::Grammar)
+        }
+    };
+    Compiled::new(cx, machine?, Origin::Source(input.clone()))
+}
+
+/// The source of `constraint` under another style, within the limits of its compiler. `None` if that is refused.
+pub(crate) fn restyled(constraint: &Compiled, style: Style) -> Option<Arc<Compiled>> {
+    let (input, cx) = (CompileInput { style, ..constraint.input()?.clone() }, constraint.context());
+    cx.finish(compile_source(&cx, &Arc::new(input))).ok()
+}
+
+fn compile_regex(cx: &CompileContext<'_>, regex: &str, spelling: Spelling) -> Result<TextLexeme, CompileError> {
     // `/…/i` can be read as JavaScript's literal, or as a regex for slashes. `/a/` could well be a path, so only flags
     // or anchors inside the slashes make it ambiguous enough to stop for.
     if let Some((body, flags)) = regex.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'))
@@ -125,16 +159,16 @@ fn compile_regex(regex: &str, spelling: Spelling, stop: CancelFlag<'_>) -> Resul
             format!("write `{prefix}{body}`; or, if the text is to begin with a slash, write `[/]` for the first");
         return Err(CompileError::new(CompileErrorKind::Malformed, diagnostic.help(help)));
     }
-    TextLexeme::from_regex_until(regex, spelling, stop).or_else(|error| match error.kind() {
+    TextLexeme::from_regex(cx, regex, spelling).or_else(|error| match error.kind() {
         // If the plain spelling leaves no text, every spelling is allowed.
-        CompileErrorKind::Unsatisfiable => TextLexeme::from_regex_until(regex, Spelling::Any, stop),
+        CompileErrorKind::Unsatisfiable => TextLexeme::from_regex(cx, regex, Spelling::Any),
         _ => Err(error),
     })
 }
 
-fn compile_choice(options: &[String]) -> Result<TextLexeme, CompileError> {
+fn compile_choice(cx: &CompileContext<'_>, options: &[String]) -> Result<TextLexeme, CompileError> {
     let refusal = |kind, message: String, help| CompileError::new(kind, Diagnostic::new(message).help(help));
-    TextLexeme::from_choice(options.iter().map(String::as_str))
+    TextLexeme::from_choice(cx, &Vec::from_iter(options.iter().map(String::as_str)))
         .map_err(|limit| {
             refusal(
                 CompileErrorKind::TooLarge,

@@ -11,6 +11,8 @@ mod summary;
 use std::collections::BTreeMap;
 
 use crate::Source;
+use crate::util::context::CompileContext;
+use crate::util::memory::Memory;
 use evidence::Evidence;
 use outline::{Detail, Outline};
 
@@ -47,8 +49,18 @@ impl Source {
     /// assert!(description.text().ends_with("\n- score (one of 1, 2, 3): Stars given"));
     /// ```
     pub fn describe(&self, documents: &BTreeMap<String, String>, max_bytes: usize) -> Option<Description> {
+        self.describe_within(&CompileContext::lenient(Memory::shared()), documents, max_bytes)
+    }
+
+    /// [`Self::describe`], within a compiler's memory.
+    pub(crate) fn describe_within(
+        &self,
+        cx: &CompileContext<'_>,
+        documents: &BTreeMap<String, String>,
+        max_bytes: usize,
+    ) -> Option<Description> {
         let text = match self {
-            Self::Schema(schema) => return describe_schema(schema, documents, max_bytes),
+            Self::Schema(schema) => return describe_schema(cx, schema, documents, max_bytes),
             Self::JsonObject => "Answer with a JSON object.".to_owned(),
             Self::Regex(regex) => format!("Answer with text that matches this regular expression:\n{regex}"),
             Self::Grammar(grammar) => format!("Answer with text that matches this grammar:\n{grammar}"),
@@ -59,8 +71,13 @@ impl Source {
     }
 }
 
-fn describe_schema(schema: &str, documents: &BTreeMap<String, String>, max_bytes: usize) -> Option<Description> {
-    let mut schemas = outline::read(schema, documents)?;
+fn describe_schema(
+    cx: &CompileContext<'_>,
+    schema: &str,
+    documents: &BTreeMap<String, String>,
+    max_bytes: usize,
+) -> Option<Description> {
+    let mut schemas = outline::read(cx, schema, documents)?;
     let outline = DETAILS.into_iter().find_map(|detail| Outline::of(&mut schemas, detail, max_bytes))?;
     let Outline { text, is_shortened, keys, quoted } = outline;
     Some(Description { text, is_shortened, evidence: Some(Evidence::new(schema, &keys, &quoted)) })

@@ -7,6 +7,7 @@ use super::summary::{ARRAY, INTEGER, NULL, NUMBER, OBJECT, Summary};
 use crate::json::syntax::{Content, ValueId};
 use crate::schema::keyword::{SchemaId, TYPES};
 use crate::schema::schemas::Schemas;
+use crate::util::context::CompileContext;
 
 /// How much an outline shows.
 #[derive(Clone, Copy)]
@@ -29,8 +30,12 @@ pub(super) struct Outline {
     pub quoted: Vec<String>,
 }
 
-pub(super) fn read<'a>(schema: &'a str, documents: &'a BTreeMap<String, String>) -> Option<Schemas<'a>> {
-    let mut schemas = Schemas::new(schema, documents).ok()?;
+pub(super) fn read<'a>(
+    cx: &'a CompileContext<'a>,
+    schema: &'a str,
+    documents: &'a BTreeMap<String, String>,
+) -> Option<Schemas<'a>> {
+    let mut schemas = Schemas::new(cx, schema, documents).ok()?;
     // The keywords that an older draft overlooks were meant too.
     schemas.enforce(None);
     Some(schemas)

@@ -48,7 +48,7 @@ impl<'a> GrammarCursor<'a> {
         let source = input.map(|input| input.source);
         // Whole tokens are not in the text, so a grammar that has taken some cannot be read again.
         if let (Some(input), Machine::Grammar(unbound), false) = (input, constraint.machine(), machine.has_tokens())
-            && let Some(unfused) = unbound.unfused(|| grammar::compile_unfused(input))
+            && let Some(unfused) = unbound.unfused(|| grammar::compile_unfused(input, &constraint.context()))
         {
             let mut again = Store::default();
             let first = unfused.start(&mut again);

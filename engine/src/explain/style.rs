@@ -1,10 +1,13 @@
 //! Whether a style option, and not the regex or the grammar itself, refuses a text.
 
+use std::sync::Arc;
+
 use super::{Cause, Rejection};
+use crate::constraint::restyled;
 use crate::grammar::{self, Features};
 use crate::matcher::Compiled;
 use crate::source::CompileInput;
-use crate::{Constraint, Source, Style, StyleOption, Whitespace};
+use crate::{Source, Style, StyleOption, Whitespace};
 
 /// The options to widen, in the order in which they are tried. The first of each set is blamed.
 const WIDENINGS: [&[StyleOption]; 3] =
@@ -23,7 +26,7 @@ pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: boo
     let end = (offset + 1..text.len()).find(|&end| text[end] & 0xC0 != 0x80).unwrap_or(text.len());
     let allows = |it: &Compiled| if offset == text.len() { it.matches(text) } else { it.allows_prefix(&text[..end]) };
     let (option, wider) = WIDENINGS.iter().enumerate().find_map(|(index, options)| {
-        let wider = constraint.wider(index, || Some(widened(input, options)?.0))?;
+        let wider = constraint.wider(index, || widened(constraint, options))?;
         allows(wider).then_some((options[0], wider))
     })?;
     // A text that the constraint allows too was refused for the vocabulary, or for the tokens that it was written in.
@@ -33,17 +36,22 @@ pub(super) fn blame(constraint: &Compiled, text: &[u8], offset: usize, ends: boo
     let so_far = if ends && wider.matches(text) { "" } else { " so far" };
     let detail = match option {
         StyleOption::Whitespace => whitespace_rule(&input.style.whitespace),
-        _ => spelling_rules(input, text.get(offset).is_none_or(|byte| byte.is_ascii() && !(0x1C..0x20).contains(byte))),
+        _ => spelling_rules(
+            constraint,
+            input,
+            text.get(offset).is_none_or(|byte| byte.is_ascii() && !(0x1C..0x20).contains(byte)),
+        ),
     };
     let message = format!("valid under the {what}{so_far}, but excluded by `{}`: {detail}", input.style.flag(option));
     Some(Rejection { offset, path: None, message, cause: Cause::Style { option } })
 }
 
 /// `None` if these options cannot make a difference.
-fn widened(CompileInput { source, style, documents }: &CompileInput, options: &[StyleOption]) -> Option<Constraint> {
+fn widened(constraint: &Compiled, options: &[StyleOption]) -> Option<Arc<Compiled>> {
+    let CompileInput { source, style, .. } = constraint.input()?;
     let (has_whitespace, has_spelling) = match source {
         Source::Grammar(source) => {
-            let features = Features::of(source, style.spelling);
+            let features = Features::of(source, style.spelling, &constraint.context());
             (features.has_ignored || features.has_schemas, features.is_lark)
         }
         other => (false, other.text().contains(r"\d") || other.text().contains(r"\D")),
@@ -52,7 +60,7 @@ fn widened(CompileInput { source, style, documents }: &CompileInput, options: &[
         style.widened(option) != *style && if option == StyleOption::Whitespace { has_whitespace } else { has_spelling }
     };
     let wider = options.iter().fold(style.clone(), |style: Style, &option| style.widened(option));
-    options.iter().all(matters).then(|| Constraint::compile_with_documents(source, &wider, documents).ok())?
+    options.iter().all(matters).then(|| restyled(constraint, wider))?
 }
 
 fn whitespace_rule(whitespace: &Whitespace) -> String {
@@ -68,10 +76,10 @@ fn whitespace_rule(whitespace: &Whitespace) -> String {
 
 /// The rules of the plain spelling that may be at work. `is_plain` tells that all definitions of `\d`, `\w` and `\s`
 /// agree on the offending character.
-fn spelling_rules(CompileInput { source, style, .. }: &CompileInput, is_plain: bool) -> String {
+fn spelling_rules(constraint: &Compiled, CompileInput { source, style, .. }: &CompileInput, is_plain: bool) -> String {
     const DIGITS: &str = r"`\d` is 0 to 9, and `\p{Nd}` asks for the digits of every script";
     let Source::Grammar(source) = source else { return DIGITS.into() };
-    let features = Features::of(source, style.spelling);
+    let features = Features::of(source, style.spelling, &constraint.context());
     let rules = [
         (!is_plain, DIGITS),
         (!is_plain, r"`\w` and `\S` are Python's, and the flag i keeps an ASCII literal ASCII"),

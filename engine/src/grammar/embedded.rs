@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::lower::Input;
 use super::syntax::{Expr, ExprKind, Grammar, Span};
-use crate::matcher::{Compiled, Machine};
+use crate::matcher::{Compiled, Machine, Origin};
 use crate::source::CompileInput;
-use crate::util::limits::CancelFlag;
+use crate::util::context::CompileContext;
 use crate::util::sort::CompactSort;
 use crate::{CompileError, Diagnostic, Location, Source, schema};
 
@@ -15,26 +15,26 @@ fn span(expr: &Expr) -> Option<Span> {
     if let ExprKind::Json(span) = &expr.kind { Some(span.clone()) } else { None }
 }
 
-pub(super) fn compile(input: Input<'_>, expr: &Expr, cancel: CancelFlag<'_>) -> Result<Arc<Compiled>, CompileError> {
+pub(super) fn compile(input: Input<'_>, expr: &Expr, cx: &CompileContext<'_>) -> Result<Arc<Compiled>, CompileError> {
     let span = span(expr).unwrap_or_default();
     let Input { source, style, documents } = input;
     let text = &source[span.clone()];
     let schema_input =
         CompileInput { source: Source::Schema(text.into()), style: style.clone(), documents: documents.clone() };
-    let compiled = schema::compile(text, documents, style, cancel)
-        .map(|machine| Compiled::new(Machine::Json(machine), Some(schema_input)));
+    let compiled = schema::compile(text, documents, style, cx)
+        .and_then(|machine| Compiled::new(cx, Machine::Json(machine), Origin::Source(Arc::new(schema_input))));
     compiled.map_err(|mut error| {
         shift_all(error.diagnostic_mut(), input.source, span.start);
         error
     })
 }
 
-pub(super) fn warnings(grammar: &Grammar, input: Input<'_>) -> Vec<Diagnostic> {
+pub(super) fn warnings(grammar: &Grammar, input: Input<'_>, cx: &CompileContext<'_>) -> Vec<Diagnostic> {
     let mut spans: Vec<Span> = grammar.rules.iter().flat_map(|rule| rule.body.walk()).filter_map(span).collect();
     spans.compact_sort_by_key(|span| span.start);
     spans.dedup();
     let of = |span: Span| {
-        let mut warnings = schema::warnings(&input.source[span.clone()], input.documents, input.style);
+        let mut warnings = schema::warnings(&input.source[span.clone()], input.documents, input.style, cx);
         warnings.iter_mut().for_each(|warning| shift_all(warning, input.source, span.start));
         warnings
     };

@@ -4,16 +4,15 @@
 //! token longer than a letter leaves `[a-z]`, so `[a-z]+` must be one lexeme. But the first visit to a state that takes
 //! many tokens costs a walk of the vocabulary, so a string that is used in ten places must not be copied ten times.
 
-use std::sync::LazyLock;
-
 use regex_syntax::hir::ClassUnicode;
 
 use super::tree::{Node, NodeId, Tree};
 use crate::automata::dfa::UNBOUNDED;
 use crate::automata::pattern::Pattern;
 use crate::automata::text::TextLexeme;
-use crate::util::limits::{self, CancelFlag, TooLarge};
-use crate::util::memo::Memo;
+use crate::automata::weight::PART_BYTES;
+use crate::util::context::CompileContext;
+use crate::util::limits::{self, TooLarge};
 
 /// The most nodes and characters in one lexeme, with the rules that it names written out.
 const MAX_LEXEME_SIZE: u32 = 16_384;
@@ -147,50 +146,46 @@ pub(super) struct Fuser {
 
 impl Fuser {
     /// The lexeme for a node that [is possible](Measure::is_possible), or `None` if it matches nothing. A literal or
-    /// a class fails only once `cancel` is set.
-    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, cancel: CancelFlag<'_>) -> Fused {
-        self.build(
-            tree,
-            node,
-            if tree.parts(node).is_empty() { limits::MAX_PATTERN_WORK } else { MAX_LEXEME_WORK },
-            cancel,
-        )
+    /// a class cannot be left to the rules, so if it fails the whole compile does.
+    pub fn lexeme(&mut self, tree: &Tree<'_>, node: NodeId, cx: &CompileContext<'_>) -> Fused {
+        if !tree.parts(node).is_empty() {
+            return self.build(tree, node, MAX_LEXEME_WORK, cx);
+        }
+        let lexeme = self.build(tree, node, limits::MAX_PATTERN_WORK, cx);
+        cx.or_abort(lexeme.as_ref());
+        lexeme
     }
 
     /// The lexeme for a whole Lark terminal, whether or not that is worthwhile. `node` is its body.
-    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, cancel: CancelFlag<'_>) -> Fused {
+    pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, cx: &CompileContext<'_>) -> Fused {
         if let Node::Automaton(language) = tree.nodes[node] {
             return Ok(language.clone().map(TextLexeme::of));
         }
         TooLarge::check(measure.size as usize, limits::MAX_PARTS, "parts")?;
         TooLarge::check(measure.depth as usize, MAX_TERMINAL_DEPTH, "levels of nesting")?;
-        self.lexeme(tree, node, cancel).or_else(|_| {
+        let _pattern = cx.charge(measure.size as usize * PART_BYTES)?;
+        self.lexeme(tree, node, cx).or_else(|_| {
             // Only a few terminals of a grammar get the full share of a regex.
             self.spent += MAX_TOTAL_WORK / 8;
-            self.build(tree, node, limits::MAX_PATTERN_WORK, cancel)
+            self.build(tree, node, limits::MAX_PATTERN_WORK, cx)
         })
     }
 
-    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, cancel: CancelFlag<'_>) -> Fused {
-        // Equal lexemes are one in the whole process, and so are their cached masks.
-        static LEXEMES: LazyLock<Memo<Vec<u32>, (Fused, usize)>> = LazyLock::new(|| Memo::new(32 << 20));
-        cancel.check()?;
+    fn build(&mut self, tree: &Tree<'_>, node: NodeId, work: usize, cx: &CompileContext<'_>) -> Fused {
+        cx.check()?;
         let is_leaf = tree.parts(node).is_empty();
         if !is_leaf {
             TooLarge::check(self.spent, MAX_TOTAL_WORK, "steps")?;
         }
         let (pattern, mut key) = (pattern(tree, node), vec![work as u32]);
         write_key(&pattern, &mut key);
-        let key_words = key.len();
-        let (lexeme, work) = LEXEMES.get_or_try(key, || {
-            let lexeme = pattern.compile_within(work, cancel).and_then(TextLexeme::new);
-            // That a lexeme is too large is cached too, but a cancelled build is not.
-            cancel.check()?;
-            let bytes = lexeme.iter().flatten().map(|lexeme| lexeme.automaton().dfa.heap_bytes()).sum::<usize>();
-            let work = if lexeme.is_ok() { bytes / 4 } else { MAX_LEXEME_WORK };
-            Ok(((lexeme, work), bytes + 4 * key_words))
+        // That a lexeme is too large is cached too.
+        let lexeme: Fused = cx.cached(("terminal", &key), || {
+            Ok::<_, TooLarge>(pattern.compile_within(work, cx).and_then(|language| TextLexeme::new(cx, language)))
         })?;
-        self.spent += if is_leaf { 0 } else { work + key_words };
+        let size = |lexeme: &TextLexeme| lexeme.automaton().dfa.heap_bytes() / 4;
+        let work = lexeme.as_ref().map_or(MAX_LEXEME_WORK, |lexeme| lexeme.as_ref().map_or(0, size));
+        self.spent += if is_leaf { 0 } else { work + key.len() };
         lexeme
     }
 }

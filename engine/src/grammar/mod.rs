@@ -28,17 +28,18 @@ use self::scanner::Scanner;
 pub(crate) use self::spacing::BOUNDED_GAP_RULE;
 use self::syntax::{ExprKind, Grammar};
 use crate::matcher::earley::GrammarMachine;
+use crate::util::context::{CompileContext, Meter};
 use crate::util::limits;
-use crate::util::limits::CancelFlag;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
 
 /// The most bytes in a grammar, counting a template once for each use.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 
 /// Compiles a grammar in either dialect.
-pub(crate) fn compile(input: Input<'_>, cancel: CancelFlag<'_>) -> Result<GrammarMachine, CompileError> {
-    let grammar = parse(input.source, input.style.spelling)?;
-    let machine = GrammarMachine::new(lower(&grammar, input, Purpose::Masks, cancel)?);
+pub(crate) fn compile(input: Input<'_>, cx: &CompileContext<'_>) -> Result<GrammarMachine, CompileError> {
+    let meter = cx.meter();
+    let grammar = parse(input.source, input.style.spelling, &meter)?;
+    let machine = lower(&grammar, input, Purpose::Masks, cx)?;
     if machine.is_satisfiable() {
         return Ok(machine);
     }
@@ -48,15 +49,17 @@ pub(crate) fn compile(input: Input<'_>, cancel: CancelFlag<'_>) -> Result<Gramma
 }
 
 /// The grammar with no terminals fused, so that an explanation can point at each.
-pub(crate) fn compile_unfused(input: Input<'_>) -> Option<GrammarMachine> {
-    let grammar = parse(input.source, input.style.spelling).ok()?;
-    lower(&grammar, input, Purpose::Explanations, CancelFlag::never()).ok().map(GrammarMachine::new)
+pub(crate) fn compile_unfused(input: Input<'_>, cx: &CompileContext<'_>) -> Option<GrammarMachine> {
+    let meter = cx.meter();
+    let grammar = parse(input.source, input.style.spelling, &meter).ok()?;
+    cx.finish(lower(&grammar, input, Purpose::Explanations, cx)).ok()
 }
 
 /// The warnings about a grammar that compiles, and about the schemas in it.
-pub(crate) fn warnings(input: Input<'_>) -> Vec<Diagnostic> {
-    let Ok(grammar) = parse(input.source, input.style.spelling) else { return Vec::new() };
-    [grammar.warnings(input.source), embedded::warnings(&grammar, input)].concat()
+pub(crate) fn warnings(input: Input<'_>, cx: &CompileContext<'_>) -> Vec<Diagnostic> {
+    let meter = cx.meter();
+    let Ok(grammar) = parse(input.source, input.style.spelling, &meter) else { return Vec::new() };
+    [grammar.warnings(input.source), embedded::warnings(&grammar, input, cx)].concat()
 }
 
 /// What a grammar uses that a style can narrow.
@@ -70,8 +73,9 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    pub fn of(source: &str, spelling: Spelling) -> Self {
-        let Ok(grammar) = parse(source, spelling) else { return Self::default() };
+    pub fn of(source: &str, spelling: Spelling, cx: &CompileContext<'_>) -> Self {
+        let meter = cx.meter();
+        let Ok(grammar) = parse(source, spelling, &meter) else { return Self::default() };
         let exprs = || grammar.rules.iter().map(|rule| &rule.body).chain(&grammar.ignored).flat_map(|body| body.walk());
         Self {
             is_lark: grammar.rule(grammar.start).name == lark::START,
@@ -82,13 +86,16 @@ impl Features {
     }
 }
 
-/// Parses a grammar in either dialect, and checks that it is well formed and that some text matches it.
-fn parse(source: &str, spelling: Spelling) -> Result<Grammar, CompileError> {
-    let mut scanner = Scanner::new(source);
+/// Parses a grammar in either dialect, and checks that it is well formed and that some text matches it. `meter`
+/// counts the memory of the result, and of the tree that is made of it.
+fn parse(source: &str, spelling: Spelling, meter: &Meter<'_>) -> Result<Grammar, CompileError> {
+    let mut scanner = Scanner::new(source).with_meter(meter);
     if source.len() > MAX_SOURCE_BYTES {
         let message = format!("the grammar is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
         return Err(scanner.diagnostic(0..0, message).kind(CompileErrorKind::TooLarge).into());
     }
+    // Literals and names are a few copies of their text, however few parts they are.
+    meter.add(4 * source.len()).map_err(CompileError::too_large)?;
     scanner.eat("\u{FEFF}");
     scanner.skip_blank_lines();
     if is_gbnf(scanner.clone())? {
@@ -99,8 +106,8 @@ fn parse(source: &str, spelling: Spelling) -> Result<Grammar, CompileError> {
     let mut grammar = lark::parse(scanner, spelling)?;
     match (lint::check(&grammar, source), spelling) {
         // If the plain spelling leaves no text, every spelling is allowed.
-        (Err(_), Spelling::Plain) => return parse(source, Spelling::Any),
-        (Ok(()), Spelling::Plain) => lark::enforce_lazy_repeats(&mut grammar, source)?,
+        (Err(_), Spelling::Plain) => return parse(source, Spelling::Any, meter),
+        (Ok(()), Spelling::Plain) => lark::enforce_lazy_repeats(&mut grammar, source, meter.cx)?,
         (checked, Spelling::Any) => checked?,
     }
     Ok(grammar)

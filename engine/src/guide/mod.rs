@@ -20,7 +20,7 @@ use crate::mask::MachineExits;
 use crate::mask::{MaskBuilder, MaskCache};
 use crate::matcher::{Machine, State};
 use crate::matcher::{Mark, Store};
-use crate::{Constraint, TokenId, TokenKind, Vocabulary};
+use crate::{CompileError, Constraint, TokenId, TokenKind, Vocabulary};
 
 /// Follows one sequence of tokens. Cloning it forks the sequence, at the cost of copying a few flat buffers.
 ///
@@ -42,7 +42,7 @@ pub struct Guide {
 }
 
 /// A guide's [`MaskCache`], which is not `Sync`. The mutex makes it so and is never locked, since only `&mut` reaches
-/// the cache. A clone starts empty; the vocabulary's cache still has the splits.
+/// the cache. A clone starts empty; the compiler's cache still has the splits.
 #[derive(Default)]
 struct ExclusiveCache(Mutex<MaskCache>);
 
@@ -106,6 +106,12 @@ pub enum GuideError {
         /// What it lacks.
         reason: String,
     },
+    /// The [`Compiler`](crate::Compiler)'s memory limit leaves no room for the constraint's tables for this vocabulary.
+    #[error("{error}")]
+    Memory {
+        /// The refusal. Its kind tells whether it is worth trying again.
+        error: CompileError,
+    },
     /// A random walk met an empty mask, or could not finish. That is a fault of the engine, which walks exist to find.
     #[error("dead end after {text:?}")]
     DeadEnd {
@@ -122,7 +128,8 @@ impl Guide {
                 reason: "none of its tokens is known to end generation; name one".into(),
             });
         }
-        let machine = constraint.0.bind(vocabulary).map_err(|reason| GuideError::Unspellable { reason })?;
+        let machine = constraint.0.bind(vocabulary).map_err(|error| GuideError::Memory { error })?;
+        let machine = machine.map_err(|reason| GuideError::Unspellable { reason })?;
         let mut store = Store::default();
         let state = machine.start(&mut store);
         let (constraint, vocabulary) = (constraint.clone(), vocabulary.clone());
@@ -149,7 +156,7 @@ impl Guide {
         let (mask, beyond) = mask.split_at_mut_checked(needed).ok_or(GuideError::MaskTooSmall { found, needed })?;
         beyond.fill(0);
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
-        let mut builder = MaskBuilder::new(&self.vocabulary, self.masks.get(), mask);
+        let mut builder = MaskBuilder::new(&self.vocabulary, self.constraint.mask_pool(), self.masks.get(), mask);
         if !has_ended {
             self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut MachineExits::default());
             self.machine.allow_whole(&mut self.store, &self.state, &mut builder);

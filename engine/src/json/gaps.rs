@@ -7,7 +7,8 @@ use crate::automata::dfa::{SetOp, combine};
 use crate::automata::pattern::BoundedLanguage;
 use crate::automata::text::TextLexeme;
 use crate::util::bits::ByteSet;
-use crate::{CompileError, CompileErrorKind, Diagnostic, Whitespace};
+use crate::util::context::CompileContext;
+use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling, Whitespace};
 
 pub(super) const SPACE: ByteSet = ByteSet::of(b" \t\n\r");
 
@@ -25,11 +26,9 @@ pub(crate) enum GapKind {
 pub(crate) struct Gaps([TextLexeme; 3]);
 
 impl Gaps {
-    pub fn new(whitespace: &Whitespace) -> Result<Self, CompileError> {
-        static BUILT_IN: LazyLock<[TextLexeme; 4]> = LazyLock::new(|| {
-            ["", " ", r" ?|\r?\n[ \t]{0,40}", r"[ \t\n\r]*"]
-                .map(|regex| TextLexeme::from_regex(regex).expect("a valid regex"))
-        });
+    pub fn new(cx: &CompileContext<'_>, whitespace: &Whitespace) -> Result<Self, CompileError> {
+        static BUILT_IN: LazyLock<[TextLexeme; 4]> =
+            LazyLock::new(|| ["", " ", r" ?|\r?\n[ \t]{0,40}", r"[ \t\n\r]*"].map(TextLexeme::built_in));
         let [nothing, space, bounded, any] = &*BUILT_IN;
         let custom;
         let (after_separator, elsewhere) = match whitespace {
@@ -38,7 +37,7 @@ impl Gaps {
             Whitespace::Spaced => (space, nothing),
             Whitespace::Any => (any, any),
             Whitespace::Regex(regex) => {
-                custom = Self::custom(regex, any)?;
+                custom = Self::custom(cx, regex, any)?;
                 (&custom, &custom)
             }
         };
@@ -46,12 +45,12 @@ impl Gaps {
     }
 
     /// The lexeme for `--whitespace regex:…`: the texts of `regex` that are JSON whitespace.
-    fn custom(regex: &str, any: &TextLexeme) -> Result<TextLexeme, CompileError> {
+    fn custom(cx: &CompileContext<'_>, regex: &str, any: &TextLexeme) -> Result<TextLexeme, CompileError> {
         let refusal = |kind, reason: &str| {
             CompileError::new(kind, Diagnostic::new(format!("`--whitespace regex:{regex}` cannot be used: {reason}")))
                 .help("give a regex over spaces, tabs and line breaks, such as `regex:[ \\n]{0,8}`")
         };
-        let lexeme = TextLexeme::from_regex(regex).map_err(|error| {
+        let lexeme = TextLexeme::from_regex(cx, regex, Spelling::Any).map_err(|error| {
             let Diagnostic { message, labels, .. } = error.diagnostic();
             refusal(
                 error.kind(),
@@ -59,8 +58,10 @@ impl Gaps {
             )
         })?;
         let automaton = lexeme.automaton();
-        combine(SetOp::And, &Some(automaton.dfa.clone()), &Some(any.automaton().dfa.clone()))
-            .and_then(|language| TextLexeme::new(BoundedLanguage { language, min: automaton.min, max: automaton.max }))
+        combine(cx, SetOp::And, &Some(automaton.dfa.clone()), &Some(any.automaton().dfa.clone()))
+            .and_then(|language| {
+                TextLexeme::new(cx, BoundedLanguage { language, min: automaton.min, max: automaton.max })
+            })
             .map_err(|limit| refusal(CompileErrorKind::TooLarge, &format!("it needs {limit}")))?
             .ok_or_else(|| refusal(CompileErrorKind::Unsatisfiable, "it matches no JSON whitespace"))
     }
@@ -71,11 +72,11 @@ impl Gaps {
     }
 
     /// The gaps that a vocabulary with this alphabet can write. `None` if it cannot write one of them at all.
-    pub(super) fn restricted(&self, alphabet: &Alphabet) -> Option<Self> {
+    pub(super) fn restricted(&self, cx: &CompileContext<'_>, alphabet: &Alphabet) -> Option<Self> {
         if alphabet.lacks(SPACE).is_empty() {
             return Some(self.clone());
         }
-        let [a, b, c] = self.0.each_ref().map(|lexeme| lexeme.restricted(alphabet).ok().flatten());
+        let [a, b, c] = self.0.each_ref().map(|lexeme| cx.or_abort(lexeme.restricted(cx, alphabet)).flatten());
         Some(Self([a?, b?, c?]))
     }
 }

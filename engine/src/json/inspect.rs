@@ -11,6 +11,7 @@ use crate::automata::dfa::UNBOUNDED;
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::number::{NumberLexeme, Numeral};
 use crate::json::Store;
+use crate::util::context::CompileContext;
 use crate::util::sort::CompactSort;
 
 /// How many numbers are tried in search of one that an array of unique items does not have yet.
@@ -68,8 +69,8 @@ impl Tally {
 
 impl JsonMachine {
     /// This machine, bound to the same vocabulary as `other`.
-    pub fn bound_like(&self, other: &Self) -> Option<Self> {
-        self.bind(&other.alphabet).ok()
+    pub fn bound_like(&self, cx: &CompileContext<'_>, other: &Self) -> Option<Self> {
+        self.bind(cx, &other.alphabet).ok()
     }
 }
 

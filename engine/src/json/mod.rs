@@ -38,6 +38,7 @@ pub(crate) use store::{Mark, Store};
 use crate::automata::alphabet::Alphabet;
 use crate::mask::MasksByKey;
 use crate::util::bits::ByteSet;
+use crate::util::context::CompileContext;
 
 /// A compiled schema, with the whitespace that its style allows.
 #[derive(Clone, Debug)]
@@ -64,14 +65,14 @@ impl JsonMachine {
 
     /// This machine for a vocabulary with this alphabet, or the reason why that vocabulary cannot write JSON. A few
     /// ASCII characters are enough for any value, since an escape can stand for any character.
-    pub fn bind(&self, alphabet: &Arc<Alphabet>) -> Result<Self, String> {
+    pub fn bind(&self, cx: &CompileContext<'_>, alphabet: &Arc<Alphabet>) -> Result<Self, String> {
         const NEEDED: ByteSet = ByteSet::of(b"{}[],:\"\\-.0123456789abcdeflnrstu");
         let lacking: String = alphabet.lacks(NEEDED).iter().map(char::from).collect();
         if !lacking.is_empty() {
             return Err(format!("JSON needs a token for each of these characters by itself: {lacking}"));
         }
         let gaps =
-            self.gaps.restricted(alphabet).ok_or("it has no tokens for the whitespace that the style demands")?;
+            self.gaps.restricted(cx, alphabet).ok_or("it has no tokens for the whitespace that the style demands")?;
         Ok(Self { program: self.program.clone(), gaps, alphabet: alphabet.clone(), masks: Arc::default() })
     }
 

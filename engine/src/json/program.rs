@@ -13,6 +13,7 @@ use crate::automata::names::Names;
 use crate::automata::number::{NumberLexeme, Numeral};
 use crate::util::bits::{self, ByteSet};
 use crate::util::memo::Identity;
+use crate::util::memory::Charge;
 
 pub(crate) type NodeId = u32;
 /// An index into [`Program::objects`] or [`Program::arrays`].
@@ -40,6 +41,8 @@ pub(crate) struct Program {
     pub has_only_uniform_unique_arrays: bool,
     /// For explanations: the schemas in which keywords are enforced that their draft would ignore.
     pub enforced: BTreeSet<Address>,
+    /// Counts all of the above but the automata and the number lexemes, which count themselves.
+    pub charge: Charge,
 }
 
 impl Program {

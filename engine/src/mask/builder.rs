@@ -19,17 +19,20 @@ use super::writer::MaskWriter;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
+use crate::util::memory::Pool;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
 /// What one guide keeps from mask to mask.
 #[derive(Default)]
 pub(crate) struct MaskCache {
-    /// The splits that this guide has used. They are looked up before the vocabulary's cache, so that a warm step takes
+    /// The splits that this guide has used. They are looked up before the compiler's cache, so that a warm step takes
     /// no lock.
     splits: Splits,
     replays: Replays,
     handles: TableHandles,
+    /// The count of [`Pool::overflows`] at the last mask.
+    overflows: usize,
     /// This buffer and the next are reused, so that a warm step does not allocate.
     mask_key: Vec<u32>,
     words: Vec<SparseWord>,
@@ -45,7 +48,7 @@ impl MaskCache {
     }
 }
 
-/// A guide that holds more splits than this drops them all, so that it cannot keep much alive that the vocabulary's
+/// A guide that holds more splits than this drops them all, so that it cannot keep much alive that the compiler's
 /// cache has evicted.
 const MAX_LOCAL_SPLITS: usize = 1024;
 /// A set of at most this many words is cheaper to copy than to refer to.
@@ -57,6 +60,8 @@ const MAX_COPIED_WORDS: usize = 16;
 /// cached for a later mask.
 pub(crate) struct MaskBuilder<'a> {
     vocabulary: &'a Vocabulary,
+    /// The compiler's memory for masks, with its cache.
+    pool: &'a Pool,
     splits: &'a Splits,
     replays: &'a mut Replays,
     handles: &'a mut TableHandles,
@@ -82,13 +87,17 @@ pub(crate) struct Recording {
 impl<'a> MaskBuilder<'a> {
     /// A builder that overwrites `mask`, which must have [`Vocabulary::mask_words`] words.
     #[inline]
-    pub fn new(vocabulary: &'a Vocabulary, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
-        let MaskCache { splits, replays, handles, mask_key, words } = cache;
+    pub fn new(vocabulary: &'a Vocabulary, pool: &'a Pool, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
+        let MaskCache { splits, replays, handles, overflows, mask_key, words } = cache;
+        if std::mem::replace(overflows, pool.overflows()) != *overflows {
+            // What guides hold has filled the pool by itself.
+            (*splits, *handles) = Default::default();
+        }
         if splits.as_mut().len() > MAX_LOCAL_SPLITS {
             splits.as_mut().clear();
         }
         let (writer, sets) = (MaskWriter::new(mask), SmallVec::new());
-        Self { vocabulary, splits, replays, handles, mask_key, writer, sets, words, recent: 0, direct_writes: 0 }
+        Self { vocabulary, pool, splits, replays, handles, mask_key, writer, sets, words, recent: 0, direct_writes: 0 }
     }
 
     /// The root of the token trie.
@@ -158,7 +167,7 @@ impl<'a> MaskBuilder<'a> {
     /// Allows the tokens that `masks` has under the current mask key, and returns whether it has that key.
     #[inline]
     pub fn allow_cached(&mut self, masks: &MasksByKey) -> bool {
-        let Some(entry) = self.handles.find(masks, self.mask_key) else { return false };
+        let Some(entry) = self.handles.find(self.pool, masks, self.mask_key) else { return false };
         self.direct_writes += 1;
         self.writer.add(entry.sets.iter(), &entry.words);
         true
@@ -168,8 +177,8 @@ impl<'a> MaskBuilder<'a> {
     pub fn cache_mask(&mut self, since: Recording, masks: &MasksByKey) {
         if since.direct_writes == self.direct_writes {
             let sets = self.sets[since.sets..].iter().map(|set| TokenSet::clone(set)).collect();
-            let entry = Entry { mask_key: self.mask_key[..].into(), sets, words: self.words[since.words..].into() };
-            self.handles.insert(masks, entry);
+            let entry = Entry::new(self.mask_key, sets, &self.words[since.words..]);
+            self.handles.insert(self.pool, masks, entry);
         }
     }
 
@@ -200,7 +209,8 @@ impl<'a> MaskBuilder<'a> {
     ) -> impl Iterator<Item = TrieNode<'a>> + use<'a> {
         let key = SplitKey { crossings_only: true, ..SplitKey::new(reader, state, node, follow) };
         let split = self.splits.get(&key).unwrap_or_else(|| {
-            self.splits.insert(key.clone(), crossings::shared(self.vocabulary, key, reader, state, node, follow))
+            let split = crossings::shared(self.vocabulary, self.pool, &key, reader, state, node, follow);
+            self.splits.insert(key, split)
         });
         self.add(&split.inside);
         split.exits.crossings(node)
@@ -232,7 +242,9 @@ impl<'a> MaskBuilder<'a> {
         let key = SplitKey::new(reader, state, node, follow);
         match self.splits.get(&key) {
             Some(split) => split,
-            None => self.splits.insert(key, TokenSplit::shared(self.vocabulary, reader, state, node, follow)),
+            None => {
+                self.splits.insert(key, TokenSplit::shared(self.vocabulary, self.pool, reader, state, node, follow))
+            }
         }
     }
 
@@ -249,10 +261,9 @@ impl<'a> MaskBuilder<'a> {
         start.copy_from_slice(text);
         let key = SplitKey { node: node.key(), lexeme, state: LexemeState::Number(padded), crossings_only: false };
         let split = self.splits.get(&key).unwrap_or_else(|| {
-            let split = MaskIndex::of(self.vocabulary).splits.get_or(key.clone(), || {
+            let split = TokenSplit::cached(self.pool, &key, || {
                 let inside = TokenSet::from_tokens(find(), self.vocabulary.mask_words());
-                let bytes = size_of::<TokenSplit>() + size_of::<LexemeExits>() + inside.heap_bytes();
-                (Arc::new(TokenSplit { inside, longest: node.height(), exits: Arc::default() }), bytes)
+                TokenSplit::new(self.pool, inside, node.height(), LexemeExits::default().counted(self.pool))
             });
             self.splits.insert(key, split)
         });

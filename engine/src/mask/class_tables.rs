@@ -10,7 +10,8 @@ use crate::TokenId;
 use crate::automata::decode::{Decoded, Decoder};
 use crate::automata::reader::Encoding;
 use crate::util::bits::ByteSet;
-use crate::util::memo::Memo;
+use crate::util::memo::Identity;
+use crate::util::memory::Pool;
 
 /// The class of every character beyond ASCII that is not [`UNICODE_SPACES`].
 pub(super) const NON_ASCII: u8 = 0x80;
@@ -28,8 +29,6 @@ pub(super) const UNICODE_SPACES: [(u32, u32); 9] = [
     (0xFEFF, 0xFEFF),
 ];
 
-const UNION_CACHE_BYTES: usize = 16 << 20;
-
 type Mask = Box<[u32]>;
 
 /// The precomputed masks of one vocabulary. They hold only the tokens that are UTF-8, or a beginning of it.
@@ -41,8 +40,7 @@ pub(super) struct ClassTables {
     /// By encoding: the tokens that are text, but of which classes say nothing: those with an escape or one of the
     /// [`UNICODE_SPACES`].
     irregular: [Mask; 2],
-    /// Unions of the masks of `by_class`, by the index of the table and the set of classes.
-    unions: Memo<(usize, ByteSet), Arc<[u32]>>,
+    identity: Identity,
 }
 
 impl ClassTables {
@@ -76,7 +74,7 @@ impl ClassTables {
             let (shorter, longer) = by_length.split_at_mut(length);
             longer[0].iter_mut().zip(&shorter[length - 1]).for_each(|(word, bits)| *word |= bits);
         }
-        Self { by_length, by_class, irregular, unions: Memo::new(UNION_CACHE_BYTES) }
+        Self { by_length, by_class, irregular, identity: Identity::fresh() }
     }
 
     /// The length of a mask.
@@ -94,17 +92,18 @@ impl ClassTables {
     }
 
     /// The tokens whose first character is in one of the classes.
-    pub fn starting_with(&self, classes: ByteSet) -> Arc<[u32]> {
-        self.union(0, classes)
+    pub fn starting_with(&self, pool: &Pool, classes: ByteSet) -> Arc<[u32]> {
+        self.union(pool, 0, classes)
     }
 
     /// The tokens that have, after their first character, one that is in none of the classes.
-    pub fn continuing_outside(&self, classes: ByteSet) -> Arc<[u32]> {
-        self.union(1, ByteSet::range(0, NON_ASCII).without(classes))
+    pub fn continuing_outside(&self, pool: &Pool, classes: ByteSet) -> Arc<[u32]> {
+        self.union(pool, 1, ByteSet::range(0, NON_ASCII).without(classes))
     }
 
-    fn union(&self, table: usize, classes: ByteSet) -> Arc<[u32]> {
-        self.unions.get_or((table, classes), || {
+    /// The union of the masks that one table of `by_class` has for these classes.
+    fn union(&self, pool: &Pool, table: usize, classes: ByteSet) -> Arc<[u32]> {
+        pool.get_or(("class union", self.identity, table, classes), || {
             let mut union = vec![0; self.words()];
             for class in classes.iter() {
                 union.iter_mut().zip(&self.by_class[table][usize::from(class)]).for_each(|(word, bits)| *word |= bits);

@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use super::MaskIndex;
 use super::exits::LexemeExits;
 use super::split::{SplitKey, TokenSplit};
 use super::token_set::TokenSet;
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
+use crate::util::memory::Pool;
 use crate::vocabulary::trie::{Trie, TrieNode};
 use crate::{TokenId, Vocabulary};
 
@@ -20,18 +20,19 @@ const BUSY_EXIT_TOKENS: usize = 2_000;
 /// The exits that are not busy are merged into one trie of rests only if there are more than this.
 const MAX_UNMERGED_EXITS: usize = 2;
 
-/// The split for `key` from the vocabulary's cache, computed if it is not there. Read its exits with
+/// The split for `key` from the cache in `pool`, computed if it is not there. Read its exits with
 /// [`LexemeExits::crossings`].
 pub(super) fn shared(
     vocabulary: &Vocabulary,
-    key: SplitKey,
+    pool: &Pool,
+    key: &SplitKey,
     reader: Reader<'_>,
     state: ReaderState,
     node: TrieNode<'_>,
     follow: ByteSet,
 ) -> Arc<TokenSplit> {
-    MaskIndex::of(vocabulary).splits.get_or(key, || {
-        let plain = TokenSplit::shared(vocabulary, reader, state, node, ByteSet::EMPTY);
+    TokenSplit::cached(pool, key, || {
+        let plain = TokenSplit::shared(vocabulary, pool, reader, state, node, ByteSet::EMPTY);
         let mut inside = vec![0; vocabulary.mask_words()];
         match &plain.inside {
             TokenSet::Dense(words) => inside.copy_from_slice(words),
@@ -40,9 +41,7 @@ pub(super) fn shared(
         let mut walk =
             CrossingWalk { reader, follow, inside, path: Vec::new(), open: Vec::new(), found: Found::default() };
         walk.below(node, Some(state));
-        let exits = Arc::new(walk.found.into_exits());
-        let bytes = size_of::<TokenSplit>() + size_of::<LexemeExits>() + plain.inside.heap_bytes() + exits.heap_bytes();
-        (Arc::new(TokenSplit { inside: plain.inside.clone(), longest: plain.longest, exits }), bytes)
+        TokenSplit::new(pool, plain.inside.clone(), plain.longest, walk.found.into_exits().counted(pool))
     })
 }
 

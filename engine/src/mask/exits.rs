@@ -1,9 +1,10 @@
 //! The tokens that leave a lexeme before their last byte.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::TokenId;
 use crate::util::bits::{self, ByteSet};
+use crate::util::memory::{Charge, Pool};
 use crate::vocabulary::trie::{Trie, TrieNode};
 
 /// The *exits* of a lexeme: the trie nodes at which it can end while a token goes on. The bytes of a token up to an
@@ -25,6 +26,7 @@ pub(crate) struct LexemeExits {
     whole: OnceLock<Trie>,
     /// The tries of [`Self::merged`], by its two options, each built on first use.
     merged: [[OnceLock<Box<MergedExits>>; 3]; 2],
+    charge: Charge,
 }
 
 /// How far a token can go on after closing a JSON string before it matters what text the string had.
@@ -129,11 +131,13 @@ impl LexemeExits {
         kept
     }
 
-    /// The memory in use, with an estimate for the tries, which are built on first use.
-    pub(super) fn heap_bytes(&self) -> usize {
-        size_of_val(self.list.as_slice())
-            + self.paths.len()
-            + (self.tokens + if self.is_empty() { 0 } else { 200 }) * 96
+    /// These exits, counted in `pool` for as long as they live. The tries, which are built on first use, are counted by
+    /// an estimate from the start.
+    pub(super) fn counted(mut self, pool: &Pool) -> Arc<Self> {
+        let tries = (self.tokens + if self.is_empty() { 0 } else { 200 }) * 96;
+        let lists = self.list.capacity() * size_of::<Exit>() + self.paths.capacity();
+        self.charge = pool.charge(size_of::<Self>() + lists + tries);
+        Arc::new(self)
     }
 
     pub fn len(&self) -> usize {

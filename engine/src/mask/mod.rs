@@ -2,14 +2,14 @@
 //!
 //! ```text
 //! mask = union, over the ways that the output can still go on, of
-//!          the tokens that stay inside the current lexeme     cached with the vocabulary, and copied
+//!          the tokens that stay inside the current lexeme     cached by the compiler, and copied
 //!        | the tokens that leave it                           few; run through the machine
 //! ```
 //!
 //! A *lexeme* is a piece of the output that needs no stack: a string's content, a number, whitespace, a terminal. How
 //! it divides the tokens into those two groups is its *split*. A split depends only on the vocabulary and on the
-//! lexeme's content, so one cache serves every constraint, and the first mask of a new constraint is about as cheap as
-//! any other.
+//! lexeme's content, so one cache serves every constraint of a compiler, and the first mask of a new constraint is about
+//! as cheap as any other.
 //!
 //! Read these files first, in this order:
 //!
@@ -46,8 +46,6 @@ mod table_reader;
 mod token_set;
 mod writer;
 
-use std::sync::Arc;
-
 pub(crate) use builder::{MaskBuilder, MaskCache};
 pub(crate) use by_key::MasksByKey;
 use class_tables::ClassTables;
@@ -55,29 +53,16 @@ pub(crate) use exits::{LexemeExits, TextDependence};
 pub(crate) use reach::TokenReach;
 use recent_masks::RecentMasks;
 pub(crate) use replay::ReplayKey;
-use split::{SplitKey, TokenSplit};
 
 use crate::Vocabulary;
-use crate::automata::reader::Encoding;
 use crate::util::bits::ByteSet;
-use crate::util::memo::Memo;
 use crate::vocabulary::trie::TrieNode;
 
-/// The memory, for each vocabulary, for cached splits.
-const SPLIT_CACHE_BYTES: usize = 96 << 20;
-/// The memory, for each vocabulary, for the exits that several splits share.
-const EXIT_CACHE_BYTES: usize = 48 << 20;
-
-/// Names a subset of the exits of free text: the encoding, the bytes that may follow, and a bit for each exit.
-type ExitsKey = (Encoding, ByteSet, Box<[u64]>);
-
-/// The tables and the caches of masks that belong to one vocabulary.
+/// The tables of masks that belong to one vocabulary. Their size is fixed; all that grows is in the cache of a compiler.
 struct MaskIndex {
     tables: ClassTables,
     reach: TokenReach,
-    splits: Memo<SplitKey, Arc<TokenSplit>>,
     recent_masks: RecentMasks,
-    exits: Memo<ExitsKey, Arc<LexemeExits>>,
 }
 
 impl MaskIndex {
@@ -89,9 +74,7 @@ impl MaskIndex {
             Self {
                 tables: ClassTables::new(&entries, vocabulary.mask_words()),
                 reach: TokenReach::new(entries.iter().map(|entry| entry.0)),
-                splits: Memo::new(SPLIT_CACHE_BYTES),
                 recent_masks: RecentMasks::default(),
-                exits: Memo::new(EXIT_CACHE_BYTES),
             }
         })
     }

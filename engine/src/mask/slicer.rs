@@ -18,6 +18,7 @@ use crate::automata::dfa::{Edge, LAST_CHAR, UNBOUNDED};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::reader::{Encoding, Reader};
 use crate::util::bits::{self, ByteSet};
+use crate::util::memory::Pool;
 use crate::util::sort::CompactSort;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
@@ -272,15 +273,16 @@ impl Slice {
         &self,
         mask: &mut [u32],
         vocabulary: &Vocabulary,
+        pool: &Pool,
         table_reader: &mut TableReader<'_>,
         done: u32,
         room: u32,
     ) {
         let tables = &MaskIndex::of(vocabulary).tables;
         let (first, unsafe_class, impossible) = (
-            tables.starting_with(self.first),
-            tables.continuing_outside(self.safe),
-            tables.continuing_outside(self.possible),
+            tables.starting_with(pool, self.first),
+            tables.continuing_outside(pool, self.safe),
+            tables.continuing_outside(pool, self.possible),
         );
         let words = mask.len();
         let [first, unsafe_class, impossible, irregular] =

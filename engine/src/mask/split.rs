@@ -1,6 +1,6 @@
 //! How a lexeme divides the tokens below a trie node: those that stay inside it, and those that leave it.
 //!
-//! This depends on the vocabulary and on the lexeme's content alone, so it is cached with the vocabulary and serves
+//! This depends on the vocabulary and on the lexeme's content alone, so it is cached by the compiler and serves
 //! every constraint that has the same lexeme.
 
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::reader::{Encoding, Reader, ReaderState};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
+use crate::util::memory::{ALLOCATION_BYTES, Charge, Pool};
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
@@ -30,6 +31,7 @@ pub(super) struct TokenSplit {
     /// No token of `inside` has more bytes than this after the trie node.
     pub longest: u32,
     pub exits: Arc<LexemeExits>,
+    _charge: Charge,
 }
 
 /// All that a [`TokenSplit`] depends on, besides the vocabulary.
@@ -66,32 +68,44 @@ impl SplitKey {
 }
 
 impl TokenSplit {
-    /// The split from the vocabulary's cache, computed if it is not there. `follow` has the bytes that may come after
-    /// the lexeme.
+    pub fn new(pool: &Pool, inside: TokenSet, longest: u32, exits: Arc<LexemeExits>) -> Self {
+        let _charge = pool.charge(size_of::<Self>() + inside.heap_bytes() + 4 * ALLOCATION_BYTES);
+        Self { inside, longest, exits, _charge }
+    }
+
+    /// The split for `key` from the cache in `pool`, computed if it is not there. The key's trie node tells the
+    /// vocabularies apart.
+    pub fn cached(pool: &Pool, key: &SplitKey, compute: impl FnOnce() -> Self) -> Arc<Self> {
+        pool.get_or(("split", key), || (Arc::new(compute()), 0))
+    }
+
+    /// The cached split of a lexeme of text. `follow` has the bytes that may come after the lexeme.
     pub fn shared(
         vocabulary: &Vocabulary,
+        pool: &Pool,
         reader: Reader<'_>,
         state: ReaderState,
         node: TrieNode<'_>,
         follow: ByteSet,
     ) -> Arc<Self> {
-        let index = MaskIndex::of(vocabulary);
-        index.splits.get_or(SplitKey::new(reader, state, node, follow), || {
+        Self::cached(pool, &SplitKey::new(reader, state, node, follow), || {
             let is_start = node.key() == vocabulary.usable().root().key() && state.decoder == Decoder::Idle;
-            let split =
-                is_start.then(|| Self::by_slicing(vocabulary, reader, state, follow)).flatten().unwrap_or_else(|| {
-                    let walk = SplitWalk::run(reader, state, node, reader.next_bytes(state), follow);
-                    let inside = TokenSet::from_tokens(walk.inside, index.tables.words());
-                    Self { inside, longest: walk.longest, exits: Arc::new(walk.exits) }
-                });
-            let exits = if Arc::strong_count(&split.exits) == 1 { split.exits.heap_bytes() } else { 0 };
-            let bytes = size_of::<Self>() + size_of::<LexemeExits>() + split.inside.heap_bytes() + exits;
-            (Arc::new(split), bytes)
+            is_start.then(|| Self::by_slicing(vocabulary, pool, reader, state, follow)).flatten().unwrap_or_else(|| {
+                let walk = SplitWalk::run(reader, state, node, reader.next_bytes(state), follow);
+                let inside = TokenSet::from_tokens(walk.inside, vocabulary.mask_words());
+                Self::new(pool, inside, walk.longest, walk.exits.counted(pool))
+            })
         })
     }
 
     /// The split at the trie's root, by way of the [`slicer`]. `None` where a walk of the trie is the better way.
-    fn by_slicing(vocabulary: &Vocabulary, reader: Reader<'_>, state: ReaderState, follow: ByteSet) -> Option<Self> {
+    fn by_slicing(
+        vocabulary: &Vocabulary,
+        pool: &Pool,
+        reader: Reader<'_>,
+        state: ReaderState,
+        follow: ByteSet,
+    ) -> Option<Self> {
         let (index, root) = (MaskIndex::of(vocabulary), vocabulary.usable().root());
         let (need, room) = reader.automaton.length_window(state.at, root.height());
         if reader.automaton.dfa.is_any() && (need, room) == (0, UNBOUNDED) && !follow.is_empty() {
@@ -105,20 +119,17 @@ impl TokenSplit {
         }
         let mut table_reader = TableReader::new(reader, state.at);
         let exits = if follow.is_empty() {
-            Arc::default()
+            LexemeExits::default().counted(pool)
         } else {
             // The exits of any lexeme are among those of free text, and many lexemes have the same ones.
             let free = Reader { automaton: &LengthBoundedDfa::whole(Dfa::any()), ..reader };
-            let free = Self::shared(vocabulary, free, ReaderState::default(), root, follow);
+            let free = Self::shared(vocabulary, pool, free, ReaderState::default(), root, follow);
             if free.exits.len() > MAX_FILTERED_EXITS {
                 return None;
             }
             let kept = free.exits.marked(|path| table_reader.read(path).is_some_and(|end| reader.accepts(end)));
-            index.exits.get_or((reader.encoding, follow, kept.clone()), || {
-                let exits = free.exits.subset(root, &kept);
-                let bytes = exits.heap_bytes();
-                (Arc::new(exits), bytes)
-            })
+            let key = ("exits", root.key(), reader.encoding, follow, &kept);
+            pool.get_or(key, || (free.exits.subset(root, &kept).counted(pool), 0))
         };
         let mut mask = vec![0; index.tables.words()];
         if let Some(similar) = &similar {
@@ -126,7 +137,7 @@ impl TokenSplit {
             mask.iter_mut().zip(short).for_each(|(word, (similar, short))| *word = similar & short);
         }
         let done = similar.map_or(0, |similar| similar.chars);
-        slices.iter().for_each(|slice| slice.add_to(&mut mask, vocabulary, &mut table_reader, done, room));
+        slices.iter().for_each(|slice| slice.add_to(&mut mask, vocabulary, pool, &mut table_reader, done, room));
         let others = slices.iter().fold(reader.next_bytes(state), |bytes, slice| bytes.without(slice.bytes()));
         SplitWalk::run(reader, state, root, others, ByteSet::EMPTY)
             .inside
@@ -136,7 +147,7 @@ impl TokenSplit {
         if let TokenSet::Dense(mask) = &inside {
             index.recent_masks.insert(reader, state.at, root.height(), mask);
         }
-        Some(Self { inside, longest: root.height(), exits })
+        Some(Self::new(pool, inside, root.height(), exits))
     }
 }
 

@@ -13,7 +13,7 @@ mod store;
 
 use std::sync::Arc;
 
-pub(crate) use compiled::Compiled;
+pub(crate) use compiled::{Compiled, Origin};
 use earley::GrammarMachine;
 pub(crate) use store::{Mark, Store};
 
@@ -24,6 +24,7 @@ use crate::json::{self, JsonMachine};
 use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
 use crate::util::bits::ByteSet;
+use crate::util::context::CompileContext;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
@@ -61,16 +62,16 @@ impl Machine {
     }
 
     /// This machine, narrowed to what `vocabulary` can write; or why it can write nothing of it.
-    pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Self, String> {
+    pub fn bind(&self, cx: &CompileContext<'_>, vocabulary: &Vocabulary) -> Result<Self, String> {
         let alphabet = vocabulary.usable().alphabet();
         match self {
-            Self::Text(lexeme, _) => match lexeme.restricted(alphabet) {
+            Self::Text(lexeme, _) => match lexeme.restricted(cx, alphabet) {
                 Ok(Some(lexeme)) => Ok(Self::Text(lexeme, alphabet.clone())),
                 Ok(None) => Err("every matching text has a character for which it has no tokens".into()),
                 Err(limit) => Err(format!("leaving out the characters that it lacks needs {limit}")),
             },
-            Self::Json(machine) => machine.bind(alphabet).map(Self::Json),
-            Self::Grammar(machine) => machine.bind(vocabulary).map(Self::Grammar),
+            Self::Json(machine) => machine.bind(cx, alphabet).map(Self::Json),
+            Self::Grammar(machine) => machine.bind(cx, vocabulary).map(Self::Grammar),
         }
     }
 

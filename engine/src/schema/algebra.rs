@@ -16,9 +16,13 @@ use super::strings::StringSet;
 use super::unevaluated::Coverage;
 use super::{BuildError, Result};
 use crate::automata::dfa::SetOp;
-use crate::util::limits::{self, CancelFlag, TooLarge};
+use crate::util::context::{CompileContext, Meter};
+use crate::util::limits::{self, TooLarge};
 use crate::util::sort::CompactSort;
 use crate::{CompileErrorKind, ExtraKeys, KeyOrder, Style};
+
+/// The most bytes for an entry in one of the maps of an [`Algebra`].
+const INDEX_BYTES: usize = 64;
 
 /// A set of JSON values, type by type: the scalars themselves, and a formula each for arrays and for objects.
 #[derive(Clone, Debug)]
@@ -42,6 +46,11 @@ impl ValueSet {
         let strings = self.scalars.possible();
         let rest = Scalars { possible: Some(strings.general()), ..self.scalars.clone() };
         (self.is_scalar() && rest.is_trivially_empty()).then(|| strings.exceptions())
+    }
+
+    /// An estimate of its memory, without the automata, which count themselves.
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.scalars.heap_bytes()
     }
 
     /// Whether the set trivially has no arrays and no objects.
@@ -68,7 +77,10 @@ pub(crate) struct Algebra<'a> {
     extensions: FxHashMap<(ConjunctionId, Predicate), ConjunctionId>,
     by_predicates: FxHashMap<Rc<[Predicate]>, ConjunctionId>,
     depth: usize,
-    pub(super) cancel: CancelFlag<'a>,
+    pub cx: &'a CompileContext<'a>,
+    /// The memory of all the above but the schemas and the formulas, which count their own.
+    pub(super) bytes: usize,
+    meter: Meter<'a>,
 }
 
 impl<'a> Algebra<'a> {
@@ -79,6 +91,7 @@ impl<'a> Algebra<'a> {
         let (value_sets, coverage, extensions, by_predicates) = Default::default();
         let conjunctions = vec![(Rc::default(), Rc::new(ValueSet::ANYTHING))];
         let (formulas, style) = (Formulas::new(), style.clone());
+        let cx = schemas.documents.cx();
         Self {
             schemas,
             formulas,
@@ -90,7 +103,9 @@ impl<'a> Algebra<'a> {
             extensions,
             by_predicates,
             depth: 0,
-            cancel: CancelFlag::never(),
+            cx,
+            bytes: 0,
+            meter: cx.meter(),
         }
     }
 
@@ -99,15 +114,23 @@ impl<'a> Algebra<'a> {
         self.style.key_order == KeyOrder::Declared || self.style.extra_keys == ExtraKeys::Auto
     }
 
-    /// Counts work, so that a blow-up is a quick refusal. A large schema gets a larger allowance.
+    /// Counts work and memory, so that a blow-up is a quick refusal. A large schema gets a larger allowance.
     pub fn spend(&mut self, work: usize) -> std::result::Result<(), TooLarge> {
         self.formulas.work += work;
-        self.cancel.check()?;
+        self.cx.check()?;
+        self.meter.grow_to(self.bytes + self.formulas.bytes)?;
         TooLarge::check(
             self.formulas.work.saturating_sub(64 * self.schemas.len()),
-            limits::MAX_SCHEMA_WORK,
+            self.cx.limits.schema_steps,
             "steps to normalise",
         )
+    }
+
+    /// Adds to [`Self::key_sets`], and returns the index.
+    pub(super) fn add_key_set(&mut self, keys: StringSet) -> u32 {
+        self.bytes += 2 * size_of::<StringSet>() + keys.heap_bytes();
+        self.key_sets.push(keys);
+        self.key_sets.len() as u32 - 1
     }
 
     /// The predicate that a child satisfies `schema`.
@@ -144,6 +167,7 @@ impl<'a> Algebra<'a> {
         self.depth -= 1;
         self.value_sets.remove(&schema);
         let value_set = Rc::new(value_set.map_err(|error| BuildError::Error(error.at(&self.schemas.documents, at)))?);
+        self.bytes += value_set.bytes() + INDEX_BYTES;
         self.value_sets.insert(schema, Some(value_set.clone()));
         Ok(value_set)
     }
@@ -169,13 +193,13 @@ impl<'a> Algebra<'a> {
         Ok(ValueSet {
             array: formula(|part| part.array),
             object: formula(|part| part.object),
-            scalars: Scalars::fold(op, &scalars, self.cancel)?,
+            scalars: Scalars::fold(op, &scalars, self.cx)?,
         })
     }
 
     pub(super) fn negation(&mut self, value_set: &ValueSet) -> Result<ValueSet> {
         self.spend(value_set.scalars.size())?;
-        let scalars = Scalars::ALL.combine(SetOp::Minus, &value_set.scalars)?;
+        let scalars = Scalars::ALL.combine(self.cx, SetOp::Minus, &value_set.scalars)?;
         Ok(ValueSet { scalars, array: self.formulas.not(value_set.array), object: self.formulas.not(value_set.object) })
     }
 
@@ -233,11 +257,14 @@ impl<'a> Algebra<'a> {
                     same.is_some_and(|same| holds(same) != holds(&predicate)) || predicate.schema == UNDECIDED;
                 let added = if contradicts { Rc::new(ValueSet::NOTHING) } else { self.of_predicate(predicate)? };
                 let both = if id == Self::FREE { added } else { Rc::new(self.join(SetOp::And, &[value_set, added])?) };
+                let is_new = Rc::strong_count(&both) == 1;
+                self.bytes += if is_new { both.bytes() } else { 0 } + 2 * (size_of_val(&*wider) + INDEX_BYTES);
                 self.conjunctions.push((wider, both));
                 self.by_predicates.insert(key.into(), self.conjunctions.len() as ConjunctionId - 1);
                 self.conjunctions.len() as ConjunctionId - 1
             }
         };
+        self.bytes += INDEX_BYTES;
         self.extensions.insert((id, predicate), extended);
         Ok(extended)
     }

@@ -12,6 +12,7 @@ use crate::automata::dfa::{Dfa, UNBOUNDED};
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::json::array::ArrayShape;
 use crate::json::program::{Cost, IMPOSSIBLE, NodeId};
+use crate::util::context::CompileContext;
 use crate::util::limits::{self, TooLarge};
 
 /// Cases are the automaton's characters, so they must stay below the surrogates.
@@ -88,10 +89,11 @@ impl Builder<'_, '_> {
             by_position.push((first, found));
         }
         TooLarge::check(cases.len(), MAX_CASES, "kinds of item in one array")?;
+        self.meter.add(2 * (size_of::<PendingArray>() + size_of::<ArrayShape>()) + 3 * size_of_val(&cases[..]))?;
 
         let mut states = 0;
         let start: State = (0, conditions, counters.iter().map(|_| 0).collect());
-        let language = Dfa::explore(start, |state, moves| {
+        let language = Dfa::explore(self.algebra.cx, start, |state, moves| {
             states += 1;
             TooLarge::check(
                 states,
@@ -157,14 +159,14 @@ fn after_item(formulas: &mut Formulas, counters: &[ItemCounter], state: &State, 
 
 impl PendingArray {
     /// The shape with only the cases that something satisfies. `None` if no array is left.
-    pub fn shape(&self, costs: &[Cost]) -> std::result::Result<Option<ArrayShape>, TooLarge> {
+    pub fn shape(&self, cx: &CompileContext<'_>, costs: &[Cost]) -> std::result::Result<Option<ArrayShape>, TooLarge> {
         let is_live = |case: &PendingCase| costs[case.node as usize] != IMPOSSIBLE;
         let scarce: Vec<u32> =
             (0..).zip(&self.cases).filter(|case| case.1.supply.is_some()).map(|case| case.0).collect();
         let language = if scarce.is_empty() && self.cases.iter().all(is_live) {
             Some(self.dfa.clone())
         } else {
-            Dfa::explore((Dfa::START, vec![0; scarce.len()]), |(state, used), moves| {
+            Dfa::explore(cx, (Dfa::START, vec![0; scarce.len()]), |(state, used), moves| {
                 for edge in self.dfa.edges(*state) {
                     for index in (edge.lo..=edge.hi).filter(|&index| is_live(&self.cases[index as usize])) {
                         let mut used = used.clone();
@@ -181,7 +183,7 @@ impl PendingArray {
             })?
         };
         let min = if self.unique == Some(false) { self.min.max(2) } else { self.min };
-        let Some(automaton) = language.map(|dfa| LengthBoundedDfa::new(dfa, min, self.max)).transpose()?.flatten()
+        let Some(automaton) = language.map(|dfa| LengthBoundedDfa::new(cx, dfa, min, self.max)).transpose()?.flatten()
         else {
             return Ok(None);
         };

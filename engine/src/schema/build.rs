@@ -13,8 +13,9 @@ use super::scalars::Scalars;
 use super::{BuildError, Result};
 use crate::Spelling;
 use crate::automata::number::{Notation, NumberLexeme};
-use crate::json::program::{Node, NodeId, Program, StringLexeme};
+use crate::json::program::{Cost, Node, NodeId, Program, StringLexeme};
 use crate::json::syntax::ValueId;
+use crate::util::context::Meter;
 use crate::util::limits::{self, TooLarge};
 use crate::util::memo::Identity;
 
@@ -28,6 +29,8 @@ pub(crate) struct Builder<'s, 'a> {
     pub(super) conjunctions: Vec<ConjunctionId>,
     nodes: FxHashMap<ConjunctionId, NodeId>,
     any_string: Option<Arc<StringLexeme>>,
+    /// Counts the memory of the program.
+    pub(super) meter: Meter<'a>,
 }
 
 /// Those values of a member or an item that agree on which atoms of the container's conditions they make false.
@@ -51,8 +54,10 @@ impl<'s, 'a> Builder<'s, 'a> {
             plain,
             has_only_uniform_unique_arrays: false,
             enforced: Default::default(),
+            charge: Default::default(),
         };
         Self {
+            meter: algebra.cx.meter(),
             algebra,
             program,
             arrays: Vec::new(),
@@ -87,6 +92,7 @@ impl<'s, 'a> Builder<'s, 'a> {
             self.program.nodes.push(node);
         }
         self.solve()?;
+        self.program.charge = self.meter.keep_all();
         Ok(self.program)
     }
 
@@ -99,6 +105,7 @@ impl<'s, 'a> Builder<'s, 'a> {
     fn build(&mut self, id: NodeId) -> Result<Node> {
         let value_set = self.algebra.conjunction(self.conjunctions[id as usize]).clone();
         self.algebra.spend(16 + value_set.scalars.size())?;
+        self.meter.add(2 * size_of::<Node>() + size_of::<Cost>())?;
         for formula in self.algebra.alternatives(value_set.object)? {
             let shape = self.object(id, formula)?;
             self.program.objects.extend(shape);
@@ -114,9 +121,10 @@ impl<'s, 'a> Builder<'s, 'a> {
             }
             _ => [Some((numbers, Notation::Either)), None],
         };
-        let spellings = spellings.into_iter().flatten().filter(|spelling| !spelling.0.is_empty());
-        let numbers =
-            spellings.filter_map(|(set, notation)| NumberLexeme::shared(set, notation, self.program.plain)).collect();
+        let mut numbers = SmallVec::new();
+        for (set, notation) in spellings.into_iter().flatten().filter(|spelling| !spelling.0.is_empty()) {
+            numbers.extend(NumberLexeme::shared(self.algebra.cx, set, notation, self.program.plain)?);
+        }
         Ok(Node { literals: *literals, numbers, strings: self.strings(&value_set.scalars)?, ..Node::default() })
     }
 
@@ -126,7 +134,10 @@ impl<'s, 'a> Builder<'s, 'a> {
             return Ok(self.any_string.clone().filter(|_| preferred.is_all()));
         }
         // If the plain spelling would leave no string, every valid string is allowed.
-        let lexeme = preferred.lexeme()?.map_or_else(|| strings.lexeme(), |lexeme| Ok(Some(lexeme)))?.map(Arc::new);
+        let lexeme = preferred
+            .lexeme(&self.meter)?
+            .map_or_else(|| strings.lexeme(&self.meter), |lexeme| Ok(Some(lexeme)))?
+            .map(Arc::new);
         if preferred.is_all() {
             self.any_string = lexeme.clone();
         }

@@ -9,7 +9,6 @@ use super::schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, Program};
 use crate::json::syntax::ValueId;
 use crate::util::limits;
-use crate::util::limits::CancelFlag;
 use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Style};
 
@@ -20,8 +19,7 @@ const MAX_SHOWN_KEYWORDS: usize = 6;
 /// container counts as impossible only because its shortest text is too long.
 pub(super) fn explain(mut algebra: Algebra<'_>, is_overlong: bool) -> CompileError {
     let is_impossible = |program: Program| program.costs[Program::ROOT as usize] == IMPOSSIBLE;
-    let (Ok(culprits) | Err(culprits)) =
-        culprits(&mut algebra.schemas, limits::MAX_SCHEMA_WORK, algebra.cancel, is_impossible);
+    let (Ok(culprits) | Err(culprits)) = culprits(&mut algebra.schemas, algebra.cx.limits.schema_steps, is_impossible);
     report(&algebra.schemas, &culprits, is_overlong)
 }
 
@@ -30,10 +28,9 @@ pub(super) fn explain(mut algebra: Algebra<'_>, is_overlong: bool) -> CompileErr
 pub(crate) fn culprits(
     schemas: &mut Schemas<'_>,
     mut allowance: usize,
-    cancel: CancelFlag<'_>,
     has_problem: impl Fn(Program) -> bool,
 ) -> Result<Vec<Keyword>, Vec<Keyword>> {
-    *schemas = schemas.fresh();
+    *schemas = schemas.fresh().map_err(|_| Vec::new())?;
     let all = schemas.reachable();
     let mut suspects: Vec<&Keyword> = all
         .iter()
@@ -45,15 +42,14 @@ pub(crate) fn culprits(
 
     let mut ignored = FxHashSet::default();
     let mut pending = vec![&suspects[..]];
-    while let Some(group) = pending.pop_if(|_| allowance > 0 && !cancel.is_set()) {
-        let mut schemas = schemas.fresh();
+    while let Some(group) = pending.pop_if(|_| allowance > 0 && !schemas.documents.cx().is_aborted()) {
+        let mut schemas = schemas.fresh().map_err(|_| Vec::new())?;
         schemas.ignored = ignored.iter().copied().chain(group.iter().map(|keyword| keyword.at)).collect();
         let mut trial = Algebra::new(schemas, &Style::exact());
-        trial.cancel = cancel;
         let still_has_problem = trial.program().is_ok_and(&has_problem);
         allowance = allowance.saturating_sub(trial.formulas.work + 2 * trial.schemas.documents.len());
         if still_has_problem {
-            ignored = trial.schemas.ignored;
+            ignored = std::mem::take(&mut trial.schemas.ignored);
         } else if group.len() > 1 {
             pending.extend([&group[..group.len() / 2], &group[group.len() / 2..]]);
         }

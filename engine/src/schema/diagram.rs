@@ -102,6 +102,8 @@ impl Builder<'_, '_> {
             }
             total += states.len();
             TooLarge::check(total, limits::MAX_CONDITION_STATES, "states for the conditions on one object")?;
+            // Beside the layer itself, its member has a node for each case.
+            self.meter.add(2 * (size_of::<Layer>() + size_of_val(&next[..]) + 4 * layer.outcomes.len()))?;
             layers.push(Layer { member: layer.member, case: layer.case, branches: layer.outcomes.len() + 1, next });
         }
         // Planning an object's ending pairs each state with a count of members, which multiplies the states.

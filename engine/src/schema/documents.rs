@@ -9,11 +9,16 @@ use rustc_hash::FxHashMap;
 use super::layout::Layout;
 use super::yaml::{self, Spans};
 use crate::json::syntax::{self, Address, Content, SyntaxError, Value, ValueId};
-use crate::util::limits;
+use crate::util::context::{CompileContext, Meter};
+use crate::util::limits::{self, TooLarge};
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
 /// An object with more members than this gets a hash index; a smaller one is searched linearly.
 const MAX_UNINDEXED_MEMBERS: usize = 12;
+/// The most bytes for a value: itself, its place in its parent, the allocation of its text and its span in a YAML source.
+const VALUE_BYTES: usize = size_of::<Value>() + 56 + size_of::<Spans>();
+/// The most bytes for a member's key, with its place in the index.
+const KEY_BYTES: usize = 96;
 
 #[derive(Clone)]
 struct Document<'a> {
@@ -37,14 +42,44 @@ enum Origin {
 }
 
 /// The parsed documents. A [`ValueId`] names a value in any of them, and leads back to its location in the source.
-#[derive(Clone, Default)]
 pub(crate) struct Documents<'a> {
     documents: Vec<Document<'a>>,
     values: Vec<Value>,
     members: FxHashMap<ValueId, FxHashMap<Rc<str>, ValueId>>,
+    meter: Meter<'a>,
 }
 
 impl<'a> Documents<'a> {
+    pub fn new(cx: &'a CompileContext<'a>) -> Self {
+        Self { documents: Vec::new(), values: Vec::new(), members: FxHashMap::default(), meter: cx.meter() }
+    }
+
+    pub fn cx(&self) -> &'a CompileContext<'a> {
+        self.meter.cx
+    }
+
+    pub fn try_clone(&self) -> Result<Self, TooLarge> {
+        let meter = self.cx().meter();
+        meter.add(self.meter.bytes())?;
+        Ok(Self {
+            documents: self.documents.clone(),
+            values: self.values.clone(),
+            members: self.members.clone(),
+            meter,
+        })
+    }
+
+    /// Counts the memory for parsing `json`, and makes room for its values.
+    fn reserve(&mut self, json: &str) -> Result<(), TooLarge> {
+        // Each value but the first comes after a comma or an opening bracket.
+        let separators = json.bytes().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
+        let values = 1 + separators.min(limits::MAX_SCHEMA_VALUES);
+        let keys = json.bytes().filter(|&byte| byte == b':').count().min(values);
+        self.meter.add(values * VALUE_BYTES + keys * KEY_BYTES + 2 * json.len())?;
+        self.values.reserve_exact(values);
+        Ok(())
+    }
+
     /// Parses one more document and returns its root.
     pub fn add(&mut self, text: &'a str, uri: Option<String>) -> Result<ValueId, CompileError> {
         let root = self.values.len() as ValueId;
@@ -60,11 +95,12 @@ impl<'a> Documents<'a> {
         let (json, origin) = match layout {
             Layout::Json(range) => (Cow::Borrowed(&text[range.clone()]), Origin::Json(range.start)),
             Layout::Yaml(range) => {
-                let (json, spans) =
-                    yaml::to_json(text, range).map_err(|error| refusal("the schema is not valid YAML", error))?;
+                let (json, spans) = yaml::to_json(text, range, self.cx())
+                    .map_err(|error| refusal("the schema is not valid YAML", error))?;
                 (json.into(), Origin::Yaml(spans.into()))
             }
         };
+        self.reserve(&json).map_err(CompileError::too_large)?;
         if let Err(error) =
             syntax::parse(&json, limits::MAX_SCHEMA_NESTING, limits::MAX_SCHEMA_VALUES, &mut self.values)
         {

@@ -134,6 +134,8 @@ pub(crate) struct Formulas {
     unstyled: FxHashMap<FormulaId, FormulaId>,
     /// The steps taken so far by the whole compiler, which `Algebra::spend` holds against the limit.
     pub work: usize,
+    /// An estimate of the memory of the formulas.
+    pub bytes: usize,
 }
 
 /// The bit that stands for an atom in [`FormulaFlags::atoms`]. Several atoms can share one.
@@ -148,7 +150,7 @@ pub(crate) fn constant(value: bool) -> FormulaId {
 impl Formulas {
     pub fn new() -> Self {
         let mut formulas =
-            Self { formulas: Vec::new(), ids: FxHashMap::default(), unstyled: FxHashMap::default(), work: 0 };
+            Self { formulas: Vec::new(), ids: FxHashMap::default(), unstyled: FxHashMap::default(), work: 0, bytes: 0 };
         formulas.intern(Formula::Constant(true));
         formulas.intern(Formula::Constant(false));
         formulas
@@ -206,6 +208,14 @@ impl Formulas {
                     is_styled: a.is_styled | b.is_styled,
                     shapes_values: a.shapes_values | b.shapes_values,
                 });
+            let names = match formula {
+                Formula::StyleHint(
+                    StyleHint::Properties(names) | StyleHint::Required(names) | StyleHint::Dependent(names),
+                ) => size_of_val(&**names),
+                _ => size_of_val(operands(formula)),
+            };
+            // A formula is in `formulas` and in `ids`, which may be half empty or growing.
+            self.bytes += 5 * size_of::<(Formula, FormulaFlags)>() + names;
             self.formulas.push((formula.clone(), flags));
             id
         })

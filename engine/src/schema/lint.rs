@@ -13,11 +13,11 @@ use super::resolve::Draft;
 use super::schemas::Schemas;
 use super::sloppy::{self, Sloppy};
 use super::{Result, catalogue, suggest};
-use crate::automata::{ecma, format};
+use crate::automata::{ecma, format, weight};
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::{Content, ValueId};
 use crate::util::bits;
-use crate::util::limits::CancelFlag;
+use crate::util::context::CompileContext;
 use crate::util::sort::CompactSort;
 use crate::{Diagnostic, ExtraKeys, KeyOrder, Style};
 
@@ -34,13 +34,18 @@ struct Lint<'a> {
     found: Vec<(ValueId, String, String)>,
 }
 
-pub(crate) fn warnings(text: &str, supplied: &BTreeMap<String, String>, style: &Style) -> Vec<Diagnostic> {
-    let Ok(mut schemas) = Schemas::new(text, supplied) else { return Vec::new() };
+pub(crate) fn warnings(
+    text: &str,
+    supplied: &BTreeMap<String, String>,
+    style: &Style,
+    cx: &CompileContext<'_>,
+) -> Vec<Diagnostic> {
+    let Ok(mut schemas) = Schemas::new(cx, text, supplied) else { return Vec::new() };
     let mut reachable = schemas.reachable();
     let tries_overlooked = style.extra_keys == ExtraKeys::Auto;
     if tries_overlooked
         && schemas.has_overlooked
-        && let Ok(machine) = super::compile(text, supplied, style, CancelFlag::never())
+        && let Ok(machine) = super::compile(text, supplied, style, cx)
     {
         schemas.enforce(Some(&machine.view().program.enforced));
         reachable = schemas.reachable();
@@ -227,7 +232,9 @@ impl<'a> Lint<'a> {
             for (at, source) in patterns {
                 if source.starts_with("/^") || source.trim_end_matches(['g', 'i', 'm', 's', 'u']).ends_with("$/") {
                     self.warn(at, "the slashes around this pattern are matched as text", "remove them");
-                } else if let Some((span, help)) = ecma::parse(source).ok().and_then(|parsed| parsed.foreign) {
+                } else if let Ok(_trees) = weight::charge(source, self.algebra.cx)
+                    && let Some((span, help)) = ecma::parse(source).ok().and_then(|parsed| parsed.foreign)
+                {
                     self.warn(
                         at,
                         format!("a pattern is ECMA-262, in which this `{}` is plain text", &source[span]),

@@ -55,7 +55,9 @@ use schemas::Schemas;
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::ValueId;
 use crate::json::{Gaps, JsonMachine};
-use crate::util::limits::{CancelFlag, TooLarge};
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
+use crate::util::memory::Memory;
 use crate::{CompileError, CompileErrorKind, ExtraKeys, Source, Style};
 
 /// Compiles the schema in `text`. `documents` maps URIs to the texts of the other documents that it may refer to.
@@ -63,11 +65,10 @@ pub(crate) fn compile(
     text: &str,
     documents: &BTreeMap<String, String>,
     style: &Style,
-    cancel: CancelFlag<'_>,
+    cx: &CompileContext<'_>,
 ) -> std::result::Result<JsonMachine, CompileError> {
-    let gaps = Gaps::new(&style.whitespace)?;
-    let mut algebra = Algebra::new(Schemas::new(text, documents)?, style);
-    algebra.cancel = cancel;
+    let gaps = Gaps::new(cx, &style.whitespace)?;
+    let mut algebra = Algebra::new(Schemas::new(cx, text, documents)?, style);
     let root = algebra.schemas.value(algebra.schemas.root);
     let mut program = algebra.program().map_err(|error| error.at(&algebra.schemas.documents, root))?;
     if program.costs[Program::ROOT as usize] == IMPOSSIBLE {
@@ -88,11 +89,16 @@ impl Source {
     /// assert_eq!(source.to_json().unwrap(), r#"{"type":"integer","enum":[1,16]}"#);
     /// ```
     pub fn to_json(&self) -> Option<String> {
-        let Self::Schema(text) = self else { return None };
-        let mut documents = Documents::default();
-        let root = documents.add(text, None).ok()?;
-        Some(documents.compact(root))
+        to_json(&CompileContext::lenient(Memory::shared()), self)
     }
+}
+
+/// [`Source::to_json`], within a compiler's memory.
+pub(crate) fn to_json(cx: &CompileContext<'_>, source: &Source) -> Option<String> {
+    let Source::Schema(text) = source else { return None };
+    let mut documents = Documents::new(cx);
+    let root = documents.add(text, None).ok()?;
+    Some(documents.compact(root))
 }
 
 impl Algebra<'_> {

@@ -25,6 +25,10 @@ use crate::{CompileErrorKind, ExtraKeys, KeyOrder};
 const MAX_EXHAUSTIBLE_KEYS: u64 = 1 << 24;
 /// A region whose keys fall under conditions, and could be used up, has its keys named if there are at most so many.
 const MAX_LISTED_KEYS: u64 = 256;
+/// The most bytes for a shape in the program's list, with the least allocations of its own lists.
+const SHAPE_BYTES: usize = 2 * size_of::<ObjectShape>() + 256;
+/// The most bytes for a named key beside its name: its rules, and its place in the order.
+const KEY_BYTES: usize = size_of::<Key>() + 16;
 
 /// A region before its values are split into cases: keys that the schema does not name, to which the same rules apply.
 struct PendingRegion {
@@ -78,6 +82,7 @@ impl Builder<'_, '_> {
         self.algebra.spend(4 * named.len())?;
         named.compact_sort();
         named.dedup();
+        self.meter.add(SHAPE_BYTES + Names::bytes_for(&named) + named.len() * KEY_BYTES)?;
 
         let mut shape = ObjectShape {
             node,
@@ -121,7 +126,8 @@ impl Builder<'_, '_> {
             });
         }
         for (keys, cases) in others {
-            let (automata, index) = (keys.automata(&shape.names)?, shape.regions.len() as u32);
+            self.meter.add(4 * size_of::<Region>() + keys.automata_bytes())?;
+            let (automata, index) = (keys.automata(self.algebra.cx, &shape.names)?, shape.regions.len() as u32);
             let Some(key_cost) = automata.iter().map(automaton_cost).min() else { continue };
             let taken = || named.iter().filter(|name| keys.contains(name)).count() as u64;
             let size = count(&automata, MAX_EXHAUSTIBLE_KEYS).map(|size| size - taken());
@@ -202,8 +208,10 @@ impl Builder<'_, '_> {
         {
             let set = self.algebra.key_sets[set as usize].general();
             for region in std::mem::take(&mut regions) {
-                let (inside, outside) =
-                    (region.keys.combine(SetOp::And, &set)?, region.keys.combine(SetOp::Minus, &set)?);
+                let (inside, outside) = (
+                    region.keys.combine(self.algebra.cx, SetOp::And, &set)?,
+                    region.keys.combine(self.algebra.cx, SetOp::Minus, &set)?,
+                );
                 self.algebra.spend(8 * (inside.size() + outside.size()))?;
                 let value = if atom.is_none() { self.algebra.and(region.value, predicate)? } else { region.value };
                 if !inside.is_trivially_empty() && !self.algebra.is_trivially_empty(value) {
@@ -223,7 +231,7 @@ impl Builder<'_, '_> {
             }
             let is_alike = |other: &[Case]| matches!((other, &cases[..]), ([a], [b]) if (a.value, &a.fails) == (b.value, &b.fails));
             match found.iter_mut().find(|other| is_alike(&other.1)) {
-                Some(other) => other.0 = other.0.combine(SetOp::Or, &keys)?,
+                Some(other) => other.0 = other.0.combine(self.algebra.cx, SetOp::Or, &keys)?,
                 None => found.extend((!cases.is_empty()).then_some((keys, cases))),
             }
         }
@@ -235,7 +243,7 @@ impl Builder<'_, '_> {
     /// so that cannot happen to them.
     fn name_if_few(&mut self, node: NodeId, keys: &StringSet, named: &mut Vec<Rc<str>>) -> Result<bool> {
         let names = &Names::new(&[]);
-        let automata = keys.automata(names)?;
+        let automata = keys.automata(self.algebra.cx, names)?;
         let Some(size) = count(&automata, MAX_EXHAUSTIBLE_KEYS) else { return Ok(false) };
         if size > MAX_LISTED_KEYS {
             let message = format!("a negated or conditional rule applies to a pattern that only {size} keys match");

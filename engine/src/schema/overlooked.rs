@@ -34,17 +34,16 @@ impl Algebra<'_> {
     /// The program with as many overlooked keywords as can be enforced, unless that is none. `self` has compiled the
     /// schema as its draft says. All are tried at once, and a group that fails is divided.
     pub(super) fn enforce_overlooked(&self) -> std::result::Result<Option<Program>, TooLarge> {
-        let mut schemas = self.schemas.fresh();
+        let mut schemas = self.schemas.fresh()?;
         let holders = schemas.enforce(None);
         let holders: BTreeSet<_> = holders.iter().map(|&id| schemas.documents.address(schemas.value(id))).collect();
         let mut pending = vec![Vec::from_iter(holders)];
         let (mut best, mut allowance) = (None::<Program>, limits::MAX_SCHEMA_WORK / 4 + 16 * self.formulas.work);
         while let Some(group) = pending.pop_if(|_| allowance > 0) {
             let kept = best.iter().flat_map(|program| &program.enforced);
-            let mut trial = Algebra::new(schemas.fresh(), &self.style);
-            trial.cancel = self.cancel;
+            let mut trial = Algebra::new(schemas.fresh()?, &self.style);
             let outcome = trial.program_enforcing(kept.chain(&group).cloned().collect());
-            self.cancel.check()?;
+            self.cx.check()?;
             allowance = allowance.saturating_sub(trial.formulas.work + schemas.documents.len());
             match outcome {
                 Ok(program) => best = Some(program),
@@ -89,9 +88,8 @@ impl Algebra<'_> {
                 rivals.push(self.value_set(rival)?);
             }
             self.spend(rivals.iter().map(|rival| rival.scalars.size()).sum())?;
-            let once =
-                Scalars::exactly_one(&rivals.iter().map(|rival| &rival.scalars).collect::<Vec<_>>(), self.cancel)?;
-            scalars = scalars.combine(SetOp::And, &once)?;
+            let once = Scalars::exactly_one(&rivals.iter().map(|rival| &rival.scalars).collect::<Vec<_>>(), self.cx)?;
+            scalars = scalars.combine(self.cx, SetOp::And, &once)?;
             self.exclude(&mut arrays, rivals.iter().map(|rival| rival.array).collect())?;
             self.exclude(&mut objects, rivals.iter().map(|rival| rival.object).collect())?;
         }

@@ -1,7 +1,6 @@
 //! The [`ValueSet`] of each keyword.
 
 use std::rc::Rc;
-use std::sync::LazyLock;
 
 use super::Result;
 use super::algebra::{Algebra, ValueSet};
@@ -15,10 +14,12 @@ use crate::automata::dfa::{SetOp, UNBOUNDED};
 use crate::automata::ecma::{self, PatternError};
 use crate::automata::format::Format;
 use crate::automata::number::{Decimal, NumberSet};
-use crate::automata::pattern::BoundedLanguage;
+use crate::automata::weight;
 use crate::json::syntax::{Content, ValueId};
-use crate::util::memo::Memo;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Spelling};
+
+/// The most bytes for each value of an `enum` while its set is built. A number becomes two boundaries.
+const LISTED_VALUE_BYTES: usize = 128;
 
 fn numbers(numbers: NumberSet) -> ValueSet {
     ValueSet { scalars: Scalars { numbers, ..Scalars::ALL }, ..ValueSet::ANYTHING }
@@ -96,7 +97,7 @@ impl Algebra<'_> {
                 Ok(ValueSet {
                     scalars: Scalars::exactly_one(
                         &parts.iter().map(|part| &part.scalars).collect::<Vec<_>>(),
-                        self.cancel,
+                        self.cx,
                     )?,
                     array: self.formulas.one(parts.iter().map(|part| part.array)),
                     object: self.formulas.one(parts.iter().map(|part| part.object)),
@@ -133,19 +134,17 @@ impl Algebra<'_> {
         ValueSet { scalars, ..ValueSet::ANYTHING }
     }
 
-    /// The strings that hold a match of the pattern at `at`, which is a key or a value. Automata are shared across the
-    /// process, and with them their masks.
+    /// The strings that hold a match of the pattern at `at`, which is a key or a value. Automata are cached, and
+    /// with them their masks.
     pub fn pattern(&mut self, source: &str, at: ValueId, in_key: bool) -> Result<StringSet> {
-        static PATTERNS: LazyLock<Memo<String, BoundedLanguage>> = LazyLock::new(|| Memo::new(64 << 20));
-        let compiled = PATTERNS.get_or_try(source.to_owned(), || {
-            let counted =
-                ecma::parse(source)?.pattern.compile_unanchored(self.cancel).map_err(|limit| PatternError {
-                    kind: CompileErrorKind::TooLarge,
-                    span: 0..source.len(),
-                    reason: format!("it needs {limit}"),
-                })?;
-            let bytes = counted.heap_bytes() + source.len();
-            Ok((counted, bytes))
+        let compiled = self.cx.cached(("pattern", source), || {
+            let too_large = |limit| PatternError {
+                kind: CompileErrorKind::TooLarge,
+                span: 0..source.len(),
+                reason: format!("it needs {limit}"),
+            };
+            let _trees = weight::charge(source, self.cx).map_err(too_large)?;
+            ecma::parse(source)?.pattern.compile_unanchored(self.cx).map_err(too_large)
         });
         let counted = compiled.map_err(|PatternError { kind, span, reason }| {
             let (message, help) = match kind {
@@ -176,6 +175,7 @@ impl Algebra<'_> {
     /// The values that an `enum` or a `const` lists.
     fn values(&mut self, values: &[ValueId]) -> Result<ValueSet> {
         self.spend(values.len())?;
+        let _lists = self.cx.charge(values.len() * LISTED_VALUE_BYTES)?;
         let (mut literals, mut numbers, mut strings) = ([false; 3], Vec::new(), Vec::new());
         let (mut arrays, mut objects) = (Vec::new(), Vec::new());
         for &value in values {
@@ -244,8 +244,8 @@ impl Algebra<'_> {
         if keys.is_trivially_empty() {
             return Ok(ALWAYS);
         }
-        self.key_sets.push(keys);
-        Ok(self.formulas.atom(Atom::Keys(self.key_sets.len() as u32 - 1, predicate)))
+        let keys = self.add_key_set(keys);
+        Ok(self.formulas.atom(Atom::Keys(keys, predicate)))
     }
 
     /// The keys that a `properties` or `patternProperties` speaks of; for other rules, none.
@@ -253,7 +253,7 @@ impl Algebra<'_> {
         match rule {
             Rule::Properties(entries) => Ok(StringSet::of(entries.iter().map(|entry| entry.key.clone()).collect())),
             Rule::PatternProperties(entries) => entries.iter().try_fold(StringSet::NONE, |keys, entry| {
-                Ok(keys.combine(SetOp::Or, &self.pattern(&entry.key, entry.at, true)?)?)
+                Ok(keys.combine(self.cx, SetOp::Or, &self.pattern(&entry.key, entry.at, true)?)?)
             }),
             _ => Ok(StringSet::NONE),
         }
@@ -277,18 +277,18 @@ impl Algebra<'_> {
             Rule::AdditionalProperties(schema) => {
                 let mut others = StringSet::ALL;
                 for sibling in siblings {
-                    others = others.combine(SetOp::Minus, &self.keys_of(&sibling.rule)?)?;
+                    others = others.combine(self.cx, SetOp::Minus, &self.keys_of(&sibling.rule)?)?;
                 }
                 parts.push(self.members(others, *schema)?);
             }
             Rule::UnevaluatedProperties(schema) => parts.push(self.unevaluated_properties(*schema, siblings)?),
             Rule::PropertyNames(schema) => {
                 let names = &self.value_set(*schema)?.scalars;
-                parts.push(self.members(StringSet::ALL.combine(SetOp::Minus, names.possible())?, FALSE)?);
+                parts.push(self.members(StringSet::ALL.combine(self.cx, SetOp::Minus, names.possible())?, FALSE)?);
                 if let Some(possible) = &names.possible {
-                    self.key_sets.push(possible.combine(SetOp::Minus, &names.strings)?);
+                    let doubtful = self.add_key_set(possible.combine(self.cx, SetOp::Minus, &names.strings)?);
                     let undecided = Predicate { schema: UNDECIDED, polarity: Polarity::Positive };
-                    parts.push(self.formulas.atom(Atom::Keys(self.key_sets.len() as u32 - 1, undecided)));
+                    parts.push(self.formulas.atom(Atom::Keys(doubtful, undecided)));
                 }
             }
             Rule::Required(keys) => parts.extend(keys.iter().map(|key| self.formulas.has(key))),

@@ -3,7 +3,8 @@
 use super::strings::StringSet;
 use crate::automata::dfa::SetOp;
 use crate::automata::number::NumberSet;
-use crate::util::limits::{CancelFlag, TooLarge};
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
 
 /// A set of JSON values that are not containers.
 #[derive(Clone, Debug)]
@@ -64,7 +65,14 @@ impl Scalars {
         self.numbers.size() + self.strings.size()
     }
 
-    pub fn combine(&self, op: SetOp, other: &Self) -> Result<Self, TooLarge> {
+    /// An estimate of its memory, without the automata.
+    pub fn heap_bytes(&self) -> usize {
+        let numbers = [&self.numbers].into_iter().chain(&self.fractional).map(NumberSet::heap_bytes);
+        let strings = [&self.strings].into_iter().chain(&self.possible).chain(&self.plain).map(StringSet::heap_bytes);
+        numbers.chain(strings).sum()
+    }
+
+    pub fn combine(&self, cx: &CompileContext<'_>, op: SetOp, other: &Self) -> Result<Self, TooLarge> {
         let (for_sure, for_possible, for_plain) = match op {
             SetOp::Minus => (other.possible(), &other.strings, other.possible()),
             _ => (&other.strings, other.possible(), other.plain()),
@@ -77,39 +85,39 @@ impl Scalars {
             fractional: either(|set| set.fractional.is_some())
                 .then(|| self.fractional().combine(op, other.fractional()))
                 .transpose()?,
-            strings: self.strings.combine(op, for_sure)?,
+            strings: self.strings.combine(cx, op, for_sure)?,
             possible: either(|set| set.possible.is_some())
-                .then(|| self.possible().combine(op, for_possible))
+                .then(|| self.possible().combine(cx, op, for_possible))
                 .transpose()?,
-            plain: has_plain.then(|| self.plain().combine(op, for_plain)).transpose()?,
+            plain: has_plain.then(|| self.plain().combine(cx, op, for_plain)).transpose()?,
         })
     }
 
     /// The union or the intersection. Halving keeps a long `anyOf` of constants from taking quadratic time.
-    pub fn fold(op: SetOp, sets: &[&Self], cancel: CancelFlag<'_>) -> Result<Self, TooLarge> {
+    pub fn fold(op: SetOp, sets: &[&Self], cx: &CompileContext<'_>) -> Result<Self, TooLarge> {
         match sets {
             [] => Ok(if op == SetOp::And { Self::ALL } else { Self::NONE }),
             [only] => Ok((*only).clone()),
-            [left, right] => cancel.check().and_then(|()| left.combine(op, right)),
+            [left, right] => cx.check().and_then(|()| left.combine(cx, op, right)),
             _ => {
                 let (left, right) = sets.split_at(sets.len() / 2);
-                Self::fold(op, &[&Self::fold(op, left, cancel)?, &Self::fold(op, right, cancel)?], cancel)
+                Self::fold(op, &[&Self::fold(op, left, cx)?, &Self::fold(op, right, cx)?], cx)
             }
         }
     }
 
     /// The values that are in exactly one of the sets.
-    pub fn exactly_one(sets: &[&Self], cancel: CancelFlag<'_>) -> Result<Self, TooLarge> {
+    pub fn exactly_one(sets: &[&Self], cx: &CompileContext<'_>) -> Result<Self, TooLarge> {
         /// The values that are in at least one of the sets, and those that are in at least two.
-        fn count(sets: &[&Scalars], cancel: CancelFlag<'_>) -> Result<(Scalars, Scalars), TooLarge> {
+        fn count(sets: &[&Scalars], cx: &CompileContext<'_>) -> Result<(Scalars, Scalars), TooLarge> {
             if sets.len() < 2 {
-                return Ok((Scalars::fold(SetOp::Or, sets, cancel)?, Scalars::NONE));
+                return Ok((Scalars::fold(SetOp::Or, sets, cx)?, Scalars::NONE));
             }
-            let (left, right) = (count(&sets[..sets.len() / 2], cancel)?, count(&sets[sets.len() / 2..], cancel)?);
-            let twice = Scalars::fold(SetOp::Or, &[&left.1, &right.1, &left.0.combine(SetOp::And, &right.0)?], cancel)?;
-            Ok((left.0.combine(SetOp::Or, &right.0)?, twice))
+            let (left, right) = (count(&sets[..sets.len() / 2], cx)?, count(&sets[sets.len() / 2..], cx)?);
+            let twice = Scalars::fold(SetOp::Or, &[&left.1, &right.1, &left.0.combine(cx, SetOp::And, &right.0)?], cx)?;
+            Ok((left.0.combine(cx, SetOp::Or, &right.0)?, twice))
         }
-        let (once, twice) = count(sets, cancel)?;
-        once.combine(SetOp::Minus, &twice)
+        let (once, twice) = count(sets, cx)?;
+        once.combine(cx, SetOp::Minus, &twice)
     }
 }

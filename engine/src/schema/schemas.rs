@@ -15,7 +15,13 @@ use super::resolve::{Draft, Resolver};
 use super::sloppy::{self, Sloppy};
 use crate::CompileError;
 use crate::json::syntax::{Address, Content, ValueId};
-use crate::util::limits;
+use crate::util::context::{CompileContext, Meter};
+use crate::util::limits::{self, TooLarge};
+
+/// The most bytes for a schema, with its places in the two indices.
+const SCHEMA_BYTES: usize = 224;
+/// The most bytes for a name, a value or a subschema that a keyword lists.
+const ENTRY_BYTES: usize = 32;
 
 /// The dynamic anchors that are in force, outermost first, as an index into [`Schemas::scopes`].
 pub(super) type Scope = u32;
@@ -49,11 +55,16 @@ pub(crate) struct Schemas<'a> {
     by_location: FxHashMap<(ValueId, Scope, DraftMode), SchemaId>,
     by_text: FxHashMap<TextKey, SchemaId>,
     scopes: Vec<Vec<(Rc<str>, ValueId)>>,
+    meter: Meter<'a>,
 }
 
 impl<'a> Schemas<'a> {
-    pub fn new(text: &'a str, supplied: &'a BTreeMap<String, String>) -> Result<Self, CompileError> {
-        let (mut documents, mut resolver) = (Documents::default(), Resolver::new(supplied));
+    pub fn new(
+        cx: &'a CompileContext<'a>,
+        text: &'a str,
+        supplied: &'a BTreeMap<String, String>,
+    ) -> Result<Self, CompileError> {
+        let (mut documents, mut resolver) = (Documents::new(cx), Resolver::new(supplied));
         let document = documents.add(text, None)?;
         let root = unwrapped(&documents, document);
         resolver.index(&documents, root, "", Draft::Unstated)?;
@@ -61,13 +72,14 @@ impl<'a> Schemas<'a> {
     }
 
     /// The same documents, with nothing read yet and nothing enforced that their drafts overlook.
-    pub(super) fn fresh(&self) -> Self {
-        Self::of(self.documents.clone(), self.resolver.clone(), self.value(self.root))
+    pub(super) fn fresh(&self) -> Result<Self, TooLarge> {
+        Ok(Self::of(self.documents.try_clone()?, self.resolver.clone(), self.value(self.root)))
     }
 
     fn of(documents: Documents<'a>, resolver: Resolver<'a>, root: ValueId) -> Self {
         let (ignored, by_location, by_text) = Default::default();
         let mut schemas = Self {
+            meter: documents.cx().meter(),
             documents,
             resolver,
             root: TRUE,
@@ -179,6 +191,8 @@ impl<'a> Schemas<'a> {
             let added = anchors.iter().filter(|anchor| outer.iter().all(|known| known.0 != anchor.0));
             let wider: Vec<_> = outer.iter().chain(added).cloned().collect();
             scope = self.scopes.iter().position(|known| *known == wider).unwrap_or_else(|| {
+                // A refusal is reported when the next keywords are read.
+                let _ = self.meter.add(2 * size_of_val(&wider[..]));
                 self.scopes.push(wider);
                 self.scopes.len() - 1
             }) as Scope;
@@ -208,6 +222,8 @@ impl<'a> Schemas<'a> {
         if let Some(known) = self.with_text_of(value, key) {
             return known;
         }
+        // A refusal is reported at the next step of the algebra.
+        let _ = self.meter.add(SCHEMA_BYTES + 2 * size_of::<Keyword>());
         let id = self.synthetic(value, vec![Rule::Values(vec![value])]);
         self.by_text.insert(key, id);
         id
@@ -225,7 +241,18 @@ impl<'a> Schemas<'a> {
         if let Some(keywords) = keywords {
             return Ok(keywords.clone());
         }
+        // Each member of the schema can be a keyword, and each value directly in that a subschema or an entry.
+        let members = self.documents.members(value);
+        let children = |&member: &ValueId| match self.documents.content(member) {
+            Content::Array(children) | Content::Object(children) => children.len(),
+            _ => 0,
+        };
+        let bytes =
+            members.len() * 2 * size_of::<Keyword>() + members.iter().map(children).sum::<usize>() * ENTRY_BYTES;
+        self.meter.add(bytes).map_err(CompileError::too_large)?;
+        let known = self.schemas.len();
         let keywords: Rc<[Keyword]> = KeywordReader::new(self, value, scope, mode).keywords()?.into();
+        self.meter.add((self.schemas.len() - known) * SCHEMA_BYTES).map_err(CompileError::too_large)?;
         self.schemas[id as usize].keywords = Some(keywords.clone());
         Ok(keywords)
     }

@@ -150,7 +150,7 @@ impl Builder<'_, '_> {
                 let array = &self.arrays[index];
                 (
                     array.node,
-                    array.shape(costs)?.map_or(IMPOSSIBLE, |shape| array_cost(&shape, costs)),
+                    array.shape(self.algebra.cx, costs)?.map_or(IMPOSSIBLE, |shape| array_cost(&shape, costs)),
                     array.cases.len(),
                 )
             }
@@ -176,7 +176,7 @@ impl Builder<'_, '_> {
         }
         program.arrays.clear();
         for array in &self.arrays {
-            let Some(shape) = array.shape(&program.costs)? else { continue };
+            let Some(shape) = array.shape(self.algebra.cx, &program.costs)? else { continue };
             let (cost, node) = (array_cost(&shape, &program.costs), &mut program.nodes[shape.node as usize]);
             node.arrays.extend((cost != IMPOSSIBLE).then_some(program.arrays.len() as u32));
             node.array_cost = node.array_cost.min(cost);

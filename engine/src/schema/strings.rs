@@ -11,7 +11,9 @@ use crate::automata::step_function::StepFunction;
 use crate::automata::string_set::StringSetArena;
 use crate::json::program::StringLexeme;
 use crate::util::bits;
+use crate::util::context::{CompileContext, Meter};
 use crate::util::limits::TooLarge;
+use crate::util::memory::ALLOCATION_BYTES;
 use crate::util::sort::CompactSort;
 
 /// The language that a [`StringSet`] has within one range of lengths.
@@ -44,12 +46,20 @@ impl Texts {
         }
     }
 
-    fn automaton(&self, from: Option<&u32>, before: Option<&u32>) -> Result<Option<LengthBoundedDfa>, TooLarge> {
+    fn automaton(
+        &self,
+        cx: &CompileContext<'_>,
+        from: Option<&u32>,
+        before: Option<&u32>,
+    ) -> Result<Option<LengthBoundedDfa>, TooLarge> {
         match (self.language(), before) {
             (None, _) | (_, Some(0)) => Ok(None),
-            (Some(dfa), _) => {
-                LengthBoundedDfa::new(dfa, from.copied().unwrap_or(0), before.map_or(UNBOUNDED, |before| before - 1))
-            }
+            (Some(dfa), _) => LengthBoundedDfa::new(
+                cx,
+                dfa,
+                from.copied().unwrap_or(0),
+                before.map_or(UNBOUNDED, |before| before - 1),
+            ),
         }
     }
 }
@@ -113,6 +123,16 @@ impl StringSet {
         self.by_length.intervals().map(|stretch| states(stretch.2)).sum::<usize>() + self.exceptions().len()
     }
 
+    /// An estimate of its memory, without the automata and the text of the exceptions, which are shared.
+    pub fn heap_bytes(&self) -> usize {
+        self.by_length.len() * size_of::<(u32, Texts)>() + size_of_val(self.exceptions()) + 2 * ALLOCATION_BYTES
+    }
+
+    /// The most memory of the list of its [automata](Self::automata).
+    pub fn automata_bytes(&self) -> usize {
+        (4 + 2 * self.by_length.len()) * size_of::<LengthBoundedDfa>()
+    }
+
     fn generally_contains(&self, text: &str) -> bool {
         match self.by_length.as_constant().unwrap_or_else(|| self.by_length.at(&(text.chars().count() as u32))) {
             Texts::None => false,
@@ -125,14 +145,14 @@ impl StringSet {
         self.generally_contains(text) != self.exceptions().binary_search_by(|name| (**name).cmp(text)).is_ok()
     }
 
-    pub fn combine(&self, op: SetOp, other: &Self) -> Result<Self, TooLarge> {
+    pub fn combine(&self, cx: &CompileContext<'_>, op: SetOp, other: &Self) -> Result<Self, TooLarge> {
         let known = |set: &Self| (set.is_all() || set.is_trivially_empty()).then(|| set.is_all());
         if let Some(simple) = op.shortcut((self, known(self)), (other, known(other)), [Self::NONE, Self::ALL]) {
             return Ok(simple);
         }
         let by_length = self.by_length.merge(&other.by_length, |from, before, left, right| {
-            let texts = Texts::new(dfa::combine(op, &left.language(), &right.language())?);
-            Ok(if texts.automaton(from, before)?.is_some() { texts } else { Texts::None })
+            let texts = Texts::new(dfa::combine(cx, op, &left.language(), &right.language())?);
+            Ok(if texts.automaton(cx, from, before)?.is_some() { texts } else { Texts::None })
         })?;
         let general = Self { by_length, exceptions: None };
         let mut names = [self.exceptions(), other.exceptions()].concat();
@@ -143,10 +163,10 @@ impl StringSet {
     }
 
     /// The automata of the set that have a string other than `names`.
-    pub fn automata(&self, names: &Names) -> Result<Vec<LengthBoundedDfa>, TooLarge> {
+    pub fn automata(&self, cx: &CompileContext<'_>, names: &Names) -> Result<Vec<LengthBoundedDfa>, TooLarge> {
         let mut automata = Vec::new();
         for (from, before, texts) in self.by_length.intervals() {
-            automata.extend(texts.automaton(from, before)?);
+            automata.extend(texts.automaton(cx, from, before)?);
         }
         let (sets, start) =
             (&StringSetArena::default(), Prefix { at: LengthBoundedState::default(), name: names.root(), seen: None });
@@ -154,14 +174,15 @@ impl StringSet {
         Ok(automata)
     }
 
-    /// The lexeme that reads a JSON string of the set. `None` if the set is empty.
-    pub fn lexeme(&self) -> Result<Option<StringLexeme>, TooLarge> {
+    /// The lexeme that reads a JSON string of the set. `None` if the set is empty. `meter` counts its memory.
+    pub fn lexeme(&self, meter: &Meter<'_>) -> Result<Option<StringLexeme>, TooLarge> {
+        meter.add(size_of::<StringLexeme>() + Names::bytes_for(self.exceptions()) + self.automata_bytes())?;
         let names = Names::new(self.exceptions());
         let mut included = vec![0; bits::words_for(names.len())];
         for (rank, _) in self.exceptions().iter().enumerate().filter(|(_, name)| !self.generally_contains(name)) {
             bits::set(&mut included, rank);
         }
-        let automata = self.automata(&names)?;
+        let automata = self.automata(meter.cx, &names)?;
         Ok((!automata.is_empty() || included.iter().any(|&word| word != 0))
             .then(|| StringLexeme::new(names, included, automata)))
     }

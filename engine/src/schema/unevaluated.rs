@@ -33,8 +33,8 @@ impl Algebra<'_> {
         for (condition, covered) in &coverage.keys {
             for (known, keys) in std::mem::take(&mut groups) {
                 self.spend(keys.size() + covered.size())?;
-                let inside = (self.formulas.or([known, *condition]), keys.combine(SetOp::And, covered)?);
-                let outside = (known, keys.combine(SetOp::Minus, covered)?);
+                let inside = (self.formulas.or([known, *condition]), keys.combine(self.cx, SetOp::And, covered)?);
+                let outside = (known, keys.combine(self.cx, SetOp::Minus, covered)?);
                 groups.extend(
                     [inside, outside].into_iter().filter(|group| group.0 != ALWAYS && !group.1.is_trivially_empty()),
                 );
@@ -135,7 +135,9 @@ impl Algebra<'_> {
                 inner
             }
         };
-        self.spend(4 * (inner.keys.len() + inner.prefixes.len() + inner.matches.len()))?;
+        let parts = inner.keys.len() + inner.prefixes.len() + inner.matches.len();
+        self.bytes += 2 * parts * size_of::<(FormulaId, StringSet)>();
+        self.spend(4 * parts)?;
         let (object, array) = (self.formulas.unstyled(when.object), self.formulas.unstyled(when.array));
         coverage
             .keys

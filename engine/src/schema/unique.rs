@@ -22,7 +22,9 @@ impl Builder<'_, '_> {
         // Inner arrays go first, since counting the values of an item relies on the arrays inside it.
         for index in (0..self.arrays.len()).rev() {
             let array = &self.arrays[index];
-            let Some(shape) = array.unique.map(|_| array.shape(&self.program.costs)).transpose()?.flatten() else {
+            let Some(shape) =
+                array.unique.map(|_| array.shape(self.algebra.cx, &self.program.costs)).transpose()?.flatten()
+            else {
                 continue;
             };
             if shape.repeats && shape.is_uniform() {
@@ -107,7 +109,7 @@ impl Builder<'_, '_> {
             return Ok(limit);
         }
         self.algebra.spend(limit as usize * limit as usize)?;
-        let any_number = Dfa::explore((), |(), moves| {
+        let any_number = Dfa::explore(self.algebra.cx, (), |(), moves| {
             moves.push((0, 0, ()));
             Ok(true)
         })?;
@@ -121,8 +123,9 @@ impl Builder<'_, '_> {
             repeats: false,
         }));
         program.nodes.push(Node { arrays: [shape].into_iter().collect(), ..Node::default() });
-        let count = Json { program, gaps: &Gaps::new(&Whitespace::Compact)?, alphabet: Alphabet::complete() }
-            .count_unique_items(holder, limit);
+        let count =
+            Json { program, gaps: &Gaps::new(self.algebra.cx, &Whitespace::Compact)?, alphabet: Alphabet::complete() }
+                .count_unique_items(holder, limit);
         program.nodes.pop();
         program.arrays.pop();
         Ok(count)

@@ -10,7 +10,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use saphyr_parser::{Event, Marker, ParseOptions, Parser, ScalarStyle, Tag};
 
 use crate::json::syntax::SyntaxError;
+use crate::util::context::{CompileContext, Meter};
 use crate::util::limits;
+
+/// The most bytes that the [`Tree`] takes for each event of the parser.
+const EVENT_BYTES: usize = 256;
+/// The most bytes of the parser's tokens for each comma, colon or opening bracket.
+const MARK_BYTES: usize = 512;
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 
@@ -61,7 +67,7 @@ struct Tree {
 }
 
 /// The JSON for the YAML in `range` of `source`, and the spans of its values, each container before its children.
-pub(super) fn to_json(source: &str, range: Range<usize>) -> Result<(String, Vec<Spans>)> {
+pub(super) fn to_json(source: &str, range: Range<usize>, cx: &CompileContext<'_>) -> Result<(String, Vec<Spans>)> {
     let text = &source[range.clone()];
     // The parser would take a NUL for the end of the text.
     if let Some(at) = text.find('\0') {
@@ -78,7 +84,12 @@ pub(super) fn to_json(source: &str, range: Range<usize>) -> Result<(String, Vec<
         }
         range.start + bytes
     };
-    let mut tree = Tree::default();
+    // The parser may read all tokens of a flow collection before it gives the first event.
+    let (mut tree, meter) = (Tree::default(), cx.meter());
+    let marks = text.bytes().filter(|byte| matches!(byte, b',' | b':' | b'[' | b'{')).count();
+    let parser_bytes = marks.min(limits::MAX_SCHEMA_VALUES) * MARK_BYTES + 2 * text.len();
+    count(&meter, parser_bytes)?;
+    let mut events = 0;
     for event in Parser::new_from_str_with_options(text, ParseOptions::default().max_block_depth(usize::MAX)) {
         let (event, span) = event.map_err(|error| {
             let at = offset(error.marker());
@@ -86,8 +97,19 @@ pub(super) fn to_json(source: &str, range: Range<usize>) -> Result<(String, Vec<
         })?;
         let start = offset(&span.start);
         tree.take(source, event, start..offset(&span.end).max(start))?;
+        events += 1;
+        count(&meter, parser_bytes + (events + tree.merged) * EVENT_BYTES)?;
     }
-    tree.write(tree.root.as_ref().ok_or_else(|| SyntaxError::new(range, "there is no value"))?)
+    tree.write(&meter, tree.root.as_ref().ok_or_else(|| SyntaxError::new(range, "there is no value"))?)
+}
+
+/// Raises the memory that `meter` counts to `total`.
+fn count(meter: &Meter<'_>, total: usize) -> Result<()> {
+    meter.grow_to(total).map_err(|limit| SyntaxError {
+        span: 0..0,
+        reason: format!("it needs {limit}"),
+        too_large: true,
+    })
 }
 
 impl Tree {
@@ -196,7 +218,8 @@ impl Tree {
         Ok(members)
     }
 
-    fn write(&self, root: &Child) -> Result<(String, Vec<Spans>)> {
+    fn write(&self, meter: &Meter<'_>, root: &Child) -> Result<(String, Vec<Spans>)> {
+        let tree_bytes = meter.bytes();
         let (mut json, mut spans) = (String::new(), Vec::new());
         // For each open collection: the children that are left, and its closing bracket.
         let mut open = vec![(std::slice::from_ref(root).iter(), "")];
@@ -226,6 +249,7 @@ impl Tree {
                     open.push((children.iter(), if *is_mapping { "}" } else { "]" }));
                 }
             }
+            count(meter, tree_bytes + 3 * (json.len() + size_of_val(&spans[..])))?;
             if json.len() > limits::MAX_SOURCE_BYTES {
                 let reason = format!("as JSON it has more than {} MiB", limits::MAX_SOURCE_BYTES >> 20);
                 return Err(SyntaxError { span: span.clone(), reason, too_large: true });

@@ -1,5 +1,7 @@
-//! What a user writes: the [`Source`] of a constraint, and the [`Style`] that narrows it.
+//! What a user writes: the [`Source`] of a constraint, the [`Style`] that narrows it, and the whole of a
+//! composition as data (`spec`).
 
+pub(crate) mod spec;
 pub(crate) mod style;
 
 use std::borrow::Cow;
@@ -7,6 +9,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use style::Style;
+
+use crate::util::memo::content_bytes;
+use crate::util::memory::ALLOCATION_BYTES;
 
 /// A constraint as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,8 +44,21 @@ impl Source {
 
 /// All that a constraint was compiled from. Warnings and explanations read it again, so the compiled form need not
 /// record where each rule came from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct CompileInput {
     pub source: Source,
+    #[serde(default)]
     pub style: Style,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub documents: BTreeMap<String, String>,
+}
+
+impl CompileInput {
+    /// An estimate of its memory.
+    pub fn bytes(&self) -> usize {
+        let options = if let Source::Choice(options) = &self.source { options.len() } else { 0 };
+        let strings = 1 + options + 2 * self.documents.len();
+        size_of::<Self>() + content_bytes(self) + strings * (size_of::<String>() + ALLOCATION_BYTES)
+    }
 }

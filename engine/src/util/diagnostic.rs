@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::TooLarge;
+
 /// A place in a constraint's source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -120,6 +122,8 @@ pub enum CompileErrorKind {
     TooLarge,
     /// The caller asked [`Constraint::compile_until`](crate::Constraint::compile_until) to stop.
     Stopped,
+    /// Other constraints are using the [`Compiler`](crate::Compiler)'s memory. It may compile once they are dropped.
+    OutOfMemory,
 }
 
 /// A constraint that cannot be compiled.
@@ -129,15 +133,22 @@ pub struct CompileError {
     kind: CompileErrorKind,
     diagnostic: Box<Diagnostic>,
     missing_document: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source_index: Option<usize>,
 }
 
 impl CompileError {
     pub(crate) fn new(kind: CompileErrorKind, diagnostic: Diagnostic) -> Self {
-        Self { kind, diagnostic: Box::new(diagnostic), missing_document: None }
+        Self { kind, diagnostic: Box::new(diagnostic), missing_document: None, source_index: None }
     }
 
     pub(crate) fn stopped() -> Self {
         Self::new(CompileErrorKind::Stopped, Diagnostic::new("compiling was stopped"))
+    }
+
+    /// The error for a limit that has no place in the source.
+    pub(crate) fn too_large(limit: TooLarge) -> Self {
+        Self::new(CompileErrorKind::TooLarge, Diagnostic::new(format!("this constraint needs {limit}")))
     }
 
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
@@ -158,6 +169,15 @@ impl CompileError {
     /// it and try again with [`Constraint::compile_with_documents`](crate::Constraint::compile_with_documents).
     pub fn missing_document(&self) -> Option<&str> {
         self.missing_document.as_deref()
+    }
+
+    pub(crate) fn in_source(self, index: usize) -> Self {
+        Self { source_index: Some(index), ..self }
+    }
+
+    /// Which of a composition's [sources](crate::ConstraintSpec::sources) was refused. The locations point into that.
+    pub fn source_index(&self) -> Option<usize> {
+        self.source_index
     }
 
     /// The kind of refusal.

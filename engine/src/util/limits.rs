@@ -1,9 +1,7 @@
 //! The sizes past which a constraint is refused. `docs/constraints.md` lists them for users.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 /// The most states of one automaton.
-pub(crate) const MAX_AUTOMATON_STATES: usize = 400_000;
+const MAX_AUTOMATON_STATES: usize = 400_000;
 /// The most transitions of one automaton; each is a range of characters.
 pub(crate) const MAX_AUTOMATON_EDGES: usize = 4_000_000;
 /// The most derivative steps while one pattern becomes an automaton.
@@ -36,26 +34,66 @@ pub(crate) const MAX_NEEDED_UNIQUE_ITEMS: usize = 1_000;
 /// The most bytes of the shortest text of any part of a constraint. A part that needs more counts as impossible.
 pub(crate) const MAX_SHORTEST_TEXT: u64 = 16 << 20;
 
-/// The caller's flag for a compile that is no longer wanted. Once it is set, work fails as if past a limit, and
-/// [`Constraint::compile_until`](crate::Constraint::compile_until) reports the true cause.
-#[derive(Clone, Copy)]
-pub(crate) struct CancelFlag<'a>(pub &'a AtomicBool);
+/// The limits of a [`Compiler`](crate::Compiler). Those on sources, states and steps bound the time that a compile
+/// takes; they can be lowered, and a value above the default counts as the default.
+///
+/// ```
+/// let mut limits = railmask_engine::Limits::default();
+/// limits.memory = 128 << 20;
+/// let compiler = railmask_engine::Compiler::new(limits);
+/// assert_eq!(compiler.limits().memory, 128 << 20);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most bytes for constraints, compiles in flight and cached masks together. A quarter is for the masks, and
+    /// one constraint may take half. The default is 448 MiB.
+    pub memory: usize,
+    /// Whether a compile that does not fit `memory` is refused, as it is by default. Otherwise that limit only says when
+    /// the caches evict.
+    pub is_memory_strict: bool,
+    /// The most whole constraints that are cached. The default is 1,024.
+    pub cached_constraints: usize,
+    /// The most bytes of one source. The default is 64 MiB.
+    pub source_bytes: usize,
+    /// The most states of one automaton. The default is 400,000.
+    pub automaton_states: usize,
+    /// The most steps while one regex or pattern becomes an automaton. The default is 12 million.
+    pub pattern_steps: usize,
+    /// The most steps of normalising one schema, beside 64 for each subschema. The default is 16 million.
+    pub schema_steps: usize,
+}
 
-impl CancelFlag<'_> {
-    /// A flag that nobody can set.
-    pub fn never() -> Self {
-        static UNSET: AtomicBool = AtomicBool::new(false);
-        Self(&UNSET)
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory: 448 << 20,
+            is_memory_strict: true,
+            cached_constraints: 1024,
+            source_bytes: MAX_SOURCE_BYTES,
+            automaton_states: MAX_AUTOMATON_STATES,
+            pattern_steps: MAX_PATTERN_WORK,
+            schema_steps: MAX_SCHEMA_WORK,
+        }
     }
+}
 
-    #[inline]
-    pub fn is_set(self) -> bool {
-        self.0.load(Ordering::Relaxed)
+impl Limits {
+    /// These limits, with each that can only be lowered at most at its default.
+    pub(crate) fn capped(self) -> Self {
+        Self {
+            source_bytes: self.source_bytes.min(MAX_SOURCE_BYTES),
+            automaton_states: self.automaton_states.min(MAX_AUTOMATON_STATES),
+            pattern_steps: self.pattern_steps.min(MAX_PATTERN_WORK),
+            schema_steps: self.schema_steps.min(MAX_SCHEMA_WORK),
+            ..self
+        }
     }
+}
 
-    pub fn check(self) -> Result<(), TooLarge> {
-        TooLarge::check(self.is_set().into(), 0, "steps after it was stopped")
-    }
+/// A limit in bytes, for a message.
+pub(crate) fn in_words(bytes: usize) -> String {
+    if bytes >= 1 << 20 { format!("{} MiB", bytes >> 20) } else { format!("{bytes} bytes") }
 }
 
 /// A limit that was passed, as the end of the sentence "this needs more than…".
@@ -75,5 +113,11 @@ impl TooLarge {
 impl std::fmt::Display for TooLarge {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "more than {} {}", self.limit, self.unit)
+    }
+}
+
+impl From<TooLarge> for String {
+    fn from(limit: TooLarge) -> Self {
+        format!("it needs {limit}")
     }
 }

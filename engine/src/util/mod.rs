@@ -1,9 +1,12 @@
-//! What every layer needs and none owns: bit sets, graph passes, sorting, a shared cache, limits and diagnostics.
+//! What every layer needs and none owns: bit sets, graph passes, sorting, diagnostics, and the limits, caches and
+//! memory accounts of a compiler.
 
 pub(crate) mod bits;
+pub(crate) mod context;
 pub(crate) mod diagnostic;
 pub(crate) mod digraph;
 pub(crate) mod limits;
 pub(crate) mod memo;
+pub(crate) mod memory;
 pub(crate) mod sort;
 pub(crate) mod span;

@@ -26,7 +26,16 @@ use tokenizer::{Tokenizer, TokenizerConfig};
 use tokens::Tokens;
 use usable::UsableTokens;
 
+use crate::util::context::CompileContext;
+use crate::util::memory::Charge;
 use crate::util::sort::CompactSort;
+use crate::{CompileError, CompileErrorKind, Diagnostic};
+
+/// With [`TABLE_BYTES_PER_BYTE`]: an estimate of a vocabulary's memory once its trie, its tables of masks and its
+/// tokenizer are built.
+const TABLE_BYTES_PER_TOKEN: usize = 160;
+/// What is added to that estimate for each byte of each token.
+const TABLE_BYTES_PER_BYTE: usize = 16;
 
 /// A token's index in its vocabulary.
 pub type TokenId = u32;
@@ -84,6 +93,8 @@ struct Shared {
     tokenizer: OnceLock<Tokenizer>,
     usable: OnceLock<UsableTokens>,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// Set for a vocabulary that a compiler has made, and so counts.
+    charge: OnceLock<Charge>,
 }
 
 impl Vocabulary {
@@ -141,6 +152,7 @@ impl Vocabulary {
             tokenizer: OnceLock::new(),
             usable: OnceLock::new(),
             attachment: OnceLock::new(),
+            charge: OnceLock::new(),
         };
         Ok(Self { shared: Arc::new(shared), own_tokenizer: None, own_end_tokens: None })
     }
@@ -149,10 +161,9 @@ impl Vocabulary {
     ///
     /// If they are all special or end tokens, the result shares all tables and caches with `self`, so each guide can
     /// have end tokens of its own. With any other token it is a new vocabulary, which builds its own tables: keep that
-    /// for reuse.
+    /// for reuse, or let [`Compiler::with_end_tokens`](crate::Compiler::with_end_tokens) do so.
     pub fn with_end_tokens(self, tokens: &[TokenId]) -> Result<Self, VocabularyError> {
-        let is_special = |&token: &TokenId| matches!(self.kind(token), Some(TokenKind::Special | TokenKind::End));
-        if tokens.iter().all(is_special) {
+        if self.are_special(tokens) {
             let mut tokens = tokens.to_vec();
             tokens.compact_sort();
             tokens.dedup();
@@ -172,6 +183,37 @@ impl Vocabulary {
             table.set_kind(token, TokenKind::End);
         }
         Ok(Self { own_tokenizer: self.own_tokenizer, ..Self::assemble(table, self.shared.config.clone())? })
+    }
+
+    fn are_special(&self, tokens: &[TokenId]) -> bool {
+        tokens.iter().all(|&token| matches!(self.kind(token), Some(TokenKind::Special | TokenKind::End)))
+    }
+
+    /// [`Self::with_end_tokens`], where a new vocabulary is cached and counted by the compiler.
+    pub(crate) fn with_end_tokens_within(
+        &self,
+        cx: &CompileContext<'_>,
+        tokens: &[TokenId],
+    ) -> Result<Self, CompileError> {
+        let build = |tokens: &[TokenId]| {
+            let refusal = |error: VocabularyError| Diagnostic::new(error.to_string());
+            let vocabulary = self.clone().with_end_tokens(tokens);
+            vocabulary.map_err(|error| CompileError::new(CompileErrorKind::Malformed, refusal(error)))
+        };
+        if self.are_special(tokens) {
+            return build(tokens);
+        }
+        let mut tokens = tokens.to_vec();
+        tokens.compact_sort();
+        tokens.dedup();
+        let shared = cx.cached(("vocabulary", self.usable().alphabet().identity(), &tokens), || {
+            let text: usize = (0..self.len() as TokenId).map(|token| self.shared.tokens.bytes(token).len()).sum();
+            let charge = cx.charge(self.len() * TABLE_BYTES_PER_TOKEN + text * TABLE_BYTES_PER_BYTE);
+            let (charge, shared) = (charge.map_err(CompileError::too_large)?, build(&tokens)?.shared);
+            shared.charge.get_or_init(|| charge);
+            Ok::<_, CompileError>(shared)
+        })?;
+        Ok(Self { shared, own_tokenizer: self.own_tokenizer.clone(), own_end_tokens: None })
     }
 
     /// The same vocabulary with the caller's tokenizer behind [`Self::tokenize`].
@@ -243,7 +285,7 @@ impl Vocabulary {
         self.shared.usable.get_or_init(|| UsableTokens::new(self))
     }
 
-    /// The one value that a later layer keeps for as long as this vocabulary lives: the caches of masks.
+    /// The one value that a later layer keeps for as long as this vocabulary lives: the tables of masks.
     #[inline]
     pub(crate) fn attachment<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
         let attached = self.shared.attachment.get_or_init(|| Box::new(make()));

@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
+use railmask_engine::Limits;
 use railmask_protocol::{Request, Settings};
 
 use super::Failure;
@@ -20,6 +21,8 @@ const PASS_TIME: Duration = Duration::from_millis(100);
 const STREAM_INTERVAL: Duration = Duration::from_millis(32);
 /// How long requests may take to finish after Ctrl-C.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+/// With less memory than this, the masks that every schema needs would not stay cached.
+const MIN_CONSTRAINT_MIB: i64 = 16;
 
 /// Serve the playground, the websocket and an OpenAI-compatible API
 #[derive(clap::Args)]
@@ -50,6 +53,10 @@ pub(super) struct Args {
     /// The compiled constraints to keep
     #[arg(long, value_name = "N", default_value_t = RunnerOptions::default().cached_constraints as u16)]
     constraint_cache: u16,
+    /// The most memory for constraints, compiles and cached masks; one constraint may take half
+    #[arg(long, value_name = "MIB", default_value_t = (Limits::default().memory >> 20) as u32)]
+    #[arg(value_parser = clap::value_parser!(u32).range(MIN_CONSTRAINT_MIB..))]
+    constraint_memory: u32,
     /// Keep no recent requests; replies then carry no link
     #[arg(long)]
     no_recent: bool,
@@ -92,13 +99,14 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let options = RunnerOptions {
         queue,
         cached_constraints,
+        constraint_memory: Some((args.constraint_memory as usize).saturating_mul(1 << 20)),
         pass_time: Some(PASS_TIME),
         stream_interval: STREAM_INTERVAL,
         ..RunnerOptions::default()
     };
     let runner = args.model.start(usize::MAX, options)?;
     // The first constrained request should not pay for the vocabulary's tables.
-    runner.model().vocabulary.prepare();
+    runner.compiler().prepare(&runner.model().vocabulary);
     if let Some(fault) = runner.chat_fault() {
         tracing::warn!("{fault}");
     }

@@ -1,10 +1,13 @@
 //! Reads a request's constraint from the fields that OpenAI, llama-server, vLLM and SGLang have for it.
 
-use railmask_engine::{Source, Style, Whitespace};
+use railmask_engine::{Compiler, Source, Style, Whitespace};
 use railmask_protocol::Request;
 use serde_json::Value;
 
 use super::{BadField, Fields};
+
+/// The memory limit for turning a YAML schema into JSON here, where the request has no compiler yet.
+const CONVERSION_BYTES: usize = 16 << 20;
 
 type Reader = fn(&mut Fields, &str) -> Result<Option<Source>, BadField>;
 
@@ -60,9 +63,9 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
 
     // Some clients send `json_object` beside the real schema. A schema of an object says the same and more.
     let of_object = |source: &Source| {
-        source
-            .to_json()
-            .is_some_and(|text| Fields::parse(&text).is_ok_and(|schema| schema.peek("type") == Some("\"object\"")))
+        let is_object = |json: &str| Fields::parse(json).is_ok_and(|schema| schema.peek("type") == Some("\"object\""));
+        let converted = || Compiler::with_memory_limit(CONVERSION_BYTES).to_json(source).ok().flatten();
+        matches!(source, Source::Schema(text) if is_object(text) || converted().is_some_and(|json| is_object(&json)))
     };
     if found.len() > 1 && found.iter().any(|(_, source)| of_object(source)) {
         found.retain(|(_, source)| *source != Source::JsonObject);

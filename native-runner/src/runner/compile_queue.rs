@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use railmask_protocol::Fault;
+use railmask_protocol::{Fault, FaultKind};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::blocking;
@@ -52,8 +52,11 @@ impl CompileQueue {
             };
             let stop = StopFlag::default();
             let mut running = pin!(attempt(Arc::clone(&job), permit, &stop));
-            if let Ok(result) = tokio::time::timeout(limit, &mut running).await {
-                return result;
+            match tokio::time::timeout(limit, &mut running).await {
+                // The other lanes may have given their memory back by the time that a main one is free.
+                Ok(Err(fault)) if fault.kind == FaultKind::Busy => break,
+                Ok(result) => return result,
+                Err(_) => {}
             }
             stop.set();
             if let Ok(just_in_time) = running.await {
@@ -189,6 +192,18 @@ mod tests {
         drop(waiting.pop().unwrap().now_or_never().unwrap());
         drop(waiting.pop().unwrap().now_or_never().unwrap());
         assert!(lane.acquire().now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn a_job_that_finds_no_memory_in_an_express_lane_waits_for_a_main_one() {
+        let (queue, finish) = (CompileQueue::new(), Arc::<AtomicBool>::default());
+        let heavy_jobs = join_all(enqueue((0..MAIN_LANES).map(|_| queue.run(heavy(&finish)))));
+        // Its first attempt ends the heavy jobs, and fails.
+        let job = queue.run(move |_| match finish.swap(true, Ordering::Relaxed) {
+            true => Ok(7),
+            false => Err(Fault::new(FaultKind::Busy, "no memory")),
+        });
+        assert_eq!(tokio::join!(biased; job, heavy_jobs).0, Ok(7));
     }
 
     #[tokio::test]

@@ -4,7 +4,7 @@
 //! model's thread. [`Runner::submit`] then hands a sequence to the `scheduler`, the one thread that owns the model and
 //! steps all live sequences in one batch.
 
-mod cache;
+mod compile;
 mod compile_queue;
 mod generation;
 mod metrics;
@@ -22,11 +22,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use railmask_chat::ChatTemplate;
+use railmask_engine::{Compiler, Limits};
 use railmask_protocol::{Fault, FaultKind, Request};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::model::{Decoder, Model};
-use cache::GuideCache;
 use compile_queue::CompileQueue;
 pub use generation::{Cancel, Continuation, Done, Event, Generation, GenerationPlan, PresetToken, StepOutput};
 pub use metrics::Metrics;
@@ -50,6 +50,8 @@ pub struct RunnerOptions {
     pub queue: usize,
     /// The compiled constraints to keep.
     pub cached_constraints: usize,
+    /// The most bytes for constraints, compiles and cached masks. With `None` nothing is refused for its memory.
+    pub constraint_memory: Option<usize>,
     /// How long a forward pass over a prompt should take, which is how long a cancel and other streams wait for it.
     /// `None` fills every batch, so that results do not depend on timing.
     pub pass_time: Option<Duration>,
@@ -69,6 +71,7 @@ impl Default for RunnerOptions {
         Self {
             queue: 128,
             cached_constraints: 64,
+            constraint_memory: None,
             pass_time: None,
             stream_interval: Duration::ZERO,
             think: None,
@@ -78,14 +81,14 @@ impl Default for RunnerOptions {
     }
 }
 
-/// A loaded model with its scheduler thread, its queue and its cache of constraints.
+/// A loaded model with its scheduler thread, its queue and its compiler.
 pub struct Runner {
     model: Model,
     template: Result<ChatTemplate, Fault>,
     stream_interval: Duration,
     think: Option<bool>,
     think_budget: Option<u32>,
-    guides: GuideCache,
+    compiler: Compiler,
     compile_queue: CompileQueue,
     /// One permit for each slot and each place in the queue. They bound the channel to the scheduler.
     permits: Arc<Semaphore>,
@@ -104,6 +107,11 @@ impl Runner {
     pub fn start(model: Model, decoder: Box<dyn Decoder>, options: RunnerOptions) -> Arc<Self> {
         let metrics = Arc::new(Metrics::default());
         let slots = decoder.limits().slots;
+        let mut limits = Limits::default();
+        limits.cached_constraints = options.cached_constraints;
+        limits.memory = options.constraint_memory.unwrap_or(limits.memory);
+        limits.is_memory_strict = options.constraint_memory.is_some();
+        let compiler = Compiler::new(limits);
         let device = model.info.device.clone();
         let scheduler = Scheduler::new(decoder, device, options.pass_time, options.fallback, Arc::clone(&metrics));
         let (commands, thread) = scheduler::spawn(move |commands| scheduler.run(&commands));
@@ -113,7 +121,7 @@ impl Runner {
             stream_interval: options.stream_interval,
             think: options.think,
             think_budget: options.think_budget,
-            guides: GuideCache::new(options.cached_constraints),
+            compiler,
             compile_queue: CompileQueue::new(),
             permits: Arc::new(Semaphore::new(slots + options.queue)),
             capacity: slots + options.queue,
@@ -149,9 +157,9 @@ impl Runner {
         self.capacity - self.permits.available_permits()
     }
 
-    /// How many compiled constraints are in the cache.
-    pub fn cached_constraints(&self) -> usize {
-        self.guides.len()
+    /// The compiler of all its constraints.
+    pub fn compiler(&self) -> &Compiler {
+        &self.compiler
     }
 
     /// Its counters.

@@ -4,7 +4,7 @@ use railmask_chat::RenderedPrompt;
 use railmask_engine::{Description, Source};
 use railmask_protocol::{Fault, FaultKind, Prompt, Request, Role, ToolChoice};
 
-use super::{Runner, validate};
+use super::{Runner, compile, validate};
 
 /// A description has at most this many bytes for each token of the context, which is about a quarter of it.
 const BYTES_PER_CONTEXT_TOKEN: usize = 1;
@@ -32,7 +32,9 @@ impl Runner {
         // refused.
         let is_whole = is_asked_for && !matches!(source, Some(Source::Schema(_)));
         let max_bytes = if is_whole { usize::MAX } else { context * BYTES_PER_CONTEXT_TOKEN };
-        let mut description = source.and_then(|source| source.describe(&request.documents, max_bytes));
+        let description = source.map(|source| self.compiler.describe(source, &request.documents, max_bytes));
+        let mut description =
+            description.transpose().map_err(|error| compile::fault("the constraint", &error))?.flatten();
         let is_held =
             description.take_if(|description| !is_asked_for && is_in_messages(description, request)).is_some();
 

@@ -13,6 +13,7 @@ use super::error::ApiError;
 pub(super) async fn metrics(app: State<Arc<App>>) -> Result<Response, ApiError> {
     let runner = app.runner()?;
     let (metrics, mut text) = (runner.metrics(), String::new());
+    let (memory, memory_limit) = (runner.compiler().memory_use(), runner.compiler().limits().memory);
     let busy = metrics.busy_slots.get();
     let single = [
         ("slots", "Sequences that can be decoded at once.", runner.slots() as u64),
@@ -22,7 +23,7 @@ pub(super) async fn metrics(app: State<Arc<App>>) -> Result<Response, ApiError> 
             "Sequences that are being prepared or wait for a slot.",
             (runner.in_flight() as u64).saturating_sub(busy),
         ),
-        ("constraints_cached", "Compiled constraints in the cache.", runner.cached_constraints() as u64),
+        ("constraints_cached", "Compiled constraints in the cache.", memory.cached_constraints as u64),
         ("constraints_compiled_total", "Constraints that were not in the cache.", metrics.compiles.get()),
         ("tokens_evaluated_total", "Tokens that the model has read.", metrics.evaluated_tokens.get()),
         ("tokens_cached_total", "Tokens that a slot already held.", metrics.cached_tokens.get()),
@@ -31,6 +32,9 @@ pub(super) async fn metrics(app: State<Arc<App>>) -> Result<Response, ApiError> 
         ("forward_passes_total", "Batches.", metrics.forward_passes.get()),
         ("preemptions_total", "Sequences sent back to the queue by a full context.", metrics.preemptions.get()),
         ("non_finite_logits_total", "Rows of logits with NaN or infinity.", metrics.non_finite_logits.get()),
+        ("constraint_bytes", "Memory of constraints, cached or in use, and of compiles.", memory.constraints as u64),
+        ("mask_bytes", "Memory of cached masks.", memory.masks as u64),
+        ("constraint_memory_limit_bytes", "The limit on the memory of constraints and masks.", memory_limit as u64),
     ];
     let mut family = |name: &str, help: &str, samples: &[(String, u64)]| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };

@@ -9,7 +9,7 @@ mod endings;
 mod numeral;
 mod set;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 pub(crate) use decimal::Decimal;
 use decimal::Natural;
@@ -18,7 +18,10 @@ use set::Interval;
 pub(crate) use set::{Boundary, NumberSet};
 
 use super::dfa::SetOp;
-use crate::util::memo::{Identity, Memo};
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
+use crate::util::memo::Identity;
+use crate::util::memory::Charge;
 
 /// The digits that the plain spelling allows before and after the point, unless the set needs more.
 pub(super) const MAX_PLAIN_DIGITS: u32 = 20;
@@ -56,6 +59,8 @@ pub(crate) struct NumberLexeme {
     /// The most digits before the point, after it, and in the exponent.
     limits: [u32; 3],
     shortest: Vec<u8>,
+    #[expect(dead_code, reason = "it is held, not read")]
+    charge: Charge,
 }
 
 /// The members of a set on one side of zero, by their absolute value.
@@ -69,13 +74,20 @@ struct Side {
 }
 
 impl NumberLexeme {
-    /// The lexeme of a set, or `None` if no member can be spelt. Equal lexemes are shared across the process, and with
-    /// them their masks.
-    pub fn shared(set: &NumberSet, notation: Notation, plain: bool) -> Option<Arc<Self>> {
-        type Key = (NumberSet, Notation, bool);
-        static LEXEMES: LazyLock<Memo<Key, Option<Arc<NumberLexeme>>>> = LazyLock::new(|| Memo::new(16 << 20));
-        LEXEMES.get_or((set.clone(), notation, plain), || {
-            (Self::new(set, notation, plain).map(Arc::new), 512 * set.size())
+    /// The lexeme of a set, or `None` if no member can be spelt. Equal lexemes are shared, and with them their masks.
+    pub fn shared(
+        cx: &CompileContext<'_>,
+        set: &NumberSet,
+        notation: Notation,
+        plain: bool,
+    ) -> Result<Option<Arc<Self>>, TooLarge> {
+        cx.cached(("number", set, notation, plain), || {
+            // The lexeme has the set, and its intervals again by sign. Its shortest text has no exponent if it is plain.
+            let meter = cx.meter();
+            meter.add(size_of::<Self>() + 4 * set.heap_bytes())?;
+            let Some(lexeme) = Self::new(set, notation, plain) else { return Ok(None) };
+            meter.add(lexeme.shortest.capacity())?;
+            Ok(Some(Arc::new(Self { charge: meter.keep_all(), ..lexeme })))
         })
     }
 
@@ -121,6 +133,7 @@ impl NumberLexeme {
             is_finite: plain && set.is_all(),
             limits,
             shortest: Vec::new(),
+            charge: Charge::default(),
         };
         lexeme.shortest = lexeme.endings(Numeral::default(), b"", 1).pop()?;
         Some(lexeme)

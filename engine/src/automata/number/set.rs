@@ -6,6 +6,7 @@ use super::decimal::Decimal;
 use crate::automata::dfa::SetOp;
 use crate::automata::step_function::StepFunction;
 use crate::util::limits::{self, TooLarge};
+use crate::util::memo::content_bytes;
 use crate::util::sort::CompactSort;
 
 /// A position on the number line just below or just above a value.
@@ -226,6 +227,11 @@ impl NumberSet {
     /// A measure of the work that an operation on the set takes.
     pub fn size(&self) -> usize {
         self.0.len()
+    }
+
+    /// An estimate of its memory. A number's digits and a rule's steps are allocations of their own.
+    pub fn heap_bytes(&self) -> usize {
+        self.size() * size_of::<(Boundary, Rule)>() + 2 * content_bytes(self)
     }
 
     pub fn contains(&self, value: &Decimal) -> bool {

@@ -11,7 +11,6 @@ use crate::json::{Gaps, JsonMachine};
 use crate::schema::conflict;
 use crate::schema::keyword::Rule;
 use crate::util::limits;
-use crate::util::limits::CancelFlag;
 
 /// The most steps of compiling that one explanation may take.
 const MAX_WORK: usize = limits::MAX_SCHEMA_WORK / 8;
@@ -44,7 +43,7 @@ impl JsonCursor<'_> {
 
     /// Blames the few keywords that together refuse the last byte of `text`, which the exact machine refuses.
     pub(super) fn blame_conflict(&self, text: &[u8], offset: usize) -> Option<Rejection> {
-        let gaps = Gaps::new(&Whitespace::Any).ok()?;
+        let gaps = Gaps::new(&self.constraint.context(), &Whitespace::Any).ok()?;
         let (last, before) = text.split_last()?;
         let still_refuses = |program| {
             let (machine, store) = (JsonMachine::new(program, gaps.clone()), &mut Store::default());
@@ -53,7 +52,7 @@ impl JsonCursor<'_> {
         };
         with_algebra(self.constraint, |algebra| {
             let schemas = &mut algebra.schemas;
-            let culprits = conflict::culprits(schemas, MAX_WORK, CancelFlag::never(), still_refuses).ok()?;
+            let culprits = conflict::culprits(schemas, MAX_WORK, still_refuses).ok()?;
             let shown = conflict::worth_showing(schemas, &culprits);
             let names = shown.iter().map(|keyword| message::named(schemas, schemas.keyword_name(keyword), keyword));
             let (names, found) = (phrases::distinct(names), phrases::found(text, before.len()));

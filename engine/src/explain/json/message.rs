@@ -348,7 +348,7 @@ impl MessageBuilder<'_, '_, '_> {
         let automata = self
             .validator
             .value_set(keyword_id)
-            .and_then(|value_set| value_set.scalars.strings.automata(&Names::new(&[])).ok());
+            .and_then(|value_set| value_set.scalars.strings.automata(self.validator.algebra.cx, &Names::new(&[])).ok());
         let Some([automaton]) = automata.as_deref() else { return String::new() };
         let content = &self.shown.nodes[value].content;
         let at = scalar::follow(automaton, content);

@@ -31,6 +31,7 @@ use crate::schema::algebra::Algebra;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
 use crate::schema::schemas::Schemas;
 use crate::source::CompileInput;
+use crate::util::context::CompileContext;
 use crate::{Location, Style};
 
 /// The most levels of an output, from the innermost, whose counters and schemas a position lists.
@@ -49,15 +50,18 @@ pub(super) struct JsonCursor<'a> {
 }
 
 /// Calls `look` with the schema as it is written. Reading it again costs little, since keywords are read on demand and
-/// patterns are shared across the process. `None` if the constraint has no source of its own.
+/// patterns are cached. The memory for it is never refused, or a cut could go unreported. `None` if the constraint has no
+/// source of its own.
 fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
     let CompileInput { source, documents, .. } = constraint.input()?;
     let text = source.text();
-    let mut schemas = Schemas::new(&text, documents).ok()?;
+    let cx = CompileContext::lenient(&constraint.memory());
+    let mut schemas = Schemas::new(&cx, &text, documents).ok()?;
     if let Machine::Json(machine) = constraint.machine() {
         schemas.enforce(Some(&machine.view().program.enforced));
     }
-    look(&mut Algebra::new(schemas, &Style::exact()))
+    let mut algebra = Algebra::new(schemas, &Style::exact());
+    look(&mut algebra)
 }
 
 impl<'a> JsonCursor<'a> {

@@ -8,19 +8,25 @@ use crate::automata::number::{Boundary, Decimal, Digits, Notation, NumberLexeme,
 use crate::explain::phrases;
 use crate::schema::algebra::ValueSet;
 use crate::schema::strings::StringSet;
+use crate::util::context::CompileContext;
 
 /// Whether `value_set` allows a value that is not a container. `None` if that depends on how the value goes on.
-pub(super) fn allows(value_set: &ValueSet, partial: &PartialJson<'_>, value: NodeId) -> Option<bool> {
+pub(super) fn allows(
+    cx: &CompileContext<'_>,
+    value_set: &ValueSet,
+    partial: &PartialJson<'_>,
+    value: NodeId,
+) -> Option<bool> {
     let (scalars, node) = (&value_set.scalars, &partial.nodes[value]);
     match node.kind {
         Kind::Literal(word) => Some(scalars.literals[word]),
-        Kind::String => allows_string(&scalars.strings, node, partial.decoder),
-        Kind::Number if node.content.contains(['.', 'e', 'E']) => allows_number(scalars.fractional(), node),
+        Kind::String => allows_string(cx, &scalars.strings, node, partial.decoder),
+        Kind::Number if node.content.contains(['.', 'e', 'E']) => allows_number(cx, scalars.fractional(), node),
         Kind::Number if node.end.is_none() && scalars.fractional.is_some() => {
-            Some(allows_number(&scalars.numbers, node)?)
-                .filter(|&is| allows_number(scalars.fractional(), node) == Some(is))
+            Some(allows_number(cx, &scalars.numbers, node)?)
+                .filter(|&is| allows_number(cx, scalars.fractional(), node) == Some(is))
         }
-        Kind::Number => allows_number(&scalars.numbers, node),
+        Kind::Number => allows_number(cx, &scalars.numbers, node),
         _ => value_set.is_trivially_empty().then_some(false),
     }
 }
@@ -41,12 +47,12 @@ pub(super) fn begins(name: &str, start: &str, decoder: Decoder) -> bool {
 }
 
 /// Whether `set` has the string. `None` if that depends on how it goes on.
-pub(super) fn allows_string(set: &StringSet, string: &Node, decoder: Decoder) -> Option<bool> {
+pub(super) fn allows_string(cx: &CompileContext<'_>, set: &StringSet, string: &Node, decoder: Decoder) -> Option<bool> {
     if string.end.is_some() || set.is_all() {
         return Some(set.contains(&string.content));
     }
     let is_listed = set.exceptions().iter().any(|name| begins(name, &string.content, decoder) && set.contains(name));
-    let is_in_automaton = set.general().automata(&Names::new(&[])).ok()?.iter().any(|automaton| {
+    let is_in_automaton = set.general().automata(cx, &Names::new(&[])).ok()?.iter().any(|automaton| {
         let at =
             string.content.chars().try_fold(LengthBoundedState::default(), |at, char| automaton.next(at, char.into()));
         at.is_some_and(|at| {
@@ -57,10 +63,10 @@ pub(super) fn allows_string(set: &StringSet, string: &Node, decoder: Decoder) ->
 }
 
 /// How many characters of a string some member of the set begins with.
-pub(super) fn reach(set: &StringSet, string: &str) -> usize {
+pub(super) fn reach(cx: &CompileContext<'_>, set: &StringSet, string: &str) -> usize {
     let names = set.exceptions().iter().filter(|name| set.contains(name));
     let listed = names.map(|name| name.chars().zip(string.chars()).take_while(|(a, b)| a == b).count());
-    let automata = set.general().automata(&Names::new(&[])).unwrap_or_default();
+    let automata = set.general().automata(cx, &Names::new(&[])).unwrap_or_default();
     listed.chain(automata.iter().map(|automaton| follow(automaton, string).length as usize)).max().unwrap_or(0)
 }
 
@@ -73,13 +79,13 @@ pub(super) fn follow(automaton: &LengthBoundedDfa, string: &str) -> LengthBounde
 
 /// Whether `set` has the number. `None` if that depends on how it goes on. An open number is read as a person would: 7
 /// is too large for `maximum: 5`, though `7e-1` is not.
-fn allows_number(set: &NumberSet, number: &Node) -> Option<bool> {
+fn allows_number(cx: &CompileContext<'_>, set: &NumberSet, number: &Node) -> Option<bool> {
     let text = number.content.as_bytes();
     let is_in = set.contains(&Digits::read(text).value());
     if number.end.is_some() || set.is_all() {
         return Some(is_in);
     }
-    let lexeme = NumberLexeme::shared(set, Notation::Either, !number.content.contains(['e', 'E']));
+    let lexeme = NumberLexeme::shared(cx, set, Notation::Either, !number.content.contains(['e', 'E'])).ok()?;
     let is_viable = lexeme.is_some_and(|lexeme| {
         let step =
             |numeral: Numeral, at: usize| numeral.next(text[at]).filter(|&next| lexeme.is_viable(next, &text[..=at]));

@@ -4,13 +4,14 @@ use super::JsonCursor;
 use super::message::subject;
 use super::partial::{Kind, PartialJson};
 use crate::automata::number::{Numeral, Part};
+use crate::constraint::restyled;
 use crate::explain::phrases::{self, quoted};
 use crate::explain::{Cause, Rejection};
 use crate::json::JsonMachine;
 use crate::json::Store;
 use crate::json::inspect::JsonToken;
 use crate::matcher::Machine;
-use crate::{Constraint, StyleOption, Whitespace};
+use crate::{StyleOption, Whitespace};
 
 /// The options in the order in which they are blamed, where several would let a text through: an escaped key is
 /// misspelt before it is undeclared.
@@ -28,11 +29,11 @@ impl JsonCursor<'_> {
         if style == input.style {
             return Some(self.machine.clone());
         }
-        let compile = || Constraint::compile_with_documents(&input.source, &style, &input.documents).ok();
-        let Machine::Json(machine) = self.constraint.wider(options, || Some(compile()?.0))?.machine() else {
+        let Machine::Json(machine) = self.constraint.wider(options, || restyled(self.constraint, style))?.machine()
+        else {
             return None;
         };
-        machine.bound_like(self.machine)
+        machine.bound_like(&self.constraint.context(), self.machine)
     }
 
     /// Reads `text` with these options at their widest. The error is the offset of the refusal. A whole number at the

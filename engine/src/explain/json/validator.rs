@@ -180,7 +180,9 @@ impl<'j, 'a> Validator<'j, 'a> {
         }
         if matches!(verdict, Open) && self.wanted.is_empty() && !matches!(node.kind, Kind::Array | Kind::Object) {
             let value_set = self.algebra().value_set(schema).ok();
-            if value_set.and_then(|value_set| scalar::allows(&value_set, self.partial, value)) == Some(false) {
+            if value_set.and_then(|value_set| scalar::allows(self.algebra.cx, &value_set, self.partial, value))
+                == Some(false)
+            {
                 return self.fails(KeywordId(schema, 0), value, self.end(value), Detail::Together);
             }
         }
@@ -274,10 +276,12 @@ impl<'j, 'a> Validator<'j, 'a> {
             | (Rule::AtLeast(SizeKind::String, _) | Rule::AtMost(SizeKind::String, _), Kind::String)
             | (Rule::Pattern(_) | Rule::Format(_), Kind::String) => {
                 let Some(value_set) = self.value_set(keyword_id) else { return Open };
-                match scalar::allows(&value_set, self.partial, value) {
+                match scalar::allows(self.algebra.cx, &value_set, self.partial, value) {
                     Some(true) => Yes,
                     Some(false) if scalar::has_kind(&value_set, node.kind) => {
-                        let reach = || node.start + 1 + scalar::reach(&value_set.scalars.strings, &node.content);
+                        let reach = || {
+                            node.start + 1 + scalar::reach(self.algebra.cx, &value_set.scalars.strings, &node.content)
+                        };
                         self.fails(
                             keyword_id,
                             value,
@@ -450,7 +454,7 @@ impl<'j, 'a> Validator<'j, 'a> {
     /// Whether the key of a member matches a pattern, or still can.
     fn may_match(&mut self, pattern: &Entry, member: NodeId) -> bool {
         let Ok(keys) = self.algebra().pattern(&pattern.key, pattern.at, true) else { return true };
-        scalar::allows_string(&keys, self.partial.key(member), self.partial.decoder) != Some(false)
+        scalar::allows_string(self.algebra.cx, &keys, self.partial.key(member), self.partial.decoder) != Some(false)
     }
 
     /// Whether a keyword speaks of a child, or still can.

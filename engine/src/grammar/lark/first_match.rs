@@ -15,8 +15,10 @@ use super::expression::range;
 use super::lazy;
 use crate::CompileErrorKind;
 use crate::automata::dfa::{Dfa, Language, intervals};
+use crate::automata::weight::PART_BYTES;
 use crate::grammar::scanner::{DiagnosticBuilder, Parsed};
 use crate::grammar::syntax::{Expr, ExprKind, Grammar, RuleId};
+use crate::util::context::{CompileContext, Meter};
 use crate::util::digraph::spread;
 use crate::util::limits::{self, TooLarge};
 use crate::util::sort::CompactSort;
@@ -27,7 +29,11 @@ const MAX_DEPTH: usize = 100;
 const MAX_INSTRUCTIONS: usize = 100_000;
 
 /// Wraps in [`ExprKind::FirstMatch`] each terminal with a lazy repeat that a rule or `%ignore` uses.
-pub(in crate::grammar) fn enforce_lazy_repeats<'a>(grammar: &mut Grammar, source: &'a str) -> Parsed<'a, ()> {
+pub(in crate::grammar) fn enforce_lazy_repeats<'a>(
+    grammar: &mut Grammar,
+    source: &'a str,
+    cx: &CompileContext<'_>,
+) -> Parsed<'a, ()> {
     let mut is_lazy: Vec<bool> = grammar.rules.iter().map(|rule| lazy::find(&rule.body).is_some()).collect();
     if !is_lazy.contains(&true) && grammar.ignored.iter().all(|expr| lazy::find(expr).is_none()) {
         return Ok(());
@@ -46,7 +52,7 @@ pub(in crate::grammar) fn enforce_lazy_repeats<'a>(grammar: &mut Grammar, source
     for terminal in terminals.filter(|expr| lazy::find(expr).is_some() || expr.references().any(names_lazy)) {
         let terminal = if let ExprKind::Rule(id) = terminal.kind { &grammar.rule(id).body } else { terminal };
         if let Entry::Vacant(entry) = languages.entry(std::ptr::from_ref(terminal)) {
-            entry.insert(language(grammar, terminal, source, &mut work)?);
+            entry.insert(language(grammar, terminal, source, &mut work, &cx.meter())?);
         }
     }
     let mut pending: Vec<_> = grammar.rules.iter_mut().map(|rule| &mut rule.body).chain(&mut grammar.ignored).collect();
@@ -64,19 +70,25 @@ pub(in crate::grammar) fn enforce_lazy_repeats<'a>(grammar: &mut Grammar, source
 }
 
 /// The texts of `terminal` that a backtracking matcher would match whole.
-fn language<'a>(grammar: &Grammar, terminal: &Expr, source: &'a str, work: &mut usize) -> Parsed<'a, Language> {
+fn language<'a>(
+    grammar: &Grammar,
+    terminal: &Expr,
+    source: &'a str,
+    work: &mut usize,
+    meter: &Meter<'_>,
+) -> Parsed<'a, Language> {
     let diagnostic = |kind, message: String| DiagnosticBuilder::new(source, terminal.span.clone(), message).kind(kind);
     let too_large = |limit: TooLarge| {
         diagnostic(CompileErrorKind::TooLarge, format!("this terminal, with its lazy repeat, needs {limit}"))
             .help("say what the repeat may not contain, as in /[^\"]*/ for /.*?/ before a quote")
     };
-    let regex = written_out(grammar, terminal, 0, work).map_err(too_large)?;
+    let regex = written_out(grammar, terminal, 0, work, meter).map_err(too_large)?;
     if ends_lazily(&regex) {
         let message = "this terminal ends in a lazy repeat, which takes as little as it can whatever comes next";
         return Err(diagnostic(CompileErrorKind::Unenforceable, message.into())
             .help("put what ends it into the same terminal, as in /.*?END/, or remove the `?` after the repeat"));
     }
-    let mut program = Program { instructions: vec![Instruction::Match], work };
+    let mut program = Program { instructions: vec![Instruction::Match], work, meter };
     program.compile(&regex, MATCH).and_then(|start| program.determinize(start)).map_err(too_large)
 }
 
@@ -86,15 +98,21 @@ fn spend(work: &mut usize, steps: usize) -> Result<(), TooLarge> {
 }
 
 /// The one regex that Lark makes of a terminal.
-fn written_out(grammar: &Grammar, expr: &Expr, depth: usize, work: &mut usize) -> Result<Hir, TooLarge> {
+fn written_out(
+    grammar: &Grammar,
+    expr: &Expr,
+    depth: usize,
+    work: &mut usize,
+    meter: &Meter<'_>,
+) -> Result<Hir, TooLarge> {
     TooLarge::check(depth, MAX_DEPTH, "levels of nesting")?;
     // A regex may be as large in memory as a Unicode class for every few bytes of its source.
     spend(work, 100 * (1 + if expr.children().is_empty() { expr.span.len() } else { 0 }))?;
-    let parts = expr.children().iter().map(|part| written_out(grammar, part, depth + 1, work));
+    let parts = expr.children().iter().map(|part| written_out(grammar, part, depth + 1, work, meter));
     let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
     Ok(match &expr.kind {
-        ExprKind::Regular(hir) => hir.clone(),
-        ExprKind::Rule(id) => written_out(grammar, &grammar.rule(*id).body, depth + 1, work)?,
+        ExprKind::Regular(hir) => meter.add(hir_bytes(hir)).map(|()| hir.clone())?,
+        ExprKind::Rule(id) => written_out(grammar, &grammar.rule(*id).body, depth + 1, work, meter)?,
         &ExprKind::Repeat { min, max, .. } => {
             Hir::repetition(Repetition { min, max, greedy: true, sub: Box::new(Hir::concat(parts)) })
         }
@@ -105,6 +123,16 @@ fn written_out(grammar: &Grammar, expr: &Expr, depth: usize, work: &mut usize) -
         }
         _ => Hir::concat(parts),
     })
+}
+
+/// An estimate of the memory of a copy of `hir`.
+fn hir_bytes(hir: &Hir) -> usize {
+    let own = match hir.kind() {
+        HirKind::Class(Class::Unicode(class)) => size_of_val(class.ranges()),
+        HirKind::Literal(literal) => literal.0.len(),
+        _ => 0,
+    };
+    PART_BYTES + own + hir.kind().subs().iter().map(hir_bytes).sum::<usize>()
 }
 
 /// Whether some lazy repeat has nothing after it that would make it go on.
@@ -134,17 +162,20 @@ enum Instruction {
 struct Program<'a> {
     instructions: Vec<Instruction>,
     work: &'a mut usize,
+    meter: &'a Meter<'a>,
 }
 
 impl Program<'_> {
     fn add(&mut self, instruction: Instruction) -> Result<InstructionId, TooLarge> {
         TooLarge::check(self.instructions.len(), MAX_INSTRUCTIONS, "parts")?;
+        self.meter.add(4 * size_of::<Instruction>())?;
         self.instructions.push(instruction);
         Ok(self.instructions.len() - 1)
     }
 
     fn read(&mut self, class: ClassUnicode, then: InstructionId) -> Result<InstructionId, TooLarge> {
         spend(self.work, class.ranges().len())?;
+        self.meter.add(size_of_val(class.ranges()))?;
         self.add(Instruction::Read(Rc::new(class), then))
     }
 
@@ -198,7 +229,7 @@ impl Program<'_> {
     }
 
     fn determinize(&mut self, start: InstructionId) -> Result<Language, TooLarge> {
-        Dfa::explore(self.closure(vec![start])?, |open, moves| {
+        Dfa::explore(self.meter.cx, self.closure(vec![start])?, |open, moves| {
             let read = |&id: &InstructionId| match &self.instructions[id] {
                 Instruction::Read(class, then) => Some((class.clone(), *then)),
                 _ => None,

@@ -22,8 +22,8 @@ use crate::matcher::earley::Leaf;
 use crate::matcher::earley::Rules;
 use crate::matcher::earley::inspect::{RuleName, SymbolSource};
 use crate::matcher::earley::utf8::Transition;
-use crate::matcher::earley::{Definition, SymbolId};
-use crate::util::limits::CancelFlag;
+use crate::matcher::earley::{Definition, GrammarMachine, SymbolId};
+use crate::util::context::{CompileContext, Meter};
 use crate::util::memo::Identity;
 use crate::util::sort::CompactSort;
 use crate::{CompileError, Spelling, Style, Whitespace};
@@ -52,7 +52,9 @@ pub(crate) struct Input<'a> {
 struct Lowering<'a> {
     input: Input<'a>,
     purpose: Purpose,
-    cancel: CancelFlag<'a>,
+    cx: &'a CompileContext<'a>,
+    /// Counts the memory of the symbols while they are made.
+    meter: Meter<'a>,
     tree: Tree<'a>,
     measures: Vec<Measure>,
     fuser: Fuser,
@@ -67,18 +69,19 @@ struct Lowering<'a> {
     token_chains: TokenChains,
 }
 
-/// The rules of `grammar`, as the recogniser takes them.
+/// The recogniser for `grammar`.
 pub(super) fn lower(
     grammar: &Grammar,
     input: Input<'_>,
     purpose: Purpose,
-    cancel: CancelFlag<'_>,
-) -> Result<Rules, CompileError> {
+    cx: &CompileContext<'_>,
+) -> Result<GrammarMachine, CompileError> {
     let tree = Tree::new(grammar);
     let mut lowering = Lowering {
         input,
         purpose,
-        cancel,
+        cx,
+        meter: cx.meter(),
         measures: measure(&tree),
         tree,
         fuser: Fuser::default(),
@@ -94,13 +97,13 @@ pub(super) fn lower(
     let start = if grammar.ignored.is_empty() || is_exact {
         lowering.symbol(lowering.tree.root)
     } else {
-        let spacing = Spacing::new(&lowering.tree, &lowering.measures, &mut lowering.fuser, input, cancel)?;
+        let spacing = Spacing::new(&lowering.tree, &lowering.measures, &mut lowering.fuser, input, cx)?;
         lowering.spaced_root(spacing)
     };
-    while let Some((symbol, node)) = lowering.pending.pop_if(|_| !cancel.is_set()) {
+    while let Some((symbol, node)) = lowering.pending.pop_if(|_| !cx.is_aborted()) {
         lowering.definitions[symbol as usize] = lowering.define(node)?;
     }
-    if cancel.is_set() {
+    if cx.is_aborted() {
         return Err(CompileError::stopped());
     }
     let name =
@@ -108,12 +111,14 @@ pub(super) fn lower(
     let names: Vec<_> = grammar.rules.iter().map(name).map(Arc::new).collect();
     let symbol_source = |Origin { span, rule, .. }| SymbolSource { span, rule: rule.map(|id| names[id.0].clone()) };
     let adjacency = lowering.slots.map(|slots| Arc::new(slots.into_adjacency()));
-    Ok(Rules {
+    let rules = Rules {
         definitions: lowering.definitions,
         start,
         symbol_sources: lowering.origins.into_iter().map(symbol_source).collect(),
         adjacency,
-    })
+    };
+    drop(lowering.meter);
+    GrammarMachine::new(rules, cx).map_err(CompileError::too_large)
 }
 
 impl Lowering<'_> {
@@ -133,6 +138,8 @@ impl Lowering<'_> {
     }
 
     fn add(&mut self, definition: Definition<Leaf>, node: NodeId) -> SymbolId {
+        // A refusal ends the loop in `lower`.
+        let _ = self.meter.add(2 * (definition.bytes() + size_of::<Origin>()));
         self.definitions.push(definition);
         self.origins.push(self.tree.origins[node].clone());
         self.definitions.len() as SymbolId - 1
@@ -149,7 +156,7 @@ impl Lowering<'_> {
         if !is_wanted {
             return None;
         }
-        let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.cancel).ok()? else {
+        let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.cx).ok()? else {
             return Some(self.add(Definition::Choice(Vec::new()), node));
         };
         let key = (lexeme.automaton().dfa.identity(), lexeme.automaton().min, lexeme.automaton().max);
@@ -186,7 +193,7 @@ impl Lowering<'_> {
                 ExprKind::Token { set, negated } => {
                     Leaf::Token { set: Arc::new(set.clone()), negated: *negated, transition: Transition::WHOLE }
                 }
-                _ => Leaf::Part(embedded::compile(self.input, expr, self.cancel)?),
+                _ => Leaf::Part(embedded::compile(self.input, expr, self.cx)?),
             }),
             Node::Literal(_) | Node::Class(_) | Node::Automaton(None) => Definition::Choice(Vec::new()),
             Node::Sequence(_) | Node::Rule(_) | Node::Spaced(_) => Definition::Choice(vec![self.sequence(node)]),

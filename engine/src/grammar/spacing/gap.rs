@@ -10,10 +10,11 @@ use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
 use crate::automata::pattern::{BoundedLanguage, parse_class};
 use crate::automata::text::TextLexeme;
 use crate::json;
-use crate::util::limits::{self, TooLarge};
-use crate::util::memo::{Identity, Memo};
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
+use crate::util::memo::Identity;
 use crate::util::sort::CompactSort;
-use crate::{CompileError, Whitespace};
+use crate::{CompileError, Spelling, Whitespace};
 
 /// The most characters in one gap, comments included, under [`Whitespace::Bounded`].
 const MAX_GAP_CHARS: u32 = 200;
@@ -58,9 +59,13 @@ pub(super) struct GapLimit {
 impl GapLimit {
     /// The limits that a style asks for, best first. A later one applies if the grammar ignores no text that those
     /// before it allow.
-    pub fn in_order_of_preference(whitespace: &Whitespace) -> Result<Vec<Self>, CompileError> {
+    pub fn in_order_of_preference(cx: &CompileContext<'_>, whitespace: &Whitespace) -> Result<Vec<Self>, CompileError> {
         let matching = |regex, is_only_where_needed| {
-            TextLexeme::from_regex(regex).map(|it| Self { whole: Some(it), is_bounded: false, is_only_where_needed })
+            TextLexeme::from_regex(cx, regex, Spelling::Any).map(|it| Self {
+                whole: Some(it),
+                is_bounded: false,
+                is_only_where_needed,
+            })
         };
         let free = |is_bounded, is_only_where_needed| Self { whole: None, is_bounded, is_only_where_needed };
         Ok(match whitespace {
@@ -70,7 +75,7 @@ impl GapLimit {
             Whitespace::Compact => vec![matching(ONE_SEPARATOR, true)?, free(true, true)],
             Whitespace::Regex(regex) => {
                 // This call only checks the regex, so that a bad one gets the same error as under a schema.
-                json::Gaps::new(whitespace)?;
+                json::Gaps::new(cx, whitespace)?;
                 vec![matching(regex, false)?, matching(ONE_SEPARATOR, true)?, free(true, true)]
             }
         })
@@ -85,9 +90,9 @@ pub(super) struct Ignored {
 }
 
 impl Ignored {
-    pub fn new(lexeme: &TextLexeme, gap_limit: &GapLimit) -> Result<Option<Self>, TooLarge> {
+    pub fn new(cx: &CompileContext<'_>, lexeme: &TextLexeme, gap_limit: &GapLimit) -> Result<Option<Self>, TooLarge> {
         let longest_gap = if gap_limit.is_bounded { MAX_GAP_CHARS } else { UNBOUNDED };
-        let Some(dfa) = with_lengths_unrolled(lexeme.automaton(), longest_gap)? else { return Ok(None) };
+        let Some(dfa) = with_lengths_unrolled(cx, lexeme.automaton(), longest_gap)? else { return Ok(None) };
         let (mut is_blank, mut pending) = (vec![false; dfa.state_count()], vec![Dfa::START]);
         while let Some(state) = pending.pop() {
             if !std::mem::replace(&mut is_blank[state as usize], true) {
@@ -106,60 +111,68 @@ impl Ignored {
 
 /// The language of `automaton` with its length bounds unrolled into states. It is exact for texts of up to `horizon`
 /// characters.
-fn with_lengths_unrolled(automaton: &LengthBoundedDfa, horizon: u32) -> Result<Language, TooLarge> {
-    static UNROLLED: LazyLock<Memo<(Identity, u32, u32), Language>> = LazyLock::new(|| Memo::new(8 << 20));
+fn with_lengths_unrolled(
+    cx: &CompileContext<'_>,
+    automaton: &LengthBoundedDfa,
+    horizon: u32,
+) -> Result<Language, TooLarge> {
     let max = if automaton.max >= horizon { UNBOUNDED } else { automaton.max };
     if (automaton.min, max) == (0, UNBOUNDED) {
         return Ok(Some(automaton.dfa.clone()));
     }
-    let Some(automaton) = LengthBoundedDfa::new(automaton.dfa.clone(), automaton.min, max)? else { return Ok(None) };
-    UNROLLED.get_or_try((automaton.dfa.identity(), automaton.min, max), || {
+    let Some(automaton) = LengthBoundedDfa::new(cx, automaton.dfa.clone(), automaton.min, max)? else {
+        return Ok(None);
+    };
+    cx.cached(("unrolled", automaton.dfa.identity(), automaton.min, max), || {
         let longest_counted = if automaton.max == UNBOUNDED { automaton.min } else { automaton.max };
-        let language = Dfa::explore(LengthBoundedState::default(), |&at, moves| {
+        Dfa::explore(cx, LengthBoundedState::default(), |&at, moves| {
             for (edge, next) in automaton.moves(at, 0, LAST_CHAR) {
                 moves.push((edge.lo, edge.hi, LengthBoundedState { length: next.length.min(longest_counted), ..next }));
             }
             Ok(automaton.accepts(at))
-        })?;
-        Ok(super::with_heap_bytes(language))
+        })
     })
 }
 
 /// The lexeme for one kind of gap, which may match the empty text. With `takes_longest`, an ignored terminal ends only
 /// where it cannot go on.
 pub(super) fn lexeme(
+    cx: &CompileContext<'_>,
     ignored: &[Ignored],
     gap: Gap,
     gap_limit: &GapLimit,
     takes_longest: bool,
 ) -> Result<Option<TextLexeme>, TooLarge> {
-    type Key = (Vec<Identity>, u8, bool, bool);
-    static GAPS: LazyLock<Memo<Key, Language>> = LazyLock::new(|| Memo::new(8 << 20));
-    let key = (ignored.iter().map(|it| it.dfa.identity()).collect(), gap as u8, gap_limit.is_bounded, takes_longest);
-    let language =
-        GAPS.get_or_try(key, || runs(ignored, gap, gap_limit.is_bounded, takes_longest).map(super::with_heap_bytes))?;
-    TextLexeme::new(match gap_limit.whole.as_ref().map(TextLexeme::automaton) {
-        Some(LengthBoundedDfa { dfa, min, max, .. }) => {
-            let blank = combine(SetOp::And, &language, &super::automaton(r"[ \t\r\n]*"))?;
-            BoundedLanguage { language: combine(SetOp::And, &blank, &Some(dfa.clone()))?, min: *min, max: *max }
-        }
-        None => BoundedLanguage { language, min: 0, max: if gap_limit.is_bounded { MAX_GAP_CHARS } else { UNBOUNDED } },
-    })
+    let automata: Vec<Identity> = ignored.iter().map(|it| it.dfa.identity()).collect();
+    let key = ("gap", automata, gap as u8, gap_limit.is_bounded, takes_longest);
+    let language = cx.cached(key, || runs(cx, ignored, gap, gap_limit.is_bounded, takes_longest))?;
+    TextLexeme::new(
+        cx,
+        match gap_limit.whole.as_ref().map(TextLexeme::automaton) {
+            Some(LengthBoundedDfa { dfa, min, max, .. }) => {
+                let blank = combine(cx, SetOp::And, &language, &super::automaton(cx, r"[ \t\r\n]*"))?;
+                BoundedLanguage { language: combine(cx, SetOp::And, &blank, &Some(dfa.clone()))?, min: *min, max: *max }
+            }
+            None => {
+                BoundedLanguage { language, min: 0, max: if gap_limit.is_bounded { MAX_GAP_CHARS } else { UNBOUNDED } }
+            }
+        },
+    )
 }
 
 /// The texts that begin with a comment, perhaps after spaces. A comment is ignored text that is not just whitespace.
-pub(super) fn beginning_with_comment(ignored: &[TextLexeme]) -> Result<Language, TooLarge> {
+pub(super) fn beginning_with_comment(cx: &CompileContext<'_>, ignored: &[TextLexeme]) -> Result<Language, TooLarge> {
     #[derive(Clone, PartialEq, Eq, Hash)]
     enum State {
         Before,
         Inside(StateId),
         After,
     }
-    static TEXTS: LazyLock<Memo<Identity, Language>> = LazyLock::new(|| Memo::new(8 << 20));
-    let any = ignored.iter().try_fold(None, |any, it| combine(SetOp::Or, &any, &Some(it.automaton().dfa.clone())))?;
-    let Some(comment) = combine(SetOp::And, &any, &super::automaton(r"(?s)\S.*"))? else { return Ok(None) };
-    TEXTS.get_or_try(comment.identity(), || {
-        let language = Dfa::explore(State::Before, |state, moves| {
+    let any =
+        ignored.iter().try_fold(None, |any, it| combine(cx, SetOp::Or, &any, &Some(it.automaton().dfa.clone())))?;
+    let Some(comment) = combine(cx, SetOp::And, &any, &super::automaton(cx, r"(?s)\S.*"))? else { return Ok(None) };
+    cx.cached(("comment", comment.identity()), || {
+        Dfa::explore(cx, State::Before, |state, moves| {
             let inside = |to| if comment.accepts(to) { State::After } else { State::Inside(to) };
             let edges = |state| comment.edges(state).iter().map(|edge| (edge.lo, edge.hi, inside(edge.to)));
             match *state {
@@ -171,8 +184,7 @@ pub(super) fn beginning_with_comment(ignored: &[TextLexeme]) -> Result<Language,
                 State::After => moves.push((0, LAST_CHAR, State::After)),
             }
             Ok(*state == State::After)
-        });
-        language.map(super::with_heap_bytes)
+        })
     })
 }
 
@@ -187,9 +199,17 @@ struct Thread {
 }
 
 /// The subset construction for runs of ignored terminals.
-fn runs(ignored: &[Ignored], gap: Gap, is_bounded: bool, takes_longest: bool) -> Result<Language, TooLarge> {
-    let whitespace = super::automaton(BOUNDED_RUN).filter(|_| is_bounded).unwrap_or_else(Dfa::any);
+fn runs(
+    cx: &CompileContext<'_>,
+    ignored: &[Ignored],
+    gap: Gap,
+    is_bounded: bool,
+    takes_longest: bool,
+) -> Result<Language, TooLarge> {
+    let whitespace = super::automaton(cx, BOUNDED_RUN).filter(|_| is_bounded).unwrap_or_else(Dfa::any);
     let automata = ignored.iter().map(|it| &it.dfa).chain([&whitespace]);
+    // Each edge gives two cuts, in a list that may be half empty.
+    let _cuts = cx.charge(2 * automata.clone().map(|dfa| dfa.heap_bytes()).sum::<usize>())?;
     let edges = automata.flat_map(|dfa| (0..dfa.state_count() as StateId).flat_map(|state| dfa.edges(state)));
     let intervals = intervals(edges.map(|edge| (edge.lo, edge.hi)).chain(WHITESPACE.iter().copied()));
 
@@ -205,9 +225,9 @@ fn runs(ignored: &[Ignored], gap: Gap, is_bounded: bool, takes_longest: bool) ->
     };
     let fresh = |run| (0..ignored.len()).map(move |terminal| Thread { terminal, state: Dfa::START, run });
     let mut work = 0;
-    Dfa::explore(fresh(Dfa::START).collect(), |threads: &Vec<Thread>, moves| {
+    Dfa::explore(cx, fresh(Dfa::START).collect(), |threads: &Vec<Thread>, moves| {
         work += intervals.len() * threads.len() * ignored.len();
-        TooLarge::check(work, limits::MAX_PATTERN_WORK, "steps to become an automaton")?;
+        TooLarge::check(work, cx.limits.pattern_steps, "steps to become an automaton")?;
         for &(lo, hi) in &intervals {
             let mut next = Vec::new();
             for &thread in threads {

@@ -37,7 +37,8 @@ use super::tree::{Node, NodeId, Tree};
 use crate::automata::dfa::Language;
 use crate::automata::text::TextLexeme;
 use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId};
-use crate::util::limits::{CancelFlag, TooLarge};
+use crate::util::context::{CompileContext, Meter};
+use crate::util::limits::TooLarge;
 use crate::{CompileError, CompileErrorKind, Spelling, Whitespace};
 
 /// The most steps for comparing all pairs of terminals of one grammar.
@@ -74,16 +75,16 @@ struct Terminal {
     pieces: Range<PieceId>,
 }
 
-/// Counts steps against [`MAX_WORK`], and checks for cancellation.
+/// Counts steps against [`MAX_WORK`], and the memory of the tables that they fill.
 struct WorkBudget<'a> {
     spent: usize,
-    cancel: CancelFlag<'a>,
+    meter: Meter<'a>,
 }
 
 impl WorkBudget<'_> {
     fn spend(&mut self, steps: usize) -> Result<(), TooLarge> {
         self.spent += steps;
-        self.cancel.check()?;
+        self.meter.cx.check()?;
         TooLarge::check(self.spent, MAX_WORK, "steps")
     }
 }
@@ -94,9 +95,9 @@ impl Spacing {
         measures: &[Measure],
         fuser: &mut Fuser,
         input: Input<'_>,
-        cancel: CancelFlag<'_>,
+        cx: &CompileContext<'_>,
     ) -> Result<Self, CompileError> {
-        let mut builder = Builder { tree, measures, fuser, input, cancel, pieces: Vec::new(), terminals: Vec::new() };
+        let mut builder = Builder { tree, measures, fuser, input, cx, pieces: Vec::new(), terminals: Vec::new() };
         let nodes = neighbours::rule_nodes(tree);
         let mut ignored = Vec::new();
         for &node in &tree.ignored_terminals {
@@ -106,11 +107,11 @@ impl Spacing {
         let too_large = |limit| {
             refusal(tree, input, first_ignored, format!("keeping this grammar's terminals apart needs {limit}"))
         };
-        let comments = if keeps_apart { gap::beginning_with_comment(&ignored).map_err(too_large)? } else { None };
+        let comments = if keeps_apart { gap::beginning_with_comment(cx, &ignored).map_err(too_large)? } else { None };
         let uses = builder.uses(&nodes, &comments)?;
         let (gap_limit, ignored, gaps) = builder.gaps(&ignored, keeps_apart)?;
 
-        let mut budget = WorkBudget { spent: 0, cancel };
+        let mut budget = WorkBudget { spent: 0, meter: cx.meter() };
         let neighbours =
             neighbours::find(tree, &nodes, &uses, builder.terminals.len(), &mut budget).map_err(too_large)?;
         let spacing = Self {
@@ -154,7 +155,7 @@ struct Builder<'a> {
     measures: &'a [Measure],
     fuser: &'a mut Fuser,
     input: Input<'a>,
-    cancel: CancelFlag<'a>,
+    cx: &'a CompileContext<'a>,
     pieces: Vec<Piece>,
     terminals: Vec<Terminal>,
 }
@@ -170,7 +171,7 @@ impl Builder<'_> {
                 (Some(&known), _) => known,
                 (_, Node::Opaque(expr)) if matches!(expr.kind, ExprKind::Token { .. }) => continue,
                 (_, Node::Opaque(expr)) => {
-                    let piece = piece::of_schema(embedded::compile(self.input, expr, self.cancel)?);
+                    let piece = piece::of_schema(self.cx, embedded::compile(self.input, expr, self.cx)?);
                     self.add_terminal(piece.as_ref().map(|it| it.variants[0].clone()), Vec::from_iter(piece));
                     new
                 }
@@ -179,7 +180,8 @@ impl Builder<'_> {
                     let key = whole.as_ref().map(TextLexeme::automaton).map(|it| (it.dfa.identity(), it.min, it.max));
                     let terminal = *by_lexeme.entry(key).or_insert(new);
                     if terminal == new {
-                        let pieces = whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::split(whole, comments));
+                        let pieces =
+                            whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::split(self.cx, whole, comments));
                         self.add_terminal(whole, pieces.map_err(|limit| self.too_large(body, limit))?);
                     }
                     terminal
@@ -200,9 +202,7 @@ impl Builder<'_> {
     }
 
     fn lexeme(&mut self, body: NodeId) -> Result<Option<TextLexeme>, CompileError> {
-        self.fuser
-            .terminal(self.tree, body, self.measures[body], self.cancel)
-            .map_err(|limit| self.too_large(body, limit))
+        self.fuser.terminal(self.tree, body, self.measures[body], self.cx).map_err(|limit| self.too_large(body, limit))
     }
 
     fn too_large(&self, node: NodeId, limit: TooLarge) -> CompileError {
@@ -221,19 +221,19 @@ impl Builder<'_> {
         lexemes: &[TextLexeme],
         takes_longest: bool,
     ) -> Result<(GapLimit, Vec<Ignored>, GapPieces), CompileError> {
-        let tree = self.tree;
+        let (tree, cx) = (self.tree, self.cx);
         let build = |gap_limit: &GapLimit| {
-            let ignored = lexemes.iter().filter_map(|lexeme| Ignored::new(lexeme, gap_limit).transpose());
+            let ignored = lexemes.iter().filter_map(|lexeme| Ignored::new(cx, lexeme, gap_limit).transpose());
             let ignored = ignored.collect::<Result<Vec<_>, _>>()?;
             let mut gaps = [None, None, None];
             for gap in Gap::ALL.into_iter().filter(|&gap| gap != Gap::Last || !gap_limit.is_only_where_needed) {
-                if let Some(lexeme) = gap::lexeme(&ignored, gap, gap_limit, takes_longest)? {
-                    gaps[gap as usize] = piece::not_beginning_with(&lexeme, &ClassUnicode::empty())?;
+                if let Some(lexeme) = gap::lexeme(cx, &ignored, gap, gap_limit, takes_longest)? {
+                    gaps[gap as usize] = piece::not_beginning_with(cx, &lexeme, &ClassUnicode::empty())?;
                 }
             }
             Ok((ignored, gaps))
         };
-        let mut gap_limits = GapLimit::in_order_of_preference(&self.input.style.whitespace)?;
+        let mut gap_limits = GapLimit::in_order_of_preference(cx, &self.input.style.whitespace)?;
         loop {
             let gap_limit = gap_limits.remove(0);
             let (ignored, gaps) =
@@ -269,14 +269,8 @@ fn cached<K: Eq + Hash, V: Clone>(
 }
 
 /// The automaton for one of this module's own regexes, which have no count that would go into the length register.
-fn automaton(regex: &str) -> Language {
-    TextLexeme::from_regex(regex).ok().map(|lexeme| lexeme.automaton().dfa.clone())
-}
-
-/// A language and its size, for a [`crate::util::memo::Memo`].
-fn with_heap_bytes(language: Language) -> (Language, usize) {
-    let bytes = language.as_ref().map_or(0, |dfa| dfa.heap_bytes());
-    (language, bytes)
+fn automaton(cx: &CompileContext<'_>, regex: &str) -> Language {
+    cx.or_abort(TextLexeme::from_regex(cx, regex, Spelling::Any)).map(|lexeme| lexeme.automaton().dfa.clone())
 }
 
 /// A class in a form that can be hashed.

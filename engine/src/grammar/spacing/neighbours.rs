@@ -40,6 +40,8 @@ enum Set {
 }
 
 const SETS: usize = 4;
+/// The most bytes for a vertex of the graph of inclusions, with its edges and its component.
+const VERTEX_BYTES: usize = 160;
 
 /// The nodes that the start rule leads to, down to each [`Node::Spaced`].
 pub(super) fn rule_nodes(tree: &Tree<'_>) -> Vec<NodeId> {
@@ -65,6 +67,9 @@ pub(super) fn find(
     terminals: usize,
     budget: &mut WorkBudget<'_>,
 ) -> Result<Vec<Neighbours>, TooLarge> {
+    // Each set is a vertex of the graph, and each use gets two sets of terminals, which are copied once.
+    let set_bytes = bits::words_for(terminals) * size_of::<u64>();
+    budget.meter.add(nodes.len() * SETS * VERTEX_BYTES + (6 * uses.len() + terminals) * set_bytes)?;
     let mut index = vec![0; tree.nodes.len()];
     nodes.iter().enumerate().for_each(|(at, &node)| index[node] = at);
     let variable = |node: NodeId, set: Set| index[node] * SETS + set as usize;

@@ -14,6 +14,13 @@ use crate::util::limits::TooLarge;
 /// How many further terminals a match is followed through before it is taken to succeed.
 const MAX_LOOKAHEAD: u32 = 3;
 
+/// The most bytes for an entry of [`Overlaps::swallowed`], beside the ranges of its class.
+const ENTRY_BYTES: usize = 224;
+/// The most bytes for a pair of states that a search has seen.
+const PAIR_BYTES: usize = 64;
+/// Searches are many and mostly tiny, so this much of the memory of each is not counted.
+const UNCOUNTED_BYTES: usize = 4 << 10;
+
 /// An index into [`Overlaps::automata`].
 pub(super) type AutomatonId = usize;
 
@@ -64,7 +71,9 @@ impl<'a> Overlaps<'a> {
     pub fn continuations(&mut self, shorter: AutomatonId, longer: AutomatonId) -> Result<Vec<Continuation>, TooLarge> {
         let (text, lexer) = (&self.automata[shorter], &self.automata[longer]);
         let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![(Dfa::START, Dfa::START)]);
+        let meter = self.budget.meter.cx.meter();
         while let Some((at, state)) = pending.pop() {
+            meter.grow_to((seen.len() * PAIR_BYTES).saturating_sub(UNCOUNTED_BYTES))?;
             if text.accepts(at) && !lexer.edges(state).is_empty() {
                 found.push(Continuation { automaton: longer, state });
             }
@@ -108,6 +117,7 @@ impl<'a> Overlaps<'a> {
             first.extend(matches.then_some((edge.lo, edge.hi)));
         }
         self.budget.spend(8 + first.len())?;
+        self.budget.meter.add(ENTRY_BYTES + size_of_val(&first[..]))?;
         let first = Rc::new(class(first));
         self.swallowed.insert((continuation, next, lookahead), first.clone());
         Ok(first)
@@ -123,7 +133,9 @@ impl<'a> Overlaps<'a> {
     ) -> Result<bool, TooLarge> {
         let (lexer, text) = (self.automata[continuation.automaton].clone(), self.automata[next].clone());
         let (mut seen, mut pending) = (FxHashSet::default(), vec![(continuation.state, at)]);
+        let meter = self.budget.meter.cx.meter();
         while let Some((state, at)) = pending.pop() {
+            meter.grow_to((seen.len() * PAIR_BYTES).saturating_sub(UNCOUNTED_BYTES))?;
             if lexer.accepts(state) {
                 return Ok(true);
             }

@@ -11,6 +11,7 @@ use super::overlap::{AutomatonId, Continuation, Overlaps};
 use super::piece::{self, EndKind, WORD_CHARACTER};
 use super::{ClassKey, Occurrence, Spacing, Terminal, WorkBudget, cached};
 use crate::automata::dfa::{Dfa, StateId, UNBOUNDED};
+use crate::automata::text::TextLexeme;
 use crate::matcher::earley::adjacency::{ClassId, PieceId, Restrictions, VariantId, WHOLE_PIECE};
 use crate::util::bits;
 use crate::util::limits::TooLarge;
@@ -109,6 +110,7 @@ impl<'a> Restrictor<'a> {
         for ((terminal, whole), set) in self.terminals.iter().zip(&self.wholes).zip(&sets) {
             let followers: Rc<[_]> = bits::ones(set).filter_map(|next| self.wholes[next]).collect();
             self.overlaps.budget.spend(followers.len())?;
+            self.overlaps.budget.meter.add(size_of_val(&*followers))?;
             for automaton in terminal.pieces.clone().map(|piece| piece as AutomatonId).chain(*whole) {
                 self.overlaps.set_followers(automaton, followers.clone());
             }
@@ -214,8 +216,10 @@ impl<'a> Restrictor<'a> {
         let (budget, found) = (&mut self.overlaps.budget, &mut self.spacing.pieces[piece as usize]);
         budget.spend(barred.ranges().len())?;
         cached(&mut self.variants, (piece, super::key(&barred)), || {
+            budget.meter.add(4 * size_of::<TextLexeme>() + size_of_val(barred.ranges()))?;
             budget.spend(found.automaton().dfa.heap_bytes())?;
-            let variant = piece::not_beginning_with(&found.variants[0], &barred)?.filter(|_| found.schema.is_none());
+            let variant = piece::not_beginning_with(budget.meter.cx, &found.variants[0], &barred)?
+                .filter(|_| found.schema.is_none());
             Ok(variant.map(|variant| {
                 found.variants.push(variant);
                 found.variants.len() as VariantId - 1
@@ -235,6 +239,8 @@ impl<'a> Restrictor<'a> {
     /// The class with these `restrictions`, which are in the order of their pieces.
     fn intern(&mut self, restrictions: Restrictions) -> ClassId {
         *self.classes.entry(restrictions).or_insert_with_key(|restrictions| {
+            // A class is here, in `classes` and then in the result. A refusal is reported at the next step.
+            let _ = self.overlaps.budget.meter.add(4 * size_of_val(&restrictions[..]));
             self.spacing.restrictions.push(restrictions.clone());
             self.spacing.restrictions.len() as ClassId - 1
         })

@@ -17,10 +17,11 @@ use serde_json::Value;
 
 use super::syntax::{ExprKind, Grammar, MAX_DEPTH};
 use crate::CompileErrorKind::{self, Malformed, TooLarge, Unsatisfiable};
+use crate::util::context::CompileContext;
 use crate::{CompileError, Diagnostic, Spelling};
 
 fn parse(source: &str) -> Result<Grammar, CompileError> {
-    super::parse(source, Spelling::Plain)
+    super::parse(source, Spelling::Plain, &CompileContext::built_in().meter())
 }
 
 struct Check<'a> {
@@ -36,7 +37,7 @@ fn check(source: &str) -> Check<'_> {
 impl Check<'_> {
     /// The same grammar under `--spelling any`.
     fn in_any_spelling(self) -> Self {
-        Self { grammar: super::parse(self.source, Spelling::Any).unwrap(), ..self }
+        Self { grammar: super::parse(self.source, Spelling::Any, &CompileContext::built_in().meter()).unwrap(), ..self }
     }
 
     #[track_caller]

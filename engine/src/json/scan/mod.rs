@@ -1,7 +1,7 @@
 //! The mask of a JSON state.
 //!
 //! The trie of tokens is walked with the machine, but whatever stays inside one lexeme (whitespace, a string, digits)
-//! is taken whole from the vocabulary's cache. Only the few tokens that leave it are run. The result is kept for the
+//! is taken whole from the compiler's cache. Only the few tokens that leave it are run. The result is kept for the
 //! next state with the same [`mask_key`].
 
 mod excluded;
@@ -246,7 +246,7 @@ impl<'a> Scan<'_, '_, 'a> {
 
 /// The lexeme `[0-9]*`, whose split tells the tokens of digits alone from those that go on with something else.
 fn digits_reader() -> Reader<'static> {
-    static DIGITS: LazyLock<TextLexeme> = LazyLock::new(|| TextLexeme::from_regex("[0-9]*").expect("a valid regex"));
+    static DIGITS: LazyLock<TextLexeme> = LazyLock::new(|| TextLexeme::built_in("[0-9]*"));
     DIGITS.reader()
 }
 

@@ -43,6 +43,11 @@ pub(crate) struct Adjacency {
 }
 
 impl Adjacency {
+    pub(super) fn heap_bytes(&self) -> usize {
+        let restrictions = self.restrictions.iter().map(|class| size_of_val(class) + size_of_val(&class[..]));
+        restrictions.sum::<usize>() + (self.roles.capacity() + self.choices.capacity()) * size_of::<(SymbolId, Role)>()
+    }
+
     pub(crate) fn class_of(&self, terminal: SymbolId) -> Option<ClassId> {
         self.roles.get(&terminal)?.class
     }

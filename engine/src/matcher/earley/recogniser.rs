@@ -18,7 +18,10 @@ use crate::automata::reader::{Reader, ReaderState};
 use crate::matcher::Store;
 use crate::matcher::{self, Machine, Segment};
 use crate::util::bits::ByteSet;
+use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
 use crate::util::memo::Identity;
+use crate::util::memory::Charge;
 use crate::util::span::Span;
 use crate::{TokenId, Vocabulary};
 
@@ -46,6 +49,9 @@ pub(crate) struct Recogniser {
     has_tokens: bool,
     has_think_blocks: bool,
     pub(super) unfused: OnceLock<Option<GrammarMachine>>,
+    /// Counts `rules`, which the machines that are bound to a vocabulary share.
+    rules_charge: Arc<Charge>,
+    _table_charge: Charge,
 }
 
 /// The state after a step, in the making.
@@ -58,17 +64,36 @@ struct Next {
 }
 
 impl Rules {
-    /// The table of these rules, with each leaf made into a terminal by `terminal`.
-    fn table<E>(
+    /// An estimate of their memory, without the machines of the terminals, which count themselves.
+    fn bytes(&self) -> usize {
+        let leaf_bytes =
+            |it: &Definition<Leaf>| if let Definition::Terminal(leaf) = it { leaf.heap_bytes() } else { 0 };
+        let definitions = self.definitions.iter().map(|it| size_of_val(it) + it.bytes() + leaf_bytes(it));
+        // A rule's name is shared by its symbols, and is counted once for each run of them.
+        let rules =
+            self.symbol_sources.chunk_by(|a, b| a.rule.as_ref().map(Arc::as_ptr) == b.rule.as_ref().map(Arc::as_ptr));
+        let names =
+            rules.filter_map(|symbols| symbols[0].rule.as_deref()).map(|rule| size_of_val(rule) + rule.name.len());
+        definitions.chain(names).sum::<usize>()
+            + size_of_val(&self.symbol_sources[..])
+            + self.adjacency.as_deref().map_or(0, Adjacency::heap_bytes)
+    }
+
+    /// The table of these rules, with each leaf made into a terminal by `terminal`, and the charge for its memory.
+    fn table<E: From<TooLarge>>(
         &self,
+        cx: &CompileContext<'_>,
         mut terminal: impl FnMut(SymbolId, &Leaf) -> Result<Definition<Terminal>, E>,
-    ) -> Result<Table, E> {
+    ) -> Result<(Table, Charge), E> {
+        let bytes = size_of::<Recogniser>() + self.definitions.iter().map(Definition::table_bytes).sum::<usize>();
+        // The passes that build the table take up to twice as much again.
+        let (charge, _passes) = (cx.charge(bytes)?, cx.charge(2 * bytes)?);
         let definitions = (0..).zip(&self.definitions).map(|(id, definition)| match definition {
             Definition::Terminal(leaf) => terminal(id, leaf),
             Definition::Choice(alternatives) => Ok(Definition::Choice(alternatives.clone())),
             &Definition::Repeat { item, min, max } => Ok(Definition::Repeat { item, min, max }),
         });
-        Ok(Table::new(definitions.collect::<Result<_, E>>()?, self.start, self.adjacency.clone()))
+        Ok((Table::new(definitions.collect::<Result<_, E>>()?, self.start, self.adjacency.clone()), charge))
     }
 
     /// For each symbol, whether anything can come after it.
@@ -94,12 +119,15 @@ impl Rules {
 }
 
 impl GrammarMachine {
-    pub fn new(rules: Rules) -> Self {
-        let Ok(table) = rules.table(|_, leaf| Ok::<_, std::convert::Infallible>(leaf.unbound()));
-        Self::with_table(Arc::new(rules), table)
+    pub fn new(rules: Rules, cx: &CompileContext<'_>) -> Result<Self, TooLarge> {
+        let charge = cx.charge(rules.bytes())?;
+        let table = rules.table(cx, |_, leaf| Ok::<_, TooLarge>(leaf.unbound(cx)))?;
+        // A terminal that could not be built matches nothing.
+        cx.check()?;
+        Ok(Self::with_table(Arc::new(rules), Arc::new(charge), table))
     }
 
-    fn with_table(rules: Arc<Rules>, table: Table) -> Self {
+    fn with_table(rules: Arc<Rules>, rules_charge: Arc<Charge>, (table, _table_charge): (Table, Charge)) -> Self {
         let has_tokens = table.symbols.iter().filter_map(|symbol| symbol.terminal.as_ref()).any(Terminal::has_tokens);
         let has_think_blocks =
             rules.definitions.iter().any(|it| matches!(it, Definition::Terminal(Leaf::ThinkBlock(..))));
@@ -110,30 +138,35 @@ impl GrammarMachine {
             has_tokens,
             has_think_blocks,
             unfused: OnceLock::new(),
+            rules_charge,
+            _table_charge,
         }))
     }
 
     /// This grammar, narrowed to what `vocabulary` can write; or why it can write nothing of it.
-    pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Self, String> {
+    pub fn bind(&self, cx: &CompileContext<'_>, vocabulary: &Vocabulary) -> Result<Self, String> {
         let mut unspellable = None;
-        let bound = self.narrow(vocabulary, true, &mut unspellable)?;
+        let bound = self.narrow(cx, vocabulary, true, &mut unspellable)?;
         bound.ok_or_else(|| unspellable.unwrap_or_else(|| "even the shortest text is too long".into()))
     }
 
     /// This grammar narrowed to a vocabulary, or `None` if no text is left. The arguments are those of [`Leaf::bind`].
     pub(super) fn narrow(
         &self,
+        cx: &CompileContext<'_>,
         vocabulary: &Vocabulary,
         is_final: bool,
         unspellable: &mut Option<String>,
     ) -> Result<Option<Self>, String> {
         let followed = self.rules.followed();
-        let table =
-            self.rules.table(|id, leaf| leaf.bind(vocabulary, is_final && !followed[id as usize], unspellable))?;
-        if table.lacks_separator() {
+        let table = self
+            .rules
+            .table(cx, |id, leaf| leaf.bind(cx, vocabulary, is_final && !followed[id as usize], unspellable))?;
+        if table.0.lacks_separator() {
             return Err("it has no tokens for the ignored text that keeps two terminals apart".into());
         }
-        Ok(Some(Self::with_table(self.rules.clone(), table)).filter(|bound| bound.is_satisfiable()))
+        Ok(Some(Self::with_table(self.rules.clone(), self.rules_charge.clone(), table))
+            .filter(|bound| bound.is_satisfiable()))
     }
 }
 
@@ -146,10 +179,6 @@ impl std::ops::Deref for GrammarMachine {
 }
 
 impl Recogniser {
-    pub fn identity(&self) -> Identity {
-        self.identity
-    }
-
     pub fn rules(&self) -> &Rules {
         &self.rules
     }

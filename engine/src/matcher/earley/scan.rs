@@ -1,6 +1,6 @@
 //! The mask of a grammar's state.
 //!
-//! Each terminal allows the tokens that stay inside it, mostly from the vocabulary's cache, and reports where the
+//! Each terminal allows the tokens that stay inside it, mostly from the compiler's cache, and reports where the
 //! others leave it for a byte that the grammar lets follow. There the terminals that come next do the same.
 
 use rustc_hash::FxHashSet;

@@ -13,6 +13,7 @@ use crate::automata::dfa::UNBOUNDED;
 use crate::util::bits::ByteSet;
 use crate::util::digraph::{components, spread};
 use crate::util::limits;
+use crate::util::memory::ALLOCATION_BYTES;
 
 pub(crate) type SymbolId = u32;
 /// An index into [`Table::dots`].
@@ -33,6 +34,21 @@ pub(crate) enum Definition<T> {
         min: u32,
         max: u32,
     },
+}
+
+impl<T> Definition<T> {
+    /// Its memory, without what a terminal refers to.
+    pub fn bytes(&self) -> usize {
+        let alternatives = if let Self::Choice(alternatives) = self { &alternatives[..] } else { &[] };
+        let bytes = |parts: &Vec<SymbolId>| size_of_val(parts) + size_of_val(&parts[..]) + ALLOCATION_BYTES;
+        size_of::<Self>() + alternatives.iter().map(bytes).sum::<usize>()
+    }
+
+    /// The most memory that its symbol and its dots take in a [`Table`], whose lists of dots may be half empty.
+    pub(super) fn table_bytes(&self) -> usize {
+        let dots = if let Self::Choice(all) = self { all.iter().map(|parts| parts.len() + 1).sum() } else { 1 };
+        size_of::<Symbol>() + 2 * ALLOCATION_BYTES + 2 * dots * (size_of::<Dot>() + size_of::<u64>())
+    }
 }
 
 /// A position in a rule: the dot of an Earley item.

@@ -11,7 +11,9 @@ use crate::matcher::Compiled;
 use crate::matcher::Store;
 use crate::matcher::{Machine, Segment};
 use crate::util::bits::ByteSet;
-use crate::{TokenId, TokenKind, Vocabulary};
+use crate::util::context::CompileContext;
+use crate::util::memory::Charge;
+use crate::{Spelling, TokenId, TokenKind, Vocabulary};
 
 /// A terminal as it was written, before a vocabulary is known.
 #[derive(Clone, Debug)]
@@ -71,7 +73,10 @@ pub(super) struct Tokens {
     transition: Transition,
     /// The first few members: all, if there are fewer than [`MAX_LISTED_TOKENS`].
     pub few: Vec<TokenId>,
+    /// Unless the transition is that of whole characters: the tokens that are listed and make it.
+    fragments: Vec<TokenId>,
     mask: OnceLock<Vec<u32>>,
+    charge: Charge,
 }
 
 /// The most members that [`Tokens::few`] lists. A set with this many or more is allowed through a mask of its own.
@@ -80,8 +85,20 @@ const MAX_LISTED_TOKENS: usize = 8;
 const NOTHING: Definition<Terminal> = Definition::Choice(Vec::new());
 
 impl Leaf {
+    /// An estimate of the memory that it refers to, without what counts itself.
+    pub(super) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::FreeText(_, Some((name, _))) | Self::ThinkBlock(_, name) | Self::Marker(name) => name.len(),
+            Self::Token { set, .. } => match &**set {
+                TokenSet::Named(name) => size_of::<TokenSet>() + name.len(),
+                TokenSet::Ids(ids) => size_of::<TokenSet>() + size_of_val(&ids[..]),
+            },
+            _ => 0,
+        }
+    }
+
     /// The terminal for checking texts with no vocabulary. A token is then known only by its name.
-    pub(super) fn unbound(&self) -> Definition<Terminal> {
+    pub(super) fn unbound(&self, cx: &CompileContext<'_>) -> Definition<Terminal> {
         let text = |lexeme: Option<TextLexeme>| lexeme.map_or(NOTHING, |lexeme| Terminal::of(Machine::text(lexeme)));
         match self {
             Self::Machine(machine)
@@ -90,9 +107,9 @@ impl Leaf {
             | Self::ThinkBlock(machine, _) => Terminal::of(machine.clone()),
             Self::Part(part) => Terminal::of(part.machine().clone()),
             Self::Token { transition, .. } if *transition != Transition::WHOLE => NOTHING,
-            Self::Token { negated: true, .. } => text(TextLexeme::from_regex("(?s).+").ok()),
+            Self::Token { negated: true, .. } => text(cx.or_abort(TextLexeme::from_regex(cx, "(?s).+", Spelling::Any))),
             Self::Token { set, .. } => match &**set {
-                TokenSet::Named(name) => text(TextLexeme::from_choice([name.as_str()]).ok().flatten()),
+                TokenSet::Named(name) => text(cx.or_abort(TextLexeme::from_choice(cx, &[name])).flatten()),
                 TokenSet::Ids(_) => Definition::Terminal(Terminal::whole(TerminalKind::Unknown)),
             },
             Self::Marker(_) => NOTHING,
@@ -103,6 +120,7 @@ impl Leaf {
     /// why. `is_final` tells that nothing can follow it in the output.
     pub(super) fn bind(
         &self,
+        cx: &CompileContext<'_>,
         vocabulary: &Vocabulary,
         is_final: bool,
         unspellable: &mut Option<String>,
@@ -116,16 +134,16 @@ impl Leaf {
             Self::Token { set, negated, transition } => {
                 // Most sets have no tokens for most parts of a character, which is no reason to report.
                 let unspellable = if *transition == Transition::WHOLE { unspellable } else { &mut None };
-                return bind_tokens(vocabulary, set, *negated, *transition, is_final, unspellable);
+                return bind_tokens(cx, vocabulary, set, *negated, *transition, is_final, unspellable);
             }
             Self::Marker(name) => {
                 let ids = vocabulary.special_token(name).map(|token| token..=token).into_iter().collect();
-                return bind_tokens(vocabulary, &TokenSet::Ids(ids), false, Transition::WHOLE, false, &mut None);
+                return bind_tokens(cx, vocabulary, &TokenSet::Ids(ids), false, Transition::WHOLE, false, &mut None);
             }
         };
         let bound = match machine {
-            Machine::Grammar(grammar) => grammar.narrow(vocabulary, is_final, unspellable)?.map(Machine::Grammar),
-            other => other.bind(vocabulary).map_err(|reason| unspellable.get_or_insert(reason)).ok(),
+            Machine::Grammar(grammar) => grammar.narrow(cx, vocabulary, is_final, unspellable)?.map(Machine::Grammar),
+            other => other.bind(cx, vocabulary).map_err(|reason| unspellable.get_or_insert(reason)).ok(),
         };
         Ok(bound.map_or(NOTHING, Terminal::of))
     }
@@ -133,6 +151,7 @@ impl Leaf {
 
 /// [`Leaf::bind`] for a set of tokens. Fails if the set names a token that the vocabulary does not have.
 fn bind_tokens(
+    cx: &CompileContext<'_>,
     vocabulary: &Vocabulary,
     set: &TokenSet,
     negated: bool,
@@ -156,9 +175,17 @@ fn bind_tokens(
         return Err(format!("it has no token with the id {}", range.start()));
     }
     let names_end = !negated && vocabulary.end_tokens().iter().any(|end| ids.iter().any(|ids| ids.contains(end)));
-    let mut tokens =
-        Tokens { vocabulary: vocabulary.clone(), ids, negated, transition, few: Vec::new(), mask: OnceLock::new() };
+    let (few, fragments, mask, charge) = Default::default();
+    let mut tokens = Tokens { vocabulary: vocabulary.clone(), ids, negated, transition, few, fragments, mask, charge };
+    if transition != Transition::WHOLE {
+        tokens.fragments = utf8::fragments(cx, vocabulary, transition);
+        tokens.fragments = tokens.fragments.iter().copied().filter(|&token| tokens.lists(token)).collect();
+    }
     tokens.few = tokens.members().take(MAX_LISTED_TOKENS).collect();
+    // The mask is built in a step, where nothing can be refused, so it is counted from now on.
+    let mask_words = if tokens.few.len() < MAX_LISTED_TOKENS { 0 } else { vocabulary.mask_words() };
+    let words = mask_words + tokens.fragments.capacity() + MAX_LISTED_TOKENS;
+    tokens.charge = cx.charge(words * size_of::<u32>() + size_of_val(&tokens.ids[..]))?;
     // An end token is no part of the output. As the last thing in a grammar, it only says that the output may end.
     let may_be_empty = names_end && is_final && transition == Transition::WHOLE;
     if tokens.few.is_empty() && may_be_empty {
@@ -246,11 +273,7 @@ impl Tokens {
     fn members(&self) -> impl Iterator<Item = TokenId> {
         let last = self.vocabulary.len() as TokenId - 1;
         let candidates = match self.negated {
-            _ if self.transition != Transition::WHOLE => utf8::fragments(&self.vocabulary, self.transition)
-                .into_iter()
-                .filter(|&it| self.lists(it))
-                .map(|it| it..=it)
-                .collect(),
+            _ if self.transition != Transition::WHOLE => self.fragments.iter().map(|&it| it..=it).collect(),
             true => vec![0..=last],
             false => self.ids.clone(),
         };

@@ -3,11 +3,11 @@
 //! Some tokens begin or end inside a character. Each token set in a grammar is therefore split by what its members need
 //! before them and leave after them, and the rules say which of these parts may follow which.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::util::memo::{Identity, Memo};
+use crate::util::context::CompileContext;
 use crate::{TokenId, TokenKind, Vocabulary};
 
 /// The states of the automaton for valid UTF-8: what the unfinished character at the end of a text still needs.
@@ -72,11 +72,9 @@ impl Transition {
 }
 
 /// The ordinary tokens that are no valid text by themselves and make this transition.
-pub(crate) fn fragments(vocabulary: &Vocabulary, transition: Transition) -> Vec<TokenId> {
-    type Fragments = FxHashMap<Transition, Vec<TokenId>>;
-    static FRAGMENTS: LazyLock<Memo<Identity, Arc<Fragments>>> = LazyLock::new(|| Memo::new(4 << 20));
-    let all = FRAGMENTS.get_or(vocabulary.usable().alphabet().identity(), || {
-        let mut all = Fragments::default();
+pub(crate) fn fragments(cx: &CompileContext<'_>, vocabulary: &Vocabulary, transition: Transition) -> Vec<TokenId> {
+    let all = cx.memory.masks.get_or(("fragments", vocabulary.usable().alphabet().identity()), || {
+        let mut all = FxHashMap::<Transition, Vec<TokenId>>::default();
         for token in (0..vocabulary.len() as TokenId).filter(|&it| vocabulary.kind(it) == Some(TokenKind::Ordinary)) {
             let Some(bytes) = vocabulary.bytes(token).filter(|bytes| str::from_utf8(bytes).is_err()) else { continue };
             for transition in Pending::ALL.iter().filter_map(|&from| Some(Transition { from, to: from.after(bytes)? }))
@@ -84,7 +82,7 @@ pub(crate) fn fragments(vocabulary: &Vocabulary, transition: Transition) -> Vec<
                 all.entry(transition).or_default().push(token);
             }
         }
-        let bytes = all.values().map(|tokens| size_of_val(&tokens[..])).sum();
+        let bytes = all.values().map(|tokens| tokens.capacity() * size_of::<TokenId>()).sum();
         (Arc::new(all), bytes)
     });
     all.get(&transition).cloned().unwrap_or_default()

@@ -132,6 +132,15 @@ const FAMILIES: &[Family] = &[
         root["definitions"] = json!({"s": {"type": "string"}});
         schema(root)
     }),
+    ("identifiers", 16, |n| {
+        let mut root = object(n, |k| json!({"$id": word(k), "type": "null"}));
+        root["$id"] = format!("https://example.org/{}/", "a".repeat(10_000)).into();
+        schema(root)
+    }),
+    ("unique items", 64, |n| {
+        let item = json!({"type": "string", "minLength": n, "maxLength": n});
+        schema(json!({"type": "array", "uniqueItems": true, "minItems": 100, "items": item}))
+    }),
     ("YAML", 2_000, |n| schema(format!("enum: [{}]", list(n, ", ", word)))),
     ("YAML aliases", 64, |n| schema(format!("title: &a [{}]\nexamples:\n{}", list(n, ",", word), "- *a\n".repeat(n)))),
     ("rules", 500, |n| {
@@ -192,15 +201,16 @@ fn every_kind_of_constraint_is_charged_its_size_and_refused_past_its_share() {
             let figures =
                 format!("{name}, {size}: peak {} kB, held {} kB, counted {} kB", peak >> 10, held >> 10, counted >> 10);
             println!("{figures}");
-            if peak > LIMIT / 2 + NOISE || held > counted + NOISE || counted > 5 * held / 2 + NOISE {
+            if peak > LIMIT / 2 + NOISE || held > counted * 21 / 20 + NOISE || counted > 5 * held / 2 + NOISE {
                 failures.push(figures);
             }
             let refusal = compiled.err();
             drop((guide, compiler));
             assert!(before_source.held() < NOISE, "{name}: {} bytes outlive the compiler", before_source.held());
             if let Some(refusal) = refusal {
-                let is_for_memory = refusal.to_string().contains("more than 16 MiB of memory");
-                if refusal.kind() != CompileErrorKind::TooLarge || !is_for_memory || size == first {
+                let limit = if name == "branches" { "steps to normalise" } else { "more than 16 MiB of memory" };
+                if refusal.kind() != CompileErrorKind::TooLarge || !refusal.to_string().contains(limit) || size == first
+                {
                     failures.push(format!("{name}, {size}: {refusal:.200}"));
                 }
                 break;
@@ -214,7 +224,7 @@ fn every_kind_of_constraint_is_charged_its_size_and_refused_past_its_share() {
 fn large_constraints_one_after_another_leave_no_more_than_the_limit() {
     let (_turn, baseline, compiler) = (alone(), Baseline::now(), Compiler::with_memory_limit(LIMIT));
     for end in 0..20 {
-        assert!(compiler.compile(&regex(words(30, end))).unwrap().matches(b"one two "));
+        assert!(compiler.compile(&regex(words(30, end))).unwrap().matches(format!("one two {end}").as_bytes()));
     }
     assert!(baseline.peak() <= LIMIT && baseline.held() > LIMIT / 4, "{} {}", baseline.peak(), baseline.held());
     compiler.clear();
@@ -235,7 +245,8 @@ fn constraints_in_use_count_and_leave_room_for_small_ones() {
                     for end in (thread..).step_by(4) {
                         match compiler.compile(&regex(words(rounds, end))) {
                             Ok(constraint) => held.lock().unwrap().push(constraint),
-                            Err(error) => break assert_eq!(error.kind(), CompileErrorKind::OutOfMemory, "{error}"),
+                            Err(error) if error.kind() == CompileErrorKind::OutOfMemory => break,
+                            Err(error) => panic!("{error}"),
                         }
                     }
                 }

@@ -253,7 +253,8 @@ impl DfaBuilder {
     fn peak_bytes(&self, moves: usize) -> usize {
         // Leaving out the surrogates can make two edges of one move.
         let edges = self.edges.len() + moves + 1;
-        edges.next_power_of_two() * size_of::<Edge>() + edges * size_of::<u32>() + 4 * STATE_BYTES
+        // The list is copied when it grows and when it shrinks. The index of the edges by target is smaller than a copy.
+        (edges.next_power_of_two() + edges) * size_of::<Edge>() + 4 * STATE_BYTES
     }
 
     fn end_state(&mut self, accepting: bool) {
@@ -280,7 +281,7 @@ impl DfaBuilder {
         for (new, &old) in live.iter().enumerate() {
             renamed[old] = new as StateId;
         }
-        // The edges that stay are moved down in place, since a copy would double the memory of a large automaton.
+        // The edges that stay are moved down in place.
         let (mut states, mut kept) = (Vec::with_capacity(live.len()), 0);
         for &old in &live {
             let start = kept;

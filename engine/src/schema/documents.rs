@@ -58,6 +58,11 @@ impl<'a> Documents<'a> {
         self.meter.cx
     }
 
+    /// Counts memory that is derived from the documents, and lives as long as they do.
+    pub fn count(&self, bytes: usize) -> Result<(), CompileError> {
+        self.meter.add(bytes).map_err(CompileError::too_large)
+    }
+
     pub fn try_clone(&self) -> Result<Self, TooLarge> {
         let meter = self.cx().meter();
         meter.add(self.meter.bytes())?;

@@ -78,7 +78,10 @@ impl<'a> Lint<'a> {
     }
 
     fn warn(&mut self, at: ValueId, message: impl Into<String>, help: impl Into<String>) {
-        self.found.push((at, message.into(), help.into()));
+        let warning = (at, message.into(), help.into());
+        if self.documents().count(3 * size_of_val(&warning) + warning.1.capacity() + warning.2.capacity()).is_ok() {
+            self.found.push(warning);
+        }
     }
 
     /// Warns of an unknown draft, and of a schema that asserts nothing.

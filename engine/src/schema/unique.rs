@@ -15,6 +15,9 @@ use crate::util::bits;
 use crate::util::limits::{self, TooLarge};
 use crate::{CompileErrorKind, Whitespace};
 
+/// The most memory that the machine takes for each byte of an item that must differ from the others.
+const ITEM_BYTES_PER_BYTE: usize = 96;
+
 impl Builder<'_, '_> {
     /// Notes how many values there are of a kind of item that has fewer than may be needed. Returns whether that has
     /// changed an array, whose costs are then out of date.
@@ -109,6 +112,8 @@ impl Builder<'_, '_> {
             return Ok(limit);
         }
         self.algebra.spend(limit as usize * limit as usize)?;
+        let text = self.program.costs[node as usize].saturating_mul(limit.into());
+        let _items = self.algebra.cx.charge(text.min(limits::MAX_SHORTEST_TEXT) as usize * ITEM_BYTES_PER_BYTE)?;
         let any_number = Dfa::explore(self.algebra.cx, (), |(), moves| {
             moves.push((0, 0, ()));
             Ok(true)

@@ -160,6 +160,10 @@ impl<'a> Resolver<'a> {
         if let Some(old) = text("id").filter(|_| draft == Draft::Unstated) {
             self.old_ids.entry(old.trim_end_matches('#').to_owned()).or_insert(value);
         }
+        if !own_address.is_empty() {
+            // Each resource has two copies of its whole URI, however short its own `$id` is.
+            documents.count(4 * size_of::<Resource>() + 4 * (base.len() + own_address.len()))?;
+        }
         let index = match outer {
             Some(outer) if own_address.is_empty() => outer,
             _ => {

@@ -158,6 +158,37 @@ fn the_cache_of_constraints_keeps_to_its_size() {
     });
 }
 
+/// A request whose constraint takes about 150 kB for each of its `rounds`.
+fn large_regex(rounds: u32, end: u32, max_tokens: u32) -> Value {
+    ask(json!({"guided_regex": format!(r"(\p{{L}}{{1,20}} ){{1,{rounds}}}{end}?"), "max_tokens": max_tokens}))
+}
+
+#[test]
+fn large_constraints_are_evicted_or_refused_within_the_memory_limit() {
+    const LIMIT: usize = 32 << 20;
+    beside_a_stream(RunnerOptions { constraint_memory: Some(LIMIT), ..RunnerOptions::default() }, |served| {
+        let used = || (served.metric("constraint_bytes") + served.metric("mask_bytes")) as usize;
+        assert_eq!(served.metric("constraint_memory_limit_bytes") as usize, LIMIT);
+        // One token is too few, so each is refused after it has been compiled, and needs no model.
+        for end in 0..12 {
+            assert_says(served.post(CHAT, &large_regex(30, end, 1)).error(400), &["a valid output needs"]);
+            assert!((4 << 20..=LIMIT).contains(&used()));
+        }
+        assert_says(served.post(CHAT, &large_regex(290, 0, 9)).error(400), &["more than 16 MiB of memory"]);
+
+        // These wait for the model, which the stream is holding, and so keep their constraints alive.
+        let mut waiting = Vec::new();
+        for end in 0..3 {
+            waiting.push(served.begin(&large_regex(30, end, 9)));
+            let submitted = || served.get("/requests").ok().as_array().unwrap().len();
+            wait_until("it has been submitted", || submitted() == 1 + waiting.len());
+        }
+        assert_says(served.post(CHAT, &large_regex(30, 3, 9)).error(429), &["memory limit of 32 MiB", "try again"]);
+        assert_eq!(served.chat(&ask(json!({"json_schema": {"const": "a."}}))).content, "\"a.\"");
+        assert!(used() <= LIMIT);
+    });
+}
+
 #[test]
 fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     let (gate, body) = (Gate::default(), ask(json!({"max_tokens": 30})));

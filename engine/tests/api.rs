@@ -17,6 +17,7 @@ use serde_json::json;
 type Documents = BTreeMap<String, String>;
 type Compiled = Result<Constraint, CompileError>;
 type Loaded = Result<Vocabulary, VocabularyError>;
+type Limited<T> = Result<T, CompileError>;
 type Guided<T> = Result<T, GuideError>;
 type Sampler = fn(&[u32]) -> Result<TokenId, ()>;
 type Tokenizer = fn(&[u8]) -> Vec<TokenId>;
@@ -100,9 +101,9 @@ functions! {
     Compiler::memory_use => fn(&Compiler) -> MemoryUse;
     Compiler::clear => fn(&Compiler);
     Compiler::prepare => fn(&Compiler, &Vocabulary);
-    Compiler::describe => fn(&Compiler, &Source, &Documents, usize) -> Result<Option<Description>, CompileError>;
-    Compiler::to_json => fn(&Compiler, &Source) -> Result<Option<String>, CompileError>;
-    Compiler::with_end_tokens => fn(&Compiler, &Vocabulary, &[TokenId]) -> Result<Vocabulary, CompileError>;
+    Compiler::describe => fn(&Compiler, &Source, &Documents, usize) -> Limited<Option<Description>>;
+    Compiler::to_json => fn(&Compiler, &Source) -> Limited<Option<String>>;
+    Compiler::with_end_tokens => fn(&Compiler, &Vocabulary, &[TokenId]) -> Limited<Vocabulary>;
     MemoryUse::total => fn(&MemoryUse) -> usize;
     CompileErrorKind::OutOfMemory => CompileErrorKind;
     |error| GuideError::Memory { error } => fn(CompileError) -> GuideError;
@@ -200,7 +201,8 @@ fields! {
 }
 
 traits! {
-    [Clone + Debug + Send + Sync + 'static] for Compiler, ConstraintSpec, Constraint, Vocabulary, Guide, TextDecoder, Pick;
+    [Clone + Debug + Send + Sync + 'static] for Constraint, Vocabulary, Guide, TextDecoder, Pick;
+    [Clone + Debug + Send + Sync + 'static] for Compiler, ConstraintSpec;
     [Error + Clone + Eq + Send + Sync + 'static] for CompileError, GuideError, VocabularyError, Rejection, UnknownStyleValue;
     [Clone + Debug + Eq + Hash + Serialize + DeserializeOwned] for Source, Style, StyleOption, ConstraintSpec;
     [Clone + Debug + Eq + Serialize + DeserializeOwned] for CompileError, Diagnostic, Rejection, Position, Graph;

@@ -102,17 +102,14 @@ const FAMILIES: &[Family] = &[
     ("lookbehinds", 64, |n| regex(format!("[ab]*{}", list(n.ilog2() as usize, "", |k| format!("(?<!a.{{{k}}}b)"))))),
     ("a long regex", 4_000, |n| regex(list(n / 8, "|", word))),
     ("classes", 64, |n| regex(r"\w".repeat(n))),
-    ("a table of lengths", 1_000, |n| {
-        schema(
-            json!({"type": "string", "pattern": "^(a{101}|b{103})+$", "minLength": 101 * n / 100, "maxLength": 101 * n / 100 + 100}),
-        )
+    ("a table of lengths", 1_010, |n| {
+        schema(json!({"type": "string", "pattern": "^(a{101}|b{103})+$", "minLength": n, "maxLength": n + 100}))
     }),
     ("choices", 1_000, |n| spec(Source::Choice(each(n, word)))),
     ("patterns", 4, |n| schema(object(n, |k| json!({"pattern": format!("^{}$", words(2, k))})))),
     ("products", 2, |n| {
-        schema(
-            json!({"anyOf": each::<_, Value>(n, |k| json!({"type": "string", "pattern": format!("^{}$", words(2, k))}))}),
-        )
+        let branch = |k| json!({"type": "string", "pattern": format!("^{}$", words(2, k))});
+        schema(json!({"anyOf": each::<_, Value>(n, branch)}))
     }),
     ("properties", 500, |n| schema(object(n, |k| json!({"type": "string", "maxLength": k})))),
     ("objects", 100, |n| schema(object(n, |k| object(3, |j| json!({"type": "array", "minItems": k + j}))))),
@@ -182,7 +179,8 @@ const FAMILIES: &[Family] = &[
     ("long markers", 4_000, |n| ConstraintSpec::text_until(&list(n / 8, "", word))),
 ];
 
-/// Each family is doubled until it is refused. All along, a compile stays within its share, and what it keeps is counted.
+/// Each family is doubled until it is refused. All along, a compile stays within its share, and what it keeps is
+/// counted.
 #[test]
 fn every_kind_of_constraint_is_charged_its_size_and_refused_past_its_share() {
     let (_turn, vocabulary) = (alone(), vocabulary(2_000));

@@ -3,7 +3,7 @@
 //! | to get | from | use |
 //! |---|---|---|
 //! | a prompt's tokens | a conversation | `ChatTemplate`, behind the feature `templates` |
-//! | the constraint on a whole reply | the one on its answer, a think block and tools | [`compose()`], [`compose_spec`] |
+//! | the constraint on a whole reply | the one on its answer, a think block and tools | [`compose_spec`] |
 //! | text that ends at a stop string | an output's bytes | [`TextStream`] |
 //! | reasoning, content and tool calls | that text | [`ReplyParser`] |
 //!

@@ -253,7 +253,8 @@ impl DfaBuilder {
     fn peak_bytes(&self, moves: usize) -> usize {
         // Leaving out the surrogates can make two edges of one move.
         let edges = self.edges.len() + moves + 1;
-        // The list is copied when it grows and when it shrinks. The index of the edges by target is smaller than a copy.
+        // The list is copied when it grows and when it shrinks. The index of the edges by target is smaller than a
+        // copy.
         (edges.next_power_of_two() + edges) * size_of::<Edge>() + 4 * STATE_BYTES
     }
 

@@ -1,7 +1,7 @@
 //! Constraints made of constraints: sequence, choice, repetition, markers and free text.
 //!
-//! A composition is a grammar whose terminals are its sources. It is built from its [`ConstraintSpec`] in one pass, with
-//! a symbol for each node, so machines nest only a few deep however the calls do.
+//! A composition is a grammar whose terminals are its sources. It is built from its [`ConstraintSpec`] in one pass,
+//! with a symbol for each node, so machines nest only a few deep however the calls do.
 
 use std::sync::Arc;
 

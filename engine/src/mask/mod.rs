@@ -8,8 +8,8 @@
 //!
 //! A *lexeme* is a piece of the output that needs no stack: a string's content, a number, whitespace, a terminal. How
 //! it divides the tokens into those two groups is its *split*. A split depends only on the vocabulary and on the
-//! lexeme's content, so one cache serves every constraint of a compiler, and the first mask of a new constraint is about
-//! as cheap as any other.
+//! lexeme's content, so one cache serves every constraint of a compiler, and the first mask of a new constraint is
+//! about as cheap as any other.
 //!
 //! Read these files first, in this order:
 //!
@@ -58,7 +58,8 @@ use crate::Vocabulary;
 use crate::util::bits::ByteSet;
 use crate::vocabulary::trie::TrieNode;
 
-/// The tables of masks that belong to one vocabulary. Their size is fixed; all that grows is in the cache of a compiler.
+/// The tables of masks that belong to one vocabulary. Their size is fixed; all that grows is in the cache of a
+/// compiler.
 struct MaskIndex {
     tables: ClassTables,
     reach: TokenReach,

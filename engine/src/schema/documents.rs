@@ -15,7 +15,8 @@ use crate::{CompileError, CompileErrorKind, Diagnostic, Location};
 
 /// An object with more members than this gets a hash index; a smaller one is searched linearly.
 const MAX_UNINDEXED_MEMBERS: usize = 12;
-/// The most bytes for a value: itself, its place in its parent, the allocation of its text and its span in a YAML source.
+/// The most bytes for a value: itself, its place in its parent, the allocation of its text and its span in a YAML
+/// source.
 const VALUE_BYTES: usize = size_of::<Value>() + 56 + size_of::<Spans>();
 /// The most bytes for a member's key, with its place in the index.
 const KEY_BYTES: usize = 96;

@@ -146,7 +146,8 @@ impl ConstraintSpec {
         Self::sequence([call.repeat(0, None), Self::text_without(open)])
     }
 
-    /// The sources in it, each as a spec of its own, in the order of [`Constraint::sources`](crate::Constraint::sources).
+    /// The sources in it, each as a spec of its own, in the order of
+    /// [`Constraint::sources`](crate::Constraint::sources).
     pub fn sources(&self) -> Vec<Self> {
         self.inputs().map(|input| Self::of(Node::Compile(input.clone()))).collect()
     }

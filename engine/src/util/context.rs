@@ -1,7 +1,7 @@
 //! One compile in flight: the compiler's caches and limits, the memory taken so far, and the caller's stop flag.
 //!
-//! Memory is charged *before* it is allocated. Once a charge is refused or the flag is set, all further work fails as if
-//! past a limit. Passes that put up with such a failure need not tell the causes apart, because
+//! Memory is charged *before* it is allocated. Once a charge is refused or the flag is set, all further work fails as
+//! if past a limit. Passes that put up with such a failure need not tell the causes apart, because
 //! [`CompileContext::finish`] discards their result and reports the true one.
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -49,8 +49,8 @@ pub struct Limits {
     /// The most bytes for constraints, compiles in flight and cached masks together. A quarter is for the masks, and
     /// one constraint may take half. The default is 448 MiB.
     pub memory: usize,
-    /// Whether a compile that does not fit `memory` is refused, as it is by default. Otherwise that limit only says when
-    /// the caches evict.
+    /// Whether a compile that does not fit `memory` is refused, as it is by default. Otherwise that limit only says
+    /// when the caches evict.
     pub is_memory_strict: bool,
     /// The most whole constraints that are cached. The default is 1,024.
     pub cached_constraints: usize,

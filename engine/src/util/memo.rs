@@ -107,16 +107,18 @@ impl Entry {
     }
 }
 
+/// Entries by the hash of their keys. Of two keys with the same hash, only the first is cached.
+type Shard = FxHashMap<u64, Arc<Entry>>;
+
 #[derive(Default)]
 pub(crate) struct Memo {
-    /// The entries by the hash of their keys. Of two keys with the same hash, only the first is cached.
-    shards: Box<[Mutex<FxHashMap<u64, Arc<Entry>>>; SHARDS]>,
+    shards: Box<[Mutex<Shard>; SHARDS]>,
     /// The entries in the order in which the hand comes to them, each with the moment at which it joined the queue.
     queue: Mutex<VecDeque<(Identity, Arc<Entry>)>>,
 }
 
 impl Memo {
-    fn shard(&self, hash: u64) -> MutexGuard<'_, FxHashMap<u64, Arc<Entry>>> {
+    fn shard(&self, hash: u64) -> MutexGuard<'_, Shard> {
         lock(&self.shards[hash as usize % SHARDS])
     }
 

@@ -82,7 +82,7 @@ impl NumberLexeme {
         plain: bool,
     ) -> Result<Option<Arc<Self>>, TooLarge> {
         cx.cached(("number", set, notation, plain), || {
-            // The lexeme has the set, and its intervals again by sign. Its shortest text has no exponent if it is plain.
+            // The lexeme has the set, and its intervals again by sign.
             let meter = cx.meter();
             meter.add(size_of::<Self>() + 4 * set.heap_bytes())?;
             let Some(lexeme) = Self::new(set, notation, plain) else { return Ok(None) };

@@ -50,8 +50,8 @@ pub(super) struct JsonCursor<'a> {
 }
 
 /// Calls `look` with the schema as it is written. Reading it again costs little, since keywords are read on demand and
-/// patterns are cached. The memory for it is never refused, or a cut could go unreported. `None` if the constraint has no
-/// source of its own.
+/// patterns are cached. The memory for it is never refused, or a cut could go unreported. `None` if the constraint has
+/// no source of its own.
 fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) -> Option<T>) -> Option<T> {
     let CompileInput { source, documents, .. } = constraint.input()?;
     let text = source.text();

@@ -169,7 +169,7 @@ fn a_step_that_needs_too_much_work_fails_for_its_guide_alone() {
     guide.set_work_limit(2_000);
     let mut text = ids("so (it goes; on) and on; ").into_iter().cycle().take(10_000);
     let (token, error) = text.find_map(|token| Some((token, guide.advance(token).err()?))).unwrap();
-    assert_eq!(error, GuideError::TooMuchWork { limit: 2_000, unit: "units of work" });
+    assert_eq!(error, GuideError::TooMuchWork { limit: 2_000 });
     assert!(error.to_string().starts_with("the constraint is too ambiguous"));
     other.advance_all(guide.tokens()).unwrap();
     // Nothing that the failed step had found is wrong afterwards.
@@ -184,8 +184,26 @@ fn a_mask_that_ran_out_of_work_is_empty_and_is_not_cached() {
     let (constraint, vocabulary) = (compile(Source::Schema("{}".into())), Vocabulary::new(tokens).unwrap());
     let (mut guide, mut mask) = (Guide::new(&constraint, &vocabulary).unwrap(), [u32::MAX; 9]);
     guide.set_work_limit(1);
-    assert!(matches!(guide.fill_mask(&mut mask), Err(GuideError::TooMuchWork { limit: 1, .. })));
+    assert!(matches!(guide.fill_mask(&mut mask), Err(GuideError::TooMuchWork { limit: 1 })));
     assert_eq!(mask, [0; 9]);
     Guide::new(&constraint, &vocabulary).unwrap().fill_mask(&mut mask).unwrap();
     assert_eq!(mask[8], 1 << 3);
+}
+
+#[test]
+fn the_parses_of_an_ambiguous_grammar_count_against_the_compilers_memory() {
+    let compiler = Compiler::with_memory_limit(4 << 20);
+    let palindromes = Source::Grammar(r#"root ::= "a" root "a" | "a" root "b" | "a"?"#.into());
+    let constraint = compiler.compile(&ConstraintSpec::new(palindromes, Style::default())).unwrap();
+    let mut guide = Guide::new(&constraint, &vocabulary()).unwrap();
+    let before = compiler.memory_use().constraints;
+    let mut most = before;
+    let error = (0..100_000).find_map(|_| {
+        most = most.max(compiler.memory_use().constraints);
+        guide.advance(b'a'.into()).err()
+    });
+    assert!(matches!(error, Some(GuideError::Memory { .. })), "{error:?}");
+    assert!((1 << 20..4 << 20).contains(&most), "{most} bytes");
+    drop(guide);
+    assert!(compiler.memory_use().constraints <= before);
 }

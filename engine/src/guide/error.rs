@@ -1,6 +1,6 @@
 //! Why a guide refuses a call.
 
-use crate::TokenId;
+use crate::{CompileError, TokenId};
 
 /// A call that a [`Guide`](crate::Guide) refused. The guide is as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,17 +50,22 @@ pub enum GuideError {
         /// What it lacks.
         reason: String,
     },
+    /// The [`Compiler`](crate::Compiler)'s memory limit leaves no room for the constraint's tables for this vocabulary,
+    /// or for the parses that an ambiguous grammar keeps open.
+    #[error("{error}")]
+    Memory {
+        /// The refusal. Its kind tells whether it is worth trying again.
+        error: CompileError,
+    },
     /// One mask or one token needs more than the guide's [limit](crate::Guide::set_work_limit). Other guides are not
     /// affected.
     #[error(
-        "the constraint is too ambiguous at this point of the output: one step needs more than {limit} {unit}; \
+        "the constraint is too ambiguous at this point of the output: one step needs more than {limit} units of work; \
          rewrite it so that a text can be read in fewer ways"
     )]
     TooMuchWork {
         /// The limit that was passed.
         limit: u64,
-        /// What it counts.
-        unit: &'static str,
     },
     /// A random walk met an empty mask, or could not finish. That is a fault of the engine, which walks exist to find.
     #[error("dead end after {text:?}")]

@@ -5,6 +5,7 @@ mod bounds;
 mod budget;
 mod error;
 mod forced;
+mod limits;
 mod narrow;
 mod think;
 mod walk;
@@ -18,17 +19,12 @@ pub(crate) use bounds::ActivePart;
 use budget::Budget;
 pub use budget::Pick;
 pub use error::GuideError;
+use limits::StepLimits;
 use think::Thinking;
 
 use crate::mask::{MachineExits, MaskBuilder, MaskCache};
 use crate::matcher::{Ending, Machine, Mark, State, Store};
 use crate::{Constraint, TokenId, TokenKind, Vocabulary};
-
-/// The [work](crate::util::work) that one mask or one token may take, unless the caller sets another limit.
-const DEFAULT_WORK_LIMIT: u64 = 8_000_000;
-/// The memory that the Earley charts of one output may take: this much, and [`CHART_BYTES_PER_BYTE`] for each byte.
-const CHART_BYTES: usize = 32 << 20;
-const CHART_BYTES_PER_BYTE: usize = 4096;
 
 /// Follows one sequence of tokens. Cloning it forks the sequence, at the cost of copying a few flat buffers.
 ///
@@ -48,11 +44,11 @@ pub struct Guide {
     budget: Option<Box<Budget>>,
     thinking: Thinking,
     is_narrowed: bool,
-    work_limit: u64,
+    limits: StepLimits,
 }
 
 /// A guide's [`MaskCache`], which is not `Sync`. The mutex makes it so and is never locked, since only `&mut` reaches
-/// the cache. A clone starts empty; the vocabulary's cache still has the splits.
+/// the cache. A clone starts empty; the compiler's cache still has the splits.
 #[derive(Default)]
 struct ExclusiveCache(Mutex<MaskCache>);
 
@@ -76,7 +72,8 @@ impl Guide {
                 reason: "none of its tokens is known to end generation; name one".into(),
             });
         }
-        let machine = constraint.0.bind(vocabulary).map_err(|reason| GuideError::Unspellable { reason })?;
+        let machine = constraint.0.bind(vocabulary).map_err(|error| GuideError::Memory { error })?;
+        let machine = machine.map_err(|reason| GuideError::Unspellable { reason })?;
         let mut store = Store::default();
         let state = machine.start(&mut store);
         let (constraint, vocabulary) = (constraint.clone(), vocabulary.clone());
@@ -92,7 +89,7 @@ impl Guide {
             budget: None,
             thinking: Thinking::default(),
             is_narrowed: false,
-            work_limit: DEFAULT_WORK_LIMIT,
+            limits: StepLimits::default(),
         };
         guide.track_thinking();
         Ok(guide)
@@ -143,8 +140,8 @@ impl Guide {
     #[inline]
     fn scan(&mut self, mask: &mut [u32], with_whole: bool) -> Result<(), GuideError> {
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
-        self.store.output.work.start_limit(self.work_limit);
-        let mut builder = MaskBuilder::new(&self.vocabulary, self.masks.get(), mask);
+        self.start_limited_work();
+        let mut builder = MaskBuilder::new(&self.vocabulary, self.constraint.mask_pool(), self.masks.get(), mask);
         if !has_ended {
             self.machine.scan(&mut self.store, &self.state, builder.root(), &mut builder, &mut MachineExits::default());
             if with_whole {
@@ -156,26 +153,6 @@ impl Guide {
         }
         drop(builder);
         self.end_limited_work().inspect_err(|_| mask.fill(0))
-    }
-
-    /// Sets the most work that one mask or one token may take; past it, the call fails with
-    /// [`GuideError::TooMuchWork`]. A unit is about one Earley item or one alternative that reads one byte. The default
-    /// is 8,000,000, which only a very ambiguous constraint reaches.
-    pub fn set_work_limit(&mut self, units: u64) {
-        self.work_limit = units;
-    }
-
-    /// Lifts the limit on work, and fails if that or the limit on the charts' memory was passed.
-    #[inline]
-    fn end_limited_work(&mut self) -> Result<(), GuideError> {
-        let chart_limit = CHART_BYTES.saturating_add(CHART_BYTES_PER_BYTE.saturating_mul(self.text().len()));
-        if !self.store.output.work.end_limit() {
-            Err(GuideError::TooMuchWork { limit: self.work_limit, unit: "units of work" })
-        } else if self.store.grammar.chart_bytes() > chart_limit {
-            Err(GuideError::TooMuchWork { limit: chart_limit as u64, unit: "bytes of memory" })
-        } else {
-            Ok(())
-        }
     }
 
     /// Whether the constraint allows one token, found by reading its bytes. [`Guide::fits`] also asks the budgets.
@@ -207,7 +184,7 @@ impl Guide {
             return Err(GuideError::UnknownToken { token, len: self.vocabulary.len() });
         }
         let (completion, mark) = (self.next_completion(token), self.store.mark());
-        self.store.output.work.start_limit(self.work_limit);
+        self.start_limited_work();
         let next = self.read(token).ok_or(GuideError::NotAllowed { token });
         let next = self.end_limited_work().and(next).inspect_err(|_| self.store.truncate(mark))?;
         self.history.push((std::mem::replace(&mut self.state, next), mark));

@@ -15,6 +15,7 @@ use crate::TokenId;
 use crate::automata::ending_bound::SoleLexeme;
 use crate::json::Signature;
 use crate::mask::MaskBuilder;
+use crate::matcher::earley::WholeTokens;
 use crate::matcher::{Ending, Mark, State};
 use crate::util::bits::ByteSet;
 use crate::vocabulary::trie::TrieNode;
@@ -68,9 +69,10 @@ impl TokenCosts {
 /// Fills `mask` with the tokens that fit, and returns whether the constraint allows others too.
 pub(super) fn fill_mask(guide: &mut Guide, budget: &mut Budget, mask: &mut [u32]) -> Result<bool, GuideError> {
     guide.scan(mask, false)?;
-    let whole = guide.machine.whole_token_masks(&mut guide.store, &guide.state);
+    let whole = guide.machine.whole_token_sets(&mut guide.store, &guide.state);
     let mut unbudgeted = mask.to_vec();
-    whole.iter().for_each(|set| unbudgeted.iter_mut().zip(set.iter()).for_each(|(word, set)| *word |= set));
+    whole.masks.iter().for_each(|other| add(&mut unbudgeted, other));
+    whole.listed.iter().for_each(|&token| set(&mut unbudgeted, token, true));
 
     let completion = budget.completion(guide);
     match budget.room(guide) {
@@ -95,6 +97,10 @@ fn set(mask: &mut [u32], token: TokenId, value: bool) {
     *word = *word & !(1 << (token % 32)) | u32::from(value) << (token % 32);
 }
 
+fn add(mask: &mut [u32], other: &[u32]) {
+    mask.iter_mut().zip(other).for_each(|(word, other)| *word |= other);
+}
+
 fn first_token(mask: &[u32]) -> Option<TokenId> {
     (0..).zip(mask).find(|word| *word.1 != 0).map(|(index, word)| index * 32 + word.trailing_zeros())
 }
@@ -103,19 +109,29 @@ fn fits(guide: &mut Guide, budget: &mut Budget, token: TokenId, as_whole: bool, 
     budget.ending_after(guide, token, as_whole).is_some_and(|ending| u64::from(budget.endings.len(ending)) <= room)
 }
 
-/// Allows the tokens that are read as a whole and fit. Those that belong to the same `sets` lead to the same state.
-fn allow_whole(guide: &mut Guide, budget: &mut Budget, room: u64, sets: &[Arc<[u32]>], mask: &mut [u32]) {
-    let mut untried = vec![0; if sets.is_empty() { 0 } else { mask.len() }];
-    sets.iter().for_each(|set| untried.iter_mut().zip(set.iter()).for_each(|(word, set)| *word |= set));
-    while let Some(token) = first_token(&untried) {
+/// Allows the tokens that are read as a whole and fit.
+fn allow_whole(guide: &mut Guide, budget: &mut Budget, room: u64, whole: &WholeTokens, mask: &mut [u32]) {
+    let deadline = guide.store.output.work.done() + MAX_TRIAL_WORK;
+    let mut fits = |token| {
+        guide.store.output.work.charge(WORK_PER_TRANSITION + whole.listed.len() + whole.masks.len());
+        (guide.store.output.work.done() < deadline).then(|| fits(guide, budget, token, true, room))
+    };
+    let mut untried = vec![0; mask.len()];
+    whole.masks.iter().for_each(|other| add(&mut untried, other));
+    for &token in &whole.listed {
+        set(&mut untried, token, false);
+        set(mask, token, is_set(mask, token) || fits(token) == Some(true));
+    }
+    // Tokens that belong to the same large sets lead to the same state.
+    while let Some((token, fits)) = first_token(&untried).and_then(|token| Some((token, fits(token)?))) {
         let mut class = untried.clone();
-        for set in sets {
-            let flip = if is_set(set, token) { 0 } else { u32::MAX };
-            class.iter_mut().zip(set.iter()).for_each(|(word, set)| *word &= set ^ flip);
+        for other in &whole.masks {
+            let flip = if is_set(other, token) { 0 } else { u32::MAX };
+            class.iter_mut().zip(other.iter()).for_each(|(word, other)| *word &= other ^ flip);
         }
-        let allowed = if fits(guide, budget, token, true, room) { u32::MAX } else { 0 };
-        for ((untried, word), class) in untried.iter_mut().zip(&mut *mask).zip(class) {
-            (*untried, *word) = (*untried & !class, *word | class & allowed);
+        untried.iter_mut().zip(&class).for_each(|(word, class)| *word &= !class);
+        if fits {
+            add(mask, &class);
         }
     }
 }
@@ -165,7 +181,8 @@ impl<'a> Walk<'_, 'a> {
     /// The costs, and a mask of the tokens that the walk did not reach.
     fn run(guide: &mut Guide, budget: &mut Budget, signature: Option<Signature>, room: u64) -> (Arc<Costs>, Vec<u32>) {
         let (vocabulary, mut cache) = (guide.vocabulary.clone(), std::mem::take(guide.masks.get()));
-        let splits = MaskBuilder::new(&vocabulary, &mut cache, &mut []);
+        let constraint = guide.constraint.clone();
+        let splits = MaskBuilder::new(&vocabulary, constraint.mask_pool(), &mut cache, &mut []);
         let own = budget.ending(guide, &guide.state.clone());
         let threshold = room.saturating_sub(LOOKAHEAD).max(budget.endings.len(own).into()).min(room);
         let (base, per_byte) = budget.ending_bound(guide);

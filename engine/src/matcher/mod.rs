@@ -16,8 +16,8 @@ mod tests;
 
 use std::sync::Arc;
 
-pub(crate) use compiled::Compiled;
-use earley::GrammarMachine;
+pub(crate) use compiled::{Compiled, Origin};
+use earley::{GrammarMachine, WholeTokens};
 pub(crate) use endings::{Ending, EndingPath, Endings};
 pub(crate) use store::{Mark, Store};
 
@@ -29,6 +29,7 @@ use crate::json::{self, JsonMachine};
 use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
 use crate::util::bits::ByteSet;
+use crate::util::context::CompileContext;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
@@ -66,16 +67,16 @@ impl Machine {
     }
 
     /// This machine, narrowed to what `vocabulary` can write; or why it can write nothing of it.
-    pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Self, String> {
+    pub fn bind(&self, cx: &CompileContext<'_>, vocabulary: &Vocabulary) -> Result<Self, String> {
         let alphabet = vocabulary.usable().alphabet();
         match self {
-            Self::Text(lexeme, _) => match lexeme.restricted(alphabet) {
+            Self::Text(lexeme, _) => match lexeme.restricted(cx, alphabet) {
                 Ok(Some(lexeme)) => Ok(Self::Text(lexeme, alphabet.clone())),
                 Ok(None) => Err("every matching text has a character for which it has no tokens".into()),
                 Err(limit) => Err(format!("leaving out the characters that it lacks needs {limit}")),
             },
-            Self::Json(machine) => machine.bind(alphabet).map(Self::Json),
-            Self::Grammar(machine) => machine.bind(vocabulary).map(Self::Grammar),
+            Self::Json(machine) => machine.bind(cx, alphabet).map(Self::Json),
+            Self::Grammar(machine) => machine.bind(cx, vocabulary).map(Self::Grammar),
         }
     }
 
@@ -138,10 +139,10 @@ impl Machine {
         }
     }
 
-    /// The tokens that may come next as a whole: a mask for each set of them that the grammar names.
-    pub fn whole_token_masks(&self, store: &mut Store, state: &State) -> Vec<Arc<[u32]>> {
-        let masks = |(grammar, state): (&GrammarMachine, _)| store.try_out(|it| grammar.whole_token_masks(it, state));
-        self.with_tokens(state).map(masks).unwrap_or_default()
+    /// All the tokens that may come next as a whole.
+    pub fn whole_token_sets(&self, store: &mut Store, state: &State) -> WholeTokens {
+        let sets = |(grammar, state): (&GrammarMachine, _)| store.try_out(|it| grammar.whole_token_sets(it, state));
+        self.with_tokens(state).map(sets).unwrap_or_default()
     }
 
     /// Reads a token as a whole. It adds nothing to the store's text.

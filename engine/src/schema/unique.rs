@@ -15,6 +15,9 @@ use crate::util::bits;
 use crate::util::limits::{self, TooLarge};
 use crate::{CompileErrorKind, Whitespace};
 
+/// The most memory that the machine takes for each byte of an item that must differ from the others.
+const ITEM_BYTES_PER_BYTE: usize = 96;
+
 impl Builder<'_, '_> {
     /// Notes how many values there are of a kind of item that has fewer than may be needed. Returns whether that has
     /// changed an array, whose costs are then out of date.
@@ -22,7 +25,9 @@ impl Builder<'_, '_> {
         // Inner arrays go first, since counting the values of an item relies on the arrays inside it.
         for index in (0..self.arrays.len()).rev() {
             let array = &self.arrays[index];
-            let Some(shape) = array.unique.map(|_| array.shape(&self.program.costs)).transpose()?.flatten() else {
+            let Some(shape) =
+                array.unique.map(|_| array.shape(self.algebra.cx, &self.program.costs)).transpose()?.flatten()
+            else {
                 continue;
             };
             if shape.repeats && shape.is_uniform() {
@@ -107,7 +112,9 @@ impl Builder<'_, '_> {
             return Ok(limit);
         }
         self.algebra.spend(limit as usize * limit as usize)?;
-        let any_number = Dfa::explore((), |(), moves| {
+        let text = self.program.costs[node as usize].saturating_mul(limit.into());
+        let _items = self.algebra.cx.charge(text.min(limits::MAX_SHORTEST_TEXT) as usize * ITEM_BYTES_PER_BYTE)?;
+        let any_number = Dfa::explore(self.algebra.cx, (), |(), moves| {
             moves.push((0, 0, ()));
             Ok(true)
         })?;
@@ -121,8 +128,9 @@ impl Builder<'_, '_> {
             repeats: false,
         }));
         program.nodes.push(Node { arrays: [shape].into_iter().collect(), ..Node::default() });
-        let count = Json { program, gaps: &Gaps::new(&Whitespace::Compact)?, alphabet: Alphabet::complete() }
-            .count_unique_items(holder, limit);
+        let count =
+            Json { program, gaps: &Gaps::new(self.algebra.cx, &Whitespace::Compact)?, alphabet: Alphabet::complete() }
+                .count_unique_items(holder, limit);
         program.nodes.pop();
         program.arrays.pop();
         Ok(count)

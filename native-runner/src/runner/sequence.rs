@@ -27,6 +27,9 @@ enum Origin {
     Preset(PresetToken),
 }
 
+/// One of a guide's ways to fill a mask.
+type FillMask = fn(&mut Guide, &mut [u32]) -> Result<(), GuideError>;
+
 /// Why a step was not taken.
 #[derive(Debug, thiserror::Error)]
 enum StepError {
@@ -230,7 +233,7 @@ impl Sequence {
         let mut step = self.new_step(token, origin);
         step.cut = self.cut(logits, token);
         if self.meter.is_some() {
-            self.fill_mask()?;
+            self.fill_mask(Guide::fill_mask_without_budget)?;
         }
         if let Some(meter) = &mut self.meter {
             let (odds, overruled) = meter.measure(logits, &self.mask, token)?;
@@ -252,24 +255,26 @@ impl Sequence {
         Ok(())
     }
 
+    /// Samples among all that the constraint allows, and only if that token does not fit a budget, among those that do.
+    /// So a step counts as steered only where the model wanted something else.
     fn sample(&mut self, logits: &[f32]) -> Result<(TokenId, Origin), StepError> {
         let index = self.output_len();
-        self.fill_mask()?;
-        if index < self.prepared.request.settings.min_tokens as usize {
-            self.mask_end_tokens()?;
+        self.fill_sampling_mask(Guide::fill_mask_without_budget)?;
+        let token = self.sampler.sample(logits, &self.mask, index)?;
+        let start = Instant::now();
+        if let Some(guide) = &mut self.guide {
+            let fits = guide.fits(token);
+            self.mask_time += start.elapsed();
+            if !fits {
+                self.fill_sampling_mask(Guide::fill_mask)?;
+                // The settings may ban every token that fits. The budget comes first.
+                let lowest = (0..).zip(&self.mask).find(|word| *word.1 != 0);
+                let lowest = lowest.map_or(token, |(index, word)| index * 32 + word.trailing_zeros());
+                let token = self.sampler.sample(logits, &self.mask, index).unwrap_or(lowest);
+                return Ok((token, Origin::Sampled { steered: true }));
+            }
         }
-        let Some(guide) = &mut self.guide else {
-            return Ok((self.sampler.sample(logits, &self.mask, index)?, Origin::Sampled { steered: false }));
-        };
-        let (start, mut sampling) = (Instant::now(), Duration::ZERO);
-        let pick = guide.pick(&mut self.mask, |mask| {
-            let start = Instant::now();
-            let token = self.sampler.sample(logits, mask, index);
-            sampling += start.elapsed();
-            token
-        })?;
-        self.mask_time += start.elapsed().saturating_sub(sampling);
-        Ok((pick.token, Origin::Sampled { steered: pick.steered || pick.closes_thought }))
+        Ok((token, Origin::Sampled { steered: false }))
     }
 
     /// The bound that masks the model's first choice, at a step that takes `token`.
@@ -281,10 +286,10 @@ impl Sequence {
         cut
     }
 
-    fn fill_mask(&mut self) -> Result<(), GuideError> {
+    fn fill_mask(&mut self, fill: FillMask) -> Result<(), GuideError> {
         let start = Instant::now();
         if let Some(guide) = &mut self.guide {
-            let filled = guide.fill_mask(&mut self.mask);
+            let filled = fill(guide, &mut self.mask);
             self.mask_time += start.elapsed();
             filled?;
         } else if self.prepared.request.settings.min_tokens > 0 {
@@ -293,12 +298,15 @@ impl Sequence {
         Ok(())
     }
 
-    /// Masks the end tokens, unless nothing else is allowed: `min_tokens` yields to the constraint.
-    fn mask_end_tokens(&mut self) -> Result<(), GuideError> {
-        let ends = self.vocabulary.end_tokens().iter().chain(&self.prepared.request.settings.stop_tokens);
-        ends.for_each(|&token| self.mask[token as usize / 32] &= !(1 << (token % 32)));
-        if self.mask.iter().all(|&word| word == 0) {
-            self.fill_mask()?;
+    /// Fills the mask. Before `min_tokens` it leaves out the end tokens, unless nothing else is allowed.
+    fn fill_sampling_mask(&mut self, fill: FillMask) -> Result<(), GuideError> {
+        self.fill_mask(fill)?;
+        if self.output_len() < self.prepared.request.settings.min_tokens as usize {
+            let ends = self.vocabulary.end_tokens().iter().chain(&self.prepared.request.settings.stop_tokens);
+            ends.for_each(|&token| self.mask[token as usize / 32] &= !(1 << (token % 32)));
+            if self.mask.iter().all(|&word| word == 0) {
+                self.fill_mask(fill)?;
+            }
         }
         Ok(())
     }

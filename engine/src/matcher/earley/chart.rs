@@ -35,6 +35,9 @@ pub(super) type ContextId = u32;
 /// The context with no items, after which nothing can be read and the text cannot end.
 pub(super) const EMPTY_CONTEXT: ContextId = 0;
 
+/// The most entries in [`Chart::walks`]. The cache is cleared when it is full.
+const MAX_CACHED_WALKS: usize = 256;
+
 /// An Earley item: a position in a rule, and the context that goes on when the rule ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Item {
@@ -76,7 +79,10 @@ pub(super) struct Chart {
     sccs: FxHashMap<Vec<(u32, Item)>, ContextId>,
     unions: FxHashMap<(ContextId, ContextId), ContextId>,
     /// The tokens that a context takes below a trie node, cached where finding them took a long walk.
-    pub walks: FxHashMap<(TrieNodeKey, ContextId), Arc<[TokenId]>>,
+    walks: FxHashMap<(TrieNodeKey, ContextId), Arc<[TokenId]>>,
+    /// The memory of the keys of `sccs`, and that of the values of `walks`.
+    scc_bytes: usize,
+    walk_bytes: usize,
     /// No item has a longer shortest ending than this.
     pub max_item_cost: u64,
     /// The items that have been handled since [`Self::take_work`].
@@ -116,6 +122,20 @@ impl Chart {
             + size_of_val(self.items.as_slice())
             + size_of_val(self.starts.as_slice())
             + MAP_ENTRY * (self.by_hash.len() + self.unions.len())
+            + self.scc_bytes
+            + self.walk_bytes
+    }
+
+    pub fn cached_walk(&self, node: TrieNodeKey, context: ContextId) -> Option<&[TokenId]> {
+        self.walks.get(&(node, context)).map(|tokens| &tokens[..])
+    }
+
+    pub fn cache_walk(&mut self, node: TrieNodeKey, context: ContextId, tokens: Vec<TokenId>) {
+        if self.walks.len() >= MAX_CACHED_WALKS {
+            (self.walks, self.walk_bytes) = Default::default();
+        }
+        self.walk_bytes += size_of_val(tokens.as_slice());
+        self.walks.insert((node, context), tokens.into());
     }
 
     #[inline]
@@ -289,6 +309,7 @@ impl Chart {
             return;
         }
         outside.iter().for_each(|&(rank, item)| members[(rank - ranks.start) as usize].push(item));
+        self.scc_bytes += size_of_val(outside.as_slice()) + 64;
         self.sccs.insert(outside, base);
         for items in &members {
             self.push(items);

@@ -20,4 +20,4 @@ pub(crate) mod utf8;
 pub(crate) use recogniser::{GrammarMachine, Rules};
 pub(crate) use state::{Arena, ArenaMark, State};
 pub(crate) use table::{Definition, SymbolId};
-pub(crate) use terminal::{Leaf, TokenSet};
+pub(crate) use terminal::{Leaf, TokenSet, WholeTokens};

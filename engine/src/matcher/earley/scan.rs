@@ -1,6 +1,6 @@
 //! The mask of a grammar's state.
 //!
-//! Each terminal allows the tokens that stay inside it, mostly from the vocabulary's cache, and reports where the
+//! Each terminal allows the tokens that stay inside it, mostly from the compiler's cache, and reports where the
 //! others leave it for a byte that the grammar lets follow. There the terminals that come next do the same.
 
 use rustc_hash::FxHashSet;
@@ -19,8 +19,6 @@ use crate::vocabulary::trie::TrieNode;
 /// The rests of the tokens that leave a lexeme are merged into a trie of their own. Where terminals overlap, as in
 /// `WORD+`, the rests of rests would multiply without end, so after this many merges the bytes are walked one by one.
 const MAX_MERGES: u32 = 3;
-/// The most entries in [`super::chart::Chart::walks`]. The cache is cleared when it is full.
-const MAX_CACHED_WALKS: usize = 256;
 
 /// The tokens below a trie node that are still to be tried in a context, after a terminal has ended.
 #[derive(Clone, Copy)]
@@ -104,18 +102,14 @@ impl<'a> Scan<'_, '_, 'a> {
         if merges < MAX_MERGES && !node.is_small() {
             return self.threads(&state, node, merges);
         }
-        if let Some(tokens) = self.store.grammar.charts[chart].walks.get(&(node.key(), context)) {
+        if let Some(tokens) = self.store.grammar.charts[chart].cached_walk(node.key(), context) {
             return self.mask.allow(tokens);
         }
         let mut tokens = Vec::new();
         self.walk(&state, node, &mut tokens);
         self.mask.allow(&tokens);
         if self.leaving.follow.is_empty() && !node.is_small() && !self.store.output.work.is_over_limit() {
-            let walks = &mut self.store.grammar.charts[chart].walks;
-            if walks.len() >= MAX_CACHED_WALKS {
-                walks.clear();
-            }
-            walks.insert((node.key(), context), tokens.into());
+            self.store.grammar.charts[chart].cache_walk(node.key(), context, tokens);
         }
     }
 

@@ -48,9 +48,10 @@ impl Guide {
             // A detour may turn out to repeat an item, or not to fit the budget.
             tokens.truncate(self.check_draft(&tokens));
             if tokens.is_empty() {
-                self.fill_mask(&mut mask)?;
+                self.fill_mask_without_budget(&mut mask)?;
                 let token = self.random_token(&mask, &mut random).ok_or_else(|| self.dead_end())?;
-                tokens.extend((self.vocabulary.kind(token) != Some(TokenKind::End)).then_some(token));
+                let is_end = self.vocabulary.kind(token) == Some(TokenKind::End);
+                tokens.extend((!is_end && (self.budget.is_none() || self.fits(token))).then_some(token));
             }
             self.follow(&tokens, &mut mask)?;
         }

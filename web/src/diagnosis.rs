@@ -89,9 +89,10 @@ pub fn moments(branch: &Branch) -> Vec<Moment> {
         offset += step.token.bytes.0.len();
     }
     if moments.len() > MAX_MOMENTS {
-        moments.sort_by(|a, b| b.probability.total_cmp(&a.probability));
-        moments.truncate(MAX_MOMENTS);
-        moments.sort_by_key(|moment| moment.step);
+        let mut likeliest = Vec::from_iter(0..moments.len());
+        crate::sort::sort_indices(&mut likeliest, &|a, b| moments[b].probability.total_cmp(&moments[a].probability));
+        let mut indices = 0..;
+        moments.retain(|_| indices.next().is_some_and(|index| likeliest[..MAX_MOMENTS].contains(&index)));
     }
     moments
 }

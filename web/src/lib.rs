@@ -13,4 +13,5 @@ pub mod json;
 pub mod paths;
 pub mod permalink;
 pub mod setup;
+mod sort;
 pub mod text;

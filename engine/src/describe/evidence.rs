@@ -4,14 +4,12 @@
 //! as Python does. So a text also counts if it defines each of the schema's keys, and has the words of its descriptions
 //! and values. Data that merely uses the same keys does not.
 
-use std::collections::BTreeSet;
-
 /// What a text must have, [normalised](normalise), to hold a schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Evidence {
     schema: String,
     /// Each of these in place of the whole `schema`. Empty if it has no keys.
-    pieces: BTreeSet<String>,
+    pieces: Vec<String>,
 }
 
 impl Evidence {

@@ -268,7 +268,7 @@ impl Json<'_> {
             (!is_needed, value.saturating_add(names.name(rank).len() as Cost), rank)
         };
         if ranks.len() > limit {
-            ranks.select_nth_unstable_by_key(limit, cost);
+            ranks.compact_sort_least_by_key(limit, cost);
             ranks.truncate(limit);
         }
         ranks.into_iter().map(|rank| rest(rank).collect()).collect()

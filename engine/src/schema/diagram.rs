@@ -14,6 +14,7 @@ use crate::json::object::{Member, ObjectShape};
 use crate::json::plan::{Diagram, Layer};
 use crate::util::bits;
 use crate::util::limits::{self, TooLarge};
+use crate::util::sort::CompactSort;
 
 /// A layer of the diagram before it has states: the test of one named key, or of one case of a region of keys.
 struct PendingLayer<'c> {
@@ -61,9 +62,12 @@ impl Builder<'_, '_> {
         // An atom on many keys says little about where each belongs, so a key goes with an atom of its own if it has
         // one.
         let is_wide = |atom: FormulaId| !matches!(self.algebra.formulas.as_unit(atom), Some((Atom::Key(..), ..)));
-        pending.sort_by_cached_key(|layer| {
+        let first_atom = |layer: &PendingLayer<'_>| {
             atoms_of(layer).into_iter().map(|atom| (is_wide(atom), rank[&atom])).min().map(|first| first.1)
-        });
+        };
+        let mut keyed: Vec<_> = pending.drain(..).map(|layer| (first_atom(&layer), layer)).collect();
+        keyed.compact_sort_by_key(|keyed| keyed.0);
+        pending.extend(keyed.into_iter().map(|keyed| keyed.1));
         // An atom that nothing has made false is true after the last layer that could make it false.
         let last: FxHashMap<FormulaId, usize> = pending
             .iter()

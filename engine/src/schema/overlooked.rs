@@ -30,19 +30,26 @@ pub(super) enum DraftMode {
     Both,
 }
 
+/// As `collect`, which would add a copy of the standard sort to the playground's download.
+fn set_of(addresses: impl Iterator<Item = Address>) -> BTreeSet<Address> {
+    let mut set = BTreeSet::new();
+    set.extend(addresses);
+    set
+}
+
 impl Algebra<'_> {
     /// The program with as many overlooked keywords as can be enforced, unless that is none. `self` has compiled the
     /// schema as its draft says. All are tried at once, and a group that fails is divided.
     pub(super) fn enforce_overlooked(&self) -> std::result::Result<Option<Program>, TooLarge> {
         let mut schemas = self.schemas.fresh()?;
         let holders = schemas.enforce(None);
-        let holders: BTreeSet<_> = holders.iter().map(|&id| schemas.documents.address(schemas.value(id))).collect();
+        let holders = set_of(holders.iter().map(|&id| schemas.documents.address(schemas.value(id))));
         let mut pending = vec![Vec::from_iter(holders)];
         let (mut best, mut allowance) = (None::<Program>, limits::MAX_SCHEMA_WORK / 4 + 16 * self.formulas.work);
         while let Some(group) = pending.pop_if(|_| allowance > 0) {
             let kept = best.iter().flat_map(|program| &program.enforced);
             let mut trial = Algebra::new(schemas.fresh()?, &self.style);
-            let outcome = trial.program_enforcing(kept.chain(&group).cloned().collect());
+            let outcome = trial.program_enforcing(set_of(kept.chain(&group).cloned()));
             self.cx.check()?;
             allowance = allowance.saturating_sub(trial.formulas.work + schemas.documents.len());
             match outcome {
@@ -67,7 +74,7 @@ impl Algebra<'_> {
         let holders = self.schemas.enforce(Some(&enforced));
         let (program, nodes) = self.program_with(&holders).map_err(|_| BTreeSet::new())?;
         let empty = holders.iter().zip(nodes).filter(|&(_, node)| program.costs[node as usize] == IMPOSSIBLE);
-        let empty: BTreeSet<_> = empty.map(|(&id, _)| self.schemas.documents.address(self.schemas.value(id))).collect();
+        let empty = set_of(empty.map(|(&id, _)| self.schemas.documents.address(self.schemas.value(id))));
         if empty.is_empty() && program.costs[Program::ROOT as usize] != IMPOSSIBLE {
             Ok(Program { enforced, ..program })
         } else {

@@ -2,7 +2,7 @@
 //!
 //! The standard library's sorts are compiled anew for each type and each closure, at about 4 KB a time. For WebAssembly
 //! these methods share one copy, which sorts indices through a `dyn` comparison. Elsewhere they are the standard sorts.
-//! Where a sort is a large part of a step, call the standard one directly.
+//! Sorts of plain `u32`s share one copy anyway, so they call the standard one directly.
 
 use std::cmp::Ordering;
 
@@ -16,6 +16,12 @@ pub(crate) trait CompactSort<T> {
 
     /// As [`slice::sort_by_key`], so equal items keep their order.
     fn compact_sort_by_key<K: Ord>(&mut self, key: impl FnMut(&T) -> K);
+
+    /// As [`slice::sort_unstable_by_key`].
+    fn compact_sort_unstable_by_key<K: Ord>(&mut self, key: impl FnMut(&T) -> K);
+
+    /// Moves the `count` least items to the front, in order. There must be more than that.
+    fn compact_sort_least_by_key<K: Ord>(&mut self, count: usize, key: impl FnMut(&T) -> K);
 }
 
 impl<T> CompactSort<T> for [T] {
@@ -28,6 +34,16 @@ impl<T> CompactSort<T> for [T] {
 
     fn compact_sort_by_key<K: Ord>(&mut self, mut key: impl FnMut(&T) -> K) {
         if SHARES_CODE { sort_by_indices(self, |a, b| key(a).cmp(&key(b))) } else { self.sort_by_key(key) }
+    }
+
+    #[inline]
+    fn compact_sort_unstable_by_key<K: Ord>(&mut self, key: impl FnMut(&T) -> K) {
+        if SHARES_CODE { self.compact_sort_by_key(key) } else { self.sort_unstable_by_key(key) }
+    }
+
+    fn compact_sort_least_by_key<K: Ord>(&mut self, count: usize, mut key: impl FnMut(&T) -> K) {
+        let least = if SHARES_CODE { self } else { self.select_nth_unstable_by_key(count, &mut key).0 };
+        least.compact_sort_unstable_by_key(key);
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::TokenId;
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
+use crate::util::sort::CompactSort;
 
 /// A trie in flat arrays. A node's children are consecutive, and so are the tokens below it.
 #[derive(Debug)]
@@ -32,7 +33,7 @@ impl Trie {
         // Most comparisons end within the first bytes, which the key holds without following a pointer.
         let head = |bytes: &[u8]| u64::from_be_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
         let mut keyed: Vec<_> = entries.drain(..).map(|entry| (head(entry.0), entry)).collect();
-        keyed.sort_unstable();
+        keyed.compact_sort();
         entries.extend(keyed.into_iter().map(|keyed| keyed.1));
         let tokens = entries.iter().map(|entry| entry.1).collect();
         let mut trie = Self { identity: Identity::fresh(), nodes: vec![Node::default()], bytes: vec![0], tokens };

@@ -123,7 +123,7 @@ fn place(slots: &mut [Slot], routes: &[Route]) -> Point {
                     known.fold((0.0, 0.0), |(sum, count), &other| (sum + slots[other].centre.y, count + 1.0));
                 slots[index].centre.y = sum / f32::max(count, 1.0);
             }
-            column.sort_by(|&a, &b| slots[a].centre.y.total_cmp(&slots[b].centre.y));
+            crate::sort::sort_indices(column, &|a, b| slots[a].centre.y.total_cmp(&slots[b].centre.y));
             spread(slots, column);
         }
     }

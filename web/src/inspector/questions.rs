@@ -229,7 +229,7 @@ impl Question for Search {
         let mask = inspector.mask(&self.scene)?;
         let (wanted, vocabulary) = (self.text.as_bytes(), &inspector.vocabulary);
         let bytes = |id| vocabulary.bytes(id).unwrap_or_default();
-        let mut ids: Vec<_> = (0..vocabulary.len() as TokenId)
+        let ids: Vec<_> = (0..vocabulary.len() as TokenId)
             .filter(|&id| (mask[id as usize / 32] >> (id % 32) & 1 == 1) == self.allowed)
             .filter(|&id| {
                 wanted.is_empty() || bytes(id).windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
@@ -237,11 +237,13 @@ impl Question for Search {
             .collect();
         // Dozens of runs of whitespace are allowed between any two parts of JSON, and would hide the tokens that
         // matter.
-        ids.sort_by_key(|&id| match wanted {
+        let key = |id: TokenId| match wanted {
             [] => (0, bytes(id).trim_ascii().is_empty()),
             _ => (bytes(id).len(), bytes(id) != wanted),
-        });
-        let tokens = ids.iter().take(self.limit).map(|&id| inspector.token(id)).collect();
+        };
+        let mut order = Vec::from_iter(0..ids.len());
+        crate::sort::sort_indices(&mut order, &|a, b| key(ids[a]).cmp(&key(ids[b])));
+        let tokens = order.iter().take(self.limit).map(|&at| inspector.token(ids[at])).collect();
         Ok(Found { tokens, total: ids.len(), allowed: self.allowed })
     }
 }

@@ -183,7 +183,7 @@ impl Chart {
         let mut items = [self.items(a), self.items(b)].concat();
         if table.adjacency.is_some() {
             // One wrapper for each class, or ambiguity would pile them up.
-            items.sort_unstable_by_key(|item| (item.dot, item.count));
+            items.compact_sort_unstable_by_key(|item| (item.dot, item.count));
             items.dedup_by(|next, kept| {
                 let is_same = (next.dot, kept.dot, next.count) == (Table::AFTER, Table::AFTER, kept.count);
                 if is_same {
@@ -295,7 +295,7 @@ impl Chart {
             outside.extend(flat.drain(..).map(|item| (rank, item)));
         });
         self.work += outside.len();
-        outside.sort_unstable();
+        outside.compact_sort();
         outside.dedup();
         let known = self.sccs.get(&outside).copied();
         let base = known.unwrap_or(self.contexts.len() as ContextId);
@@ -327,7 +327,7 @@ impl Chart {
     /// The context with these items: a known one if there is one, or else a new one.
     fn intern(&mut self, table: &Table, items: &mut Vec<Item>) -> ContextId {
         self.work += 1 + items.len();
-        items.sort_unstable();
+        items.compact_sort();
         // Once a repeat has its least count, a lower count can do all that a higher one can.
         items.dedup_by(|next, kept| {
             let has_enough = matches!(table.dots[kept.dot as usize], Dot::Loop { min, .. } if kept.count >= min);

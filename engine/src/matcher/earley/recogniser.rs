@@ -23,6 +23,7 @@ use crate::util::context::CompileContext;
 use crate::util::limits::TooLarge;
 use crate::util::memo::Identity;
 use crate::util::memory::Charge;
+use crate::util::sort::CompactSort;
 use crate::util::span::Span;
 use crate::{TokenId, Vocabulary};
 
@@ -341,7 +342,7 @@ impl Recogniser {
 
     /// Makes one thread of those that will read the same bytes, so that ambiguity does not pile them up.
     fn merge(&self, arena: &mut Arena, state: &State, threads: &mut SmallVec<[Thread; 8]>) {
-        threads.sort_unstable_by_key(|thread| match thread.progress {
+        threads.compact_sort_unstable_by_key(|thread| match thread.progress {
             Progress::Text(at) => (thread.terminal, at.at.state, at.at.length, thread.started_at),
             _ => (thread.terminal, 0, 0, thread.started_at),
         });

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
+use crate::util::sort::CompactSort;
 use crate::vocabulary::TokenId;
 use crate::vocabulary::tokens::Tokens;
 
@@ -48,7 +49,7 @@ impl PrefixLookup {
     /// A lookup among `members`. Of tokens with the same bytes, the last is kept, since byte tokens come before the
     /// words.
     pub fn new(tokens: &Tokens, mut members: Vec<TokenId>) -> Self {
-        members.sort_unstable_by_key(|&token| (tokens.bytes(token), !token));
+        members.compact_sort_unstable_by_key(|&token| (tokens.bytes(token), !token));
         members.dedup_by_key(|token| tokens.bytes(*token));
         Self { sorted: members }
     }

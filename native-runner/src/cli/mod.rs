@@ -2,6 +2,7 @@
 //!
 //! Results go to standard output and all else to standard error. [`Failure`] holds the exit codes.
 
+mod allocator;
 mod check;
 mod completions;
 mod constraint_args;

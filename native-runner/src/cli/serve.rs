@@ -77,6 +77,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
+    super::allocator::return_freed_memory();
     let settings = Settings { schema_in_prompt: args.description.setting(), ..Settings::default() };
     let options = ServerOptions {
         host: args.host,

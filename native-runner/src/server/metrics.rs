@@ -32,9 +32,6 @@ pub(super) async fn metrics(app: State<Arc<App>>) -> Result<Response, ApiError> 
         ("forward_passes_total", "Batches.", metrics.forward_passes.get()),
         ("preemptions_total", "Sequences sent back to the queue by a full context.", metrics.preemptions.get()),
         ("non_finite_logits_total", "Rows of logits with NaN or infinity.", metrics.non_finite_logits.get()),
-        ("constraint_bytes", "Memory of constraints, cached or in use, and of compiles.", memory.constraints as u64),
-        ("mask_bytes", "Memory of cached masks.", memory.masks as u64),
-        ("constraint_memory_limit_bytes", "The limit on the memory of constraints and masks.", memory_limit as u64),
     ];
     let mut family = |name: &str, help: &str, samples: &[(String, u64)]| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -50,5 +47,11 @@ pub(super) async fn metrics(app: State<Arc<App>>) -> Result<Response, ApiError> 
     ];
     let samples = reasons.map(|(reason, counter)| (format!("{{reason=\"{reason}\"}}"), counter.get()));
     family("outputs_total", "Outputs that have ended. A pause counts as cancelled.", &samples);
+    let sizes = [
+        ("constraint_bytes", "Memory of constraints, cached or in use, and of compiles.", memory.constraints as u64),
+        ("mask_bytes", "Memory of cached masks.", memory.masks as u64),
+        ("constraint_memory_limit_bytes", "The limit on the memory of constraints and masks.", memory_limit as u64),
+    ];
+    sizes.into_iter().for_each(|(name, help, value)| family(name, help, &[(String::new(), value)]));
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

@@ -178,12 +178,12 @@ fn large_constraints_are_evicted_or_refused_within_the_memory_limit() {
 
         // These wait for the model, which the stream is holding, and so keep their constraints alive.
         let mut waiting = Vec::new();
-        for end in 0..3 {
-            waiting.push(served.begin(&large_regex(30, end, 9)));
+        for end in 0..2 {
+            waiting.push(served.begin(&large_regex(36, end, 9)));
             let submitted = || served.get("/requests").ok().as_array().unwrap().len();
             wait_until("it has been submitted", || submitted() == 1 + waiting.len());
         }
-        assert_says(served.post(CHAT, &large_regex(30, 3, 9)).error(429), &["memory limit of 32 MiB", "try again"]);
+        assert_says(served.post(CHAT, &large_regex(36, 2, 9)).error(429), &["memory limit of 32 MiB", "try again"]);
         assert_eq!(served.chat(&ask(json!({"json_schema": {"const": "a."}}))).content, "\"a.\"");
         assert!(used() <= LIMIT);
     });
@@ -197,7 +197,8 @@ fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     let served = Served::new(model);
     let long = |stream| served.begin(&ask(json!({"stream": stream, "guided_regex": "[a-z]{3000}"})));
     let running = [long(true), long(false)];
-    served.wait_in_flight(2);
+    // Otherwise the first could use up the gate's batches before the second has reached the scheduler.
+    wait_until("both have been submitted", || served.get("/requests").ok().as_array().unwrap().len() == 2);
     gate.allow(10);
     wait_until("both are decoding", || served.runner.metrics().busy_slots.get() == 2);
     let queued = [long(true), long(false)];

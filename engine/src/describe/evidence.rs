@@ -4,6 +4,8 @@
 //! as Python does. So a text also counts if it defines each of the schema's keys, and has the words of its descriptions
 //! and values. Data that merely uses the same keys does not.
 
+use crate::util::sort::CompactSort;
+
 /// What a text must have, [normalised](normalise), to hold a schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Evidence {
@@ -17,7 +19,10 @@ impl Evidence {
         let definitions =
             keys.iter().map(String::as_str).chain(["properties"]).map(|key| normalise(&format!("\"{key}\":{{")));
         let words = quoted.iter().flat_map(|text| text.split(|char: char| !char.is_alphanumeric())).map(String::from);
-        Self { schema: normalise(schema), pieces: definitions.chain(words).filter(|_| !keys.is_empty()).collect() }
+        let mut pieces: Vec<_> = definitions.chain(words).filter(|_| !keys.is_empty()).collect();
+        pieces.compact_sort();
+        pieces.dedup();
+        Self { schema: normalise(schema), pieces }
     }
 
     pub fn is_in(&self, prompt: &str) -> bool {

@@ -4,9 +4,9 @@
 //! may use all of it. When it is full, the cached prefixes of free slots are evicted first. Then the youngest sequence
 //! is preempted: it goes back to the queue, and its tokens are recomputed later.
 //!
-//! A guide may take microseconds for a step, or seconds. So in a server, a sequence with a guide goes to a worker thread
-//! with a copy of its logits, and the next batch waits for it only briefly. If it is late, it keeps its slot and sits
-//! out batches until it is back.
+//! A guide may take microseconds for a step, or seconds. So in a server, a sequence with a guide goes to a worker
+//! thread with a copy of its logits, and the next batch waits for it only briefly. If it is late, it keeps its slot and
+//! sits out batches until it is back.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -412,8 +412,8 @@ impl Scheduler {
         last_rows.filter_map(check).collect()
     }
 
-    /// Gives each sequence of the batch its rows of logits. One that needs a worker gets a copy; any other takes its next
-    /// steps at once. Either way NaN is found here, before it can reach another batch through the KV cache.
+    /// Gives each sequence of the batch its rows of logits. One that needs a worker gets a copy; any other takes its
+    /// next steps at once. Either way NaN is found here, before it can reach another batch through the KV cache.
     fn dispatch_logits(&mut self) {
         let corrupted = self.parts_with_bad_logits();
         if !corrupted.is_empty() {
@@ -499,7 +499,8 @@ impl Scheduler {
 
     /// Finds the sequence that caused bad logits. Attention multiplies other slots' cells by zero, and zero times NaN
     /// is NaN, so one sequence can corrupt the logits of all. The KV cache is therefore wiped, and unless only one
-    /// sequence can be at fault, each takes its next step alone. One that has passed its logits to a worker is no suspect.
+    /// sequence can be at fault, each takes its next step alone. One that has passed its logits to a worker is no
+    /// suspect.
     fn isolate_bad_logits(&mut self, bad: &[(usize, BadLogits)], healthy: usize) {
         self.metrics.non_finite_logits.add(bad.len());
         self.slots.wipe();

@@ -29,8 +29,8 @@ impl Markers {
         AhoCorasick::new(names).map(Self)
     }
 
-    /// Puts `fence` inside each marker's name in the strings and keys of `value`, so that the name is tokenised as plain
-    /// text.
+    /// Puts `fence` inside each marker's name in the strings and keys of `value`, so that the name is tokenised as
+    /// plain text.
     pub fn quote(&self, value: &mut Value, fence: char) {
         match value {
             Value::String(text) => *text = self.quote_text(text, fence),

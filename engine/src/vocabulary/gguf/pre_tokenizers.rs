@@ -103,8 +103,8 @@ pub(super) fn takes_whole_words(name: &str) -> bool {
     NAMES.contains(&name)
 }
 
-/// A pattern like GPT-4's, in which a run of letters takes one space or symbol before it. The arguments are the patterns
-/// for a run of letters, of digits and of symbols.
+/// A pattern like GPT-4's, in which a run of letters takes one space or symbol before it. The arguments are the
+/// patterns for a run of letters, of digits and of symbols.
 fn words(letters: &str, digits: &str, symbols: &str) -> String {
     format!("{CONTRACTION}|{LEAD}{letters}|{digits}| ?{symbols}|{SPACES}")
 }

@@ -177,12 +177,12 @@ fn large_constraints_are_evicted_or_refused_within_the_memory_limit() {
         assert_says(served.post(CHAT, &large_regex(290, 0, 9)).error(400), &["more than 16 MiB of memory"]);
 
         // These wait for the model, which the stream is holding, and so keep their constraints alive.
-        let mut waiting = Vec::new();
-        for end in 0..2 {
-            waiting.push(served.begin(&large_regex(36, end, 9)));
-            let submitted = || served.get("/requests").ok().as_array().unwrap().len();
-            wait_until("it has been submitted", || submitted() == 1 + waiting.len());
-        }
+        let _waiting = [0, 1].map(|end| {
+            let connection = served.begin(&with(large_regex(36, end, 9), json!({"stream": true})));
+            // A stream's reply begins once its output has been submitted.
+            assert!(connection.peek(&mut [0]).unwrap() > 0);
+            connection
+        });
         assert_says(served.post(CHAT, &large_regex(36, 2, 9)).error(429), &["memory limit of 32 MiB", "try again"]);
         assert_eq!(served.chat(&ask(json!({"json_schema": {"const": "a."}}))).content, "\"a.\"");
         assert!(used() <= LIMIT);
@@ -197,8 +197,7 @@ fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     let served = Served::new(model);
     let long = |stream| served.begin(&ask(json!({"stream": stream, "guided_regex": "[a-z]{3000}"})));
     let running = [long(true), long(false)];
-    // Otherwise the first could use up the gate's batches before the second has reached the scheduler.
-    wait_until("both have been submitted", || served.get("/requests").ok().as_array().unwrap().len() == 2);
+    served.wait_in_flight(2);
     gate.allow(10);
     wait_until("both are decoding", || served.runner.metrics().busy_slots.get() == 2);
     let queued = [long(true), long(false)];

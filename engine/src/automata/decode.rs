@@ -66,6 +66,7 @@ impl Decoder {
         }
     }
 
+    /// Reads a byte of an escape that has been begun.
     fn escape(self, byte: u8) -> Option<Decoded> {
         let with_digit = |bits: u16| Some(bits << 4 | char::from(byte).to_digit(16)? as u16);
         let partial = match self {

@@ -248,6 +248,7 @@ impl<'a> Tree<'a> {
         if let [only] = parts[..] { only } else { self.add(Node::Sequence(parts)) }
     }
 
+    /// A node for any one of the options. `None` if there are none.
     fn choice(&mut self, options: Vec<NodeId>) -> Option<NodeId> {
         if options.len() > 1 { Some(self.add(Node::Choice(options))) } else { options.first().copied() }
     }
@@ -272,8 +273,8 @@ impl<'a> Tree<'a> {
         self.sequence([operand].into_iter().chain(more).collect())
     }
 
-    /// Splits the alternatives of `node` into those that have the rule's name at one end, less that name, and the
-    /// others.
+    /// Divides the alternatives of `node` in two: those that refer to the searched rule at the searched end, with that
+    /// reference removed, and the others.
     fn split(&mut self, node: NodeId, search: Search<'_>) -> Split {
         let Some(depth_left) = search.depth_left.checked_sub(1) else { return (None, Some(node)) };
         let search = Search { depth_left, ..search };

@@ -82,6 +82,7 @@ impl ClassTables {
         self.irregular[0].len()
     }
 
+    /// The tokens that have to be read one by one, because the classes of their characters do not decide them.
     pub fn irregular(&self, encoding: Encoding) -> &[u32] {
         &self.irregular[encoding as usize]
     }

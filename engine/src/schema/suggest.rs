@@ -23,7 +23,7 @@ pub(super) fn nearest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&
 pub(super) fn closest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
     let plain = |word: &str| word.chars().take(MAX_COMPARED_CHARS).collect::<String>().to_lowercase();
     let word = plain(word);
-    let unlikeness = |name: &str| {
+    let relative_distance = |name: &str| {
         let name = plain(name);
         // By the share of characters that differ, or a short name would be near to everything.
         1_000 * strsim::osa_distance(&word, &name) / word.chars().count().max(name.chars().count()).max(1)
@@ -31,6 +31,6 @@ pub(super) fn closest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&
     candidates
         .into_iter()
         .take(MAX_CANDIDATES)
-        .min_by_key(|candidate| unlikeness(candidate.0))
+        .min_by_key(|candidate| relative_distance(candidate.0))
         .map(|candidate| candidate.1)
 }

@@ -1,6 +1,7 @@
 //! The gaps between one client's tokens while another's masks are slow.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use serde_json::json;
@@ -11,9 +12,6 @@ use crate::server::Server;
 /// The grammar is ambiguous, so its masks get slower as the output grows.
 const SLOW_GRAMMAR: &str = r#"root ::= node+
 node ::= [A-Za-z ,.]+ root? ";"? | "(" root ")""#;
-/// The slow output runs alone until three gaps in a row are this many times the usual one. A single long gap may be
-/// noise.
-const SLOW_RATIO: f64 = 5.0;
 /// The other client's median gap may grow by this factor.
 const TARGET_RATIO: f64 = 1.5;
 
@@ -38,17 +36,24 @@ pub fn run(model: &Path) {
 
     let body =
         json!({"prompt": "A long essay:", "grammar": SLOW_GRAMMAR, "min_tokens": 4000, "max_tokens": 4000, "seed": 1});
-    let mut slow = gaps(server.stream(&body));
-    let mut in_a_row = 0;
-    let has_slowed = slow.any(|gap| {
-        in_a_row = if gap > SLOW_RATIO * alone { in_a_row + 1 } else { 0 };
-        in_a_row == 3
+    // Each such output ends at the engine's limit on the work of a step, so they follow each other.
+    let (is_done, mut last_events) = (AtomicBool::new(false), Vec::new());
+    let (beside, worst) = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                last_events = server.stream(&body).collect();
+            }
+        });
+        let gaps = [other_client(), other_client(), other_client()];
+        is_done.store(true, Ordering::Relaxed);
+        gaps.into_iter().fold((0.0, 0.0), |most, gaps| (gaps.0.max(most.0), gaps.1.max(most.1)))
     });
-    if !has_slowed {
-        return println!("| beside a slow grammar | | | it ended before its masks were slow |");
-    }
-    let (beside, worst) = other_client();
     let missed = if beside > TARGET_RATIO * alone { ", missed" } else { "" };
-    let ended = if server.busy_slots() == 0 { "; the slow output ended meanwhile" } else { "" };
-    println!("| beside a slow grammar | {beside:.0} | {worst:.0} | {:.0}{missed}{ended} |", TARGET_RATIO * alone);
+    println!("| beside a slow grammar | {beside:.0} | {worst:.0} | {:.0}{missed} |", TARGET_RATIO * alone);
+    let ending = last_events.iter().rfind(|event| event.starts_with('{'));
+    println!(
+        "\nThe slow output ended after {} events with {}",
+        last_events.len(),
+        ending.map_or("none", String::as_str)
+    );
 }

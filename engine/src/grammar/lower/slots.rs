@@ -36,7 +36,7 @@ impl Slots {
 }
 
 impl Lowering<'_> {
-    /// The symbol for the whole output.
+    /// The symbol for the whole output of a grammar with `%ignore`: its root, with ignored text around its terminals.
     pub(super) fn spaced_root(&mut self, spacing: Spacing) -> SymbolId {
         let (terminals, by_occurrence, choices) = Default::default();
         let spacing = Rc::new(spacing);

@@ -154,6 +154,7 @@ impl MaskKey<'_> {
 
 /// Whether one of the names is in the set.
 fn has_any(sets: &StringSetArena, set: StringSet, names: &Names) -> bool {
+    /// Whether the set holds the rest of one of the names that start with the prefix `at`.
     fn below(sets: &StringSetArena, set: StringSet, names: &Names, at: NameCursor) -> bool {
         (sets.is_member(set) && names.whole(at).is_some())
             || sets

@@ -319,7 +319,7 @@ impl Chart {
         while ids.clone().chain(ids.clone().rev()).filter(|&context| self.improve(table, context)).count() > 0 {}
     }
 
-    /// Appends `item`, or what goes on after it if its rule is over.
+    /// Appends `item` to `items`. If it is at the end of its rule, appends the items of its context instead.
     fn flatten(&self, table: &Table, item: Item, items: &mut Vec<Item>) {
         if table.is_over(item.dot, item.count) { items.extend(self.items(item.then)) } else { items.push(item) }
     }

@@ -65,8 +65,8 @@ fn parse(json: &[u8]) -> Result<File, VocabularyError> {
     if !json.trim_ascii_start().starts_with(b"{") || json.get(1) == Some(&0) {
         return Err(VocabularyError::wrong_file(json, "a tokenizer.json"));
     }
-    serde_json::from_slice(json).map_err(|error| {
-        VocabularyError::malformed(if error.is_eof() {
+    let malformed = |is_truncated: bool, error: &dyn std::fmt::Display| {
+        VocabularyError::malformed(if is_truncated {
             format!(
                 "the tokenizer.json is truncated: it ends, unfinished, after {} bytes; download it again",
                 json.len()
@@ -74,7 +74,9 @@ fn parse(json: &[u8]) -> Result<File, VocabularyError> {
         } else {
             format!("this is not a valid tokenizer.json: {error}")
         })
-    })
+    };
+    let text = str::from_utf8(json).map_err(|error| malformed(error.error_len().is_none(), &error))?;
+    serde_json::from_str(text).map_err(|error| malformed(error.is_eof(), &error))
 }
 
 /// Refuses WordPiece and its kin. They throw the spaces between words away, so their tokens stand for no fixed bytes.

@@ -194,7 +194,7 @@ fn large_constraints_are_evicted_or_refused_within_the_memory_limit() {
 #[test]
 fn an_ambiguous_grammar_that_outgrows_the_limits_ends_only_its_own_request() {
     let options = RunnerOptions { constraint_memory: Some(8 << 20), ..RunnerOptions::default() };
-    let served = Served::with(crate::support::models::never_ends().load(), options, ServerOptions::default());
+    let served = Served::with(never_ends().load(), options, ServerOptions::default());
     let grammar = "root ::= node+\nnode ::= [A-Za-z ,.]+ root? \";\"? | \"(\" root \")\"";
     let reply = served.post(CHAT, &ask(json!({"grammar": grammar, "min_tokens": 100_000, "max_tokens": 100_000})));
     assert_says(reply.error(400), &["the constraint cannot be enforced at step"]);

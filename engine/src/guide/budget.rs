@@ -26,8 +26,8 @@ pub(super) struct Budget {
     reach: (u64, u64),
     /// `None` where the state's own ending is sure to fit.
     pub completion: Option<Ending>,
-    /// Whether some step has relied on a completion, so that a rollback has to find one again.
-    has_been_near: bool,
+    /// Whether some token was taken without the bound's proof, so that a rollback has to find a completion again.
+    needs_completion: bool,
     pub endings: Endings,
     pub costs: TokenCosts,
     max_heap_bytes: usize,
@@ -187,13 +187,13 @@ impl Guide {
             bound: self.machine.ending_bound(),
             reach: (TokenReach::of(&self.vocabulary).max_openers as u64, longest_token.into()),
             completion: None,
-            has_been_near: self.budget.as_ref().is_some_and(|earlier| earlier.has_been_near),
+            needs_completion: !self.tokens.is_empty(),
             endings: Endings::new(Some(self.vocabulary.clone())),
             costs: TokenCosts::default(),
             max_heap_bytes: CACHE_BYTES,
             fill_mask: narrow::fill_mask,
         });
-        if budget.has_been_near {
+        if budget.needs_completion {
             budget.complete_with(self, &ending, Ending::EMPTY);
         }
         self.budget = Some(budget);
@@ -247,7 +247,7 @@ impl Guide {
     pub(super) fn next_completion(&mut self, token: TokenId) -> Option<Ending> {
         self.is_near_budget().then_some(())?;
         self.with_budget(|guide, budget| {
-            budget.has_been_near = true;
+            budget.needs_completion = true;
             budget.completion_after(guide, token)
         })?
     }
@@ -258,7 +258,9 @@ impl Guide {
 
     /// Goes back to where `kept` tokens had been taken, with a completion that fits there.
     pub(super) fn rewind_budget(&mut self, kept: usize) {
-        let Some(mut budget) = self.budget.take_if(|budget| budget.has_been_near) else { return self.truncate(kept) };
+        let Some(mut budget) = self.budget.take_if(|budget| budget.needs_completion) else {
+            return self.truncate(kept);
+        };
         // The tokens that are taken back and the present completion are known to fit. The state's own ending is usually
         // shorter, but that is not certain.
         let rest = budget.completion(self);

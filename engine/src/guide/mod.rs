@@ -202,7 +202,7 @@ impl Guide {
     }
 
     /// Takes back the last `tokens` tokens, end tokens too, in a time that does not depend on their number. If a budget
-    /// has been near its limit, the ending is then worked out anew, which takes longer.
+    /// has been near its limit, or was set after the first token, the ending is then worked out anew, which takes longer.
     pub fn rollback(&mut self, tokens: usize) -> Result<(), GuideError> {
         let taken = self.tokens.len();
         let kept = taken.checked_sub(tokens).ok_or(GuideError::RollbackTooFar { asked: tokens, taken })?;

@@ -349,3 +349,33 @@ fn the_fixed_tables_are_small() {
     println!("the formats hold {} kB", baseline.held() >> 10);
     assert!(baseline.held() < 8 * MIB, "{}", baseline.held());
 }
+
+#[test]
+fn a_budget_on_a_very_long_ending_stays_within_the_limit_or_is_refused() {
+    let _alone = alone();
+    let bytes = (0..=255).map(|byte| (vec![byte], TokenKind::Ordinary));
+    let vocabulary = Vocabulary::new(bytes.chain([("</s>".into(), TokenKind::End)])).unwrap();
+    let keys = |count| json!({"type": "object", "required": each::<_, Vec<_>>(count, |n| format!("k{n}"))});
+    let cases = [
+        (schema(json!({"type": "string", "minLength": 100_000})), Some(100_002)),
+        (schema(json!({"type": "string", "minLength": 8_000_000})), None),
+        (schema(json!({"type": "string", "minLength": 200_000, "pattern": "^\u{1}*$"})), None),
+        (grammar(r#"root ::= ("(" root ")" | "a"){8000000}"#.into()), None),
+        (schema(keys(15_000)), Some(153_891)),
+        (schema(json!({"type": "array", "items": keys(1_000), "minItems": 2})), Some(17_785)),
+    ];
+    for (index, (spec, needed)) in cases.into_iter().enumerate() {
+        let constraint = Compiler::with_memory_limit(2 * LIMIT).compile(&spec).unwrap();
+        let (mut guide, baseline) = (Guide::new(&constraint, &vocabulary).unwrap(), Baseline::now());
+        match (guide.set_budget(Some(0)).unwrap_err(), needed) {
+            (GuideError::BudgetTooSmall { needed, .. }, Some(wanted)) => assert_eq!(needed, wanted),
+            (GuideError::Memory { error }, None) => assert_eq!(error.kind(), CompileErrorKind::TooLarge),
+            (error, _) => panic!("case {index}: {error}"),
+        }
+        assert!(baseline.peak() < LIMIT, "case {index} took {} bytes", baseline.peak());
+        if needed.is_some() {
+            let ending = guide.finishing_tokens();
+            assert!(guide.advance_all(&ending).is_ok() && guide.is_complete(), "case {index}");
+        }
+    }
+}

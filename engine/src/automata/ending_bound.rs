@@ -11,6 +11,9 @@ use crate::util::digraph::components;
 /// The characters that take one byte in either encoding: printable ASCII that JSON does not escape.
 pub(super) const PLAIN: [(u8, u8); 3] = [(b' ', b'!'), (b'#', b'['), (b']', b'~')];
 
+/// The bytes of the longest spelling of one character: an escaped surrogate pair.
+pub(crate) const LONGEST_ESCAPE: u64 = 12;
+
 /// No ending that a machine gives has more bytes than the sum of these terms. All but the first are zero unless the
 /// constraint is recursive or makes strings differ from earlier ones.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,13 +63,13 @@ impl<'a> Reader<'a> {
         match self.encoding {
             Encoding::Utf8 => 4,
             Encoding::Json if alphabet.texts().as_ref().map(Arc::as_ref).is_some_and(|texts| texts.is_any()) => 6,
-            Encoding::Json => 12,
+            Encoding::Json => LONGEST_ESCAPE,
         }
     }
 
     /// The most bytes that finish a character which has been begun.
     fn longest_partial_char(self) -> u64 {
-        if self.encoding == Encoding::Json { 11 } else { 3 }
+        if self.encoding == Encoding::Json { LONGEST_ESCAPE - 1 } else { 3 }
     }
 
     /// The most bytes of the ending of any state that has read at least `length` characters.

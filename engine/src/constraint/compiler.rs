@@ -19,7 +19,7 @@ use crate::{CompileError, ConstraintSpec, Description, Limits, Source, TokenId, 
 /// The limit covers compiles in flight, every constraint of this compiler that is alive, whoever holds it, and the
 /// masks that their guides cache. When memory is short, what has not been used lately is evicted. A compile that still
 /// does not fit is refused: as [`TooLarge`] if it needs more than half of the limit, and otherwise as [`OutOfMemory`].
-/// A step is never refused. All is freed once the compiler, its constraints and their guides are dropped.
+/// A guide counts too once its parses or its ending grow large. All is freed once the compiler, its constraints and their guides are dropped.
 ///
 /// ```
 /// use railmask_engine::{CompileErrorKind, Compiler, ConstraintSpec, Source, Style};

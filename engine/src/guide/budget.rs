@@ -4,11 +4,14 @@
 //! upper bound on all endings proves that, and the budget costs one comparison for each step. Near it, the guide keeps
 //! a *completion*, an ending that is known to fit, and [`narrow`](super::narrow) works out which tokens have one too.
 
+use std::sync::Arc;
+
 use super::narrow::{self, TokenCosts};
 use super::{Guide, GuideError};
-use crate::automata::ending_bound::EndingBound;
+use crate::automata::ending_bound::{EndingBound, LONGEST_ESCAPE};
 use crate::mask::TokenReach;
 use crate::matcher::{Ending, Endings, State};
+use crate::util::memory::Charge;
 use crate::{TokenId, TokenKind};
 
 /// A budget drops what it has cached once that has grown by this many bytes, and to several times what it must keep.
@@ -31,6 +34,7 @@ pub(super) struct Budget {
     pub endings: Endings,
     pub costs: TokenCosts,
     max_heap_bytes: usize,
+    _charge: Arc<Charge>,
     /// [`narrow::fill_mask`]. It is called through this pointer so that a program which sets no budget, such as the
     /// playground, does not carry its code.
     pub fill_mask: fn(&mut Guide, &mut Budget, &mut [u32]) -> Result<bool, GuideError>,
@@ -177,6 +181,10 @@ impl Guide {
             self.budget = None;
             return Ok(());
         };
+        // The cost is an estimate in characters, each of which may have to be escaped.
+        let cost = self.machine.shortest_cost();
+        let bound = self.charge_for_ending(cost).map(|_meanwhile| self.machine.ending_bound())?;
+        let charge = Arc::new(self.charge_for_ending(bound.fixed.clamp(cost, cost.saturating_mul(LONGEST_ESCAPE)))?);
         let ending = self.finishing_tokens();
         let needed = ending.len();
         let spare = tokens.checked_sub(needed).ok_or(GuideError::BudgetTooSmall { budget: tokens, needed })?;
@@ -184,7 +192,8 @@ impl Guide {
         let mut budget = Box::new(Budget {
             limit: self.tokens.len().saturating_add(tokens),
             spare,
-            bound: self.machine.ending_bound(),
+            bound,
+            _charge: charge,
             reach: (TokenReach::of(&self.vocabulary).max_openers as u64, longest_token.into()),
             completion: None,
             needs_completion: !self.tokens.is_empty(),

@@ -51,7 +51,7 @@ pub enum GuideError {
         reason: String,
     },
     /// The [`Compiler`](crate::Compiler)'s memory limit leaves no room for the constraint's tables for this vocabulary,
-    /// or for the parses that an ambiguous grammar keeps open.
+    /// for a very long ending under a budget, or for the parses that an ambiguous grammar keeps open.
     #[error("{error}")]
     Memory {
         /// The refusal. Its kind tells whether it is worth trying again.

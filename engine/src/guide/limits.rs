@@ -1,5 +1,5 @@
 //! What keeps one output from hurting others: a limit on the work of each step, and an account of the memory that an
-//! ambiguous grammar piles up.
+//! ambiguous grammar or a very long ending takes.
 
 use super::{Guide, GuideError};
 use crate::util::context::{CompileContext, NEVER_STOPPED};
@@ -7,8 +7,10 @@ use crate::util::memory::Charge;
 
 /// The [work](crate::util::work) that one mask or one token may take, unless the caller sets another limit.
 const DEFAULT_WORK_LIMIT: u64 = 8_000_000;
-/// The Earley charts of one output count against the compiler's memory once they are larger than this.
-const FREE_CHART_BYTES: usize = 256 << 10;
+/// The Earley charts of one output, and its ending, count against the compiler's memory once they are larger than this.
+const FREE_BYTES: usize = 256 << 10;
+/// An ending is a linked list, with signatures along it and the machine's stack behind it.
+const MEMORY_PER_ENDING_BYTE: u64 = 64;
 
 pub(super) struct StepLimits {
     work: u64,
@@ -19,7 +21,7 @@ pub(super) struct StepLimits {
 
 impl Default for StepLimits {
     fn default() -> Self {
-        Self { work: DEFAULT_WORK_LIMIT, chart_bytes: FREE_CHART_BYTES, charge: Charge::default() }
+        Self { work: DEFAULT_WORK_LIMIT, chart_bytes: FREE_BYTES, charge: Charge::default() }
     }
 }
 
@@ -54,11 +56,22 @@ impl Guide {
     }
 
     fn charge_for_charts(&mut self, bytes: usize) -> Result<(), GuideError> {
-        let cx = CompileContext::new(&self.constraint.1, &NEVER_STOPPED);
         self.limits.charge = Charge::default();
         // Lists and maps grow by doubling, so they may hold twice what they use.
-        let charge = cx.finish(Ok(cx.charge(2 * bytes).unwrap_or_default()));
-        (self.limits.charge, self.limits.chart_bytes) = (charge.map_err(|error| GuideError::Memory { error })?, bytes);
+        (self.limits.charge, self.limits.chart_bytes) = (self.charge(2 * bytes)?, bytes);
         Ok(())
+    }
+
+    /// Counts the memory of an ending of this many bytes against the compiler's limit.
+    pub(super) fn charge_for_ending(&self, bytes: u64) -> Result<Charge, GuideError> {
+        match usize::try_from(bytes.saturating_mul(MEMORY_PER_ENDING_BYTE)).unwrap_or(isize::MAX as usize) {
+            ..=FREE_BYTES => Ok(Charge::default()),
+            memory => self.charge(memory),
+        }
+    }
+
+    fn charge(&self, bytes: usize) -> Result<Charge, GuideError> {
+        let cx = CompileContext::new(&self.constraint.1, &NEVER_STOPPED);
+        cx.finish(Ok(cx.charge(bytes).unwrap_or_default())).map_err(|error| GuideError::Memory { error })
     }
 }

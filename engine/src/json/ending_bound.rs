@@ -10,7 +10,7 @@ use super::program::{IMPOSSIBLE, Node, NodeId};
 use super::scan::digits_reader;
 use super::state::{InString, Kind, Phase, State, Thread};
 use super::{Json, Store};
-use crate::automata::ending_bound::{EndingBound, PathWeights, SoleLexeme};
+use crate::automata::ending_bound::{EndingBound, LONGEST_ESCAPE, PathWeights, SoleLexeme};
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::Names;
 use crate::automata::number::DIGITS;
@@ -19,8 +19,6 @@ use crate::util::bits::{self, ByteSet};
 
 /// The shortest values of nodes are written out to be measured, up to this many bytes in all. The rest are estimated.
 const MAX_MEASURED_BYTES: u64 = 1 << 20;
-/// The bytes of the longest spelling of one character: an escaped surrogate pair.
-const LONGEST_ESCAPE: u64 = 12;
 
 /// Works out the [`EndingBound`] of one program.
 struct Analysis<'a> {

@@ -8,11 +8,12 @@ use rustc_hash::FxHashSet;
 use super::Json;
 use super::moves::Move;
 use super::program::NodeId;
-use super::state::{Expect, InString, Phase, State};
+use super::state::{ArenaMark, Expect, Frame, InString, Kind, Phase, State};
 use super::string::Track;
 use crate::automata::excluding::{ExcludingDfa, Prefix};
 use crate::automata::length_bounded::LENGTH_STRIDE;
 use crate::json::{Mark, Store};
+use crate::util::span::Span;
 
 /// Moves that may be taken back in one search. Each failure spells an item that the array has, so a search comes near
 /// this only where one value can be written in very many orders. It then counts as having found nothing.
@@ -20,6 +21,9 @@ const MAX_BACKTRACKS: usize = 200_000;
 
 /// The units of [work](crate::util::work) that a move counts as.
 const WORK_PER_MOVE: usize = 10;
+
+/// An object whose progress takes at least this many words is wide enough to [reclaim](Json::reclaim) its memory.
+const WIDE_OBJECT_WORDS: usize = 8;
 
 /// A state that the search can backtrack to, with the moves that it has and has not tried from there.
 struct ChoicePoint {
@@ -88,7 +92,11 @@ impl<'a> Json<'a> {
     ) -> Option<State> {
         let mut choices: Vec<ChoicePoint> = Vec::new();
         let (mut backtracks_left, start) = (MAX_BACKTRACKS, store.text.len());
+        let mut open_objects = Vec::new();
         while !is_goal(store, &state) {
+            if state.is_after_value() && !state.may_repeat_item {
+                self.reclaim(store, &mut state, &mut open_objects);
+            }
             let first = self.repetition(store, &state, start).or_else(|| self.stride(store, &state));
             let first = first.or_else(|| self.moves(store, &state, 1).into_iter().next());
             if state.may_repeat_item {
@@ -114,6 +122,29 @@ impl<'a> Json<'a> {
             };
         }
         Some(state)
+    }
+
+    /// Drops what the members of a wide object have added to the arena during a search, but for its present frame. Each
+    /// member copies a bit for every key, which would add up to the square of the object's size. `open` has the depth of
+    /// each such object around `state`, and the size of the arena when the search first came there.
+    fn reclaim(self, store: &mut Store, state: &mut State, open: &mut Vec<(u16, ArenaMark)>) {
+        let (arena, container) = (&mut store.json, &mut state.container);
+        open.truncate(open.partition_point(|object| object.0 <= container.depth));
+        let (Kind::Object, [frame]) = (container.kind, &arena.frames[container.frames.range()]) else { return };
+        let (frame, shape) = (*frame, &self.program.objects[frame.shape as usize]);
+        if shape.progress_words() < WIDE_OBJECT_WORDS || container.depth == u16::MAX {
+            return;
+        }
+        match open.last() {
+            Some(&(depth, mark)) if depth == container.depth => {
+                let progress = frame.progress(shape, &arena.words, container.count).words.to_vec();
+                arena.truncate_but_sets(mark);
+                (container.frames, state.threads) = (Span::only(arena.frames.len()), Span::default());
+                arena.frames.push(Frame { words: arena.words.len() as u32, ..frame });
+                arena.words.extend(progress);
+            }
+            _ => open.push((container.depth, arena.mark())),
+        }
     }
 
     /// The only automaton of the string that `state` is in, if that is far from its least length.

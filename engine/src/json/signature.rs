@@ -15,6 +15,10 @@ use crate::automata::names::NameCursor;
 
 pub(crate) type Signature = u32;
 
+/// A signature holds a bit for each key that an object names. Past this many words, an object has no signatures: those
+/// along one ending would take memory in the square of its size.
+const MAX_PROGRESS_WORDS: usize = 128;
+
 /// What a list of words describes. It is the list's last word.
 #[derive(Clone, Copy)]
 pub(crate) enum Subject {
@@ -158,6 +162,7 @@ impl Json<'_> {
                 }
                 Kind::Object => {
                     let shape = &self.program.objects[frame.shape as usize];
+                    (shape.progress_words() <= MAX_PROGRESS_WORDS).then_some(())?;
                     (!may_need_unnamed_key(shape, container.count)).then_some(())?;
                     let count = if shape.max == u32::MAX { container.count.min(shape.min) } else { container.count };
                     words.push(u64::from(frame.at) << 32 | u64::from(count));

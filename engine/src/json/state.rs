@@ -195,6 +195,11 @@ impl Arena {
         self.sets.truncate(sets as usize);
     }
 
+    /// Like [`Self::truncate`], but keeps all sets of strings.
+    pub(super) fn truncate_but_sets(&mut self, mark: ArenaMark) {
+        self.truncate(ArenaMark { sets: self.sets.len() as u32, ..mark });
+    }
+
     /// Those of `frames` that pass `test`. Allocates only if some do and some do not.
     #[inline]
     pub(super) fn filter_frames(

@@ -239,6 +239,15 @@ impl Machine {
         vec![Segment::Text(text)]
     }
 
+    /// An estimate of the length of the shortest text.
+    pub fn shortest_cost(&self) -> u64 {
+        match self {
+            Self::Text(lexeme, _) => lexeme.automaton().lengths().0.into(),
+            Self::Json(machine) => machine.view().program.costs[json::program::Program::ROOT as usize],
+            Self::Grammar(machine) => machine.shortest(),
+        }
+    }
+
     /// An upper bound on the bytes of the ending of any state.
     pub fn ending_bound(&self) -> EndingBound {
         match self {

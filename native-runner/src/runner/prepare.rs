@@ -148,8 +148,10 @@ impl Runner {
 fn with_budgets(mut guide: Guide, request: &Request, budget: Option<usize>) -> Result<Guide, Fault> {
     guide.set_think_budget(request.settings.think_budget.map(|tokens| tokens as usize));
     guide.set_budget(budget).map_err(|error| {
-        let GuideError::BudgetTooSmall { budget, needed } = error else {
-            return Fault::new(FaultKind::Budget, error.to_string());
+        let (budget, needed) = match error {
+            GuideError::BudgetTooSmall { budget, needed } => (budget, needed),
+            GuideError::Memory { error } => return super::compile::fault("the constraint's shortest output", &error),
+            other => return Fault::new(FaultKind::Budget, other.to_string()),
         };
         let message = if request.settings.max_tokens == Some(budget as u32) {
             format!(

@@ -187,7 +187,7 @@ impl Recogniser {
         &self.rules
     }
 
-    pub(super) fn shortest(&self) -> u64 {
+    pub fn shortest(&self) -> u64 {
         self.table.symbol(self.table.start).cost
     }
 

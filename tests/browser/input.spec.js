@@ -23,7 +23,8 @@ const words = (text) => text.toLowerCase().replace(/[^a-z0-9]/g, "");
 async function verdictOn(playground, name, bytes) {
   const path = test.info().outputPath(name);
   writeFileSync(path, bytes);
-  const { status, stderr } = spawnSync(railmask, ["check", name.endsWith("json") ? "--schema" : "--grammar", path]);
+  const kind = /(json|yaml)$/.test(name) ? "--schema" : "--grammar";
+  const { status, stderr } = spawnSync(railmask, ["check", kind, path]);
   const error = status === 0 ? undefined : /^error: (.*)/m.exec(stderr)[1];
   // A verdict of another kind first, so that the last file's is never taken for this one's.
   await playground.click("None");

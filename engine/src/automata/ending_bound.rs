@@ -21,8 +21,8 @@ pub(crate) struct EndingBound {
     pub fixed: u64,
     /// For each JSON container that is open.
     pub per_level: u64,
-    /// For each byte of the output.
-    pub per_output_byte: u64,
+    /// For each byte of the longest key or unique item so far, and of the token that is read next.
+    pub per_used_byte: u64,
     /// For each unit of the greatest cost of an Earley item so far.
     pub per_item_cost: u64,
     /// For each byte that is read after that cost was taken.
@@ -39,7 +39,7 @@ impl EndingBound {
         Self {
             fixed: join(self.fixed, other.fixed),
             per_level: join(self.per_level, other.per_level),
-            per_output_byte: join(self.per_output_byte, other.per_output_byte),
+            per_used_byte: join(self.per_used_byte, other.per_used_byte),
             per_item_cost: join(self.per_item_cost, other.per_item_cost),
             per_further_byte: join(self.per_further_byte, other.per_further_byte),
         }

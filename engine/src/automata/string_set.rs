@@ -5,6 +5,9 @@
 
 use std::num::NonZeroU32;
 
+use super::decode::must_escape;
+use super::ending_bound::LONGEST_ESCAPE;
+
 /// A set, or equally the endings that a set has after some prefix. `None` is the empty set.
 pub(crate) type StringSet = Option<StringSetNode>;
 
@@ -24,6 +27,8 @@ struct Node {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StringSetArena {
     nodes: Vec<Node>,
+    /// No string that was ever inserted takes more bytes than this in JSON.
+    pub max_spelt_len: u64,
 }
 
 impl StringSetArena {
@@ -69,7 +74,9 @@ impl StringSetArena {
     pub fn insert(&mut self, set: StringSet, text: impl Iterator<Item = u32>) -> StringSet {
         let root = self.push(set.map_or_else(Node::default, |id| self.node(id)));
         let mut at = self.nodes.len() - 1;
+        let mut spelt_len = 0;
         for char in text {
+            spelt_len += if (0x20..0x7F).contains(&char) { 1 + u64::from(must_escape(char)) } else { LONGEST_ESCAPE };
             // The child for `char` moves to the front. The siblings before its old position are copied; the rest are
             // shared.
             let first = self.nodes[at].child;
@@ -87,6 +94,7 @@ impl StringSetArena {
             at = self.nodes.len() - 1;
         }
         self.nodes[at].member = true;
+        self.max_spelt_len = self.max_spelt_len.max(spelt_len);
         root
     }
 }

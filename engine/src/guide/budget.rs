@@ -66,14 +66,14 @@ impl Budget {
         let (bound, store) = (&self.bound, &guide.store);
         let terms = [
             bound.per_level.saturating_mul(store.output.max_depth() as u64 + self.reach.0),
-            bound.per_output_byte.saturating_mul(store.output.text.len() as u64),
+            bound.per_used_byte.saturating_mul(store.output.longest_used_value()),
             if bound.per_item_cost == 0 {
                 0
             } else {
                 bound.per_item_cost.saturating_mul(store.grammar.max_item_cost())
             },
         ];
-        let per_byte = bound.per_output_byte.saturating_add(bound.per_further_byte);
+        let per_byte = bound.per_used_byte.saturating_add(bound.per_further_byte);
         (terms.into_iter().fold(bound.fixed, u64::saturating_add), per_byte)
     }
 

@@ -179,6 +179,7 @@ impl Guide {
         Ok(())
     }
 
+    #[inline]
     fn take(&mut self, token: TokenId) -> Result<(), GuideError> {
         if self.vocabulary.kind(token).is_none() {
             return Err(GuideError::UnknownToken { token, len: self.vocabulary.len() });

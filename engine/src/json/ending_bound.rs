@@ -64,7 +64,7 @@ impl<'a> Json<'a> {
         EndingBound {
             fixed: plain.saturating_mul(distinct.saturating_mul(distinct).saturating_add(1)),
             per_level: paths.cyclic_max,
-            per_output_byte: distinct,
+            per_used_byte: distinct,
             ..EndingBound::default()
         }
     }

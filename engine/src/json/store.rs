@@ -32,6 +32,11 @@ impl Mark {
 }
 
 impl Store {
+    /// An upper bound on the bytes of any key or unique item that a later one has to differ from.
+    pub fn longest_used_value(&self) -> u64 {
+        self.json.sets.max_spelt_len
+    }
+
     /// An upper bound on the number of containers that are open.
     pub fn max_depth(&self) -> usize {
         if self.json.max_depth == u16::MAX { self.text.len() } else { self.json.max_depth.into() }

@@ -80,6 +80,13 @@ struct OwnEndTokens {
     fingerprint: OnceLock<u64>,
 }
 
+impl OwnEndTokens {
+    #[cold]
+    fn kind_of_special(&self, token: TokenId) -> TokenKind {
+        if self.tokens.contains(&token) { TokenKind::End } else { TokenKind::Special }
+    }
+}
+
 type OwnTokenizer = dyn Fn(&[u8]) -> Vec<TokenId> + Send + Sync;
 
 /// What the clones of a [`Vocabulary`] share.
@@ -244,13 +251,11 @@ impl Vocabulary {
     /// A token's kind. `None` past the last id.
     #[inline]
     pub fn kind(&self, token: TokenId) -> Option<TokenKind> {
-        match (self.shared.tokens.kind(token), &self.own_end_tokens) {
-            (Some(TokenKind::Special | TokenKind::End), Some(own)) if own.tokens.contains(&token) => {
-                Some(TokenKind::End)
-            }
-            (Some(TokenKind::End), Some(_)) => Some(TokenKind::Special),
-            (kind, _) => kind,
-        }
+        let kind = self.shared.tokens.kind(token)?;
+        Some(match &self.own_end_tokens {
+            Some(own) if matches!(kind, TokenKind::Special | TokenKind::End) => own.kind_of_special(token),
+            _ => kind,
+        })
     }
 
     /// The tokens that end generation, in ascending order.

@@ -9,6 +9,7 @@ import { brotliCompress, gzip } from "node:zlib";
 
 import { build } from "esbuild";
 import subsetFont from "subset-font";
+import { minify } from "terser";
 
 const site = env.TRUNK_STAGING_DIR ?? "dist";
 
@@ -26,6 +27,11 @@ const { metafile } = await build({
 // What wasm-bindgen wrote.
 const glue = join(site, "page.js");
 await build({ entryPoints: [glue], outfile: glue, allowOverwrite: true, minify: true, format: "esm" });
+
+// Terser chooses names that compress better than esbuild's, which saves about 2 KB.
+const host = join(site, "host.js");
+const { code } = await minify(await readFile(host, "utf8"), { module: true });
+await writeFile(host, /** @type {string} */ (code));
 
 // A fifth of their full size. Any other character comes from the system's fonts.
 const characters = String.fromCharCode(...Array.from({ length: 95 }, (_, at) => 32 + at), 0xa0) + "·…“”’‹›";

@@ -97,7 +97,7 @@ impl Guide {
 
     /// Writes which tokens are allowed next: token `t` is bit `t % 32` of word `t / 32`. The buffer may be longer than
     /// the vocabulary needs; the rest is cleared. Each of them keeps to the [budget](Guide::set_budget) and the
-    /// [think budget](Guide::set_think_budget), if there are any. After an error the mask is empty.
+    /// [think budget](Guide::set_think_budget), if there are any. If the work fails, the mask is empty.
     pub fn fill_mask(&mut self, mask: &mut [u32]) -> Result<(), GuideError> {
         self.is_narrowed = false;
         let mask = self.trim_mask(mask)?;

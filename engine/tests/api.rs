@@ -119,6 +119,7 @@ functions! {
     Vocabulary::from_gguf => fn(&[u8]) -> Loaded;
     Vocabulary::gguf_header_len => fn(&[u8]) -> Result<usize, VocabularyError>;
     Vocabulary::with_end_tokens => fn(Vocabulary, &[TokenId]) -> Loaded;
+    Vocabulary::with_usual_end_tokens => fn(Vocabulary) -> Loaded;
     Vocabulary::with_tokenizer => fn(Vocabulary, Tokenizer) -> Vocabulary;
     Vocabulary::len => fn(&Vocabulary) -> usize;
     Vocabulary::mask_words => fn(&Vocabulary) -> usize;
@@ -160,6 +161,7 @@ functions! {
     Guide::finishing_tokens => fn(&mut Guide) -> Vec<TokenId>;
     Guide::set_budget => fn(&mut Guide, Option<usize>) -> Guided<()>;
     Guide::set_think_budget => fn(&mut Guide, Option<usize>);
+    Guide::is_thinking => fn(&Guide) -> bool;
     Guide::fits => fn(&mut Guide, TokenId) -> bool;
     Guide::pick => fn(&mut Guide, &mut [u32], Sampler) -> Result<Pick, ()>;
     Guide::random_walk => fn(&mut Guide, u64) -> Guided<Vec<TokenId>>;

@@ -17,8 +17,6 @@ mod page;
 #[doc(hidden)]
 pub mod runner;
 #[doc(hidden)]
-pub mod sampling;
-#[doc(hidden)]
 pub mod server;
 
 // The scripted model is shared with the integration tests, so it names this crate as they do.
@@ -30,6 +28,7 @@ mod scripted_model;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use railmask_decode::sampling;
 use railmask_hub::progress::progress_bar;
 use railmask_hub::{self as hub, whole_file};
 

@@ -21,6 +21,11 @@ impl Guide {
         self.thinking.budget = tokens;
     }
 
+    /// Whether the output so far ends inside a think block.
+    pub fn is_thinking(&self) -> bool {
+        self.thinking.turns.len() % 2 == 1
+    }
+
     /// Notes whether a think block is open, after the tokens have changed.
     pub(super) fn track_thinking(&mut self) {
         if !self.machine.has_think_blocks() {
@@ -30,15 +35,15 @@ impl Guide {
         let is_open = self.store.try_out(|store| self.machine.think_block(store, &state).is_some());
         let turns = &mut self.thinking.turns;
         turns.truncate(turns.partition_point(|&turn| turn <= taken));
-        if is_open != (turns.len() % 2 == 1) {
-            turns.push(taken);
+        if is_open != self.is_thinking() {
+            self.thinking.turns.push(taken);
         }
     }
 
     /// The next token of the closing marker, if a think block has spent its budget.
     #[inline]
     pub(super) fn overdue_close(&mut self) -> Option<TokenId> {
-        let opened = *self.thinking.turns.last().filter(|_| self.thinking.turns.len() % 2 == 1)?;
+        let opened = *self.thinking.turns.last().filter(|_| self.is_thinking())?;
         let budget = self.thinking.budget.or(self.spare_tokens().map(|spare| spare / 2))?;
         if self.tokens.len() - opened < budget || self.has_ended() {
             return None;

@@ -192,6 +192,14 @@ impl Vocabulary {
         Ok(Self { own_tokenizer: self.own_tokenizer, ..Self::assemble(table, self.shared.config.clone())? })
     }
 
+    /// The same vocabulary in which the special tokens with the usual names, such as `<|im_end|>`, end generation. The
+    /// loaders do this themselves.
+    pub fn with_usual_end_tokens(self) -> Result<Self, VocabularyError> {
+        let names = self.shared.special_tokens.iter().map(|&token| (token, self.shared.tokens.bytes(token)));
+        let ends = roles::usual_end_tokens(self.len(), names);
+        self.with_end_tokens(&ends)
+    }
+
     fn are_special(&self, tokens: &[TokenId]) -> bool {
         tokens.iter().all(|&token| matches!(self.kind(token), Some(TokenKind::Special | TokenKind::End)))
     }

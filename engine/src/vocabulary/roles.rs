@@ -106,6 +106,11 @@ pub(super) fn apply_name_rules<'a>(
     ends
 }
 
+/// Those of the `special` tokens, in a vocabulary of `len`, whose names say that they end generation.
+pub(super) fn usual_end_tokens<'a>(len: usize, special: impl Iterator<Item = (TokenId, &'a [u8])>) -> Vec<TokenId> {
+    apply_name_rules(&mut vec![Role::Control; len], special, |_| None)
+}
+
 impl Role {
     /// The kind of a token with this role that does not end generation.
     pub fn kind(self, piece: &[u8]) -> TokenKind {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
-use railmask::sampling::{Sampler, full_mask};
+use railmask_decode::sampling::{Sampler, full_mask};
 use railmask_protocol::Settings;
 
 const TOKENS: usize = 128_256;

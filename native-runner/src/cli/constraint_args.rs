@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use annotate_snippets::Level;
+use railmask_decode::StyleOptions;
 use railmask_engine::{Constraint, ExtraKeys, KeyOrder, Source, Spelling, Style, Whitespace};
 
 use super::references::{SchemaFile, no_such_file};
@@ -61,13 +62,8 @@ pub(super) struct StyleArgs {
 
 impl StyleArgs {
     pub(super) fn style(&self) -> Style {
-        let base = if self.exact { Style::exact() } else { Style::default() };
-        Style {
-            whitespace: self.whitespace.clone().unwrap_or(base.whitespace),
-            key_order: self.key_order.unwrap_or(base.key_order),
-            extra_keys: self.extra_keys.unwrap_or(base.extra_keys),
-            spelling: self.spelling.unwrap_or(base.spelling),
-        }
+        let Self { ref whitespace, key_order, extra_keys, spelling, exact } = *self;
+        StyleOptions { exact, whitespace: whitespace.clone(), key_order, extra_keys, spelling }.into()
     }
 }
 

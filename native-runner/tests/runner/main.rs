@@ -11,6 +11,7 @@ mod generate;
 mod http;
 mod prompts;
 mod request_fields;
+mod sampling;
 #[path = "../../../tests/support/scripted_model.rs"]
 mod scripted_model;
 mod slow_guides;

@@ -17,11 +17,12 @@ use std::collections::{HashMap, VecDeque};
 use railmask_engine::TokenId;
 use railmask_protocol::{Sampling, Settings};
 
-pub(crate) use odds::{OddsMeter, describe};
+pub use odds::{OddsMeter, describe};
 use scan::Scored;
+pub(crate) use scan::likeliest;
 
 /// The bias that bans a token. It is finite, so that it yields where the constraint allows nothing else.
-pub(crate) const BAN: f32 = -1e6;
+pub const BAN: f32 = -1e6;
 
 /// Logits from which no token can be drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +38,7 @@ pub enum BadLogits {
 
 impl BadLogits {
     /// Looks for NaN or +inf anywhere in a row.
-    pub(crate) fn find(logits: &[f32]) -> Option<Self> {
+    pub fn find(logits: &[f32]) -> Option<Self> {
         let is_sound = logits.iter().fold(true, |all, &logit| all & (logit <= f32::MAX));
         (!is_sound).then(|| if logits.iter().any(|logit| logit.is_nan()) { Self::Nan } else { Self::Infinite })
     }
@@ -50,8 +51,16 @@ pub fn full_mask(tokens: usize) -> Vec<u32> {
     mask
 }
 
-pub(crate) fn allows(mask: &[u32], token: TokenId) -> bool {
+/// Whether `token` is in `mask`.
+pub fn allows(mask: &[u32], token: TokenId) -> bool {
     mask.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
+}
+
+/// The likeliest token in `mask`. It is an error if any logit of the row is NaN or +inf, or if none in the mask is finite.
+pub fn check_logits(logits: &[f32], mask: &[u32]) -> Result<TokenId, BadLogits> {
+    let mut best = Vec::new();
+    scan::top(logits, &mask[..mask.len().min(logits.len().div_ceil(32))], 1, f32::NEG_INFINITY, &mut best)?;
+    best.first().map(|best| best.token).ok_or(BadLogits::NoneFinite)
 }
 
 /// Draws the tokens of one output.
@@ -75,7 +84,7 @@ impl Sampler {
     }
 
     /// Bans `tokens`: they are sampled only where the mask allows no other.
-    pub(crate) fn banning(mut self, tokens: &[TokenId]) -> Self {
+    pub fn banning(mut self, tokens: &[TokenId]) -> Self {
         self.settings.logit_bias.extend(tokens.iter().map(|&token| (token, BAN)));
         self
     }

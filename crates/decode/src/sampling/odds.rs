@@ -10,13 +10,13 @@ use super::{BadLogits, allows, full_mask};
 const MIN_LOGPROB: f64 = -9999.0;
 
 /// A token with its bytes.
-pub(crate) fn describe(vocabulary: &Vocabulary, id: TokenId) -> Token {
+pub fn describe(vocabulary: &Vocabulary, id: TokenId) -> Token {
     let bytes = Bytes(vocabulary.bytes(id).unwrap_or_default().to_vec());
     Token { id, bytes, special: vocabulary.kind(id) != Some(TokenKind::Ordinary) }
 }
 
 /// Computes the [`Odds`] of steps from rows of logits, and reuses its buffers.
-pub(crate) struct OddsMeter {
+pub struct OddsMeter {
     vocabulary: Vocabulary,
     candidates: usize,
     all: Vec<u32>,

@@ -72,7 +72,7 @@ pub(super) fn top(
 }
 
 /// The first token with the largest logit, if any is above minus infinity.
-pub(super) fn likeliest(logits: &[f32]) -> Option<TokenId> {
+pub(crate) fn likeliest(logits: &[f32]) -> Option<TokenId> {
     let (mut best, mut floor) = (None, f32::NEG_INFINITY);
     for (start, block) in (0..).step_by(32).zip(logits.chunks(32)) {
         if block.iter().fold(false, |any, &logit| any | (logit > floor)) {

@@ -65,7 +65,7 @@ fn build(workspace: &Path, out: &Path) -> Result<PathBuf, String> {
     if !web.join("Trunk.toml").is_file() {
         return Err("its source, the folder web/, was not there".into());
     }
-    for source in ["../engine/src", "../crates", "src", "host", "style", "gallery", "lessons", "index.html"] {
+    for source in ["../engine/src", "../crates", "src", "host", "style", "tools", "gallery", "lessons", "index.html"] {
         println!("cargo::rerun-if-changed={}", web.join(source).display());
     }
     let npm = if cfg!(windows) { "npm.cmd" } else { "npm" };

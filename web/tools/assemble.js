@@ -1,5 +1,6 @@
-// Completes what trunk has built: bundles the TypeScript and the style sheet, trims the fonts, copies the examples and
-// the lessons, gathers the licences of what was bundled, and compresses every file once, so that the runner never has to.
+// Completes what trunk has built: bundles the TypeScript and the style sheet, shrinks the module, trims the fonts, copies
+// the examples and the lessons, gathers the licences of what was bundled, and compresses every file once, so that the
+// runner never has to.
 
 import { copyFile, mkdir, readFile, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -10,6 +11,8 @@ import { brotliCompress, gzip } from "node:zlib";
 import { build } from "esbuild";
 import subsetFont from "subset-font";
 import { minify } from "terser";
+
+import { shrink } from "./shrink.js";
 
 const site = env.TRUNK_STAGING_DIR ?? "dist";
 
@@ -26,12 +29,14 @@ const { metafile } = await build({
 
 // What wasm-bindgen wrote.
 const glue = join(site, "page.js");
+if (env.TRUNK_PROFILE === "release") await shrink(join(site, "page_bg.wasm"), glue);
 await build({ entryPoints: [glue], outfile: glue, allowOverwrite: true, minify: true, format: "esm" });
 
 // Terser chooses names that compress better than esbuild's, which saves about 2 KB.
-const host = join(site, "host.js");
-const { code } = await minify(await readFile(host, "utf8"), { module: true });
-await writeFile(host, /** @type {string} */ (code));
+for (const script of [join(site, "host.js"), glue]) {
+  const { code } = await minify(await readFile(script, "utf8"), { module: true });
+  await writeFile(script, /** @type {string} */ (code));
+}
 
 // A fifth of their full size. Any other character comes from the system's fonts.
 const characters = String.fromCharCode(...Array.from({ length: 95 }, (_, at) => 32 + at), 0xa0) + "·…“”’‹›";

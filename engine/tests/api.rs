@@ -45,6 +45,7 @@ functions! {
     Source::JsonObject => Source;
     Source::Regex => fn(String) -> Source;
     Source::Grammar => fn(String) -> Source;
+    Source::StructuralTag => fn(String) -> Source;
     Source::Choice => fn(Vec<String>) -> Source;
     Source::text => fn(&Source) -> Cow<'_, str>;
 

@@ -251,7 +251,7 @@ fn fighting(branch: &Branch) -> Option<Finding> {
     let shown = |text: &str| squeezed(&header.prompt).contains(&squeezed(text));
     let in_prompt = match source {
         Source::Schema(schema) => shown(schema) || shown(&compact_json(schema)),
-        Source::Regex(text) | Source::Grammar(text) => shown(text),
+        Source::Regex(text) | Source::Grammar(text) | Source::StructuralTag(text) => shown(text),
         Source::Choice(options) => options.iter().all(|option| shown(option)),
         _ => header.prompt.to_lowercase().contains("json"),
     };

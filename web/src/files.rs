@@ -35,6 +35,8 @@ pub fn sniff(name: &str, start: &[u8]) -> Content {
         Content::Vocabulary
     } else if named(&[".lesson.json"]) || has(&["version", "steps", "highlight", "say", "ask"]) {
         Content::Lesson
+    } else if is_object && has(&["structural_tag"]) {
+        Content::Constraint(Kind::StructuralTag)
     } else if is_object || (named(&[".json", ".jsonc"]) && !text.trim().is_empty()) {
         Content::Constraint(Kind::Schema)
     } else if text.contains("::=") {
@@ -104,6 +106,7 @@ mod tests {
             ("schema.txt", "\u{feff} {'type': 'object'}", Content::Constraint(Kind::Schema)),
             ("a.json", "// why\n{\"const\": 1}", Content::Constraint(Kind::Schema)),
             ("Tokens.Schema.json", r#"{"required": ["added_tokens"]}"#, Content::Constraint(Kind::Schema)),
+            ("calls.json", r#"{"type": "structural_tag"}"#, Content::Constraint(Kind::StructuralTag)),
             ("grammar.txt", "root ::= \"a\"", Content::Constraint(Kind::Grammar)),
             ("notes.txt", "buy milk", Content::Trace),
         ] {

@@ -7,6 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::pretty_json;
 
+const FIRST_TAG: &str = r#"{
+  "type": "structural_tag",
+  "format": {
+    "type": "tag",
+    "begin": "<answer>",
+    "content": {"type": "json_schema", "json_schema": {"type": "integer"}},
+    "end": "</answer>"
+  }
+}"#;
+
 /// The user's inputs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +36,7 @@ pub enum Kind {
     Regex,
     Grammar,
     Choice,
+    StructuralTag,
     /// No constraint.
     Free,
 }
@@ -38,6 +49,7 @@ impl Kind {
             Some(Source::Regex(_)) => Self::Regex,
             Some(Source::Grammar(_)) => Self::Grammar,
             Some(Source::Choice(_)) => Self::Choice,
+            Some(Source::StructuralTag(_)) => Self::StructuralTag,
             Some(_) => Self::Schema,
         }
     }
@@ -49,6 +61,7 @@ impl Kind {
             Self::Regex => Some(Source::Regex(text.into())),
             Self::Grammar => Some(Source::Grammar(text.into())),
             Self::Choice => Some(Source::Choice(text.lines().map(Into::into).collect())),
+            Self::StructuralTag => Some(Source::StructuralTag(text.into())),
             Self::Free => None,
         }
     }
@@ -58,6 +71,7 @@ impl Kind {
             Self::Schema => "{\n  \"type\": \"object\"\n}",
             Self::Regex => r"\d{4}-\d{2}-\d{2}",
             Self::Grammar => "root ::= term ([-+*/] term)*\nterm ::= [0-9]+ | \"(\" root \")\"",
+            Self::StructuralTag => FIRST_TAG,
             Self::Choice | Self::Free => "yes\nno",
         })
     }
@@ -87,9 +101,9 @@ impl Setup {
     }
 }
 
-/// Lays out a schema that came on one line, as it does from an API client, so that its keywords can be pointed at.
+/// Lays out a schema or a tag that came on one line, as it does from an API client, so that it can be pointed into.
 pub fn spread_out(request: &mut Request) {
-    if let Some(Source::Schema(schema)) = &mut request.constraint
+    if let Some(Source::Schema(schema) | Source::StructuralTag(schema)) = &mut request.constraint
         && schema.trim_start().starts_with('{')
         && !schema.trim().contains('\n')
     {

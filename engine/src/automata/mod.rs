@@ -19,6 +19,7 @@ pub(crate) mod pattern;
 pub(crate) mod perl_classes;
 pub(crate) mod reader;
 mod regex;
+pub(crate) mod search;
 pub(crate) mod step_function;
 pub(crate) mod string_set;
 mod terms;

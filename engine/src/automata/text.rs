@@ -17,6 +17,9 @@ use crate::util::memory::ALLOCATION_BYTES;
 use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 
+/// A longer literal is several lexemes, so that none is past the limits of an automaton.
+pub(crate) const MAX_LITERAL_BYTES: usize = 1 << 16;
+
 /// A non-empty regular language, written in UTF-8. It starts in `ReaderState::default()`.
 #[derive(Clone, Debug)]
 pub(crate) struct TextLexeme {
@@ -76,6 +79,17 @@ impl TextLexeme {
             Ok(names.whole(at).is_some())
         })?;
         Ok(language.map(Self::of))
+    }
+
+    /// The lexemes that write `text` in turn.
+    pub fn literal(cx: &CompileContext<'_>, mut text: &str) -> Result<Vec<Self>, TooLarge> {
+        let mut pieces = Vec::new();
+        while !text.is_empty() {
+            let piece;
+            (piece, text) = text.split_at(text.floor_char_boundary(MAX_LITERAL_BYTES));
+            pieces.extend(cx.cached(("literal", piece), || Self::from_choice(cx, &[piece]))?);
+        }
+        Ok(pieces)
     }
 
     pub fn automaton(&self) -> &LengthBoundedDfa {

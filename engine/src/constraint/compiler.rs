@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::{Constraint, compile_source, compose};
+use super::{Constraint, compile_part, compile_source, compose};
 use crate::matcher::Compiled;
 use crate::source::spec::Node;
 use crate::util::context::{CompileContext, NEVER_STOPPED};
@@ -163,14 +163,8 @@ fn compile(cx: &CompileContext<'_>, spec: &ConstraintSpec) -> Result<Arc<Compile
     if let [Node::Compile(input)] = spec.nodes() {
         return compile_source(cx, input);
     }
-    let sources = spec.inputs().enumerate().map(|(index, input)| {
-        // Compositions often share a source, as requests with different answers share their tools.
-        let compiled = match cx.limits.cached_constraints {
-            0 => compile_source(cx, input),
-            _ => cx.cached(("source", input), || compile_source(cx, input)),
-        };
-        compiled.map_err(|error| error.in_source(index))
-    });
+    let sources =
+        spec.inputs().enumerate().map(|(index, input)| compile_part(cx, input).map_err(|error| error.in_source(index)));
     compose::compile(cx, spec, sources.collect::<Result<_, _>>()?)
 }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::automata::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
-use crate::automata::text::TextLexeme;
+use crate::automata::dfa::{Dfa, UNBOUNDED};
+use crate::automata::search::Search;
+use crate::automata::text::{MAX_LITERAL_BYTES, TextLexeme};
 use crate::grammar::syntax::TokenSet;
 use crate::matcher::earley::utf8::Transition;
 use crate::matcher::earley::{Definition, GrammarMachine, Leaf, Rules, SymbolId};
@@ -17,13 +18,10 @@ use crate::source::spec::Node;
 use crate::util::context::{CompileContext, Meter};
 use crate::util::limits::{self, TooLarge};
 use crate::util::memory::Memory;
-use crate::util::sort::CompactSort;
 use crate::{CompileError, CompileErrorKind, Constraint, ConstraintSpec, Diagnostic, Spelling};
 
 /// What may stand between a think block and the answer.
 const AFTER_THINKING: &str = r"[ \t\r\n]{0,4}";
-/// A longer literal is several lexemes, so that none is past the limits of an automaton.
-const MAX_LITERAL_BYTES: usize = 1 << 16;
 
 impl Constraint {
     /// Exactly this text, in ordinary tokens.
@@ -267,14 +265,9 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn literal(&mut self, mut text: &str) -> SymbolId {
-        let mut pieces = Vec::new();
-        while !text.is_empty() {
-            let piece;
-            (piece, text) = text.split_at(text.floor_char_boundary(MAX_LITERAL_BYTES));
-            let lexeme = self.cx.cached(("literal", piece), || TextLexeme::from_choice(self.cx, &[piece]));
-            pieces.push(self.lexeme(self.cx.or_abort(lexeme).flatten()));
-        }
+    fn literal(&mut self, text: &str) -> SymbolId {
+        let Some(pieces) = self.cx.or_abort(TextLexeme::literal(self.cx, text)) else { return self.lexeme(None) };
+        let pieces = pieces.into_iter().map(|piece| self.lexeme(Some(piece))).collect();
         self.choice(vec![pieces])
     }
 
@@ -304,40 +297,14 @@ impl<'a> Builder<'a> {
 
     /// Text that ends with its first `marker`, or text that has none.
     fn free_text(&mut self, marker: &str, ends_with_it: bool) -> SymbolId {
-        // The automata are shared, so that the masks of free text are worked out once for a vocabulary.
-        let language = self.cx.cached(("free text", marker, ends_with_it), || search(self.cx, marker, ends_with_it));
+        let (cx, markers) = (self.cx, [marker.into()]);
+        let language = match ends_with_it {
+            true => cx.cached(("text until", marker), || Search::new(cx, &markers)?.until_found()),
+            false => Search::avoiding(cx, &markers),
+        };
         match self.cx.or_abort(language).flatten().map(TextLexeme::of).map(Machine::text) {
             Some(machine) => self.leaf(Leaf::FreeText(machine, Some((marker.into(), ends_with_it)))),
             None => self.choice(Vec::new()),
         }
     }
-}
-
-/// The automaton of Knuth, Morris and Pratt. A state is the number of the marker's characters that the text ends with.
-fn search(cx: &CompileContext<'_>, marker: &str, accepts_found: bool) -> Result<Language, TooLarge> {
-    // A row has two entries on average, and at least the allocation for four.
-    let _rows = cx.charge(marker.len() * 10 * size_of::<(u32, usize)>())?;
-    let chars: Vec<u32> = marker.chars().map(u32::from).collect();
-    // For each state, the characters that do not lead back to the start, in order.
-    let mut rows: Vec<Vec<(u32, usize)>> = Vec::new();
-    let mut fallback = 0;
-    for (state, &char) in chars.iter().enumerate() {
-        let mut row = rows.get(fallback).cloned().unwrap_or_default();
-        fallback = row.iter().find(|entry| entry.0 == char).map_or(0, |entry| entry.1);
-        row.retain(|entry| entry.0 != char);
-        row.push((char, state + 1));
-        row.compact_sort();
-        rows.push(row);
-    }
-    Dfa::explore(cx, 0, |&state, moves| {
-        let Some(row) = rows.get(state) else { return Ok(accepts_found) };
-        let mut from = 0;
-        for &(char, target) in row {
-            moves.extend((from < char).then(|| (from, char - 1, 0)));
-            moves.push((char, char, target));
-            from = char + 1;
-        }
-        moves.extend((from <= LAST_CHAR).then_some((from, LAST_CHAR, 0)));
-        Ok(!accepts_found)
-    })
 }

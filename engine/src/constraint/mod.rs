@@ -11,9 +11,12 @@ use std::sync::atomic::AtomicBool;
 
 pub use compiler::{Compiler, MemoryUse};
 
+use crate::automata::alphabet::Alphabet;
 use crate::automata::text::TextLexeme;
+use crate::grammar::tag;
 use crate::matcher::{Compiled, Machine, Origin};
 use crate::source::CompileInput;
+use crate::source::markup::Writing;
 use crate::source::spec::Node;
 use crate::util::context::{CompileContext, NEVER_STOPPED};
 use crate::util::limits::in_words;
@@ -83,15 +86,7 @@ impl Constraint {
     /// pass of its own, which takes about as long as compiling, the first time. A composition has none: ask its
     /// [sources](Self::sources).
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        self.0.warnings(|cx| match self.input() {
-            Some(CompileInput { source: Source::Schema(text), style, documents }) => {
-                schema::warnings(text, documents, style, cx)
-            }
-            Some(CompileInput { source: Source::Grammar(source), style, documents }) => {
-                grammar::warnings(grammar::Input { source, style, documents }, cx)
-            }
-            _ => Vec::new(),
-        })
+        warnings(&self.0)
     }
 
     /// Where its guides cache their masks.
@@ -116,19 +111,42 @@ impl fmt::Debug for Constraint {
     }
 }
 
+fn warnings(constraint: &Compiled) -> Vec<Diagnostic> {
+    let Some(CompileInput { source, style, documents, .. }) = constraint.input() else { return Vec::new() };
+    constraint.warnings(|cx| match (source, constraint.machine()) {
+        (Source::Schema(text), _) => schema::warnings(text, documents, style, cx),
+        (Source::Grammar(source), _) => grammar::warnings(grammar::Input { source, style, documents }, cx),
+        (Source::StructuralTag(source), Machine::Grammar(machine)) => tag::warnings(source, machine, cx, &warnings),
+        _ => Vec::new(),
+    })
+}
+
+/// Compiles a source inside a composition or a structural tag. Those often share one, as requests share their tools.
+fn compile_part(cx: &CompileContext<'_>, input: &Arc<CompileInput>) -> Result<Arc<Compiled>, CompileError> {
+    match cx.limits.cached_constraints {
+        0 => compile_source(cx, input),
+        _ => cx.cached(("source", input), || compile_source(cx, input)),
+    }
+}
+
 fn compile_source(cx: &CompileContext<'_>, input: &Arc<CompileInput>) -> Result<Arc<Compiled>, CompileError> {
-    let CompileInput { source, style, documents } = &**input;
+    let CompileInput { source, style, documents, writing } = &**input;
     let (text, limit) = (source.text(), cx.limits.source_bytes);
     if text.len() > limit {
         let message = format!("the constraint is larger than the limit of {}", in_words(limit));
         return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
     }
     let machine = match source {
+        Source::Schema(_) if *writing != Writing::default() => Machine::written(cx, input, Alphabet::complete()),
         Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, cx).map(Machine::Json),
         Source::Regex(regex) => compile_regex(cx, regex, style.spelling).map(Machine::text),
         Source::Choice(options) => compile_choice(cx, options).map(Machine::text),
         Source::Grammar(source) => {
             grammar::compile(grammar::Input { source, style, documents }, cx).map(Machine::Grammar)
+        }
+        Source::StructuralTag(source) => {
+            tag::compile(grammar::Input { source, style, documents }, cx, &|part| compile_part(cx, part))
+                .map(Machine::Grammar)
         }
     };
     Compiled::new(cx, machine?, Origin::Source(input.clone()))

@@ -64,6 +64,7 @@ impl Source {
             Self::JsonObject => "Answer with a JSON object.".to_owned(),
             Self::Regex(regex) => format!("Answer with text that matches this regular expression:\n{regex}"),
             Self::Grammar(grammar) => format!("Answer with text that matches this grammar:\n{grammar}"),
+            Self::StructuralTag(tag) => format!("Answer with text that matches this structural tag:\n{tag}"),
             Self::Choice(options) => format!("Answer with exactly one of these:\n{}", options.join("\n")),
         };
         let description = Description { text, is_shortened: false, evidence: None };

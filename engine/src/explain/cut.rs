@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::json;
+use super::{json, markup};
 use crate::guide::ActivePart;
 use crate::matcher::{Machine, State};
 use crate::{Guide, TokenId, TokenKind};
@@ -72,6 +72,10 @@ impl Guide {
             let mut in_json = parts
                 .iter()
                 .filter_map(|part| {
+                    if part.machine.markup().is_some() {
+                        let text = &self.store.output.text[part.start..];
+                        return Some(markup::cut(part.constraint, text, &rest[..1], ends_repeat));
+                    }
                     let (Machine::Json(machine), State::Json(state)) = (part.machine, &part.state) else { return None };
                     let refusal =
                         json::bound::RefusedByte { machine, state, start: part.start, byte: rest[0], ends_repeat };

@@ -9,11 +9,12 @@ use crate::automata::decode::Decoder;
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::reader::ReaderState;
 use crate::grammar::syntax::Span;
+use crate::grammar::tag::Places;
 use crate::grammar::{self, Input, embedded};
 use crate::matcher::Compiled;
 use crate::matcher::Store;
-use crate::matcher::earley::inspect::{ActiveTerminal, Count};
-use crate::matcher::earley::{GrammarMachine, Leaf, State};
+use crate::matcher::earley::inspect::{ActiveTerminal, Count, SymbolSource};
+use crate::matcher::earley::{GrammarMachine, Leaf, State, TextLimits};
 use crate::matcher::{self, Machine};
 use crate::{Location, Source};
 
@@ -26,8 +27,9 @@ pub(super) struct GrammarCursor<'a> {
     machine: &'a GrammarMachine,
     store: Store,
     state: State,
-    /// The text of the grammar. `None` for a composition.
+    /// The text of the grammar or the structural tag. `None` for a composition.
     source: Option<&'a str>,
+    constraint: &'a Compiled,
     /// Where the store's text starts in the text that is explained.
     start: usize,
 }
@@ -45,7 +47,10 @@ impl<'a> GrammarCursor<'a> {
             Source::Grammar(source) => Some(Input { source, style: &input.style, documents: &input.documents }),
             _ => None,
         });
-        let source = input.map(|input| input.source);
+        let source = constraint.input().and_then(|input| match &input.source {
+            Source::Grammar(source) | Source::StructuralTag(source) => Some(source.as_str()),
+            _ => None,
+        });
         // Whole tokens are not in the text, so a grammar that has taken some cannot be read again.
         if let (Some(input), Machine::Grammar(unbound), false) = (input, constraint.machine(), machine.has_tokens())
             && let Some(unfused) = unbound.unfused(|| grammar::compile_unfused(input, &constraint.context()))
@@ -57,10 +62,10 @@ impl<'a> GrammarCursor<'a> {
                 unfused.step(&mut again, &state, byte)
             });
             if let Some(state) = last {
-                return Self { machine: unfused, store: again, state, source, start };
+                return Self { machine: unfused, store: again, state, source, constraint, start };
             }
         }
-        Self { machine, store: store.clone(), state, source, start: 0 }
+        Self { machine, store: store.clone(), state, source, constraint, start: 0 }
     }
 
     /// Why the machine refuses `text[offset]`, or the end if `offset` is the length.
@@ -101,6 +106,7 @@ impl<'a> GrammarCursor<'a> {
         let is_named =
             rule.is_some_and(|rule| rule.is_terminal) && terminals.iter().all(|it| it.is_fresh || is_ignored(it));
         let (who, whole) = match rule {
+            Some(rule) if self.is_tag() => (format!("`{}`", rule.name), "the structural tag"),
             Some(rule) => (format!("`{}`", phrases::excerpt(&rule.name)), "the grammar"),
             None => ("the constraint".into(), "the constraint"),
         };
@@ -239,13 +245,23 @@ impl<'a> GrammarCursor<'a> {
     }
 
     fn locate(&self, span: &Span) -> Option<Location> {
-        Some(Location::new(self.source?, span.clone()))
+        match self.is_tag() {
+            true => Places::new(self.source?, &self.constraint.context())?.locate(span),
+            false => Some(Location::new(self.source?, span.clone())),
+        }
     }
 
-    /// Moves a location in an embedded schema into the grammar.
+    fn is_tag(&self) -> bool {
+        self.constraint.input().is_some_and(|input| matches!(input.source, Source::StructuralTag(_)))
+    }
+
+    /// Moves a location in a part into the source around it.
     fn adopt(&self, terminal: &ActiveTerminal<'_>, location: &mut Location) {
-        if let (Some(source), Some(symbol_source)) = (self.source, terminal.symbol_source) {
-            embedded::shift(location, source, symbol_source.span.start);
+        let (Some(source), Some(SymbolSource { span, .. })) = (self.source, terminal.symbol_source) else { return };
+        if !self.is_tag() {
+            embedded::shift(location, source, span.start);
+        } else if let Some(places) = Places::new(source, &self.constraint.context()) {
+            places.adopt(span, location);
         }
     }
 
@@ -270,9 +286,10 @@ impl<'a> GrammarCursor<'a> {
             (Leaf::ThinkBlock(_, close), _) => {
                 vec![format!("more of the think block, up to {}", phrases::quoted(close))]
             }
+            (Leaf::AnyText(_, limits), _) => vec![any_text(limits)],
             (Leaf::FreeText(_, marker), _) => vec![free_text(marker.as_ref())],
             (
-                Leaf::Machine(_) | Leaf::OpeningMarker(_),
+                Leaf::Machine(_) | Leaf::FixedText(_) | Leaf::OpeningMarker(_),
                 Some((Machine::Text(lexeme, _), matcher::State::Text(state))),
             ) => {
                 let next = next_text(lexeme.automaton(), state);
@@ -309,9 +326,11 @@ impl<'a> GrammarCursor<'a> {
                 Some(Source::Regex(regex)) => format!("/{}/", phrases::excerpt(regex)),
                 Some(Source::Choice(_)) => "a choice".into(),
                 Some(Source::Grammar(_)) => "a grammar".into(),
+                Some(Source::StructuralTag(_)) => "a structural tag".into(),
                 _ => "JSON".into(),
             }),
             Leaf::ThinkBlock(_, close) => return format!("thinking up to {}", phrases::quoted(close)),
+            Leaf::FixedText(_) | Leaf::AnyText(..) => None,
             _ => rule.map(|rule| phrases::excerpt(&rule.name)).or_else(|| self.source_text(terminal)),
         };
         match whole {
@@ -330,6 +349,13 @@ fn free_text(marker: Option<&(Arc<str>, bool)>) -> String {
     }
 }
 
+fn any_text(TextLimits { excluded, .. }: &TextLimits) -> String {
+    match phrases::distinct(excluded.iter().map(|text| phrases::quoted(text))) {
+        excluded if excluded.is_empty() => "any text".into(),
+        excluded => format!("any text without {}", phrases::list(&excluded, "and")),
+    }
+}
+
 fn is_ignored(terminal: &ActiveTerminal<'_>) -> bool {
     terminal.symbol_source.is_some_and(|symbol_source| symbol_source.rule.is_none())
 }
@@ -339,7 +365,7 @@ fn characters(terminal: &ActiveTerminal<'_>) -> Option<Counter> {
     let (Machine::Text(lexeme, _), matcher::State::Text(state)) = terminal.machine? else { return None };
     let counter = Counter::new("characters", state.at.length, lexeme.automaton().min, lexeme.automaton().max);
     // Past its least length, a lexeme with no greatest one stops counting.
-    (counter.max.is_some() || counter.value < counter.min).then_some(counter)
+    (lexeme.automaton().max < TextLimits::COUNTED_ONLY || counter.value < counter.min).then_some(counter)
 }
 
 /// The fixed text that comes next in a lexeme, or else the class of its next character.

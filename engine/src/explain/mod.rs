@@ -7,6 +7,7 @@ mod cut;
 mod grammar;
 mod graph;
 mod json;
+mod markup;
 mod phrases;
 mod regex;
 mod report;
@@ -49,6 +50,7 @@ impl<'a> Cursor<'a> {
                 grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0)
                     .rejection(text, offset, ends)
             }
+            (Machine::Markup(machine), _) => self.markup_rejection(machine, text, offset),
             _ => unreachable!("{FOREIGN_STATE}"),
         };
         match rejection.cause {
@@ -68,6 +70,7 @@ impl<'a> Cursor<'a> {
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0).position()
             }
+            (Machine::Markup(machine), _) => self.markup_position(machine),
             _ => unreachable!("{FOREIGN_STATE}"),
         };
         Position { complete: self.is_complete(), ..position }
@@ -84,6 +87,9 @@ impl<'a> Cursor<'a> {
             (Machine::Grammar(machine), State::Grammar(state)) => {
                 grammar::GrammarCursor::new(self.constraint, machine, &self.store, state, 0).graph()
             }
+            (Machine::Markup(machine), _) => markup::Meaning::of(self.constraint, machine, &self.store.output.text)
+                .cursor(self.constraint, machine)
+                .graph(),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
     }
@@ -124,7 +130,7 @@ impl<'a> Cursor<'a> {
         let offset = self.store.output.text.len();
         let is_narrowed = match self.machine {
             Machine::Text(..) => true,
-            Machine::Json(_) => false,
+            Machine::Json(_) | Machine::Markup(_) => false,
             Machine::Grammar(grammar) => !grammar.has_tokens(),
         };
         if is_narrowed && Self::start(self.constraint).read(&text[..=offset]) {
@@ -158,11 +164,11 @@ impl<'a> Cursor<'a> {
         let name = || phrases::quoted(&String::from_utf8_lossy(bytes));
         let message = match vocabulary.kind(token) {
             None => format!("token {token} is outside the vocabulary of {} tokens", vocabulary.len()),
+            Some(TokenKind::Ordinary | TokenKind::Special | TokenKind::End) if self.takes_whole(token) => return None,
             Some(TokenKind::End) => {
                 let text = self.store.output.text.clone();
                 return (!self.is_complete()).then(|| self.rejection(&text, text.len(), true));
             }
-            Some(TokenKind::Ordinary | TokenKind::Special) if self.takes_whole(token) => return None,
             Some(TokenKind::Ordinary) => {
                 let (start, is_listed) = (self.store.output.text.len(), self.lists_whole(token));
                 let mut rejection = self.why_not(bytes);

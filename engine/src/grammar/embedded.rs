@@ -19,8 +19,7 @@ pub(super) fn compile(input: Input<'_>, expr: &Expr, cx: &CompileContext<'_>) ->
     let span = span(expr).unwrap_or_default();
     let Input { source, style, documents } = input;
     let text = &source[span.clone()];
-    let schema_input =
-        CompileInput { source: Source::Schema(text.into()), style: style.clone(), documents: documents.clone() };
+    let schema_input = CompileInput::new(Source::Schema(text.into()), style.clone(), documents.clone());
     let compiled = schema::compile(text, documents, style, cx)
         .and_then(|machine| Compiled::new(cx, Machine::Json(machine), Origin::Source(Arc::new(schema_input))));
     compiled.map_err(|mut error| {

@@ -108,7 +108,7 @@ pub(super) fn can_end(grammar: &Grammar) -> Vec<bool> {
             ExprKind::Choice(_) | ExprKind::FirstMatch { .. } => 1,
             ExprKind::Repeat { min, .. } => usize::from(*min > 0),
             ExprKind::Regular(hir) => usize::from(!matches_something(hir)),
-            ExprKind::Token { .. } | ExprKind::Json(_) => 0,
+            ExprKind::Token { .. } | ExprKind::Json(_) | ExprKind::Leaf(_) => 0,
         };
         let fact = implications.add(missing, parent);
         pending.extend(expr.children().iter().map(|child| (child, fact)));

@@ -6,7 +6,7 @@
 //! 2. `fuse` and `lower` make lexemes of the regular parts, and numbered symbols of the rest.
 //!    Under `%ignore`, `spacing` bounds the ignored text and finds the terminals that would run together.
 //!
-//! The result runs on the [Earley recogniser](crate::matcher::earley).
+//! A structural `tag` becomes the same tree. The result runs on the [Earley recogniser](crate::matcher::earley).
 
 pub(crate) mod embedded;
 mod fuse;
@@ -18,6 +18,7 @@ mod rule_table;
 mod scanner;
 mod spacing;
 pub(crate) mod syntax;
+pub(crate) mod tag;
 #[cfg(test)]
 mod tests;
 mod tree;

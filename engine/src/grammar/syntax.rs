@@ -16,6 +16,7 @@ use regex_syntax::hir::Hir;
 
 use crate::Diagnostic;
 use crate::automata::dfa::Language;
+use crate::matcher::earley::Leaf;
 
 pub(crate) use crate::matcher::earley::TokenSet;
 
@@ -85,6 +86,8 @@ pub(crate) enum ExprKind {
     },
     /// A JSON value under the schema whose text is at this span.
     Json(Span),
+    /// A terminal that is compiled already, as those of a structural tag are.
+    Leaf(Leaf),
 }
 
 impl Grammar {
@@ -108,7 +111,11 @@ impl Expr {
         match &self.kind {
             ExprKind::Sequence(parts) | ExprKind::Choice(parts) => parts,
             ExprKind::Repeat { item, .. } | ExprKind::FirstMatch { item, .. } => std::slice::from_ref(item),
-            ExprKind::Rule(_) | ExprKind::Regular(_) | ExprKind::Token { .. } | ExprKind::Json(_) => &[],
+            ExprKind::Rule(_)
+            | ExprKind::Regular(_)
+            | ExprKind::Token { .. }
+            | ExprKind::Json(_)
+            | ExprKind::Leaf(_) => &[],
         }
     }
 
@@ -116,7 +123,11 @@ impl Expr {
         match &mut self.kind {
             ExprKind::Sequence(parts) | ExprKind::Choice(parts) => parts,
             ExprKind::Repeat { item, .. } | ExprKind::FirstMatch { item, .. } => std::slice::from_mut(item),
-            ExprKind::Rule(_) | ExprKind::Regular(_) | ExprKind::Token { .. } | ExprKind::Json(_) => &mut [],
+            ExprKind::Rule(_)
+            | ExprKind::Regular(_)
+            | ExprKind::Token { .. }
+            | ExprKind::Json(_)
+            | ExprKind::Leaf(_) => &mut [],
         }
     }
 

@@ -29,7 +29,7 @@ pub(super) enum Node<'a> {
     Rule(RuleId),
     /// A terminal that is an automaton already.
     Automaton(&'a Language),
-    /// A token or a schema.
+    /// A token, a schema, or a terminal that is compiled already.
     Opaque(&'a Expr),
     /// A terminal of a grammar with `%ignore`: any run of ignored text, then this.
     Spaced(NodeId),
@@ -178,7 +178,7 @@ impl<'a> Tree<'a> {
             }
             ExprKind::Rule(id) if !grammar.rule(*id).is_terminal => return self.add(Node::Rule(*id)),
             ExprKind::Rule(id) => self.add(Node::Rule(*id)),
-            ExprKind::Token { .. } => self.add(Node::Opaque(expr)),
+            ExprKind::Token { .. } | ExprKind::Leaf(_) => self.add(Node::Opaque(expr)),
             ExprKind::Json(schema) => {
                 self.here.span = schema.clone();
                 self.add(Node::Opaque(expr))

@@ -2,6 +2,7 @@
 
 use super::Guide;
 use crate::Source;
+use crate::json::JsonMachine;
 use crate::matcher::earley::Leaf;
 use crate::matcher::{Compiled, Machine, State, Store};
 
@@ -35,8 +36,15 @@ impl<'a> ActivePart<'a> {
 
     /// Under a schema: whether a bound could be why nothing but `byte` may come next.
     pub fn bound_may_force(&self, store: &Store, byte: u8) -> bool {
-        matches!((self.machine, &self.state), (Machine::Json(machine), State::Json(state))
-            if machine.view().bound_may_force(&store.output, state, byte))
+        let Some(json) = self.machine.json().map(JsonMachine::view) else { return false };
+        match &self.state {
+            State::Json(state) => json.bound_may_force(&store.output, state, byte),
+            // Any byte may begin the delimiter that stands for a closing quote.
+            State::Markup(state) => {
+                store.markup.json_states(state).any(|it| json.bound_may_force(&store.output, it, b'"'))
+            }
+            _ => false,
+        }
     }
 
     /// Whether a counted repeat can apply here: it is a regex or a grammar, or it is in a string that may have a

@@ -270,6 +270,12 @@ impl Guide {
         let Some(mut budget) = self.budget.take_if(|budget| budget.needs_completion) else {
             return self.truncate(kept);
         };
+        // An end token may have written the last of a structural tag, but it can be no part of a completion.
+        let before_end = self.tokens.partition_point(|&token| self.vocabulary.kind(token) != Some(TokenKind::End));
+        if (kept..self.tokens.len()).contains(&before_end) {
+            self.truncate(before_end);
+            budget.completion = None;
+        }
         // The tokens that are taken back and the present completion are known to fit. The state's own ending is usually
         // shorter, but that is not certain.
         let rest = budget.completion(self);

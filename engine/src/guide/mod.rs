@@ -270,7 +270,8 @@ impl Guide {
         &self.tokens
     }
 
-    /// The bytes of the ordinary tokens taken so far. They may stop inside a character.
+    /// The bytes of the ordinary tokens taken so far, and the names of the special tokens that a structural tag writes
+    /// as text. They may stop inside a character.
     pub fn text(&self) -> &[u8] {
         &self.store.output.text
     }
@@ -279,12 +280,12 @@ impl Guide {
     fn read(&mut self, token: TokenId) -> Option<State> {
         let bytes = self.vocabulary.bytes(token)?;
         match self.vocabulary.kind(token)? {
-            TokenKind::End => self.is_complete().then_some(self.state),
+            TokenKind::End if self.is_complete() => Some(self.state),
             _ if self.has_ended() => None,
             TokenKind::Ordinary if self.vocabulary.usable().admits(bytes) => {
                 self.machine.read_token(&mut self.store, &self.state, token, bytes)
             }
-            TokenKind::Special => self.machine.step_whole(&mut self.store, &self.state, token),
+            TokenKind::Special | TokenKind::End => self.machine.step_whole(&mut self.store, &self.state, token),
             TokenKind::Ordinary | TokenKind::Unused => None,
         }
     }

@@ -28,7 +28,7 @@ pub(crate) struct Gaps([TextLexeme; 3]);
 impl Gaps {
     pub fn new(cx: &CompileContext<'_>, whitespace: &Whitespace) -> Result<Self, CompileError> {
         static BUILT_IN: LazyLock<[TextLexeme; 4]> =
-            LazyLock::new(|| ["", " ", r" ?|\r?\n[ \t]{0,40}", r"[ \t\n\r]*"].map(TextLexeme::built_in));
+            LazyLock::new(|| ["", " ", Whitespace::BOUNDED, r"[ \t\n\r]*"].map(TextLexeme::built_in));
         let [nothing, space, bounded, any] = &*BUILT_IN;
         let custom;
         let (after_separator, elsewhere) = match whitespace {

@@ -6,7 +6,8 @@
 //! by a set of *threads*. When a value ends, the frames that were waiting for a node that it satisfied go on. The work
 //! for a byte is bounded by the schema, however ambiguous it is and however deep the output.
 //!
-//! Nothing here knows about keywords: [`crate::schema`] has already reduced them to a [`Program`].
+//! Nothing here knows about keywords: [`crate::schema`] has already reduced them to a [`Program`]. [`markup`] puts
+//! other syntaxes in front of the machine.
 
 pub(crate) mod array;
 mod bounds;
@@ -15,6 +16,7 @@ mod ending_bound;
 mod finish;
 mod gaps;
 pub(crate) mod inspect;
+pub(crate) mod markup;
 mod moves;
 pub(crate) mod object;
 pub(crate) mod plan;

@@ -25,6 +25,7 @@ pub(crate) enum Subject {
     Text,
     Json,
     JsonContainer,
+    Markup,
     Grammar,
     GrammarContext,
 }
@@ -70,10 +71,20 @@ impl Signatures {
 
 impl Json<'_> {
     pub fn signature(self, store: &Store, state: &State, signatures: &mut Signatures) -> Option<Signature> {
-        let arena = &store.json;
+        self.signature_within(&store.json, &store.text, state, signatures)
+    }
+
+    /// [`Self::signature`], for a state whose `text` is not that of the store.
+    pub(super) fn signature_within(
+        self,
+        arena: &Arena,
+        text: &[u8],
+        state: &State,
+        signatures: &mut Signatures,
+    ) -> Option<Signature> {
         let outer = self.outer_signature(arena, &state.container, signatures)?;
         signatures.intern(Subject::Json, &mut |Signatures { words, .. }| {
-            self.write_phase(store, state, words)?;
+            self.write_phase(arena, text, state, words)?;
             self.write_container(arena, &state.container, outer, words)
         })
     }
@@ -104,8 +115,8 @@ impl Json<'_> {
         signature
     }
 
-    fn write_phase(self, store: &Store, state: &State, words: &mut Vec<u64>) -> Option<()> {
-        let threads = || &store.json.threads[state.threads.range()];
+    fn write_phase(self, arena: &Arena, text: &[u8], state: &State, words: &mut Vec<u64>) -> Option<()> {
+        let threads = || &arena.threads[state.threads.range()];
         // A string that no earlier item holds makes its item new, whatever else that has.
         let is_in_new_string = matches!(state.phase, Phase::String(string) if string.item_string.is_none());
         (!state.may_repeat_item || is_in_new_string).then_some(())?;
@@ -124,7 +135,7 @@ impl Json<'_> {
                 let numbers = || threads().iter().map(|thread| self.number(thread));
                 (!numbers().any(|number| number.may_overflow(numeral))).then_some(())?;
                 let digits_matter = numbers().any(|number| number.is_constrained());
-                let text = if digits_matter { &store.text[state.start as usize..] } else { &[] };
+                let text = if digits_matter { &text[state.start as usize..] } else { &[] };
                 words.extend([3, numeral.part as u64, numeral.digits.into(), text.len() as u64]);
                 words.extend(text.iter().map(|&byte| u64::from(byte)));
             }
@@ -138,7 +149,7 @@ impl Json<'_> {
             let mut owner = thread.owner;
             if let Phase::String(string) = state.phase {
                 owner -= if string.is_key { state.container.frames.start } else { 0 };
-                let automaton = self.names_and_automaton(&store.json, string.is_key, thread).1;
+                let automaton = self.names_and_automaton(arena, string.is_key, thread).1;
                 words.push(automaton.map_or(0, |automaton| automaton.state_number(thread.at)));
                 words.push(NameCursor::number(thread.name).into());
             }

@@ -177,6 +177,10 @@ impl Machine {
             (Self::Json(machine), State::Json(state)) => {
                 json_path(machine, &mut store.output, state, endings, tail, &mut path)
             }
+            (Self::Markup(machine), State::Markup(state)) => {
+                path.push_text(&store.run(machine).finish(state));
+                None
+            }
             (Self::Grammar(machine), State::Grammar(state)) => return machine.ending(store, state, endings, tail),
             _ => unreachable!("{FOREIGN_STATE}"),
         };
@@ -188,6 +192,9 @@ impl Machine {
         match (self, state) {
             (Self::Text(lexeme, _), State::Text(state)) => text_signature(lexeme, *state, signatures),
             (Self::Json(machine), State::Json(state)) => machine.view().signature(&store.output, state, signatures),
+            (Self::Markup(machine), State::Markup(state)) => {
+                machine.signature(&store.output, &store.markup, state, signatures)
+            }
             (Self::Grammar(machine), State::Grammar(state)) => machine.signature(store, state, signatures),
             _ => unreachable!("{FOREIGN_STATE}"),
         }

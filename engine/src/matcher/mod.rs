@@ -1,6 +1,6 @@
-//! One interface over the three machines: an automaton for text, the JSON machine, and the Earley recogniser
-//! (`earley`). The recogniser lives here because its terminals are machines in their turn, so it and [`Machine`] refer
-//! to each other.
+//! One interface over the machines: an automaton for text, the JSON machine, that machine behind a markup, and the
+//! Earley recogniser (`earley`). The recogniser lives here because its terminals are machines in their turn, so it and
+//! [`Machine`] refer to each other.
 //!
 //! Every state that a machine hands out is *viable*: some continuation is accepted. `step` reads one byte at a time and
 //! defines the language; `scan` must give the same answer for all tokens at once.
@@ -25,13 +25,16 @@ use crate::automata::alphabet::Alphabet;
 use crate::automata::ending_bound::{EndingBound, SoleLexeme};
 use crate::automata::reader::ReaderState;
 use crate::automata::text::TextLexeme;
+use crate::json::markup::{self, MarkupMachine};
 use crate::json::{self, JsonMachine};
 use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
+use crate::schema::{self, Writable};
+use crate::source::CompileInput;
 use crate::util::bits::ByteSet;
 use crate::util::context::CompileContext;
 use crate::vocabulary::trie::TrieNode;
-use crate::{TokenId, Vocabulary};
+use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId, Vocabulary};
 
 /// A compiled constraint as something that reads bytes. It is immutable: all that changes is in a [`State`] and its
 /// [`Store`].
@@ -39,6 +42,7 @@ use crate::{TokenId, Vocabulary};
 pub(crate) enum Machine {
     Text(TextLexeme, Arc<Alphabet>),
     Json(JsonMachine),
+    Markup(Arc<MarkupMachine>),
     Grammar(GrammarMachine),
 }
 
@@ -47,6 +51,7 @@ pub(crate) enum Machine {
 pub(crate) enum State {
     Text(ReaderState),
     Json(json::State),
+    Markup(markup::State),
     Grammar(earley::State),
 }
 
@@ -66,6 +71,33 @@ impl Machine {
         Self::Text(lexeme, Alphabet::complete().clone())
     }
 
+    /// The machine for a schema whose strings are restricted by the way it is written, and by this alphabet.
+    pub fn written(
+        cx: &CompileContext<'_>,
+        input: &Arc<CompileInput>,
+        alphabet: &Alphabet,
+    ) -> Result<Self, CompileError> {
+        let (CompileInput { style, documents, writing, .. }, text) = (&**input, input.source.text());
+        let writable = Writable::new(cx, writing, alphabet.texts())?;
+        let json = schema::compile_within(&text, documents, style, Some(writable), cx)?;
+        let Some(markup) = writing.markup else { return Ok(Self::Json(json)) };
+        let free = Writable::strings(cx, writing, alphabet.texts()).map_err(CompileError::too_large)?;
+        let machine = MarkupMachine::new(cx, json, markup, input.clone(), free.map(|free| free.identity()));
+        machine.map(|machine| Self::Markup(Arc::new(machine))).map_err(|message| {
+            let diagnostic = Diagnostic::new(message).at(Location::new(&text, 0..text.len()), "");
+            CompileError::new(CompileErrorKind::Unenforceable, diagnostic.help(r#"use the style "json""#))
+        })
+    }
+
+    pub fn markup(&self) -> Option<&MarkupMachine> {
+        if let Self::Markup(machine) = self { Some(machine) } else { None }
+    }
+
+    /// The JSON machine that it is, or that it has behind a markup.
+    pub fn json(&self) -> Option<&JsonMachine> {
+        if let Self::Json(machine) = self { Some(machine) } else { self.markup().map(|machine| &machine.json) }
+    }
+
     /// This machine, narrowed to what `vocabulary` can write; or why it can write nothing of it.
     pub fn bind(&self, cx: &CompileContext<'_>, vocabulary: &Vocabulary) -> Result<Self, String> {
         let alphabet = vocabulary.usable().alphabet();
@@ -76,6 +108,13 @@ impl Machine {
                 Err(limit) => Err(format!("leaving out the characters that it lacks needs {limit}")),
             },
             Self::Json(machine) => machine.bind(cx, alphabet).map(Self::Json),
+            Self::Markup(machine) => {
+                let spelt = (!machine.can_be_spelt(alphabet)).then(|| Self::written(cx, &machine.input, alphabet));
+                let spelt =
+                    spelt.transpose().map_err(|_| "the arguments need a character for which it has no tokens")?;
+                let machine = spelt.as_ref().and_then(Self::markup).unwrap_or(machine);
+                Ok(Self::Markup(Arc::new(machine.bind(cx, alphabet)?)))
+            }
             Self::Grammar(machine) => machine.bind(cx, vocabulary).map(Self::Grammar),
         }
     }
@@ -84,6 +123,7 @@ impl Machine {
         match self {
             Self::Text(..) => State::Text(ReaderState::default()),
             Self::Json(machine) => State::Json(machine.view().start(&mut store.output)),
+            Self::Markup(machine) => State::Markup(store.run(machine).start()),
             Self::Grammar(machine) => State::Grammar(machine.start(store)),
         }
     }
@@ -96,6 +136,7 @@ impl Machine {
             (Self::Json(machine), State::Json(state)) => {
                 machine.view().step(&mut store.output, state, byte).map(State::Json)
             }
+            (Self::Markup(machine), State::Markup(state)) => store.run(machine).step(state, byte).map(State::Markup),
             (Self::Grammar(machine), State::Grammar(state)) => machine.step(store, state, byte).map(State::Grammar),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
@@ -114,14 +155,15 @@ impl Machine {
     /// Appends the bytes of an ordinary token to the store's text and reads them, or the token as a whole.
     #[inline]
     pub fn read_token(&self, store: &mut Store, state: &State, token: TokenId, bytes: &[u8]) -> Option<State> {
-        let Some((grammar, start)) = self.with_tokens(state) else { return self.read(store, state, bytes).ok() };
+        let Some((grammar, start)) = self.with_tokens(state).filter(|it| it.0.has_tokens()) else {
+            return self.read(store, state, bytes).ok();
+        };
         let end = store.output.text.len() + bytes.len();
-        let spelt = self.read(store, state, bytes).ok();
+        let spelt = if let Ok(State::Grammar(spelt)) = self.read(store, state, bytes) { Some(spelt) } else { None };
         store.output.text.extend(&bytes[bytes.len() - (end - store.output.text.len())..]);
-        match (grammar.step_whole(store, start, token), spelt) {
-            (Some(whole), Some(State::Grammar(spelt))) => grammar.either(store, &whole, &spelt).map(State::Grammar),
-            (whole, spelt) => whole.map(State::Grammar).or(spelt),
-        }
+        let whole = grammar.step_whole(store, start, token);
+        let next = grammar.either(store, whole, spelt)?;
+        Some(State::Grammar(grammar.after_token(store, next)))
     }
 
     /// The tokens that may come next as a whole, as special tokens do. Of a large set only a few are listed, but at
@@ -145,17 +187,20 @@ impl Machine {
         self.with_tokens(state).map(sets).unwrap_or_default()
     }
 
-    /// Reads a token as a whole. It adds nothing to the store's text.
+    /// Reads a token as a whole. It adds to the store's text only where a structural tag writes its name.
     pub fn step_whole(&self, store: &mut Store, state: &State, token: TokenId) -> Option<State> {
         let (grammar, state) = self.with_tokens(state)?;
-        grammar.step_whole(store, state, token).map(State::Grammar)
+        let (named, whole) = (grammar.step_marker(store, state, token), grammar.step_whole(store, state, token));
+        grammar.either(store, whole, named).map(State::Grammar)
     }
 
     /// The grammar and its state, if this is a grammar that takes whole tokens.
     #[inline]
     fn with_tokens<'a>(&self, state: &'a State) -> Option<(&GrammarMachine, &'a earley::State)> {
         match (self, state) {
-            (Self::Grammar(machine), State::Grammar(state)) if machine.has_tokens() => Some((machine, state)),
+            (Self::Grammar(machine), State::Grammar(state)) if machine.has_tokens() || machine.takes_markers() => {
+                Some((machine, state))
+            }
             _ => None,
         }
     }
@@ -177,6 +222,7 @@ impl Machine {
         match (self, state) {
             (Self::Text(lexeme, _), State::Text(state)) => lexeme.reader().accepts(*state),
             (Self::Json(machine), State::Json(state)) => machine.view().accepts(&store.output, state),
+            (Self::Markup(machine), State::Markup(state)) => machine.accepts(&store.output, &store.markup, state),
             (Self::Grammar(machine), State::Grammar(state)) => machine.accepts(store, state),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
@@ -187,6 +233,7 @@ impl Machine {
         match (self, state) {
             (Self::Text(lexeme, _), State::Text(state)) => lexeme.reader().next_bytes(*state),
             (Self::Json(machine), State::Json(state)) => machine.view().next_bytes(&store.output, state),
+            (Self::Markup(machine), State::Markup(state)) => machine.next_bytes(&store.output, &store.markup, state),
             (Self::Grammar(machine), State::Grammar(state)) => machine.next_bytes(store, state),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
@@ -218,6 +265,7 @@ impl Machine {
                 leaving.nodes.extend(mask.allow_inside_with_crossings(lexeme.reader(), *state, node, leaving.follow));
             }
             (Self::Json(machine), State::Json(state)) => machine.scan(&mut store.output, state, node, mask, leaving),
+            (Self::Markup(machine), State::Markup(state)) => store.run(machine).scan(state, node, mask, leaving),
             (Self::Grammar(machine), State::Grammar(state)) => machine.scan(store, state, node, mask, leaving),
             _ => unreachable!("{FOREIGN_STATE}"),
         }
@@ -229,6 +277,7 @@ impl Machine {
         match (self, state) {
             (Self::Text(lexeme, alphabet), State::Text(state)) => lexeme.finish(*state, alphabet, &mut text),
             (Self::Json(machine), State::Json(state)) => text = machine.view().finish(&mut store.output, state),
+            (Self::Markup(machine), State::Markup(state)) => text = store.run(machine).finish(state),
             (Self::Grammar(machine), State::Grammar(state)) => {
                 let endings = &mut Endings::new(None);
                 let ending = machine.ending(store, state, endings, Ending::EMPTY);
@@ -244,6 +293,7 @@ impl Machine {
         match self {
             Self::Text(lexeme, _) => lexeme.automaton().lengths().0.into(),
             Self::Json(machine) => machine.view().program.costs[json::program::Program::ROOT as usize],
+            Self::Markup(machine) => machine.json.view().program.costs[json::program::Program::ROOT as usize],
             Self::Grammar(machine) => machine.shortest(),
         }
     }
@@ -253,6 +303,7 @@ impl Machine {
         match self {
             Self::Text(lexeme, alphabet) => EndingBound::fixed(lexeme.reader().longest_ending(0, alphabet)),
             Self::Json(machine) => machine.ending_bound(),
+            Self::Markup(machine) => machine.ending_bound(),
             Self::Grammar(machine) => *machine.ending_bound.get_or_init(|| machine.ending_bound()),
         }
     }
@@ -263,6 +314,7 @@ impl Machine {
                 Some(lexeme.reader().sole_lexeme(*state, ByteSet::EMPTY, alphabet))
             }
             (Self::Json(machine), State::Json(state)) => machine.view().sole_lexeme(&store.output, state),
+            (Self::Markup(machine), State::Markup(state)) => machine.sole_lexeme(&store.output, &store.markup, state),
             (Self::Grammar(machine), State::Grammar(state)) => machine.sole_lexeme(store, state),
             _ => unreachable!("{FOREIGN_STATE}"),
         }

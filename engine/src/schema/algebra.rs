@@ -14,7 +14,7 @@ use super::scalars::Scalars;
 use super::schemas::Schemas;
 use super::strings::StringSet;
 use super::unevaluated::Coverage;
-use super::{BuildError, Result};
+use super::{BuildError, Result, Writable};
 use crate::automata::dfa::SetOp;
 use crate::util::context::{CompileContext, Meter};
 use crate::util::limits::{self, TooLarge};
@@ -67,6 +67,8 @@ pub(crate) struct Algebra<'a> {
     pub schemas: Schemas<'a>,
     pub formulas: Formulas,
     pub style: Style,
+    /// `None` if any string can be written.
+    pub(super) writable: Option<Rc<Writable>>,
     /// The sets of [`super::formula::Atom::Keys`].
     pub key_sets: Vec<StringSet>,
     /// The value set of each schema. It is `None` while it is being worked out, which is how a cycle is noticed.
@@ -96,6 +98,7 @@ impl<'a> Algebra<'a> {
             schemas,
             formulas,
             style,
+            writable: None,
             key_sets: Vec::new(),
             value_sets,
             coverage,

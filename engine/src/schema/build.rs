@@ -10,8 +10,10 @@ use super::array::PendingArray;
 use super::formula::{FormulaId, Polarity, Predicate};
 use super::keyword::{SchemaId, UNDECIDED};
 use super::scalars::Scalars;
+use super::strings::StringSet;
 use super::{BuildError, Result};
 use crate::Spelling;
+use crate::automata::dfa::SetOp;
 use crate::automata::number::{Notation, NumberLexeme};
 use crate::json::program::{Cost, Node, NodeId, Program, StringLexeme};
 use crate::json::syntax::ValueId;
@@ -134,10 +136,11 @@ impl<'s, 'a> Builder<'s, 'a> {
             return Ok(self.any_string.clone().filter(|_| preferred.is_all()));
         }
         // If the plain spelling would leave no string, every valid string is allowed.
-        let lexeme = preferred
-            .lexeme(&self.meter)?
-            .map_or_else(|| strings.lexeme(&self.meter), |lexeme| Ok(Some(lexeme)))?
-            .map(Arc::new);
+        let lexeme = |set: &StringSet| match &self.algebra.writable {
+            Some(writable) => set.combine(self.algebra.cx, SetOp::And, &writable.strings)?.lexeme(&self.meter),
+            None => set.lexeme(&self.meter),
+        };
+        let lexeme = lexeme(preferred)?.map_or_else(|| lexeme(strings), |lexeme| Ok(Some(lexeme)))?.map(Arc::new);
         if preferred.is_all() {
             self.any_string = lexeme.clone();
         }

@@ -273,6 +273,24 @@ impl<'a> Documents<'a> {
         }
     }
 
+    /// Where a value is in the source.
+    pub fn span(&self, value: ValueId) -> Range<usize> {
+        self.spans(value).0
+    }
+
+    /// The value that has this [span](Self::span).
+    pub fn value_at(&self, span: &Range<usize>) -> Option<ValueId> {
+        (0..self.len() as ValueId).find(|&value| self.span(value) == *span)
+    }
+
+    /// The location of some bytes of a value's [text](Self::text), to which `pointer` leads from the value. In YAML it
+    /// is that of the whole value.
+    pub fn location_within(&self, value: ValueId, bytes: Range<usize>, pointer: &str) -> Location {
+        let whole = self.span(value);
+        let span = if self.is_yaml(value) { whole } else { whole.start + bytes.start..whole.start + bytes.end };
+        Location { pointer: Some(self.pointer(value) + pointer), ..self.locate(value, span) }
+    }
+
     fn locate(&self, value: ValueId, span: Range<usize>) -> Location {
         let Document { source, uri, .. } = self.document(value);
         Location { document: uri.clone(), pointer: Some(self.pointer(value)), ..Location::new(source, span) }

@@ -11,7 +11,7 @@
 //! 5. `solve`, `unique`: the length of each node's shortest text, which proves the node satisfiable.
 //!
 //! `overlooked` runs the passes again for the keywords that an older draft ignores. `conflict` explains a schema that
-//! nothing satisfies, and `lint` finds likely mistakes.
+//! nothing satisfies, and `lint` finds likely mistakes. `writable` leaves out the strings that a markup cannot hold.
 
 pub(crate) mod algebra;
 mod alternatives;
@@ -37,13 +37,15 @@ pub(crate) mod schemas;
 mod sloppy;
 mod solve;
 pub(crate) mod strings;
-mod suggest;
+pub(crate) mod suggest;
 mod unevaluated;
 mod unique;
 mod uri;
+mod writable;
 mod yaml;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use algebra::Algebra;
 use build::Builder;
@@ -51,6 +53,7 @@ use documents::Documents;
 use keyword::SchemaId;
 pub(crate) use lint::warnings;
 use schemas::Schemas;
+pub(crate) use writable::Writable;
 
 use crate::json::program::{IMPOSSIBLE, NodeId, Program};
 use crate::json::syntax::ValueId;
@@ -67,11 +70,28 @@ pub(crate) fn compile(
     style: &Style,
     cx: &CompileContext<'_>,
 ) -> std::result::Result<JsonMachine, CompileError> {
+    compile_within(text, documents, style, None, cx)
+}
+
+/// Like [`compile`], with only the strings and keys that are `writable`.
+pub(crate) fn compile_within(
+    text: &str,
+    documents: &BTreeMap<String, String>,
+    style: &Style,
+    writable: Option<Writable>,
+    cx: &CompileContext<'_>,
+) -> std::result::Result<JsonMachine, CompileError> {
     let gaps = Gaps::new(cx, &style.whitespace)?;
     let mut algebra = Algebra::new(Schemas::new(cx, text, documents)?, style);
+    algebra.writable = writable.map(Rc::new);
     let root = algebra.schemas.value(algebra.schemas.root);
     let mut program = algebra.program().map_err(|error| error.at(&algebra.schemas.documents, root))?;
     if program.costs[Program::ROOT as usize] == IMPOSSIBLE {
+        if algebra.writable.is_some() {
+            compile(text, documents, style, cx)?;
+            let message = "every value of this schema has a string that is excluded, or that would end too soon";
+            return Err(algebra.schemas.documents.error(CompileErrorKind::Unenforceable, root, message));
+        }
         return Err(conflict::explain(algebra, solve::has_overlong_container(&program)));
     }
     if style.extra_keys == ExtraKeys::Auto && algebra.schemas.has_overlooked {

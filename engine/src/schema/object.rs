@@ -113,6 +113,12 @@ impl Builder<'_, '_> {
             );
             let value = self.algebra.value_of(&facts, key)?;
             let cases = self.cases(value, &atoms)?;
+            if !cases.is_empty() && self.algebra.writable.as_ref().is_some_and(|it| !it.keys(node)[0].contains(key)) {
+                let (documents, schema) = (&self.algebra.schemas.documents, self.blamed_schema(node));
+                let at = documents.get(schema, "properties").and_then(|it| documents.get(it, key)).unwrap_or(schema);
+                let message = format!("the key {key:?} is excluded, or cannot be written in this style");
+                return Err(documents.error(CompileErrorKind::Unenforceable, at, message).help("rename it").into());
+            }
             if facts.keys.get(key).is_some_and(|known| known.required) {
                 bits::set(&mut shape.required, rank);
                 if cases.is_empty() {
@@ -202,7 +208,8 @@ impl Builder<'_, '_> {
         let mut rules: Vec<_> = facts.key_rules.iter().map(|&(set, predicate)| (set, None, predicate)).collect();
         // What is forbidden goes first, so that it is not divided further.
         rules.compact_sort_by_key(|rule| rule.2 != Predicate::IMPOSSIBLE);
-        let mut regions = vec![PendingRegion { keys: StringSet::ALL, value: Algebra::FREE, atoms: Vec::new() }];
+        let keys = self.algebra.writable.as_ref().map_or(StringSet::ALL, |writable| writable.keys(node)[1].clone());
+        let mut regions = vec![PendingRegion { keys, value: Algebra::FREE, atoms: Vec::new() }];
         for (set, atom, predicate) in
             rules.into_iter().chain(by_set.iter().map(|&(set, atom, predicate)| (set, Some(atom), predicate)))
         {

@@ -49,6 +49,7 @@ impl Algebra<'_> {
         while let Some(group) = pending.pop_if(|_| allowance > 0) {
             let kept = best.iter().flat_map(|program| &program.enforced);
             let mut trial = Algebra::new(schemas.fresh()?, &self.style);
+            trial.writable = self.writable.clone();
             let outcome = trial.program_enforcing(set_of(kept.chain(&group).cloned()));
             self.cx.check()?;
             allowance = allowance.saturating_sub(trial.formulas.work + schemas.documents.len());

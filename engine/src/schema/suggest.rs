@@ -6,7 +6,7 @@ const MAX_COMPARED_CHARS: usize = 80;
 const MAX_CANDIDATES: usize = 20_000;
 
 /// The candidate whose name is a near miss of `word`. Case, hyphens and underscores do not count.
-pub(super) fn nearest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
+pub(crate) fn nearest<'a, T>(word: &str, candidates: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
     let plain = |word: &str| word.replace(['-', '_'], "").to_lowercase();
     let word = plain(word);
     let allowed = [0, 0, 0, 0, 1, 1, 1, 1].get(word.len()).copied().unwrap_or(2);

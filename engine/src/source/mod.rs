@@ -1,12 +1,14 @@
 //! What a user writes: the [`Source`] of a constraint, the [`Style`] that narrows it, and the whole of a
 //! composition as data (`spec`).
 
+pub(crate) mod markup;
 pub(crate) mod spec;
 pub(crate) mod style;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use markup::Writing;
 use serde::{Deserialize, Serialize};
 use style::Style;
 
@@ -29,13 +31,16 @@ pub enum Source {
     Grammar(String),
     /// One of these texts.
     Choice(Vec<String>),
+    /// The JSON text of a structural tag, in XGrammar's format: free text, tags, schemas and tokens in any arrangement.
+    /// The [`Style`] applies to the schemas in it. Where it writes the name of a special token, that token is allowed.
+    StructuralTag(String),
 }
 
 impl Source {
     /// The text that a [`Location`](crate::Location) points into.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
-            Self::Schema(text) | Self::Regex(text) | Self::Grammar(text) => text.into(),
+            Self::Schema(text) | Self::Regex(text) | Self::Grammar(text) | Self::StructuralTag(text) => text.into(),
             Self::JsonObject => r#"{"type": "object"}"#.into(),
             Self::Choice(options) => options.join("\n").into(),
         }
@@ -52,13 +57,20 @@ pub(crate) struct CompileInput {
     pub style: Style,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub documents: BTreeMap<String, String>,
+    /// Only a schema inside a structural tag has another than the default.
+    #[serde(skip)]
+    pub writing: Writing,
 }
 
 impl CompileInput {
+    pub fn new(source: Source, style: Style, documents: BTreeMap<String, String>) -> Self {
+        Self { source, style, documents, writing: Writing::default() }
+    }
+
     /// An estimate of its memory.
     pub fn bytes(&self) -> usize {
         let options = if let Source::Choice(options) = &self.source { options.len() } else { 0 };
-        let strings = 1 + options + 2 * self.documents.len();
+        let strings = 1 + options + 2 * self.documents.len() + self.writing.excludes.len();
         size_of::<Self>() + content_bytes(self) + strings * (size_of::<String>() + ALLOCATION_BYTES)
     }
 }

@@ -85,7 +85,7 @@ impl ConstraintSpec {
 
     /// One source, with the texts of the documents that it refers to, by their URIs.
     pub fn with_documents(source: Source, style: Style, documents: BTreeMap<String, String>) -> Self {
-        Self::of(Node::Compile(Arc::new(CompileInput { source, style, documents })))
+        Self::of(Node::Compile(Arc::new(CompileInput::new(source, style, documents))))
     }
 
     /// See [`Constraint::literal`](crate::Constraint::literal).

@@ -108,6 +108,12 @@ pub enum Whitespace {
     Regex(String),
 }
 
+impl Whitespace {
+    /// The regex of [`Self::Bounded`] in JSON, and the length of its longest text.
+    pub(crate) const BOUNDED: &str = r" ?|\r?\n[ \t]{0,40}";
+    pub(crate) const LONGEST_BOUNDED: u32 = 42;
+}
+
 impl FromStr for Whitespace {
     type Err = UnknownStyleValue;
 

@@ -24,7 +24,8 @@ pub use decoder::TextDecoder;
 pub use error::{VocabularyError, VocabularyErrorKind};
 use tokenizer::{Tokenizer, TokenizerConfig};
 use tokens::Tokens;
-use usable::UsableTokens;
+use trie::{Trie, TrieNode};
+use usable::{MAX_TOKEN_LEN, UsableTokens};
 
 use crate::util::context::CompileContext;
 use crate::util::memory::Charge;
@@ -99,6 +100,7 @@ struct Shared {
     config: Arc<TokenizerConfig>,
     tokenizer: OnceLock<Tokenizer>,
     usable: OnceLock<UsableTokens>,
+    markers: OnceLock<Trie>,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
     /// Set for a vocabulary that a compiler has made, and so counts.
     charge: OnceLock<Charge>,
@@ -158,6 +160,7 @@ impl Vocabulary {
             config: config.into(),
             tokenizer: OnceLock::new(),
             usable: OnceLock::new(),
+            markers: OnceLock::new(),
             attachment: OnceLock::new(),
             charge: OnceLock::new(),
         };
@@ -296,6 +299,18 @@ impl Vocabulary {
     #[inline]
     pub(crate) fn usable(&self) -> &UsableTokens {
         self.shared.usable.get_or_init(|| UsableTokens::new(self))
+    }
+
+    /// Whether `token` is a special or an end token that can be read by its name.
+    pub(crate) fn is_marker(&self, token: TokenId) -> bool {
+        self.are_special(&[token]) && (1..=MAX_TOKEN_LEN).contains(&self.shared.tokens.bytes(token).len())
+    }
+
+    /// The root of the trie of the [markers](Self::is_marker).
+    pub(crate) fn markers(&self) -> TrieNode<'_> {
+        let Shared { tokens, special_tokens, markers, .. } = &*self.shared;
+        let named = special_tokens.iter().filter(|&&token| self.is_marker(token));
+        markers.get_or_init(|| Trie::new(named.map(|&token| (tokens.bytes(token), token)).collect())).root()
     }
 
     /// The one value that a later layer keeps for as long as this vocabulary lives: the tables of masks.

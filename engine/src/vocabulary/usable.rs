@@ -8,7 +8,7 @@ use crate::automata::alphabet::Alphabet;
 
 /// Walks of the trie recurse once for each byte of a token. No real token comes near this length; a longer one is never
 /// allowed.
-const MAX_TOKEN_LEN: usize = 512;
+pub(super) const MAX_TOKEN_LEN: usize = 512;
 
 /// The ordinary tokens, without those that are too long or that leave a character which no token could finish.
 pub(crate) struct UsableTokens {

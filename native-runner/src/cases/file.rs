@@ -11,7 +11,7 @@ use super::Case;
 use crate::near_miss::{distance, is_near};
 
 /// The fields of a case. `note` is never read; the playground writes it even into a case without texts.
-const FIELDS: [&str; 8] = ["id", "schema", "regex", "grammar", "accept", "reject", "exact", "note"];
+const FIELDS: [&str; 9] = ["id", "schema", "regex", "grammar", "structural_tag", "accept", "reject", "exact", "note"];
 
 /// Other words for some of the fields.
 const SYNONYMS: [(&str, &[&str]); 5] = [
@@ -37,6 +37,8 @@ struct Fields<'a> {
     schema: Option<&'a RawValue>,
     regex: Option<String>,
     grammar: Option<String>,
+    #[serde(borrow)]
+    structural_tag: Option<&'a RawValue>,
     accept: Option<Vec<String>>,
     reject: Option<Vec<String>>,
     exact: Option<bool>,
@@ -95,13 +97,19 @@ impl Fields<'_> {
             let (name, meant) = meanings.find(|(_, meant)| among.contains(meant))?;
             Some(format!("{name:?} is not a field; did you mean {meant:?}?"))
         };
-        let source = match (self.schema, self.regex, self.grammar) {
-            (Some(schema), None, None) => Source::Schema(schema.get().to_owned()),
-            (None, Some(regex), None) => Source::Regex(regex),
-            (None, None, Some(grammar)) => Source::Grammar(grammar),
+        let source = match (self.schema, self.regex, self.grammar, self.structural_tag) {
+            (Some(schema), None, None, None) => Source::Schema(schema.get().to_owned()),
+            (None, Some(regex), None, None) => Source::Regex(regex),
+            (None, None, Some(grammar), None) => Source::Grammar(grammar),
+            // Hosts pass a tag around as a string, so it may be given as one.
+            (None, None, None, Some(tag)) => {
+                Source::StructuralTag(serde_json::from_str(tag.get()).unwrap_or_else(|_| tag.get().to_owned()))
+            }
             _ => {
-                let hint = misspelt(&["schema", "regex", "grammar"]).map(|hint| format!(", and {hint}"));
-                return Err(r#"a case needs exactly one of "schema", "regex" and "grammar""#.to_owned()
+                let hint =
+                    misspelt(&["schema", "regex", "grammar", "structural_tag"]).map(|hint| format!(", and {hint}"));
+                return Err(r#"a case needs exactly one of "schema", "regex", "grammar" and "structural_tag""#
+                    .to_owned()
                     + &hint.unwrap_or_default());
             }
         };

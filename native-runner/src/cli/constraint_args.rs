@@ -35,6 +35,9 @@ struct SourceArgs {
     /// A grammar in GBNF or Lark; `-` reads standard input
     #[arg(long, value_name = "FILE")]
     grammar: Option<PathBuf>,
+    /// A structural tag in XGrammar's JSON format; `-` reads standard input
+    #[arg(long, value_name = "FILE")]
+    structural_tag: Option<PathBuf>,
     /// One of the allowed texts; repeat it for the others
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     choice: Vec<String>,
@@ -133,8 +136,8 @@ impl ConstraintArgs {
 
     /// As [`Self::compile`], for the commands that cannot do without a constraint.
     pub(super) fn require(&self) -> Result<Compiled, Failure> {
-        let needed =
-            "a constraint is needed: --schema FILE, --json-object, --regex RE, --grammar FILE or --choice TEXT";
+        let needed = "a constraint is needed: --schema FILE, --json-object, --regex RE, --grammar FILE, \
+                      --structural-tag FILE or --choice TEXT";
         self.compile()?.ok_or_else(|| Failure::input(needed))
     }
 }
@@ -146,6 +149,8 @@ impl SourceArgs {
             file.source()
         } else if let Some(path) = &self.grammar {
             (input::name(path), Source::Grammar(input::read_text(path)?))
+        } else if let Some(path) = &self.structural_tag {
+            (input::name(path), Source::StructuralTag(input::read_text(path)?))
         } else if let Some(regex) = &self.regex {
             ("--regex".into(), Source::Regex(regex.clone()))
         } else if self.json_object {

@@ -12,7 +12,7 @@ const CONVERSION_BYTES: usize = 16 << 20;
 type Reader = fn(&mut Fields, &str) -> Result<Option<Source>, BadField>;
 
 /// The top-level constraint fields: llama-server's, then vLLM's older ones, then SGLang's.
-const TOP_LEVEL: [(&str, Reader); 8] = [
+const TOP_LEVEL: [(&str, Reader); 9] = [
     ("json_schema", schema),
     ("grammar", grammar),
     ("guided_json", schema),
@@ -21,10 +21,17 @@ const TOP_LEVEL: [(&str, Reader); 8] = [
     ("guided_grammar", grammar),
     ("regex", regex),
     ("ebnf", grammar),
+    ("structural_tag", structural_tag),
 ];
 
-const STRUCTURED_OUTPUTS: [(&str, Reader); 5] =
-    [("json", schema), ("regex", regex), ("choice", choice), ("grammar", grammar), ("json_object", json_object)];
+const STRUCTURED_OUTPUTS: [(&str, Reader); 6] = [
+    ("json", schema),
+    ("regex", regex),
+    ("choice", choice),
+    ("grammar", grammar),
+    ("json_object", json_object),
+    ("structural_tag", structural_tag),
+];
 
 /// Sets the request's constraint and style, where the fields give them.
 pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), BadField> {
@@ -33,9 +40,10 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
         request.style = Style::exact();
     }
     let mut description = None;
-    if let Some(mut format) = fields.object("response_format")? {
+    if let Some(text) = fields.text("response_format") {
+        let mut format = fields.nested("response_format", text)?;
         found.extend(
-            response_format(&mut format, &mut description)?.map(|source| ("response_format".to_owned(), source)),
+            response_format(&mut format, text, &mut description)?.map(|source| ("response_format".to_owned(), source)),
         );
     }
     for (name, read) in TOP_LEVEL {
@@ -53,7 +61,9 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
         whitespace_pattern(&mut options, "whitespace_pattern", &mut request.style)?;
         options.text("disable_fallback");
         if let Some(name) = options.rest().next() {
-            return Err(options.bad(name, "is not supported; use json, regex, choice, grammar or json_object"));
+            return Err(
+                options.bad(name, "is not supported; use json, regex, choice, grammar, json_object or structural_tag")
+            );
         }
     }
     fields.update("whitespace", &mut request.style.whitespace)?;
@@ -84,9 +94,16 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
     Ok(())
 }
 
-fn response_format(format: &mut Fields, description: &mut Option<String>) -> Result<Option<Source>, BadField> {
+/// `text` is the whole of `format`, as the client wrote it.
+fn response_format(
+    format: &mut Fields,
+    text: &str,
+    description: &mut Option<String>,
+) -> Result<Option<Source>, BadField> {
     let source = match format.require::<String>("type")?.as_str() {
         "text" => None,
+        // The engine checks its fields.
+        "structural_tag" => return Ok(Some(Source::StructuralTag(text.to_owned()))),
         "json_object" => Some(schema(format, "schema")?.unwrap_or(Source::JsonObject)),
         "json_schema" => {
             let mut wrapper = format.object("json_schema")?;
@@ -96,7 +113,8 @@ fn response_format(format: &mut Fields, description: &mut Option<String>) -> Res
             Some(source.ok_or_else(|| format.bad("json_schema.schema", "is missing"))?)
         }
         other => {
-            return Err(format.bad("type", format_args!("must be text, json_object or json_schema, not {other:?}")));
+            return Err(format
+                .bad("type", format_args!("must be text, json_object, json_schema or structural_tag, not {other:?}")));
         }
     };
     match format.rest().find(|name| !["name", "strict", "description"].contains(name)) {
@@ -121,10 +139,18 @@ fn whitespace_pattern(fields: &mut Fields, name: &str, style: &mut Style) -> Res
     Ok(())
 }
 
-/// A schema, or a string that holds one.
-fn schema(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
+/// The JSON of a member, or the string that it is.
+fn json_text(fields: &mut Fields, name: &str) -> Result<Option<String>, BadField> {
     let Some(text) = fields.text(name) else { return Ok(None) };
-    Ok(Some(Source::Schema(if text.starts_with('"') { fields.read(name, text)? } else { text.to_owned() })))
+    Ok(Some(if text.starts_with('"') { fields.read(name, text)? } else { text.to_owned() }))
+}
+
+fn schema(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
+    Ok(json_text(fields, name)?.map(Source::Schema))
+}
+
+fn structural_tag(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
+    Ok(json_text(fields, name)?.map(Source::StructuralTag))
 }
 
 /// A grammar. An empty one counts as absent, because llama-server's own page sends that for none.

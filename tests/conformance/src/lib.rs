@@ -2,5 +2,6 @@
 
 pub mod data;
 pub mod generate;
+pub mod markup;
 pub mod oracle;
 pub mod validator;

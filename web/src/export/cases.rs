@@ -12,6 +12,7 @@ pub fn case_file(Setup { request, tests, .. }: &Setup) -> Option<String> {
     fields.push(match request.constraint.as_ref()? {
         Source::Regex(regex) => ("regex", json(regex)),
         Source::Grammar(grammar) => ("grammar", json(grammar)),
+        Source::StructuralTag(tag) => ("structural_tag", json(tag)),
         // The format has no choice, but a regex says the same.
         Source::Choice(options) => {
             ("regex", json(&options.iter().map(|option| literal(option)).collect::<Vec<_>>().join("|")))

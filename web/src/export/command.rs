@@ -13,6 +13,7 @@ pub(super) fn generate(request: &Request) -> String {
     match &request.constraint {
         Some(Source::Schema(schema)) => file = Some(("--schema", schema)),
         Some(Source::Grammar(grammar)) => file = Some(("--grammar", grammar)),
+        Some(Source::StructuralTag(tag)) => file = Some(("--structural-tag", tag)),
         Some(Source::Regex(regex)) => lines.push(option("--regex", regex)),
         Some(Source::Choice(options)) => lines.extend(options.iter().map(|text| option("--choice", text))),
         Some(_) => lines.push("--json-object".into()),

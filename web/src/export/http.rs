@@ -90,6 +90,7 @@ fn body(request: &Request) -> Fields {
     fields.extend(request.constraint.as_ref().map(|source| match source {
         Source::Regex(regex) => structured("regex", json(regex)),
         Source::Grammar(grammar) => structured("grammar", json(grammar)),
+        Source::StructuralTag(tag) => structured("structural_tag", json(tag)),
         Source::Choice(options) => structured("choice", json(options)),
         schema if !is_chat(request) => structured("json", schema_json(schema)),
         schema => {

@@ -26,7 +26,6 @@ use crate::automata::number::Part;
 use crate::json::Store;
 use crate::json::{JsonMachine, State};
 use crate::matcher::Compiled;
-use crate::matcher::Machine;
 use crate::schema::algebra::Algebra;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
 use crate::schema::schemas::Schemas;
@@ -57,7 +56,7 @@ fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) ->
     let text = source.text();
     let cx = CompileContext::lenient(&constraint.memory());
     let mut schemas = Schemas::new(&cx, &text, documents).ok()?;
-    if let Machine::Json(machine) = constraint.machine() {
+    if let Some(machine) = constraint.machine().json() {
         schemas.enforce(Some(&machine.view().program.enforced));
     }
     let mut algebra = Algebra::new(schemas, &Style::exact());

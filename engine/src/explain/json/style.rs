@@ -10,7 +10,6 @@ use crate::explain::{Cause, Rejection};
 use crate::json::JsonMachine;
 use crate::json::Store;
 use crate::json::inspect::JsonToken;
-use crate::matcher::Machine;
 use crate::{StyleOption, Whitespace};
 
 /// The options in the order in which they are blamed, where several would let a text through: an escaped key is
@@ -29,10 +28,7 @@ impl JsonCursor<'_> {
         if style == input.style {
             return Some(self.machine.clone());
         }
-        let Machine::Json(machine) = self.constraint.wider(options, || restyled(self.constraint, style))?.machine()
-        else {
-            return None;
-        };
+        let machine = self.constraint.wider(options, || restyled(self.constraint, style))?.machine().json()?;
         machine.bound_like(&self.constraint.context(), self.machine)
     }
 

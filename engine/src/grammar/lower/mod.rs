@@ -193,6 +193,7 @@ impl Lowering<'_> {
                 ExprKind::Token { set, negated } => {
                     Leaf::Token { set: Arc::new(set.clone()), negated: *negated, transition: Transition::WHOLE }
                 }
+                ExprKind::Leaf(leaf) => leaf.clone(),
                 _ => Leaf::Part(embedded::compile(self.input, expr, self.cx)?),
             }),
             Node::Literal(_) | Node::Class(_) | Node::Automaton(None) => Definition::Choice(Vec::new()),

@@ -59,7 +59,7 @@ impl Matcher<'_> {
                 };
                 (0..=self.text.len()).filter(|&end| from.iter().any(|&start| matches(start, end))).collect()
             }
-            ExprKind::Token { .. } | ExprKind::Json(_) => Offsets::new(),
+            ExprKind::Token { .. } | ExprKind::Json(_) | ExprKind::Leaf(_) => Offsets::new(),
         }
     }
 }

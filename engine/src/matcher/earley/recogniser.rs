@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::adjacency::Adjacency;
-use super::chart::{Chart, ContextId, EMPTY_CONTEXT, Start};
+use super::chart::{Chart, ContextId, EMPTY_CONTEXT};
 use super::inspect::SymbolSource;
 use super::state::{Arena, Progress, State, Thread};
 use super::table::{Definition, IMPOSSIBLE, SymbolId, Table};
@@ -50,6 +50,10 @@ pub(crate) struct Recogniser {
     pub(super) table: Table,
     has_tokens: bool,
     has_think_blocks: bool,
+    /// Whether some free text, here or in a part, has a limit on its tokens.
+    pub(super) has_token_limits: bool,
+    /// The vocabulary that it is narrowed to, if some terminal [takes markers](Terminal::takes_markers).
+    pub(super) marker_vocabulary: Option<Vocabulary>,
     pub(super) unfused: OnceLock<Option<GrammarMachine>>,
     pub(in crate::matcher) ending_bound: OnceLock<EndingBound>,
     /// Counts `rules`, which the machines that are bound to a vocabulary share.
@@ -127,11 +131,25 @@ impl GrammarMachine {
         let table = rules.table(cx, |_, leaf| Ok::<_, TooLarge>(leaf.unbound(cx)))?;
         // A terminal that could not be built matches nothing.
         cx.check()?;
-        Ok(Self::with_table(Arc::new(rules), Arc::new(charge), table))
+        Ok(Self::with_table(Arc::new(rules), Arc::new(charge), table, None))
     }
 
-    fn with_table(rules: Arc<Rules>, rules_charge: Arc<Charge>, (table, _table_charge): (Table, Charge)) -> Self {
-        let has_tokens = table.symbols.iter().filter_map(|symbol| symbol.terminal.as_ref()).any(Terminal::has_tokens);
+    fn with_table(
+        rules: Arc<Rules>,
+        rules_charge: Arc<Charge>,
+        (table, _table_charge): (Table, Charge),
+        vocabulary: Option<&Vocabulary>,
+    ) -> Self {
+        let terminals = || table.symbols.iter().filter_map(|symbol| symbol.terminal.as_ref());
+        let has_token_limits = rules.definitions.iter().any(|definition| match definition {
+            Definition::Terminal(Leaf::Part(part)) => {
+                matches!(part.machine(), Machine::Grammar(it) if it.has_token_limits)
+            }
+            Definition::Terminal(leaf) => leaf.max_tokens().is_some(),
+            _ => false,
+        });
+        let has_tokens = has_token_limits || terminals().any(Terminal::has_tokens);
+        let marker_vocabulary = vocabulary.filter(|_| terminals().any(|terminal| terminal.takes_markers)).cloned();
         let has_think_blocks =
             rules.definitions.iter().any(|it| matches!(it, Definition::Terminal(Leaf::ThinkBlock(..))));
         Self(Arc::new(Recogniser {
@@ -140,6 +158,8 @@ impl GrammarMachine {
             table,
             has_tokens,
             has_think_blocks,
+            has_token_limits,
+            marker_vocabulary,
             unfused: OnceLock::new(),
             ending_bound: OnceLock::new(),
             rules_charge,
@@ -169,7 +189,7 @@ impl GrammarMachine {
         if table.0.lacks_separator() {
             return Err("it has no tokens for the ignored text that keeps two terminals apart".into());
         }
-        Ok(Some(Self::with_table(self.rules.clone(), self.rules_charge.clone(), table))
+        Ok(Some(Self::with_table(self.rules.clone(), self.rules_charge.clone(), table, Some(vocabulary)))
             .filter(|bound| bound.is_satisfiable()))
     }
 }
@@ -195,13 +215,21 @@ impl Recogniser {
         self.shortest() != IMPOSSIBLE
     }
 
-    /// Whether it takes a whole token anywhere.
+    /// Whether it takes a whole token anywhere, or counts tokens. Its state then does not follow from the text alone.
     pub fn has_tokens(&self) -> bool {
         self.has_tokens
     }
 
+    pub fn takes_markers(&self) -> bool {
+        self.marker_vocabulary.is_some()
+    }
+
     pub fn has_think_blocks(&self) -> bool {
         self.has_think_blocks
+    }
+
+    pub(super) fn leaf(&self, id: SymbolId) -> Option<&Leaf> {
+        if let Definition::Terminal(leaf) = &self.rules.definitions[id as usize] { Some(leaf) } else { None }
     }
 
     #[inline]
@@ -240,11 +268,7 @@ impl Recogniser {
             visit(store, store.grammar.threads[index]);
         }
         for index in store.grammar.chart(state).starts_of(state.ready) {
-            let Start { terminal, then } = store.grammar.chart(state).starts[index];
-            visit(
-                store,
-                Thread { terminal, progress: Progress::Fresh, then, started_at: store.output.text.len() as u32 },
-            );
+            visit(store, Thread::fresh(store.grammar.chart(state).starts[index], store.output.text.len()));
         }
     }
 
@@ -266,11 +290,9 @@ impl Recogniser {
         }
         if store.grammar.chart(state).first(state.ready).contains(byte) {
             for index in store.grammar.chart(state).starts_of(state.ready) {
-                let Start { terminal, then } = store.grammar.chart(state).starts[index];
-                if self.terminal(terminal).first.contains(byte) {
-                    let started_at = store.output.text.len() as u32 - 1;
-                    let thread = Thread { terminal, progress: Progress::Fresh, then, started_at };
-                    self.step_thread(store, state, thread, byte, &mut next);
+                let start = store.grammar.chart(state).starts[index];
+                if self.terminal(start.terminal).first.contains(byte) {
+                    self.step_thread(store, state, Thread::fresh(start, store.output.text.len() - 1), byte, &mut next);
                 }
             }
         }
@@ -279,6 +301,9 @@ impl Recogniser {
 
     #[inline]
     fn step_thread(&self, store: &mut Store, state: &State, thread: Thread, byte: u8, next: &mut Next) {
+        if store.is_in_marker && !self.terminal(thread.terminal).takes_markers {
+            return;
+        }
         if let Some(Machine::Text(lexeme, _)) = self.terminal(thread.terminal).machine() {
             let at = if let Progress::Text(at) = thread.progress { at } else { ReaderState::default() };
             let Some(mut at) = lexeme.reader().step(at, byte) else { return };
@@ -347,7 +372,7 @@ impl Recogniser {
             _ => (thread.terminal, 0, 0, thread.started_at),
         });
         threads.dedup_by(|next, kept| {
-            let is_same = next.terminal == kept.terminal
+            let is_same = (next.terminal, next.tokens) == (kept.terminal, kept.tokens)
                 && match (self.terminal(kept.terminal).machine(), next.progress, kept.progress) {
                     (Some(Machine::Text(lexeme, _)), Progress::Text(a), Progress::Text(b)) => {
                         a == b || (next.then == kept.then && covers(lexeme.reader(), b, a))
@@ -363,7 +388,8 @@ impl Recogniser {
     }
 
     /// The state that goes on wherever either does.
-    pub fn either(&self, store: &mut Store, a: &State, b: &State) -> Option<State> {
+    pub fn either(&self, store: &mut Store, a: Option<State>, b: Option<State>) -> Option<State> {
+        let (Some(a), Some(b)) = (&a, &b) else { return a.or(b) };
         let threads = [a, b].into_iter().flat_map(|state| &store.grammar.threads[state.threads.range()]);
         let mut next = Next { threads: threads.copied().collect(), ready: a.ready, opened: EMPTY_CONTEXT };
         self.end(store, a, b.ready, &mut next);
@@ -390,6 +416,7 @@ impl Recogniser {
     pub fn whole_tokens(&self, store: &mut Store, state: &State) -> Vec<TokenId> {
         let mut found = Vec::new();
         self.each_token_set(store, state, &mut |tokens| found.extend(&tokens.few));
+        self.markers(store, state, &mut |tokens| found.extend(tokens));
         found.sort_unstable();
         found.dedup();
         found
@@ -398,6 +425,7 @@ impl Recogniser {
     pub fn whole_token_sets(&self, store: &mut Store, state: &State) -> WholeTokens {
         let mut all = WholeTokens::default();
         self.each_token_set(store, state, &mut |tokens| tokens.add_to(&mut all));
+        self.markers(store, state, &mut |tokens| all.listed.extend(tokens));
         all
     }
 
@@ -414,10 +442,10 @@ impl Recogniser {
         self.each_thread(store, state, |store, thread| match &self.terminal(thread.terminal).kind {
             TerminalKind::Tokens(tokens) if tokens.contains(token) => self.end(store, state, thread.then, &mut next),
             TerminalKind::Machine(Machine::Grammar(inner)) if inner.has_tokens => {
-                if let Some((machine, inner)) = self.resume(store, &thread)
-                    && let Some(inner) = machine.step_whole(store, &inner, token)
+                if let Some((_, matcher::State::Grammar(at))) = self.resume(store, &thread)
+                    && let Some(at) = inner.step_whole(store, &at, token)
                 {
-                    self.keep_nested(store, state, thread, inner, &mut next);
+                    self.keep_nested(store, state, thread, matcher::State::Grammar(at), &mut next);
                 }
             }
             _ => {}

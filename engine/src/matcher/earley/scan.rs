@@ -89,6 +89,7 @@ impl Recogniser {
     /// Allows the tokens that may come next as a whole.
     pub fn allow_whole(&self, store: &mut Store, state: &State, mask: &mut MaskBuilder<'_>) {
         self.each_token_set(store, state, &mut |tokens| tokens.allow(mask));
+        self.markers(store, state, &mut |tokens| mask.allow(tokens));
     }
 }
 

@@ -1,6 +1,6 @@
 //! The state of a grammar's machine, and the arena behind it.
 
-use super::chart::{Chart, ContextId};
+use super::chart::{Chart, ContextId, Start};
 use super::table::SymbolId;
 use crate::automata::reader::ReaderState;
 use crate::matcher;
@@ -25,6 +25,15 @@ pub(super) struct Thread {
     pub then: ContextId,
     /// Where in the text the terminal began.
     pub started_at: u32,
+    /// The tokens that have ended inside it, if it has a limit on those.
+    pub tokens: u32,
+}
+
+impl Thread {
+    #[inline]
+    pub fn fresh(Start { terminal, then }: Start, started_at: usize) -> Self {
+        Self { terminal, progress: Progress::Fresh, then, started_at: started_at as u32, tokens: 0 }
+    }
 }
 
 /// How far a thread's terminal has been read.
@@ -101,7 +110,7 @@ impl Arena {
         };
         let (left, right) = (&self.threads[a.threads.range()], &self.threads[b.threads.range()]);
         let agree = |(a, b): (&Thread, &Thread)| {
-            (a.terminal, a.then) == (b.terminal, b.then)
+            (a.terminal, a.then, a.tokens) == (b.terminal, b.then, b.tokens)
                 && matches!((a.progress, b.progress), (Progress::Text(a), Progress::Text(b)) if a == b)
         };
         a.ready == b.ready && left.len() == right.len() && left.iter().zip(right).all(agree)

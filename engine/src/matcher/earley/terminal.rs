@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::table::Definition;
 use super::utf8::{self, Transition};
+use crate::automata::dfa::UNBOUNDED;
 use crate::automata::text::TextLexeme;
 use crate::mask::MaskBuilder;
 use crate::matcher::Compiled;
@@ -23,6 +24,10 @@ pub(crate) enum Leaf {
     Part(Arc<Compiled>),
     /// Free text. With `(marker, true)` it ends with its first marker, and with `(marker, false)` it holds none.
     FreeText(Machine, Option<(Arc<str>, bool)>),
+    /// A fixed text of a structural tag, in which the name of a special token may be that token.
+    FixedText(Machine),
+    /// The free text of a structural tag.
+    AnyText(Machine, Arc<TextLimits>),
     /// The marker that opens a think block, spelt in ordinary tokens. Once it is written, no other parse goes on.
     OpeningMarker(Machine),
     /// The inside of a think block, up to and including the closing marker that is named.
@@ -37,12 +42,64 @@ pub(crate) enum Leaf {
     Marker(Arc<str>),
 }
 
+/// What bounds the free text of a structural tag.
+#[derive(Debug)]
+pub(crate) struct TextLimits {
+    /// The texts that its machine keeps out of it.
+    pub excluded: Vec<String>,
+    pub max_tokens: Option<u32>,
+}
+
+impl TextLimits {
+    /// The greatest length of a text that has a limit on its tokens alone. It needs one for its length to be counted.
+    pub const COUNTED_ONLY: u32 = UNBOUNDED - 1;
+}
+
 /// Tokens as a grammar names them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum TokenSet {
     /// The token with this text, angle brackets included. It may be special, or ordinary as `<think>` often is.
     Named(String),
     Ids(Vec<RangeInclusive<TokenId>>),
+    /// The tokens that a structural tag lists, each by its text or its id.
+    Several(Vec<TokenSet>),
+}
+
+impl TokenSet {
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Named(name) => name.len(),
+                Self::Ids(ids) => size_of_val(&ids[..]),
+                Self::Several(sets) => sets.iter().map(Self::bytes).sum(),
+            }
+    }
+
+    /// Appends the ids of its tokens. The error is a name that the vocabulary does not have.
+    fn find_ids(&self, vocabulary: &Vocabulary, ids: &mut Vec<RangeInclusive<TokenId>>) -> Result<(), &str> {
+        match self {
+            Self::Ids(own) => ids.extend_from_slice(own),
+            Self::Several(sets) => return sets.iter().try_for_each(|set| set.find_ids(vocabulary, ids)),
+            Self::Named(name) => {
+                let node = name.bytes().try_fold(vocabulary.usable().root(), |node, byte| node.child(byte));
+                let (ordinary, known) = (node.map_or(&[][..], |node| node.tokens()).iter().copied(), ids.len());
+                ids.extend(ordinary.chain(vocabulary.special_token(name)).map(|token| token..=token));
+                if ids.len() == known {
+                    return Err(name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The name of its only token.
+    fn name(&self) -> Option<&str> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Several(sets) if sets.len() == 1 => sets[0].name(),
+            _ => None,
+        }
+    }
 }
 
 /// A [`Leaf`] as the recogniser runs it.
@@ -53,6 +110,8 @@ pub(super) struct Terminal {
     pub cost: u64,
     /// A superset of the bytes that it can start with.
     pub first: ByteSet,
+    /// Whether it may read the name of a special token: see [`super::markers`].
+    pub takes_markers: bool,
 }
 
 #[derive(Debug)]
@@ -96,12 +155,14 @@ impl Leaf {
     pub(super) fn heap_bytes(&self) -> usize {
         match self {
             Self::FreeText(_, Some((name, _))) | Self::ThinkBlock(_, name) | Self::Marker(name) => name.len(),
-            Self::Token { set, .. } => match &**set {
-                TokenSet::Named(name) => size_of::<TokenSet>() + name.len(),
-                TokenSet::Ids(ids) => size_of::<TokenSet>() + size_of_val(&ids[..]),
-            },
+            Self::AnyText(_, limits) => limits.excluded.iter().map(|text| size_of::<String>() + text.len()).sum(),
+            Self::Token { set, .. } => set.bytes(),
             _ => 0,
         }
+    }
+
+    pub(super) fn max_tokens(&self) -> Option<u32> {
+        if let Self::AnyText(_, limits) = self { limits.max_tokens } else { None }
     }
 
     /// The terminal for checking texts with no vocabulary. A token is then known only by its name.
@@ -110,14 +171,16 @@ impl Leaf {
         match self {
             Self::Machine(machine)
             | Self::FreeText(machine, _)
+            | Self::FixedText(machine)
+            | Self::AnyText(machine, _)
             | Self::OpeningMarker(machine)
             | Self::ThinkBlock(machine, _) => Terminal::of(machine.clone()),
             Self::Part(part) => Terminal::of(part.machine().clone()),
             Self::Token { transition, .. } if *transition != Transition::WHOLE => NOTHING,
             Self::Token { negated: true, .. } => text(cx.or_abort(TextLexeme::from_regex(cx, "(?s).+", Spelling::Any))),
-            Self::Token { set, .. } => match &**set {
-                TokenSet::Named(name) => text(cx.or_abort(TextLexeme::from_choice(cx, &[name])).flatten()),
-                TokenSet::Ids(_) => Definition::Terminal(Terminal::whole(TerminalKind::Unknown)),
+            Self::Token { set, .. } => match set.name() {
+                Some(name) => text(cx.or_abort(TextLexeme::from_choice(cx, &[name])).flatten()),
+                None => Definition::Terminal(Terminal::whole(TerminalKind::Unknown)),
             },
             Self::Marker(_) => NOTHING,
         }
@@ -135,6 +198,8 @@ impl Leaf {
         let machine = match self {
             Self::Machine(machine)
             | Self::FreeText(machine, _)
+            | Self::FixedText(machine)
+            | Self::AnyText(machine, _)
             | Self::OpeningMarker(machine)
             | Self::ThinkBlock(machine, _) => machine,
             Self::Part(part) => part.machine(),
@@ -152,7 +217,11 @@ impl Leaf {
             Machine::Grammar(grammar) => grammar.narrow(cx, vocabulary, is_final, unspellable)?.map(Machine::Grammar),
             other => other.bind(cx, vocabulary).map_err(|reason| unspellable.get_or_insert(reason)).ok(),
         };
-        Ok(bound.map_or(NOTHING, Terminal::of))
+        let mut definition = bound.map_or(NOTHING, Terminal::of);
+        if let (Self::FixedText(_), Definition::Terminal(terminal)) = (self, &mut definition) {
+            terminal.takes_markers = true;
+        }
+        Ok(definition)
     }
 }
 
@@ -166,18 +235,11 @@ fn bind_tokens(
     is_final: bool,
     unspellable: &mut Option<String>,
 ) -> Result<Definition<Terminal>, String> {
-    let ids = match set {
-        TokenSet::Ids(ids) => ids.clone(),
-        TokenSet::Named(name) => {
-            let node = name.bytes().try_fold(vocabulary.usable().root(), |node, byte| node.child(byte));
-            let ordinary = node.map_or(&[][..], |node| node.tokens()).iter().copied();
-            let ids: Vec<_> = ordinary.chain(vocabulary.special_token(name)).map(|token| token..=token).collect();
-            if ids.is_empty() {
-                return Err(format!("it has no token {name}; to allow that text, put it in quotes"));
-            }
-            ids
-        }
-    };
+    let mut ids = Vec::new();
+    set.find_ids(vocabulary, &mut ids).map_err(|name| {
+        let remedy = if matches!(set, TokenSet::Several(_)) { "write it as a string" } else { "put it in quotes" };
+        format!("it has no token {name}; to allow that text, {remedy}")
+    })?;
     if let Some(range) = ids.iter().find(|range| *range.start() as usize >= vocabulary.len()) {
         return Err(format!("it has no token with the id {}", range.start()));
     }
@@ -223,14 +285,16 @@ impl Terminal {
         let cost = match &machine {
             Machine::Text(lexeme, _) => lexeme.automaton().remaining(Default::default()).map_or(u64::MAX, u64::from),
             Machine::Grammar(grammar) => grammar.shortest(),
-            Machine::Json(_) => length(&machine.finish(store, &start)),
+            Machine::Json(_) | Machine::Markup(_) => length(&machine.finish(store, &start)),
         };
         let first = machine.next_bytes(store, &start);
-        Definition::Terminal(Self { kind: TerminalKind::Machine(machine), cost, first })
+        let takes_markers =
+            machine.markup().is_some() || matches!(&machine, Machine::Grammar(it) if it.takes_markers());
+        Definition::Terminal(Self { kind: TerminalKind::Machine(machine), cost, first, takes_markers })
     }
 
     fn whole(kind: TerminalKind) -> Self {
-        Self { kind, cost: 1, first: ByteSet::EMPTY }
+        Self { kind, cost: 1, first: ByteSet::EMPTY, takes_markers: false }
     }
 
     pub fn machine(&self) -> Option<&Machine> {

@@ -108,14 +108,14 @@ fn every_known_constraint_field_is_enforced_or_refused() {
         assert_valid(&json!({"type": "object"}), &served.chat(&with(ask(fields), json!({"max_tokens": 30}))).content);
     }
     let refused = [
-        (json!({"response_format": {"type": "structural_tag"}}), "response_format.type"),
+        (json!({"response_format": {"type": "structural"}}), "response_format.type"),
         (
             json!({"response_format": {"type": "json_schema", "json_schema": schema}}),
             "response_format.json_schema.schema",
         ),
         (json!({"response_format": {"type": "text", "schema": schema}}), "response_format.schema"),
         (json!({"response_format": "json"}), "response_format"),
-        (json!({"structured_outputs": {"structural_tag": "{}"}}), "structured_outputs.structural_tag"),
+        (json!({"structured_outputs": {"lark": "a"}}), "structured_outputs.lark"),
         (json!({"grammar": grammar, "grammar_lazy": true}), "grammar_lazy"),
         (json!({"grammar": grammar, "guided_regex": "a"}), "guided_regex"),
         (json!({"guided_jsno": schema}), "guided_jsno"),

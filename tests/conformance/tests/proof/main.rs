@@ -13,6 +13,7 @@ mod mask_keys;
 mod numbers;
 mod regexes;
 mod serving;
+mod structural_tags;
 mod walks;
 
 use railmask_engine::{Constraint, Source, Style};

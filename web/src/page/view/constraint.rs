@@ -21,6 +21,7 @@ pub fn view(app: App) -> AnyView {
         (Kind::Regex, "Regex"),
         (Kind::Grammar, "Grammar"),
         (Kind::Choice, "Choice"),
+        (Kind::StructuralTag, "Tag"),
         (Kind::Free, "None"),
     ];
     let parent = NodeRef::<html::Div>::new();

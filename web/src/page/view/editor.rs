@@ -55,7 +55,7 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
     effect(move || {
         let (kind, source) = (app.setup.read().kind(), app.rules.read().source.clone());
         let name = match kind {
-            Kind::Schema => "schema",
+            Kind::Schema | Kind::StructuralTag => "schema",
             Kind::Regex => "regex",
             Kind::Grammar => "grammar",
             Kind::Choice | Kind::Free => "choice",

@@ -8,9 +8,9 @@ use super::widgets::{Entry, all, entry, field, named_group, nothing, when};
 use crate::app::App;
 
 pub fn view(app: App, kind: Kind) -> AnyView {
-    // A grammar can hold schemas, so all options apply to it.
+    // A grammar or a tag can hold schemas, so all options apply to it.
     let skipped = match kind {
-        Kind::Schema | Kind::Grammar => 0,
+        Kind::Schema | Kind::Grammar | Kind::StructuralTag => 0,
         Kind::Regex => 3,
         Kind::Choice | Kind::Free => return nothing(),
     };

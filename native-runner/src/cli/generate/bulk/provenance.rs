@@ -105,6 +105,7 @@ fn constraint_hash(request: &Request) -> Option<String> {
     let tidy = |text: &str| record::compact(text).unwrap_or_else(|| text.trim_end().replace("\r\n", "\n"));
     let source = match request.constraint.clone()? {
         Source::Schema(text) => Source::Schema(tidy(&text)),
+        Source::StructuralTag(text) => Source::StructuralTag(tidy(&text)),
         Source::Grammar(text) => Source::Grammar(text.trim_end().replace("\r\n", "\n")),
         other => other,
     };

@@ -1,0 +1,159 @@
+//! The moves of a [`Markup`]: for each place in an object, the delimiters that can come there, with the JSON that each
+//! stands for.
+
+use crate::automata::alphabet::Alphabet;
+use crate::json::gaps::SPACE;
+use crate::source::markup::{GAP, KEY, Markup, PAD, TYPE};
+use crate::util::bits::ByteSet;
+
+/// What ends each delimiter in [`Table::text`].
+pub(super) const END: u8 = 0;
+
+/// The first bytes of the values of each type, in the order of [`Markup::types`].
+const FIRST_BYTES: [&str; 6] = ["\"", "-0123456789", "tf", "n", "{", "["];
+
+/// The rest of a delimiter, as an offset into [`Table::text`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Piece(pub u32);
+
+impl Piece {
+    pub const NONE: Self = Self(0);
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Move {
+    /// What the JSON machine reads for it. A move that begins a value has that value's first byte, so that the JSON
+    /// machine knows its type.
+    pub json: String,
+    pub piece: Piece,
+    /// A superset of the bytes that can come first.
+    pub first: ByteSet,
+    pub begins_value: bool,
+}
+
+/// The moves from one place.
+#[derive(Debug, Default)]
+pub(super) struct Moves {
+    pub all: Vec<Move>,
+    pub first: ByteSet,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    text: String,
+    pub is_nested: bool,
+    /// The key that an item counts as having. `None` unless ends repeat their keys.
+    pub item_key: Option<&'static str>,
+    pub start: Move,
+    /// Before the first member or item of a container, and after one.
+    pub in_whole: [Moves; 2],
+    pub in_object: [Moves; 2],
+    pub in_array: [Moves; 2],
+    pub after_key: Moves,
+    pub after_string: Moves,
+    /// Its one move also has what follows any other value in JSON.
+    pub after_number: Moves,
+    pub none: Moves,
+}
+
+impl Table {
+    pub fn new(markup: &'static Markup) -> Self {
+        let nested = markup.nested.as_ref();
+        let item_key = nested.map(|nested| nested.item_key).filter(|key| !key.is_empty());
+        let mut table = Self { text: char::from(END).into(), is_nested: nested.is_some(), item_key, ..Self::default() };
+        table.start = table.add("{", markup.whole[0]);
+        table.after_key = table.values(markup, "\":", markup.after_key);
+        table.after_string = Moves::default().with(table.add("\"", markup.string[1]));
+        table.after_number = Moves::default().with(table.add("", markup.json[1]));
+        for (index, (comma, separator)) in [("", ""), (",", markup.separator)].into_iter().enumerate() {
+            let key = |table: &mut Self| table.add(&[comma, "\""].concat(), &[separator, markup.before_key].concat());
+            table.in_whole[index] = Moves::default().with(table.add("}", markup.whole[1])).with(key(&mut table));
+            let Some(nested) = nested else { continue };
+            // Where no delimiter opens a container, a gap in an empty one would be read as a string.
+            let is_bare = index == 0 && markup.types.is_empty() && nested.object[0].is_empty();
+            let closer = |text: &'static str| if is_bare { text.trim_start_matches(char::from(GAP)) } else { text };
+            table.in_object[index] =
+                Moves::default().with(table.add("}", closer(nested.object[1]))).with(key(&mut table));
+            let items = table.values(markup, comma, &[separator, nested.before_item].concat());
+            table.in_array[index] = items.with(table.add("]", closer(nested.array[1])));
+        }
+        table
+    }
+
+    /// The moves that begin a value of each type, after `json` and the delimiter `before`.
+    fn values(&mut self, markup: &Markup, json: &str, before: &str) -> Moves {
+        let (mut moves, mut names) = (Moves::default(), markup.types.split(' '));
+        for bytes in FIRST_BYTES {
+            let before = before.replace(char::from(TYPE), names.next().unwrap_or_default());
+            for first in (0..bytes.len()).map(|at| &bytes[at..=at]) {
+                let (open, written) = match (first, &markup.nested) {
+                    ("\"", _) => (markup.string[0], ""),
+                    ("{", Some(nested)) => (nested.object[0], ""),
+                    ("[", Some(nested)) => (nested.array[0], ""),
+                    _ => (markup.json[0], first),
+                };
+                let opening = self.add(&[json, first].concat(), &[&before, open, written].concat());
+                moves = moves.with(Move { begins_value: true, ..opening });
+            }
+        }
+        moves
+    }
+
+    fn add(&mut self, json: &str, delimiter: &str) -> Move {
+        let piece = if delimiter.is_empty() { Piece::NONE } else { Piece(self.text.len() as u32) };
+        self.text.push_str(delimiter);
+        self.text.push(END.into());
+        Move { json: json.into(), piece, first: self.first(piece), begins_value: false }
+    }
+
+    /// The rest of a delimiter, then [`END`], and then others.
+    #[inline]
+    pub fn rest(&self, piece: Piece) -> &[u8] {
+        &self.text.as_bytes()[piece.0 as usize..]
+    }
+
+    /// What comes after the first byte of `piece`.
+    pub fn after(&self, piece: Piece) -> Piece {
+        if self.rest(piece)[1] == END { Piece::NONE } else { Piece(piece.0 + 1) }
+    }
+
+    /// A superset of the bytes that can come first from `piece` on.
+    pub fn first(&self, piece: Piece) -> ByteSet {
+        match self.rest(piece)[0] {
+            GAP => self.first(self.after(piece)).union(SPACE),
+            PAD => self.first(self.after(piece)).union(ByteSet::of(b"\n")),
+            END | KEY => ByteSet::ALL,
+            byte => ByteSet::of(&[byte]),
+        }
+    }
+
+    /// The most bytes of a delimiter, in which a gap and a key have at most so many.
+    pub fn widest(&self, gap: u64, key: u64) -> u64 {
+        let bytes = |&code: &u8| {
+            if code == GAP {
+                gap
+            } else if code == KEY {
+                key
+            } else {
+                1
+            }
+        };
+        self.text.as_bytes().split(|&code| code == END).map(|piece| piece.iter().map(bytes).sum()).max().unwrap_or(0)
+    }
+
+    pub fn can_be_spelt(&self, alphabet: &Alphabet) -> bool {
+        self.text.chars().map(u32::from).all(|char| match u8::try_from(char) {
+            Ok(END | GAP | KEY) => true,
+            Ok(PAD) => alphabet.spells(b'\n'.into()),
+            _ => alphabet.spells(char),
+        })
+    }
+}
+
+impl Moves {
+    fn with(mut self, one: Move) -> Self {
+        self.first = self.first.union(one.first);
+        self.all.push(one);
+        self
+    }
+}

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Builds the benchmarks and the peers, and runs the parts that are named: masks, serving, limits, prompts. It wants a quiet machine.
+# Builds the benchmarks and the peers, and runs the parts that are named: masks, python, serving, limits, prompts.
+# It wants a quiet machine.
 #
 # EVERY=n runs only every nth MaskBench case, and PEERS names the peers.
 # shellcheck source=scripts/tools.sh
 source "$(dirname "$0")/tools.sh"
+source scripts/python.sh
 
 export RAILMASK_PAGE=none
 
@@ -22,6 +24,18 @@ masks() {
     peers+=("WebAssembly=node tests/browser/support/contestant.js target/bench/wasm")
     cargo build --locked --release -p railmask-bench
     target/release/railmask-bench target/bench/results "${EVERY:-1}" "${peers[@]}"
+}
+
+python() {
+    local name contestants=()
+    need_python_hosts tests/bench/python/requirements.txt
+    install_wheel release
+    cargo build --locked --release -p railmask-bench -p railmask
+    for name in railmask llguidance xgrammar; do
+        contestants+=("$name=$PYTHON tests/bench/python/contestant.py $name")
+    done
+    OMP_NUM_THREADS=1 target/release/railmask-bench --python "${EVERY:-24}" "${contestants[@]}"
+    "$PYTHON" tests/bench/python/generation.py "$(target/release/railmask pull)"
 }
 
 serving() {

@@ -165,16 +165,20 @@ need_npm_packages() {
     npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error
 }
 
-# need_python_packages REQUIREMENTS: sets PYTHON to an interpreter that has them.
+# need_python_packages REQUIREMENTS [BASE]: sets PYTHON to an interpreter that has them, and those of the interpreter BASE.
 need_python_packages() {
     local folder
     folder=$CACHE/python/$(cksum <"$1" | cut -d' ' -f1)
     PYTHON=$folder/bin/python
     [[ -f $folder/complete ]] && return
-    need python3 python3 python python
-    python3 -c 'import ensurepip' 2>/dev/null || system_install python3-venv ""
     say "installing the Python packages of $1 into $folder"
-    python3 -m venv --clear "$folder"
+    if [[ ${2:-} ]]; then
+        "$2" -m venv --clear --system-site-packages "$folder"
+    else
+        need python3 python3 python python
+        python3 -c 'import ensurepip' 2>/dev/null || system_install python3-venv ""
+        python3 -m venv --clear "$folder"
+    fi
     "$PYTHON" -m pip install --quiet --disable-pip-version-check --requirement "$1"
     touch "$folder/complete"
 }

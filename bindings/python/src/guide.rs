@@ -63,6 +63,14 @@ impl Guide {
         self.guide.with(|guide| guide.advance_all(&tokens).map_err(|error| explained(guide, &tokens, error)))
     }
 
+    /// Takes a token if the constraint allows it, and returns whether it did. Unlike `advance`, it spends no time on why.
+    fn try_advance(&mut self, token: i64) -> PyResult<bool> {
+        self.guide.with(|guide| match token.try_into().map(|token| guide.advance(token)) {
+            Err(_) | Ok(Err(GuideError::NotAllowed { .. } | GuideError::UnknownToken { .. })) => Ok(false),
+            Ok(taken) => taken.map(|()| true),
+        })
+    }
+
     /// Whether this token is in the mask.
     fn allows(&mut self, token: i64) -> PyResult<bool> {
         self.guide.map(|guide| token.try_into().is_ok_and(|token| guide.fits(token)))

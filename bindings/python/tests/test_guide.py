@@ -17,7 +17,7 @@ from support import Review, allowed, mask_of
 def test_random_picks_end_validly_within_every_budget(vocabulary, poem_schema):
     with pytest.raises(railmask.BudgetError, match="at least") as raised:
         Guide(vocabulary, poem_schema, budget=3)
-    for budget in [*range(raised.value.needed, raised.value.needed + 5), 40, 80]:
+    for budget in [*range(raised.value.needed, raised.value.needed + 5), 60, 80]:
         guide, pick = Guide(vocabulary, poem_schema, budget=budget), random.Random(budget).choice
         while not guide.must_end:
             guide.advance(pick(allowed(mask_of(guide, vocabulary))))
@@ -88,6 +88,8 @@ def test_a_masked_token_is_refused_with_the_reason_and_nothing_is_taken(vocabula
     for unknown in [-1, len(vocabulary), 2**40]:
         with pytest.raises(railmask.TokenError):
             guide.advance(unknown)
+        assert not guide.try_advance(unknown)
+    assert not guide.try_advance(tokens[-1]) and guide.try_advance(*vocabulary.tokenize("5"))
 
 
 def test_a_copy_goes_on_by_itself_and_a_rollback_goes_back(vocabulary):

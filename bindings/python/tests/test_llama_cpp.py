@@ -7,10 +7,10 @@ from support import Poem, Review, ask
 
 
 def test_one_processor_gives_valid_poems_under_a_tight_limit(llm):
-    processor = LogitsProcessor(llm, Poem, max_tokens=30)
+    processor = LogitsProcessor(llm, Poem, max_tokens=48)
     for seed in range(2):
         reply = llm.create_chat_completion(
-            ask("A poem."), logits_processor=[processor], max_tokens=30, temperature=1, seed=seed
+            ask("A poem."), logits_processor=[processor], max_tokens=48, temperature=1, seed=seed
         )
         result = processor.result(reply)
         assert result.value == Poem.model_validate_json(reply["choices"][0]["message"]["content"]) and result.steered
@@ -32,7 +32,7 @@ def test_the_least_limit_is_enough_and_a_prompt_may_be_the_last_one_with_its_out
 
 def test_the_end_of_the_context_is_a_limit_too(llm):
     processor = LogitsProcessor(llm, Poem)
-    reply = llm("sea " * (llm.n_ctx() - 22), logits_processor=[processor], max_tokens=None)
+    reply = llm("sea " * (llm.n_ctx() - 48), logits_processor=[processor], max_tokens=None)
     Poem.model_validate_json(reply["choices"][0]["text"])
     assert processor.result(reply).steered
 

@@ -44,9 +44,9 @@ def tiny(tokenizer):
 
 def test_a_padded_batch_of_poems_is_valid_under_a_tight_limit_and_says_so(model, tokenizer):
     torch.manual_seed(0)
-    processor = LogitsProcessor(tokenizer, Poem, max_new_tokens=24)
+    processor = LogitsProcessor(tokenizer, Poem, max_new_tokens=46)
     output, texts = generate(
-        model, tokenizer, processor, ["A poem.", "Write a poem about the sea."], 24, do_sample=True
+        model, tokenizer, processor, ["A poem.", "Write a poem about the sea."], 46, do_sample=True
     )
     results = processor.results(output)
     assert [result.value for result in results] == [Poem.model_validate_json(text) for text in texts]

@@ -2,7 +2,8 @@
 //!
 //! Usage: `railmask-bench OUT_DIR EVERY [NAME=COMMAND]…`, where each command speaks the protocol of
 //! `bench-contestant`, and only every `EVERY`th MaskBench case is run. The one named `WebAssembly` has a race of its
-//! own.
+//! own. With `--python` in place of `OUT_DIR`, the first command is Railmask's Python package. It races the others, and
+//! then the same engine called from Rust.
 
 mod budget;
 mod data;
@@ -37,6 +38,9 @@ fn main() -> Result<()> {
     for peer in peers {
         let (name, program) = peer.split_once('=').ok_or("a peer is given as NAME=COMMAND")?;
         programs.push((name.to_owned(), program.split(' ').map(str::to_owned).collect()));
+    }
+    if out.as_os_str() == "--python" {
+        return race_python(&programs, every);
     }
     let in_browser = programs.extract_if(.., |program| program.0 == "WebAssembly").next();
     std::fs::create_dir_all(&out)?;
@@ -77,5 +81,18 @@ fn main() -> Result<()> {
     }
     std::fs::write(out.join("report.md"), &report)?;
     println!("{report}\nWritten to {}, with the plot.", out.display());
+    Ok(())
+}
+
+/// `programs` are the engine called from Rust, its Python package, and the peers' packages.
+fn race_python(programs: &[(String, Vec<String>)], every: usize) -> Result<()> {
+    let [rust, python, ..] = programs else { return Err("--python needs Railmask's package as a contestant".into()) };
+    let (llama3, maskbench) = (data::vocabulary("llama3")?, data::maskbench()?);
+    let jobs = |every: usize| data::jobs(maskbench.iter().step_by(every), &llama3, Kind::Schema);
+    println!(
+        "### Python and Rust\n\n{}",
+        Race::run(&[python.clone(), rust.clone()], &llama3, jobs(every.div_ceil(6)))?
+    );
+    println!("### The Python packages\n\n{}", Race::run(&programs[1..], &llama3, jobs(every))?);
     Ok(())
 }

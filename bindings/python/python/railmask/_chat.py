@@ -42,15 +42,15 @@ class ReplyParser:
     """Takes a reply apart as it streams."""
 
     def __init__(self, composition: dict[str, Any], answer: Constraint | None) -> None:
-        self._native = _native.ReplyParser(json.dumps(composition), answer._native if answer else None)
+        self._inner = _native.ReplyParser(json.dumps(composition), answer._inner if answer else None)
 
     def push(self, text: str) -> list[Delta]:
         """Appends text, and returns the deltas that are now certain."""
-        return [Delta(*delta) for delta in self._native.push(text)]
+        return [Delta(*delta) for delta in self._inner.push(text)]
 
     def finish(self) -> list[Delta]:
         """Ends the reply, and returns the deltas that were held back."""
-        return [Delta(*delta) for delta in self._native.finish()]
+        return [Delta(*delta) for delta in self._inner.finish()]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class ChatFormat:
         eos_token: int | None = None,
     ) -> None:
         """`template` is Jinja. `encode` is the model's tokenizer, which reads special tokens' names and adds none."""
-        self._native = _native.ChatTemplate(template, vocabulary._native, bos_token, eos_token)
+        self._inner = _native.ChatTemplate(template, vocabulary._inner, bos_token, eos_token)
         self._encode = encode
 
     @classmethod
@@ -137,11 +137,11 @@ class ChatFormat:
         may_answer = tool_choice in ("auto", "none")
         is_described = describe and may_answer and isinstance(source, dict) and source.keys() & {"schema", "choice"}
         description = constraint.describe() if constraint and is_described else None
-        prompt, written = self._native.render(self._encode, json.dumps(chat), description, think)
+        prompt, written = self._inner.render(self._encode, json.dumps(chat), description, think)
         composition = json.loads(written)
         if not may_answer and "calls" not in composition:
             raise ValueError(f"tool_choice is {tool_choice!r}, and there is no such tool")
-        compiler, native = (constraint._compiler, constraint._native) if constraint else (_SHARED, None)
+        compiler, native = (constraint._compiler, constraint._inner) if constraint else (_SHARED, None)
         native = compiler.compose(written, native, json.dumps(request["style"] if request else {}))
         parse, traced = (
             partial(_reply, composition, constraint),

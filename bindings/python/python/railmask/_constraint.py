@@ -20,20 +20,20 @@ class Compiler:
 
     def __init__(self, memory_limit: int | None = None) -> None:
         """`memory_limit` is in bytes, 448 MiB by default. It covers compiles, live constraints and cached masks."""
-        self._native = _native.Compiler(memory_limit)
+        self._inner = _native.Compiler(memory_limit)
 
     @property
     def memory_use(self) -> int:
         """The bytes that count against the limit now."""
-        return self._native.memory_use()
+        return self._inner.memory_use()
 
     def clear(self) -> None:
         """Empties the caches."""
-        self._native.clear()
+        self._inner.clear()
 
     def with_end_tokens(self, vocabulary: Vocabulary, tokens: Iterable[int]) -> Vocabulary:
         """As `Vocabulary.with_end_tokens`. The new tables that ordinary tokens need are cached, within the limit."""
-        return Vocabulary._wrap(self._native.with_end_tokens(vocabulary._native, list(tokens)))
+        return Vocabulary._wrap(self._inner.with_end_tokens(vocabulary._inner, list(tokens)))
 
 
 class StyleOptions(TypedDict, total=False):
@@ -64,7 +64,7 @@ class Constraint:
     Whatever cannot be enforced exactly raises `ConstraintError`, and a likely mistake gives a `ConstraintWarning`.
     """
 
-    _native: _native.Constraint
+    _inner: _native.Constraint
     _compiler: _native.Compiler
     _parse: Callable[[str], Any]
     _request: dict[str, Any] | None
@@ -129,22 +129,22 @@ class Constraint:
     def sequence(cls, *parts: Constraint) -> Self:
         """Each part in turn."""
         compiler = parts[0]._compiler if parts else _SHARED
-        return cls._wrap(compiler.sequence([part._native for part in parts]), compiler)
+        return cls._wrap(compiler.sequence([part._inner for part in parts]), compiler)
 
     @classmethod
     def any_of(cls, *parts: Constraint) -> Self:
         """Any one of the parts."""
         compiler = parts[0]._compiler if parts else _SHARED
-        return cls._wrap(compiler.choice([part._native for part in parts]), compiler)
+        return cls._wrap(compiler.choice([part._inner for part in parts]), compiler)
 
     def repeat(self, min: int = 0, max: int | None = None) -> Self:
         """This constraint between `min` and `max` times."""
-        return self._wrap(self._compiler.repeat(self._native, min, max), self._compiler)
+        return self._wrap(self._compiler.repeat(self._inner, min, max), self._compiler)
 
     def after_thinking(self, open: str | None = "<think>", close: str = "</think>") -> Self:
         """This constraint on the answer that follows a think block. `open` is None if the prompt has opened the block."""
         composition = {"thinking": {"open": open, "close": close}}
-        native = self._compiler.compose(json.dumps(composition), self._native, "{}")
+        native = self._compiler.compose(json.dumps(composition), self._inner, "{}")
         request = None if self._composition else self._request
         return self._wrap(native, self._compiler, partial(_parse_answer, composition, self), request, composition)
 
@@ -165,22 +165,22 @@ class Constraint:
 
     def matches(self, text: str | bytes) -> bool:
         """Whether it allows this whole text, in its style."""
-        return self._native.matches(as_bytes(text))
+        return self._inner.matches(as_bytes(text))
 
     def why_not(self, text: str | bytes) -> Rejection | None:
         """Why it does not allow this whole text; None if it does."""
-        rejection = json.loads(self._native.why_not(as_bytes(text)))
+        rejection = json.loads(self._inner.why_not(as_bytes(text)))
         return Rejection._from_json(rejection) if rejection else None
 
     def position(self, prefix: str | bytes) -> Position:
         """Where an output that begins like this stands."""
-        return Position._from_json(json.loads(self._native.position(as_bytes(prefix))))
+        return Position._from_json(json.loads(self._inner.position(as_bytes(prefix))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._native.spec(), self._parse, self._request, self._composition)
+        return self._restore, (self._inner.spec(), self._parse, self._request, self._composition)
 
     def __repr__(self) -> str:
-        spec = self._native.spec()
+        spec = self._inner.spec()
         return f"<railmask.Constraint {spec if len(spec) <= 100 else spec[:100] + '…'}>"
 
     @classmethod
@@ -189,7 +189,7 @@ class Constraint:
             raise TypeError(
                 f"unknown option {min(unknown)!r}; expected one of {sorted(ConstraintOptions.__optional_keys__)}"
             )
-        compiler = given._native if (given := options.get("compiler")) else _SHARED
+        compiler = given._inner if (given := options.get("compiler")) else _SHARED
         documents = {uri: json_text(document) for uri, document in options.get("documents", {}).items()}
         style = style_json(options)
         spec = json.dumps([{"compile": {"source": source, "style": style, "documents": documents}}])
@@ -215,12 +215,12 @@ class Constraint:
         composition: dict[str, Any] | None = None,
     ) -> Self:
         constraint = cls.__new__(cls)
-        constraint._native, constraint._compiler, constraint._parse = native, compiler, parse
+        constraint._inner, constraint._compiler, constraint._parse = native, compiler, parse
         constraint._request, constraint._composition = request, composition or {}
         return constraint
 
     def _warn(self) -> None:
-        for message, diagnostic in self._native.warnings():
+        for message, diagnostic in self._inner.warnings():
             warning = ConstraintWarning(message)
             warning._diagnose(json.loads(diagnostic))
             warnings.warn(warning, stacklevel=_callers_level())
@@ -272,7 +272,7 @@ def _type_adapter(annotation: Any) -> Any:
 
 
 def _parse_answer(composition: dict[str, Any], answer: Constraint, text: str) -> Any:
-    parser = _native.ReplyParser(json.dumps(composition), answer._native)
+    parser = _native.ReplyParser(json.dumps(composition), answer._inner)
     return answer.parse("".join(piece for kind, piece in parser.push(text) + parser.finish() if kind == "content"))
 
 

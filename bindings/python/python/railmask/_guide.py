@@ -19,7 +19,7 @@ class Guide(_native.Guide):
     def __new__(cls, vocabulary: Vocabulary, constraint: Any, budget: int | None = None) -> Self:
         if not isinstance(vocabulary, Vocabulary):
             raise TypeError(f"the first argument must be a railmask.Vocabulary, not a {type(vocabulary).__name__}")
-        guide = super().__new__(cls, (vocabulary._native, as_constraint(constraint)._native))
+        guide = super().__new__(cls, (vocabulary._inner, as_constraint(constraint)._inner))
         if budget is not None:
             guide.budget = budget
         return guide

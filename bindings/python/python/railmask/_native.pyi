@@ -1,6 +1,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, final
 
+__all__ = [
+    "VERSION",
+    "ChatTemplate",
+    "Compiler",
+    "Constraint",
+    "Guide",
+    "ReplyParser",
+    "Tracker",
+    "Vocabulary",
+    "fill_masks",
+]
+
 VERSION: str
 
 @final
@@ -50,6 +62,7 @@ class Guide:
     def fill_mask(self, mask: Any, row: int | None = None) -> None: ...
     def advance(self, token: int) -> None: ...
     def advance_all(self, tokens: Sequence[int]) -> None: ...
+    def try_advance(self, token: int) -> bool: ...
     def allows(self, token: int) -> bool: ...
     def check_draft(self, tokens: Sequence[int]) -> int: ...
     def rollback(self, count: int) -> None: ...

@@ -40,8 +40,8 @@ class Processor:
         self.vocabulary = vocabulary
         self.constraints = [as_constraint(one) for one in wanted]
         self._tracker = _native.Tracker(
-            vocabulary._native,
-            [constraint._native for constraint in self.constraints],
+            vocabulary._inner,
+            [constraint._inner for constraint in self.constraints],
             max_tokens=max_tokens,
             context=context,
             think_budget=think_budget,

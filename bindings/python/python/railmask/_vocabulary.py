@@ -21,7 +21,7 @@ class Vocabulary:
     that the source declares are taken, and the special tokens with the usual names, such as `<|im_end|>`.
     """
 
-    _native: _native.Vocabulary
+    _inner: _native.Vocabulary
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class Vocabulary:
         end_tokens: Iterable[int | str] | None = None,
     ) -> None:
         """From each token's bytes, in the order of the ids. A special token has its name, and an unused id `b""`."""
-        self._native = self._wrap(_native.Vocabulary(tokens, list(special_tokens), None), end_tokens)._native
+        self._inner = self._wrap(_native.Vocabulary(tokens, list(special_tokens), None), end_tokens)._inner
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], end_tokens: Iterable[int | str] | None = None) -> Self:
@@ -78,12 +78,12 @@ class Vocabulary:
     @classmethod
     def from_llama_cpp(cls, llm: Any, end_tokens: Iterable[int | str] | None = None) -> Self:
         """From a `llama_cpp.Llama`."""
-        return cls._wrap(_cached(llm, llm.n_vocab(), lambda: cls.from_file(llm.model_path)._native), end_tokens)
+        return cls._wrap(_cached(llm, llm.n_vocab(), lambda: cls.from_file(llm.model_path)._inner), end_tokens)
 
     @classmethod
     def _wrap(cls, native: _native.Vocabulary, end_tokens: Iterable[int | str] | None = None) -> Self:
         vocabulary = cls.__new__(cls)
-        vocabulary._native = native
+        vocabulary._inner = native
         return vocabulary if end_tokens is None else vocabulary.with_end_tokens(end_tokens)
 
     def with_end_tokens(self, tokens: Iterable[int | str]) -> Self:
@@ -93,42 +93,42 @@ class Vocabulary:
             if (found := self.special_token(token) if isinstance(token, str) else token) is None:
                 raise VocabularyError(f"there is no special token {token!r}")
             ids.append(found)
-        return self._wrap(self._native.with_end_tokens(ids))
+        return self._wrap(self._inner.with_end_tokens(ids))
 
     def truncated(self, size: int) -> Self:
         """Its first `size` tokens, for a model that has fewer logits than its tokenizer has tokens."""
-        return self if size >= len(self) else self._wrap(self._native.truncated(size))
+        return self if size >= len(self) else self._wrap(self._inner.truncated(size))
 
     def prepare(self) -> None:
         """Builds its tables now. Otherwise the first mask does."""
-        self._native.prepare()
+        self._inner.prepare()
 
     def tokenize(self, text: str | bytes) -> list[int]:
         """The ordinary tokens that spell exactly this text. The name of a special token stays text."""
-        return self._native.tokenize(as_bytes(text))
+        return self._inner.tokenize(as_bytes(text))
 
     def token_bytes(self, token: int) -> bytes:
         """A token's bytes, which need not be whole characters; for a special token, its name."""
-        if token < 0 or (found := self._native.token_bytes(token)) is None:
+        if token < 0 or (found := self._inner.token_bytes(token)) is None:
             raise IndexError(f"token {token} is outside the vocabulary of {len(self)} tokens")
         return found
 
     def special_token(self, name: str) -> int | None:
         """The id of the special token with this name."""
-        return self._native.special_token(name)
+        return self._inner.special_token(name)
 
     @property
     def end_tokens(self) -> list[int]:
         """The tokens that end generation."""
-        return self._native.end_tokens()
+        return self._inner.end_tokens()
 
     @property
     def mask_words(self) -> int:
         """The number of int32 words in a mask."""
-        return self._native.mask_words()
+        return self._inner.mask_words()
 
     def __len__(self) -> int:
-        return len(self._native)
+        return len(self._inner)
 
     def __repr__(self) -> str:
         return f"<railmask.Vocabulary of {len(self)} tokens, ending with {self.end_tokens}>"

@@ -5,6 +5,7 @@
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
 .PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu
+.PHONY: wheel test-python test-wheel bench-python
 .NOTPARALLEL:
 
 export GPU MODEL
@@ -18,25 +19,31 @@ build:
 page:
 	@bash -c 'source scripts/tools.sh && build_page'
 
+wheel:
+	@bash -c 'source scripts/tools.sh && source scripts/python.sh && need_python_packages bindings/python/build-requirements.txt && build_wheel release && say "wrote $$WHEEL"'
+
 dist:
 	@bash scripts/dist.sh
 
 test:
-	@bash scripts/test.sh lint rust clients browser
+	@bash scripts/test.sh lint rust clients browser_and_python
 
 lint:
 	@bash scripts/test.sh lint
 
-test-rust test-clients test-browser:
+test-rust test-clients test-python test-browser:
 	@bash scripts/test.sh $(@:test-%=%)
+
+test-wheel:
+	@bash scripts/test-wheel.sh
 
 test-gpu:
 	@bash scripts/test-gpu.sh
 
 bench:
-	@bash scripts/bench.sh masks serving limits prompts
+	@bash scripts/bench.sh masks python serving limits prompts
 
-bench-masks bench-serving bench-limits bench-prompts:
+bench-masks bench-python bench-serving bench-limits bench-prompts:
 	@bash scripts/bench.sh $(@:bench-%=%)
 
 fuzz:

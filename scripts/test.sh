@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Runs the parts that are named: lint, rust, clients, browser.
+# Runs the parts that are named: lint, rust, clients, python, browser.
 #
 # All native steps use the dev profile and the whole workspace, so that they share one build of llama.cpp and of every
 # other dependency.
 # shellcheck source=scripts/tools.sh
 source "$(dirname "$0")/tools.sh"
+source scripts/python.sh
 
 export RAILMASK_BIN=$PWD/target/debug/railmask
 unset RAILMASK_PAGE
@@ -27,9 +28,10 @@ lint() {
     npm run --silent --prefix tests/browser lint
     need_npm_packages tests/clients
     npm run --silent --prefix tests/clients lint
-    need_python_packages tests/clients/requirements.txt
-    "$PYTHON" -m ruff check --quiet tests
-    "$PYTHON" -m ruff format --check --quiet tests
+    need_python_hosts
+    "$PYTHON" -m ruff check --quiet .
+    "$PYTHON" -m ruff format --check --quiet bindings tests
+    (cd bindings/python && "$PYTHON" -m mypy)
 }
 
 build_runner() {
@@ -51,6 +53,15 @@ clients() {
     "$PYTHON" -B -m pytest tests/clients
 }
 
+# It takes one thread and the lowest priority, since it may run beside another part.
+python() {
+    need_python_hosts
+    build_page
+    build_runner
+    install_wheel dev
+    OMP_NUM_THREADS=1 nice -n 19 "$PYTHON" -m pytest --quiet bindings/python/tests
+}
+
 browser() {
     need_chromium
     need_npm_packages tests/browser
@@ -61,10 +72,29 @@ browser() {
     PYTHON=$PYTHON npm test --prefix tests/browser
 }
 
+run() {
+    say "$1"
+    SECONDS=0
+    "$1"
+    say "$1: passed in $SECONDS s"
+}
+
+# The browser tests leave a core idle for much of their time. The Python tests use it, and print when both are done.
+browser_and_python() {
+    local log=target/python-tests.log
+    # Whatever is built is built first, so that no compiler competes with a browser.
+    need_python_hosts
+    build_page
+    build_runner
+    build_wheel dev
+    (run python) >$log 2>&1 &
+    trap 'wait' EXIT
+    run browser
+    wait $! || { cat $log && fail "the Python tests failed"; }
+    cat $log
+}
+
 need_native_tools
 for part in "$@"; do
-    say "$part"
-    SECONDS=0
-    "$part"
-    say "$part: passed in $SECONDS s"
+    run "$part"
 done

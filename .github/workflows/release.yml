@@ -44,9 +44,42 @@ jobs:
           name: archive-${{ matrix.os }}
           path: target/dist/*.tar.gz
 
+  # One wheel serves every Python from 3.11 on.
+  wheel:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-latest, target: x86_64 }
+          - { os: ubuntu-22.04-arm, target: aarch64 }
+          - { os: macos-latest, target: universal2-apple-darwin }
+          - { os: windows-latest, target: x64 }
+    runs-on: ${{ matrix.os }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          manylinux: 2_28
+          rust-toolchain: stable
+          args: --release --manifest-path bindings/python/Cargo.toml --out wheels
+      - run: |
+          python -m pip install wheels/*.whl
+          python -c "import railmask; assert railmask.Constraint.regex('a+').matches('aa')"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: archive-wheel-${{ matrix.os }}
+          path: wheels/*.whl
+
   publish:
     if: github.ref_type == 'tag'
-    needs: archive
+    needs: [archive, wheel]
     runs-on: ubuntu-latest
     permissions:
       contents: write
@@ -56,8 +89,8 @@ jobs:
           pattern: archive-*
           merge-multiple: true
       - run: |
-          sha256sum ./*.tar.gz > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --generate-notes ./*.tar.gz SHA256SUMS
+          sha256sum ./*.tar.gz ./*.whl > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --generate-notes ./*.tar.gz ./*.whl SHA256SUMS
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

@@ -4,7 +4,7 @@ from typing import Literal
 import numpy
 from pydantic import BaseModel, Field
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parent.parent.parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

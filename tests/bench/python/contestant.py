@@ -52,7 +52,10 @@ class Llguidance:
                 return [single[byte] for byte in text]
 
         single = {text[0]: token for token, text in enumerate(tokens) if text and len(text) == 1}
-        self.matcher, self.tokenizer = llguidance.LLMatcher, llguidance.LLTokenizer(llguidance.TokenizerWrapper(Tokenizer()))
+        self.matcher, self.tokenizer = (
+            llguidance.LLMatcher,
+            llguidance.LLTokenizer(llguidance.TokenizerWrapper(Tokenizer())),
+        )
         self.mask = numpy.zeros((len(tokens) + 31) // 32, dtype=numpy.int32)
         self.address = self.mask.ctypes.data
 
@@ -124,7 +127,9 @@ def main() -> None:
     failed: dict[str, Any] = {"passed": False, "first": None, "steps": [], "cold_steps": 0}
     vocabulary = json.loads(input())
     tokens, started = [None if text is None else bytes(text) for text in vocabulary["bytes"]], perf_counter_ns()
-    engine = {"railmask": Railmask, "llguidance": Llguidance, "xgrammar": Xgrammar}[sys.argv[1]](tokens, vocabulary["end"])
+    engine = {"railmask": Railmask, "llguidance": Llguidance, "xgrammar": Xgrammar}[sys.argv[1]](
+        tokens, vocabulary["end"]
+    )
     print(json.dumps({**failed, "passed": True, "first": (perf_counter_ns() - started) / 1000}), flush=True)
     for line in sys.stdin:
         try:

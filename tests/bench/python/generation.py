@@ -66,7 +66,9 @@ def timed(generate: Generate, seed: int, count: int | None) -> tuple[int, float]
 
 
 def main() -> None:
-    print("| | unconstrained tokens/s | constrained | ratio, median of rounds | least | most |\n|---|--:|--:|--:|--:|--:|")
+    print(
+        "| | unconstrained tokens/s | constrained | ratio, median of rounds | least | most |\n|---|--:|--:|--:|--:|--:|"
+    )
     for name, load in [("transformers", with_transformers), ("llama-cpp-python", with_llama_cpp)]:
         generate, rounds = load(), []
         generate(ROUNDS, None)
@@ -75,7 +77,9 @@ def main() -> None:
             _, without = timed(generate, seed, count)
             rounds.append((count / without, count / with_processor, without / with_processor))
         free, constrained, ratios = zip(*rounds, strict=True)
-        medians = f"{statistics.median(free):.1f} | {statistics.median(constrained):.1f} | {statistics.median(ratios):.3f}"
+        medians = (
+            f"{statistics.median(free):.1f} | {statistics.median(constrained):.1f} | {statistics.median(ratios):.3f}"
+        )
         print(f"| {name} | {medians} | {min(ratios):.3f} | {max(ratios):.3f} |")
 
 

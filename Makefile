@@ -5,7 +5,7 @@
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
 .PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu
-.PHONY: wheel test-python test-wheel bench-python
+.PHONY: wheel test-python test-wheel bench-python test-hosts bench-hosts
 .NOTPARALLEL:
 
 export GPU MODEL
@@ -36,6 +36,12 @@ test-rust test-clients test-python test-browser:
 
 test-wheel:
 	@bash scripts/test-wheel.sh
+
+test-hosts:
+	@bash scripts/test-hosts.sh $(or $(HOSTS),vllm sglang)
+
+bench-hosts:
+	@bash scripts/test-hosts.sh bench
 
 test-gpu:
 	@bash scripts/test-gpu.sh

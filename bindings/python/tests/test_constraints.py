@@ -9,6 +9,8 @@ import railmask
 from railmask import Constraint
 from support import Review
 
+TAG = {"structures": [{"begin": "<n>", "schema": {"type": "integer"}, "end": "</n>"}], "triggers": ["<n>"]}
+
 
 class Colour(enum.Enum):
     RED = "red"
@@ -33,6 +35,7 @@ class Point:
         (lambda: Constraint.regex(r"\d+"), "12", "12", "1a"),
         (lambda: Constraint.grammar('root ::= "a"+'), "aa", "aa", "b"),
         (lambda: Constraint.grammar('start: "a"+'), "aa", "aa", "b"),
+        (lambda: Constraint.structural_tag(TAG), "So <n>4</n>.", "So <n>4</n>.", "So <n>four</n>."),
         (lambda: Constraint.choice(["a.", "b"]), "a.", "a.", "ab"),
         (
             lambda: Constraint.sequence(Constraint.text(":"), Constraint.literal("a").repeat(1, 2)),

@@ -27,15 +27,17 @@ masks() {
 }
 
 python() {
-    local name contestants=()
+    local name contestants=(Rust=target/release/bench-contestant)
     need_python_hosts tests/bench/python/requirements.txt
     install_wheel release
-    cargo build --locked --release -p railmask-bench -p railmask
+    cargo build --locked --release -p bench-contestant --features railmask
+    # Only the contestants are timed, so the tests' build will do for the rest.
+    cargo build --locked --workspace --bins --tests
     for name in railmask llguidance xgrammar; do
         contestants+=("$name=$PYTHON tests/bench/python/contestant.py $name")
     done
-    OMP_NUM_THREADS=1 target/release/railmask-bench --python "${EVERY:-24}" "${contestants[@]}"
-    "$PYTHON" tests/bench/python/generation.py "$(target/release/railmask pull)"
+    OMP_NUM_THREADS=1 target/debug/railmask-bench --python "${EVERY:-24}" "${contestants[@]}"
+    "$PYTHON" tests/bench/python/generation.py "$(target/debug/railmask pull)"
 }
 
 serving() {

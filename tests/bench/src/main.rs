@@ -2,8 +2,8 @@
 //!
 //! Usage: `railmask-bench OUT_DIR EVERY [NAME=COMMAND]…`, where each command speaks the protocol of
 //! `bench-contestant`, and only every `EVERY`th MaskBench case is run. The one named `WebAssembly` has a race of its
-//! own. With `--python` in place of `OUT_DIR`, the first command is Railmask's Python package. It races the others, and
-//! then the same engine called from Rust.
+//! own. With `--python` in place of `OUT_DIR`, the first two commands are Railmask from Rust and from Python. The second
+//! races the first, and then the others.
 
 mod budget;
 mod data;
@@ -40,7 +40,7 @@ fn main() -> Result<()> {
         programs.push((name.to_owned(), program.split(' ').map(str::to_owned).collect()));
     }
     if out.as_os_str() == "--python" {
-        return race_python(&programs, every);
+        return race_python(&programs[1..], every);
     }
     let in_browser = programs.extract_if(.., |program| program.0 == "WebAssembly").next();
     std::fs::create_dir_all(&out)?;
@@ -86,7 +86,7 @@ fn main() -> Result<()> {
 
 /// `programs` are the engine called from Rust, its Python package, and the peers' packages.
 fn race_python(programs: &[(String, Vec<String>)], every: usize) -> Result<()> {
-    let [rust, python, ..] = programs else { return Err("--python needs Railmask's package as a contestant".into()) };
+    let [rust, python, ..] = programs else { return Err("--python needs Railmask from Rust and from Python".into()) };
     let (llama3, maskbench) = (data::vocabulary("llama3")?, data::maskbench()?);
     let jobs = |every: usize| data::jobs(maskbench.iter().step_by(every), &llama3, Kind::Schema);
     println!(

@@ -3,7 +3,7 @@
 //! The *cost* of a token is the number of tokens in the ending after it. The token trie is walked with a lazy DFA whose
 //! states are [signatures](crate::json::Signatures), so an ending is worked out once for all the tokens that lead to one
 //! state. Three shortcuts avoid most of the walk: tokens that are too short to open much, tokens that stay inside a
-//! lexeme whose every ending fits, and the costs that were found in the same state before.
+//! lexeme or free text whose every ending fits, and the costs that were found in the same state before.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::TokenId;
 use crate::automata::ending_bound::SoleLexeme;
 use crate::json::Signature;
 use crate::mask::MaskBuilder;
+use crate::mask::words::{self, add, is_set, set};
 use crate::matcher::earley::WholeTokens;
 use crate::matcher::{Ending, Mark, State};
 use crate::util::bits::ByteSet;
@@ -30,7 +31,7 @@ const WORK_PER_TRANSITION: usize = 10;
 const LOOKAHEAD: u64 = 32;
 /// A longer list of costs is not kept.
 const MAX_KEPT_COSTS: usize = 16_384;
-/// Below a trie node with at most this many tokens, walking is cheaper than looking for a shortcut.
+/// Looking at this many tokens one by one is cheaper than looking for a shortcut.
 const FEW_TOKENS: usize = 64;
 
 /// What a budget has learnt about the states that it has met.
@@ -88,23 +89,6 @@ pub(super) fn fill_mask(guide: &mut Guide, budget: &mut Budget, mask: &mut [u32]
     Ok(*mask != *unbudgeted)
 }
 
-fn is_set(mask: &[u32], token: TokenId) -> bool {
-    mask[token as usize / 32] >> (token % 32) & 1 == 1
-}
-
-fn set(mask: &mut [u32], token: TokenId, value: bool) {
-    let word = &mut mask[token as usize / 32];
-    *word = *word & !(1 << (token % 32)) | u32::from(value) << (token % 32);
-}
-
-fn add(mask: &mut [u32], other: &[u32]) {
-    mask.iter_mut().zip(other).for_each(|(word, other)| *word |= other);
-}
-
-fn first_token(mask: &[u32]) -> Option<TokenId> {
-    (0..).zip(mask).find(|word| *word.1 != 0).map(|(index, word)| index * 32 + word.trailing_zeros())
-}
-
 fn fits(guide: &mut Guide, budget: &mut Budget, token: TokenId, as_whole: bool, room: u64) -> bool {
     budget.ending_after(guide, token, as_whole).is_some_and(|ending| u64::from(budget.endings.len(ending)) <= room)
 }
@@ -116,13 +100,15 @@ fn allow_whole(guide: &mut Guide, budget: &mut Budget, room: u64, whole: &WholeT
         guide.store.output.work.charge(WORK_PER_TRANSITION + whole.listed.len() + whole.masks.len());
         (guide.store.output.work.done() < deadline).then(|| fits(guide, budget, token, true, room))
     };
-    let mut untried = vec![0; mask.len()];
-    whole.masks.iter().for_each(|other| add(&mut untried, other));
     for &token in &whole.listed {
-        set(&mut untried, token, false);
         set(mask, token, is_set(mask, token) || fits(token) == Some(true));
     }
+    let Some((first, others)) = whole.masks.split_first() else { return };
+    let mut untried = first.to_vec();
+    others.iter().for_each(|other| add(&mut untried, other));
+    whole.listed.iter().for_each(|&token| set(&mut untried, token, false));
     // Tokens that belong to the same large sets lead to the same state.
+    let first_token = |mask: &[u32]| words::tokens(mask).next();
     while let Some((token, fits)) = first_token(&untried).and_then(|token| Some((token, fits(token)?))) {
         let mut class = untried.clone();
         for other in &whole.masks {
@@ -142,17 +128,55 @@ fn narrow_spelt(guide: &mut Guide, budget: &mut Budget, room: u64, mask: &mut [u
     let known = signature.and_then(|signature| budget.costs.by_state.get(&signature));
     let (costs, unreached) = match known.filter(|costs| costs.floor <= room) {
         Some(costs) => (costs.clone(), Vec::new()),
-        None => Walk::run(guide, budget, signature, room),
+        None => {
+            let (costs, unreached, is_reusable) = match costs_in_free_text(guide, budget, room, mask) {
+                Some(costs) => (costs, Vec::new(), true),
+                None => Walk::run(guide, budget, signature, room),
+            };
+            let costs = Arc::new(costs);
+            if let Some(signature) = signature.filter(|_| is_reusable && costs.listed.len() <= MAX_KEPT_COSTS) {
+                budget.costs.listed += costs.listed.len();
+                budget.costs.by_state.insert(signature, costs.clone());
+            }
+            (costs, unreached)
+        }
     };
     costs.listed.iter().filter(|listed| u64::from(listed.1) > room).for_each(|listed| set(mask, listed.0, false));
     // Low ids are the frequent tokens, so they are tried first.
     let deadline = guide.store.output.work.done() + MAX_TRIAL_WORK;
-    for token in (0..32 * unreached.len() as TokenId).filter(|&token| is_set(&unreached, token)) {
+    for token in words::tokens(&unreached) {
         if is_set(mask, token) {
             guide.store.output.work.charge(WORK_PER_TRANSITION);
             set(mask, token, guide.store.output.work.done() < deadline && fits(guide, budget, token, false, room));
         }
     }
+}
+
+/// The costs of the tokens of `mask`, if nearly all of them stay inside a grammar's text terminals whose every ending fits.
+fn costs_in_free_text(guide: &mut Guide, budget: &mut Budget, room: u64, mask: &[u32]) -> Option<Costs> {
+    let Guide { machine, store, state: state @ State::Grammar(_), vocabulary, constraint, masks, .. } = guide else {
+        return None;
+    };
+    let (mut others, mut floor) = (vec![0; mask.len()], None);
+    let mut inside = MaskBuilder::new(vocabulary, constraint.mask_pool(), masks.get(), &mut others);
+    store.try_out(|store| {
+        machine.text_bounds(store, state, 0, &mut |reader, at, bound| {
+            if bound <= room {
+                floor = floor.max(Some(bound));
+                inside.allow_inside(reader, at, inside.root(), ByteSet::EMPTY);
+            }
+        });
+    });
+    drop(inside);
+    others.iter_mut().zip(mask).for_each(|(word, allowed)| *word = allowed & !*word);
+    let mut costs =
+        Costs { floor: floor.filter(|_| words::tokens(&others).nth(FEW_TOKENS).is_none())?, listed: Vec::new() };
+    let deadline = guide.store.output.work.done() + MAX_TRIAL_WORK;
+    for token in words::tokens(&others) {
+        costs.listed.extend(budget.ending_after(guide, token, false).map(|ending| (token, budget.endings.len(ending))));
+        (guide.store.output.work.done() < deadline).then_some(())?;
+    }
+    Some(costs)
 }
 
 /// A depth-first walk of the token trie that finds the [`Costs`] of the guide's state.
@@ -178,8 +202,8 @@ struct Walk<'w, 'a> {
 }
 
 impl<'a> Walk<'_, 'a> {
-    /// The costs, and a mask of the tokens that the walk did not reach.
-    fn run(guide: &mut Guide, budget: &mut Budget, signature: Option<Signature>, room: u64) -> (Arc<Costs>, Vec<u32>) {
+    /// The costs, a mask of the tokens that the walk did not reach, and whether the costs hold for the signature.
+    fn run(guide: &mut Guide, budget: &mut Budget, signature: Option<Signature>, room: u64) -> (Costs, Vec<u32>, bool) {
         let (vocabulary, mut cache) = (guide.vocabulary.clone(), std::mem::take(guide.masks.get()));
         let constraint = guide.constraint.clone();
         let splits = MaskBuilder::new(&vocabulary, constraint.mask_pool(), &mut cache, &mut []);
@@ -205,12 +229,7 @@ impl<'a> Walk<'_, 'a> {
         let Walk { costs, unreached, is_reusable, .. } = walk;
         drop(splits);
         *guide.masks.get() = cache;
-        let costs = Arc::new(costs);
-        if let Some(signature) = signature.filter(|_| is_reusable && costs.listed.len() <= MAX_KEPT_COSTS) {
-            budget.costs.listed += costs.listed.len();
-            budget.costs.by_state.insert(signature, costs.clone());
-        }
-        (costs, unreached)
+        (costs, unreached, is_reusable)
     }
 
     /// Finds the costs of the tokens that go on from `node`, where the state has this signature.

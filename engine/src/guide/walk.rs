@@ -5,6 +5,7 @@
 //! follows the completion.
 
 use super::{Guide, GuideError};
+use crate::mask::words::is_set;
 use crate::util::bits::{self, ByteSet};
 use crate::{TokenId, TokenKind};
 
@@ -22,10 +23,6 @@ impl Random {
     fn pick<T: Copy>(&mut self, items: &[T]) -> Option<T> {
         items.get(self.below(items.len())).copied()
     }
-}
-
-fn is_set(mask: &[u32], token: TokenId) -> bool {
-    mask[token as usize / 32] >> (token % 32) & 1 == 1
 }
 
 impl Guide {

@@ -192,6 +192,10 @@ impl Json<'_> {
             endings.extend(texts.into_iter().map(|chars| self.spell(string.decoder, &chars)));
         }
         let is_choice = endings.len() > 1;
+        if is_choice {
+            // Only one of them is written, and so counted, but each was spelt out.
+            store.work.charge(endings.iter().map(Vec::len).sum());
+        }
         cheapest_first(endings.into_iter().map(|ending| {
             let (length, action) = (ending.len() as Cost, Move::Write(ending));
             let rest = if string.is_key && is_choice { self.cost_after_key(store, state, &action) } else { 0 };

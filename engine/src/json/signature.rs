@@ -185,10 +185,11 @@ impl Json<'_> {
     }
 }
 
-/// Whether an ending may have to add a key that the schema does not name, which has to differ from those written.
+/// Whether an ending may have to add a key that the schema does not name, which has to differ from those written. An
+/// object's first key has none to differ from.
 fn may_need_unnamed_key(shape: &ObjectShape, count: u32) -> bool {
     let mut layers = shape.diagram.iter().flat_map(|diagram| &diagram.layers);
     !shape.closed
         && !shape.automata.is_empty()
-        && (shape.min > count || layers.any(|layer| matches!(layer.member, Member::Other(_))))
+        && (shape.min > count.max(1) || layers.any(|layer| matches!(layer.member, Member::Other(_))))
 }

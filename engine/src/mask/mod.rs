@@ -44,6 +44,7 @@ mod slicer;
 mod split;
 mod table_reader;
 mod token_set;
+pub(crate) mod words;
 mod writer;
 
 pub(crate) use builder::{MaskBuilder, MaskCache};

@@ -23,7 +23,7 @@ pub(crate) use store::{Mark, Store};
 
 use crate::automata::alphabet::Alphabet;
 use crate::automata::ending_bound::{EndingBound, SoleLexeme};
-use crate::automata::reader::ReaderState;
+use crate::automata::reader::{Reader, ReaderState};
 use crate::automata::text::TextLexeme;
 use crate::json::markup::{self, MarkupMachine};
 use crate::json::{self, JsonMachine};
@@ -62,6 +62,9 @@ pub(crate) enum Segment {
     /// A token that is read as a whole.
     Token(TokenId),
 }
+
+/// See [`Machine::text_bounds`].
+pub(crate) type TextBoundVisitor<'a> = dyn FnMut(Reader<'_>, ReaderState, u64) + 'a;
 
 /// The message for a state that does not match its machine's kind, which cannot happen.
 pub(crate) const FOREIGN_STATE: &str = "a state is only ever given to the machine that made it";
@@ -317,6 +320,18 @@ impl Machine {
             (Self::Markup(machine), State::Markup(state)) => machine.sole_lexeme(&store.output, &store.markup, state),
             (Self::Grammar(machine), State::Grammar(state)) => machine.sole_lexeme(store, state),
             _ => unreachable!("{FOREIGN_STATE}"),
+        }
+    }
+
+    /// Calls `visit` with each lexeme of plain text that is being read, and with the most bytes that the ending can have
+    /// after any token that stays inside it, if `tail` bytes follow the machine's own. Adds to the store.
+    pub fn text_bounds(&self, store: &mut Store, state: &State, tail: u64, visit: &mut TextBoundVisitor<'_>) {
+        match (self, state) {
+            (Self::Text(lexeme, alphabet), State::Text(state)) => {
+                visit(lexeme.reader(), *state, tail.saturating_add(lexeme.reader().longest_ending(0, alphabet)));
+            }
+            (Self::Grammar(machine), State::Grammar(state)) => machine.text_bounds(store, state, tail, visit),
+            _ => {}
         }
     }
 

@@ -6,7 +6,7 @@ use super::state::{Progress, State};
 use super::table::{Dot, DotId, IMPOSSIBLE, SymbolId, Table, sequence};
 use super::terminal::length;
 use crate::automata::ending_bound::{EndingBound, PathWeights, SoleLexeme};
-use crate::matcher::{Machine, Store};
+use crate::matcher::{Machine, Store, TextBoundVisitor};
 
 impl Recogniser {
     pub fn ending_bound(&self) -> EndingBound {
@@ -41,6 +41,41 @@ impl Recogniser {
             length(&machine.finish(store, &start)).div_ceil(cost)
         });
         widths.fold(1, u64::max).saturating_mul(self.table.separator_factor())
+    }
+
+    /// [`Machine::text_bounds`] for a grammar. The ending is that of the best thread, so any thread bounds it, unless
+    /// something other than its own bytes can end the thread: a limit on its tokens, or a think block that opens.
+    pub fn text_bounds(&self, store: &mut Store, state: &State, tail: u64, visit: &mut TextBoundVisitor<'_>) {
+        let width = || (!self.has_token_limits && !self.can_open_later()).then(|| self.bytes_per_cost());
+        let Some(width) = self.thread_bound.get_or_init(width).filter(|_| self.opening(store, state).is_none()) else {
+            return;
+        };
+        self.each_thread(store, state, |store, thread| {
+            let after = store.grammar.chart(state).cost(thread.then).saturating_mul(width).saturating_add(tail);
+            if let Some((machine, inner)) = self.resume(store, &thread) {
+                machine.text_bounds(store, &inner, after, visit);
+            }
+        });
+    }
+
+    /// Whether the marker that opens a think block can come after another terminal.
+    fn can_open_later(&self) -> bool {
+        let table = &self.table;
+        let mut later = Vec::new();
+        for &dot in table.symbols.iter().flat_map(|symbol| &symbol.alternatives) {
+            match table.dots[dot as usize] {
+                Dot::Loop { item, max: 2.., .. } => later.push(item),
+                _ => later.extend(sequence(&table.dots[dot as usize..]).skip(1)),
+            }
+        }
+        let mut parts = table.edges(|dot, found| table.parts(dot, found));
+        while let Some(symbol) = later.pop() {
+            if self.is_opening(symbol) {
+                return true;
+            }
+            later.extend(parts[symbol as usize].drain(..).map(|part| part.0));
+        }
+        false
     }
 
     /// The sole lexeme of the only terminal that is being read, if that is a machine of its own.

@@ -56,6 +56,8 @@ pub(crate) struct Recogniser {
     pub(super) marker_vocabulary: Option<Vocabulary>,
     pub(super) unfused: OnceLock<Option<GrammarMachine>>,
     pub(in crate::matcher) ending_bound: OnceLock<EndingBound>,
+    /// The most bytes for each unit of a context's cost. `None` if one thread does not bound a state's ending.
+    pub(super) thread_bound: OnceLock<Option<u64>>,
     /// Counts `rules`, which the machines that are bound to a vocabulary share.
     rules_charge: Arc<Charge>,
     _table_charge: Charge,
@@ -162,6 +164,7 @@ impl GrammarMachine {
             marker_vocabulary,
             unfused: OnceLock::new(),
             ending_bound: OnceLock::new(),
+            thread_bound: OnceLock::new(),
             rules_charge,
             _table_charge,
         }))
@@ -454,7 +457,7 @@ impl Recogniser {
     }
 
     #[inline]
-    fn is_opening(&self, terminal: SymbolId) -> bool {
+    pub(super) fn is_opening(&self, terminal: SymbolId) -> bool {
         self.has_think_blocks
             && matches!(self.rules.definitions[terminal as usize], Definition::Terminal(Leaf::OpeningMarker(_)))
     }

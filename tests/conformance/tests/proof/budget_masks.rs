@@ -226,6 +226,31 @@ fn under_real_schemas_regexes_and_grammars_a_mask_has_exactly_the_tokens_whose_e
 }
 
 #[test]
+fn in_free_text_around_calls_a_mask_has_exactly_the_tokens_whose_endings_fit() {
+    let vocabulary = oracle::awkward_vocabulary(&[]);
+    let arguments =
+        json!({"properties": {"a": {"type": "string", "minLength": 9}}, "required": ["a"], "type": "object"});
+    let compile = |source| Constraint::compile(&source, &Style::default()).unwrap();
+    let (answer, digits) = (compile(Source::Schema(arguments.to_string())), compile(Source::Regex("[0-9]{9}".into())));
+    let tags = json!([{"begin": "a:", "content": {"type": "json_schema", "json_schema": arguments}, "end": "é"}]);
+    let tag = json!({"type": "structural_tag", "format": {"type": "triggered_tags", "triggers": ["a"], "tags": tags}});
+    let short = Constraint::text_with_calls("a", [answer.clone()], "}").unwrap();
+    let thought = Constraint::after_thinking(Some("1"), "b", digits.clone());
+    let constraints = [
+        compile(Source::StructuralTag(tag.to_string())),
+        Constraint::after_thinking(Some("\""), "a", short.clone()),
+        Constraint::after_thinking(None, "é", digits),
+        Constraint::sequence([Constraint::text_without("a"), thought]),
+        short,
+    ];
+    let mut tally = Tally::default();
+    for constraint in constraints.into_iter().chain(thinking_with_tools(&[answer])) {
+        crate::seeds(6).for_each(|seed| check_exact_masks(&constraint, &vocabulary, seed, &mut tally));
+    }
+    tally.expect(100);
+}
+
+#[test]
 fn a_string_goes_on_until_only_its_ending_is_left() {
     let Some(vocabulary) = data::llama3() else { return };
     let schema = json!({"properties": {"story": {"type": "string"}, "moral": {"type": "string"}}, "required": ["story", "moral"]});
@@ -240,6 +265,18 @@ fn a_string_goes_on_until_only_its_ending_is_left() {
         guide.advance(word).unwrap();
     }
     assert!(!allowed(&mut guide, vocabulary).contains(&word) && guide.mask_was_narrowed());
+}
+
+#[test]
+fn the_first_key_of_an_object_that_needs_one_is_not_narrowed_early() {
+    let Some(vocabulary) = data::llama3() else { return };
+    let schema =
+        json!({"type": "object", "minProperties": 1, "patternProperties": {"^[a-z]{0,250}$": {"type": "null"}}});
+    let mut guide = Guide::new(&crate::schema(schema, &Style::default()), vocabulary).unwrap();
+    guide.advance_all(&vocabulary.tokenize(br#"{""#).unwrap()).unwrap();
+    guide.set_budget(Some(200)).unwrap();
+    allowed(&mut guide, vocabulary);
+    assert!(!guide.mask_was_narrowed());
 }
 
 #[test]

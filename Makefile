@@ -6,6 +6,7 @@
 
 .PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu
 .PHONY: wheel test-python test-wheel bench-python test-hosts bench-hosts
+.PHONY: c npm test-c test-js test-packages
 .NOTPARALLEL:
 
 export GPU MODEL
@@ -22,16 +23,19 @@ page:
 wheel:
 	@bash -c 'source scripts/tools.sh && source scripts/python.sh && need_python_packages bindings/python/build-requirements.txt && build_wheel release && say "wrote $$WHEEL"'
 
+c npm:
+	@bash scripts/$@.sh
+
 dist:
 	@bash scripts/dist.sh
 
 test:
-	@bash scripts/test.sh lint rust clients browser_and_python
+	@bash scripts/test.sh lint rust clients c js browser_and_python
 
 lint:
 	@bash scripts/test.sh lint
 
-test-rust test-clients test-python test-browser:
+test-rust test-clients test-c test-js test-python test-browser:
 	@bash scripts/test.sh $(@:test-%=%)
 
 test-wheel:
@@ -42,6 +46,9 @@ test-hosts:
 
 bench-hosts:
 	@bash scripts/test-hosts.sh bench
+
+test-packages:
+	@bash scripts/test-packages.sh c npm
 
 test-gpu:
 	@bash scripts/test-gpu.sh

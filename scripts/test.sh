@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the parts that are named: lint, rust, clients, python, browser.
+# Runs the parts that are named: lint, rust, clients, c, js, python, browser.
 #
 # All native steps use the dev profile and the whole workspace, so that they share one build of llama.cpp and of every
 # other dependency.
@@ -22,7 +22,7 @@ lint() {
         cargo fmt --manifest-path $folder/Cargo.toml --check
         cargo clippy --locked --manifest-path $folder/Cargo.toml -- -D warnings
     done
-    in_web cargo clippy --locked --profile web --features browser -- -D warnings
+    in_web cargo clippy --locked --profile web -p railmask-web -p railmask-js --features railmask-web/browser -- -D warnings
     in_web npm run --silent lint
     need_npm_packages tests/browser
     npm run --silent --prefix tests/browser lint
@@ -52,6 +52,10 @@ clients() {
     build_runner
     "$PYTHON" -B -m pytest tests/clients
 }
+
+c() { bash scripts/test-c.sh; }
+
+js() { bash scripts/test-js.sh; }
 
 # It takes one thread and the lowest priority, since it may run beside another part.
 python() {

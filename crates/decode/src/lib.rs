@@ -4,15 +4,21 @@
 //! |---|---|
 //! | Draw a token under a mask, check logits, or measure the model's odds | [`sampling`] |
 //! | Be a logits processor in a loop that another program owns | [`Tracker`] |
+//! | Mask the logits of a loop that tells each token itself | [`LogitsGuide`] |
+//! | Read a vocabulary from either kind of file | [`read_vocabulary`] |
 //! | Read a style from options that a user may leave out | [`StyleOptions`] |
 //!
 //! Like the engine, it has no I/O, threads or clock. The interface may change in any release.
 #![warn(missing_docs)]
 
+mod logits_guide;
 pub mod sampling;
 mod style;
 mod tracker;
+mod vocabulary_file;
 
+pub use logits_guide::LogitsGuide;
 pub use sampling::{BadLogits, check_logits};
 pub use style::StyleOptions;
 pub use tracker::{Outcome, TrackError, Tracker, TrackerOptions};
+pub use vocabulary_file::{needs_more_of_file, read_vocabulary};

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use railmask_engine::{Constraint, Guide, GuideError, TokenId, TokenKind, Vocabulary, mask_logits};
 use railmask_protocol::{Step, StepKind};
 
+use crate::logits_guide::min_logits;
 use crate::sampling::{self, BadLogits, OddsMeter, allows, check_logits};
 use guides::Guides;
 pub use outcome::Outcome;
@@ -81,7 +82,6 @@ fn blame(fault: BadLogits) -> &'static str {
 pub struct Tracker {
     vocabulary: Vocabulary,
     options: TrackerOptions,
-    /// The fewest logits that reach every ordinary token. A tokenizer may have special tokens past the model's last.
     min_logits: usize,
     guides: Guides,
     visits: Visits,
@@ -107,11 +107,10 @@ impl Tracker {
         constraints: &[Constraint],
         options: TrackerOptions,
     ) -> Result<Self, TrackError> {
-        let is_ordinary = |&token: &usize| vocabulary.kind(token as TokenId) == Some(TokenKind::Ordinary);
         Ok(Self {
             vocabulary: vocabulary.clone(),
             options,
-            min_logits: (0..vocabulary.len()).rfind(is_ordinary).map_or(0, |last| last + 1),
+            min_logits: min_logits(vocabulary),
             guides: Guides::new(vocabulary, constraints, &options)?,
             visits: Visits::default(),
             rows: Vec::new(),

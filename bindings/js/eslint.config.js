@@ -1,0 +1,8 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import typescript from "typescript-eslint";
+
+export default defineConfig({ ignores: ["**/dist", "**/wasm"] }, js.configs.recommended, typescript.configs.strict, {
+  languageOptions: { globals: { ...globals.node, ...globals.browser } },
+});

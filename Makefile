@@ -4,7 +4,7 @@
 #   make run MODEL=owner/repo:Q4_K_M   another model; ARGS="--port 8080" goes to `railmask serve`
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
-.PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu
+.PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu gpu-kit
 .PHONY: wheel test-python test-wheel bench-python test-hosts bench-hosts
 .PHONY: c npm test-c test-js test-packages
 .NOTPARALLEL:
@@ -52,6 +52,9 @@ test-packages:
 
 test-gpu:
 	@bash scripts/test-gpu.sh
+
+gpu-kit:
+	@bash scripts/gpu-kit.sh
 
 bench:
 	@bash scripts/bench.sh masks python serving limits prompts

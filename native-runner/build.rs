@@ -1,4 +1,4 @@
-//! Puts the playground into the binary.
+//! Puts the playground into the binary, and has a loadable build look for llama.cpp's libraries in its own folder.
 //!
 //! | `RAILMASK_PAGE` | profile | the page |
 //! |---|---|---|
@@ -13,6 +13,9 @@ use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
+    if env::var_os("CARGO_FEATURE_LOADABLE_BACKENDS").is_some() {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN");
+    }
     println!("cargo::rerun-if-env-changed=RAILMASK_PAGE");
     let folder = |name| PathBuf::from(env::var_os(name).unwrap_or_default());
     let (out, workspace) = (folder("OUT_DIR"), folder("CARGO_MANIFEST_DIR").join(".."));

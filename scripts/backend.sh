@@ -34,6 +34,8 @@ choose_backend() {
     esac
     say "back end: $BACKEND ($why). GPU=cuda, vulkan, rocm or cpu chooses another"
     [[ $BACKEND != vulkan ]] || need_vulkan
+    # On Linux, llama-cpp-sys-2 links against the toolkit that this names, and reads neither PATH nor CUDA_PATH.
+    [[ $BACKEND != cuda ]] || export CUDA_LIBRARY_PATH=${CUDA_LIBRARY_PATH:-$(dirname "$(dirname "$(command -v nvcc)")")}
     # shellcheck disable=SC2034 # The scripts that source this one read it.
     case $BACKEND in cpu | metal) FEATURES= ;; *) FEATURES=$BACKEND ;; esac
 }

@@ -41,7 +41,7 @@ impl Scripted {
     pub fn new(vocabulary: Vocabulary, script: impl Fn(&[TokenId], &mut [f32]) + Send + Sync + 'static) -> Self {
         Self {
             vocabulary,
-            limits: DecoderLimits { slots: 4, context: 4096, batch: 64, min_batch: 1 },
+            limits: DecoderLimits { slots: 4, context: 4096, batch: 64, min_batch: 1, spare_cores: 0 },
             template: None,
             padding: 0,
             recurrent: false,

@@ -114,7 +114,8 @@ impl Storage {
         }
     }
 
-    fn bytes(self, numbers: usize) -> usize {
+    /// The size of this many numbers.
+    pub fn bytes(self, numbers: usize) -> usize {
         match self {
             Self::F32 => numbers * 4,
             Self::F16 => numbers * 2,
@@ -122,7 +123,8 @@ impl Storage {
         }
     }
 
-    fn encode(self, numbers: &[f32]) -> Vec<u8> {
+    /// The numbers as a file holds them.
+    pub fn encode(self, numbers: &[f32]) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.bytes(numbers.len()));
         match self {
             Self::F32 => out.extend(numbers.iter().flat_map(|number| number.to_le_bytes())),
@@ -162,6 +164,20 @@ pub fn write(
     tensors: &[Tensor],
     mut numbers: impl FnMut(usize) -> io::Result<Vec<f32>>,
 ) -> io::Result<()> {
+    write_encoded(out, metadata, tensors, |index| {
+        let (tensor, numbers) = (&tensors[index], numbers(index)?);
+        debug_assert_eq!(numbers.len(), tensor.numbers(), "{}", tensor.name);
+        Ok(tensor.storage.encode(&numbers))
+    })
+}
+
+/// Like [`write()`], for tensors that are [encoded](Storage::encode) already.
+pub fn write_encoded(
+    out: &mut impl Write,
+    metadata: &Metadata,
+    tensors: &[Tensor],
+    mut encoded: impl FnMut(usize) -> io::Result<Vec<u8>>,
+) -> io::Result<()> {
     let mut header = b"GGUF".to_vec();
     3u32.encode(&mut header);
     (tensors.len() as u64).encode(&mut header);
@@ -181,12 +197,7 @@ pub fn write(
         out.write_all(&bytes)
     };
     write_aligned(header)?;
-    for (index, tensor) in tensors.iter().enumerate() {
-        let numbers = numbers(index)?;
-        debug_assert_eq!(numbers.len(), tensor.numbers(), "{}", tensor.name);
-        write_aligned(tensor.storage.encode(&numbers))?;
-    }
-    Ok(())
+    (0..tensors.len()).try_for_each(|index| write_aligned(encoded(index)?))
 }
 
 #[cfg(test)]

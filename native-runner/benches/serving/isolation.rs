@@ -23,7 +23,7 @@ fn gaps(events: impl Iterator<Item = String>) -> impl Iterator<Item = f64> {
 }
 
 pub fn run(model: &Path) {
-    let server = Server::railmask(model);
+    let server = Server::railmask(model, &[]);
     let other_client = || {
         let body = json!({"prompt": "A story:", "max_tokens": 64, "ignore_eos": true, "seed": 1});
         // Tokens are sent in groups, and a gap within a group is no wait.

@@ -4,11 +4,17 @@
 //! settings, and is timed by a client over loopback. Contestants take turns, and each one's median round counts. If
 //! `llama-server` is on `PATH`, or named by `LLAMA_SERVER`, it is shown beside them. `MODEL` names another model than
 //! the default, and `ROUNDS` another number of rounds than 9.
+//!
+//! Two parts need a GPU or many cores, and run only when they are named: `batches` and `stand-in`. The arguments
+//! `random-model 1b FILE`, or `8b`, write a model for a machine that cannot download one.
 
 mod bare;
+mod batches;
 mod isolation;
+mod random_model;
 mod sampling;
 mod server;
+mod stand_in;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -24,7 +30,13 @@ type Contestant<'a> = (&'a str, Box<dyn FnMut() -> usize + 'a>);
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
+    if let [command, size, path] = &parts[..]
+        && command == "random-model"
+    {
+        return random_model::write(size, path.as_ref());
+    }
+    let is_named = |part: &str| parts.iter().any(|named| named == part);
+    let wanted = |part: &str| parts.is_empty() || is_named(part);
     let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
     let threads = railmask::model::llama::default_threads();
     println!(
@@ -47,6 +59,12 @@ fn main() {
     }
     if wanted("isolation") {
         isolation::run(&model());
+    }
+    if is_named("batches") {
+        batches::run(&model());
+    }
+    if is_named("stand-in") {
+        stand_in::run();
     }
 }
 
@@ -97,7 +115,7 @@ fn object(properties: impl IntoIterator<Item = (&'static str, Value)>) -> Value 
 }
 
 fn decoding(model: &Path) {
-    let (ours, theirs) = (Server::railmask(model), Server::llama_server(model));
+    let (ours, theirs) = (Server::railmask(model, &[]), Server::llama_server(model));
     let person = object([
         ("name", json!({"type": "string"})),
         ("age", json!({"type": "integer"})),
@@ -152,11 +170,7 @@ fn decoding(model: &Path) {
     let stories: Vec<String> = (0..8).map(|client| format!("Story number {client}:")).collect();
     let together = |server: &Server, clients: usize| {
         let body = |client: usize| json!({"prompt": stories[client], "max_tokens": TOKENS / 2, "ignore_eos": true});
-        std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                (0..clients).map(|client| scope.spawn(move || server.complete(&body(client)))).collect();
-            threads.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>()
-        })
+        server.complete_together(&Vec::from_iter((0..clients).map(body)))
     };
     let mut crowd: Vec<Contestant> = vec![
         ("one client", Box::new(|| together(&ours, 1))),
@@ -176,7 +190,7 @@ fn decoding(model: &Path) {
 
 /// The time from a client leaving until its slot is free.
 fn cancelling(model: &Path) {
-    let server = Server::railmask(model);
+    let server = Server::railmask(model, &[]);
     println!("\n| a client leaves | median ms | worst ms | target |\n|---|---|---|---|");
     for (during, words, wait) in [("a prompt of 7,000 tokens", 7000, 700), ("decoding", 1, 50)] {
         let times = (0..rounds()).map(|round| {

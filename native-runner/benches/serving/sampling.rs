@@ -13,9 +13,9 @@ const TOKENS: usize = 128_256;
 const ROWS: usize = 17;
 
 /// Synthetic: a bell curve, and a few tokens far above it.
-fn row(random: &mut fastrand::Rng) -> Vec<f32> {
-    let mut logits: Vec<f32> = (0..TOKENS).map(|_| (0..6).map(|_| random.f32() * 3.0 - 1.5).sum()).collect();
-    (0..30).for_each(|_| logits[random.usize(..TOKENS)] = 10.0 + 8.0 * random.f32());
+pub fn row(len: usize, random: &mut fastrand::Rng) -> Vec<f32> {
+    let mut logits: Vec<f32> = (0..len).map(|_| (0..6).map(|_| random.f32() * 3.0 - 1.5).sum()).collect();
+    (0..30).for_each(|_| logits[random.usize(..len)] = 10.0 + 8.0 * random.f32());
     logits
 }
 
@@ -36,7 +36,7 @@ fn race(rows: &[Vec<f32>], mut ours: impl FnMut(&[f32]), mut theirs: impl FnMut(
 
 pub fn run() {
     let mut random = fastrand::Rng::with_seed(1);
-    let rows: Vec<_> = (0..ROWS).map(|_| row(&mut random)).collect();
+    let rows: Vec<_> = (0..ROWS).map(|_| row(TOKENS, &mut random)).collect();
     let (mut chain, mut array) = (super::bare::sampler(), LlamaTokenDataArray::new(Vec::new(), false));
     // What `llama_sampler_sample` does: list the candidates in a buffer that it keeps, and apply the chain.
     let mut theirs = |logits: &[f32]| {

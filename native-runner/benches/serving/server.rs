@@ -15,8 +15,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn railmask(model: &Path) -> Self {
-        Self::start(Command::new(env!("CARGO_BIN_EXE_railmask")).arg("serve"), model).unwrap()
+    pub fn railmask(model: &Path, arguments: &[&str]) -> Self {
+        let program = std::env::var_os("RAILMASK_BINARY").unwrap_or(env!("CARGO_BIN_EXE_railmask").into());
+        Self::start(Command::new(program).arg("serve").args(arguments), model).unwrap()
     }
 
     pub fn llama_server(model: &Path) -> Option<Self> {
@@ -62,6 +63,14 @@ impl Server {
             .unwrap_or_else(|| panic!("{body} gave {events:?}")) as usize
     }
 
+    /// Streams all the completions at once, and returns their tokens together.
+    pub fn complete_together(&self, bodies: &[Value]) -> usize {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = bodies.iter().map(|body| scope.spawn(|| self.complete(body))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+        })
+    }
+
     /// Runs a request over the websocket, with the odds of every step.
     pub fn trace(&self, request: &Value) -> usize {
         let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
@@ -80,9 +89,19 @@ impl Server {
         stream
     }
 
+    fn get(&self, path: &str) -> String {
+        self.agent.get(self.url(path)).call().unwrap().body_mut().read_to_string().unwrap()
+    }
+
+    /// Where the model runs, in words.
+    pub fn device(&self) -> String {
+        let model = &serde_json::from_str::<Value>(&self.get("/health")).unwrap()["model"];
+        let (offloaded, layers) = (&model["layers_offloaded"], &model["layers"]);
+        format!("{} on {}, {offloaded} of {layers} layers offloaded", model["name"], model["device"])
+    }
+
     pub fn busy_slots(&self) -> u64 {
-        let metrics = self.agent.get(self.url("/metrics")).call().unwrap().body_mut().read_to_string().unwrap();
-        metrics.lines().find_map(|line| line.strip_prefix("railmask_slots_busy ")?.parse().ok()).unwrap()
+        self.get("/metrics").lines().find_map(|line| line.strip_prefix("railmask_slots_busy ")?.parse().ok()).unwrap()
     }
 }
 

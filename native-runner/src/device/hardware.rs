@@ -74,7 +74,7 @@ pub(super) fn choose(choice: &Choice, devices: &[Device]) -> Result<Vec<Device>,
     }
 }
 
-/// The back ends that were compiled in.
+/// The back ends that were compiled in, or that lie beside the binary as libraries.
 pub(crate) fn backends() -> Vec<&'static str> {
     let all = [
         ("cpu", true),
@@ -83,7 +83,7 @@ pub(crate) fn backends() -> Vec<&'static str> {
         ("vulkan", cfg!(feature = "vulkan")),
         ("metal", cfg!(all(target_os = "macos", target_arch = "aarch64"))),
     ];
-    all.into_iter().filter_map(|(name, built)| built.then_some(name)).collect()
+    all.into_iter().filter_map(|(name, built)| (built || llama::has_library(name)).then_some(name)).collect()
 }
 
 /// The instruction sets that llama.cpp's CPU back end was compiled for.
@@ -103,6 +103,7 @@ pub(crate) fn cpu_features() -> Vec<String> {
 /// on each GPU.
 #[allow(unsafe_code, reason = "the environment is llama.cpp's only switch for this")]
 pub(crate) fn hide_gpus() {
+    llama::skip_gpu_libraries();
     for (backend, name, value) in [
         ("vulkan", "GGML_DISABLE_VULKAN", "1"),
         ("cuda", "CUDA_VISIBLE_DEVICES", "-1"),
@@ -116,10 +117,14 @@ pub(crate) fn hide_gpus() {
     }
 }
 
-/// What to tell someone whose graphics card llama.cpp does not see.
+/// What to tell someone who has a graphics card, or a library for one, if llama.cpp sees none.
 pub(crate) fn unused_gpu_hint() -> Option<String> {
     let unseen = choose(&Choice::Auto, &devices()).is_ok_and(|gpus| gpus.is_empty());
-    graphics_card(Path::new("/")).filter(|_| unseen).map(|maker| hint(&backends(), maker))
+    match llama::gpu_library_faults() {
+        _ if !unseen => None,
+        [] => graphics_card(Path::new("/")).map(|maker| hint(&backends(), maker)),
+        faults => Some(format!("decoding on the CPU, because {}", faults.join(", and "))),
+    }
 }
 
 pub(super) fn hint(backends: &[&str], maker: &str) -> String {

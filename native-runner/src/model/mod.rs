@@ -127,6 +127,8 @@ pub struct DecoderLimits {
     pub batch: usize,
     /// The smallest batch that pays: fewer tokens than this are decoded faster one by one.
     pub min_batch: usize,
+    /// The cores that a forward pass leaves free for masks and sampling. There are none if any layer is on the CPU.
+    pub spare_cores: usize,
 }
 
 /// One token of a batch.

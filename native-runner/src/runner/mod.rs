@@ -4,6 +4,7 @@
 //! model's thread. [`Runner::submit`] then hands a sequence to the `scheduler`, the one thread that owns the model and
 //! steps all live sequences in one batch. In a server, their guides run on `workers`.
 
+mod active;
 mod compile;
 mod compile_queue;
 mod generation;
@@ -57,8 +58,8 @@ pub struct RunnerOptions {
     /// `None` fills every batch, so that results do not depend on timing.
     pub pass_time: Option<Duration>,
     /// How long the next forward pass waits for the guides of the last one: this, or a quarter of that pass's time if
-    /// that is longer. A sequence whose guide is late sits out passes until it is ready. `None` runs guides on the
-    /// model's thread, so that results do not depend on timing.
+    /// that is longer. A sequence whose guide is late sits out passes until it is ready. `None` waits for every
+    /// guide, so that results do not depend on timing.
     pub guide_wait: Option<Duration>,
     /// How long an output buffers steps before its reader is woken again. Where the model's threads fill the cores,
     /// each waking stalls them all.

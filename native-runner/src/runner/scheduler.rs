@@ -7,6 +7,10 @@
 //! A guide may take microseconds for a step, or seconds. So in a server, a sequence with a guide goes to a worker
 //! thread with a copy of its logits, and the next batch waits for it only briefly. If it is late, it keeps its slot and
 //! sits out batches until it is back.
+//!
+//! A GPU stands idle from the end of one pass to the start of the next, and leaves the cores idle in between. So with
+//! spare cores, a worker fills a sequence's next mask during the pass. Afterwards the rows are read in parallel, where
+//! they lie, and a worker gets only the token that was drawn.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -19,11 +23,12 @@ use std::time::{Duration, Instant};
 use railmask_engine::TokenId;
 use railmask_protocol::{Fault, FaultKind};
 
+use super::active::{Active, Outcome, Reading};
 use super::generation::Cancel;
 use super::prefill::PrefillBudget;
 use super::sequence::Sequence;
 use super::slots::{Slots, common_len};
-use super::workers::{Worker, WorkerPool};
+use super::workers::WorkerPool;
 use super::{Fallback, Metrics, STACK_BYTES};
 use crate::model::{BatchEntry, DecodeError, Decoder};
 use crate::sampling::BadLogits;
@@ -43,7 +48,7 @@ const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(super) enum SchedulerCommand {
     Run(Box<Sequence>),
     /// A worker has processed a sequence's logits.
-    Stepped(Active, Result<(), BadLogits>),
+    Stepped(Active, Outcome),
     Stop,
 }
 
@@ -60,36 +65,23 @@ pub(super) struct Pacing {
     pub guide_wait: Option<Duration>,
 }
 
-/// A sequence that has been given a slot.
-pub(super) struct Active {
-    /// Counts admissions, so the youngest sequence has the largest.
-    id: u64,
-    sequence: Box<Sequence>,
-    slot: usize,
-    /// The sequence must take its next step in a batch of its own, to show whether it is the source of bad logits.
-    isolated: bool,
-    /// The rows of logits that a worker is to process, end to end. The next batch overwrites the decoder's own.
-    logits: Vec<f32>,
-}
-
-impl Active {
-    /// Takes the steps that follow the copied rows of logits, and keeps the memory of one row for the next copy.
-    fn process_logits(&mut self) -> Result<(), BadLogits> {
-        let row_len = self.sequence.row(&self.logits).len();
-        let result = self.sequence.process_logits(self.logits.chunks(row_len));
-        self.logits.clear();
-        self.logits.shrink_to(row_len);
-        result
-    }
-}
-
 /// What the scheduler keeps of an [`Active`] sequence while a worker has it.
 struct Offloaded {
     id: u64,
     /// `None` once the sequence has been cancelled or preempted.
     slot: Option<usize>,
     cancel: Cancel,
-    worker: Worker,
+    /// The next batch is waiting for it.
+    is_awaited: bool,
+    /// The row that its token was drawn from, if the worker has only that token. The budget may overrule the draw.
+    row: Option<Row>,
+}
+
+/// Where a row of logits is.
+enum Row {
+    /// With the decoder, at this entry of the last batch.
+    InBatch(usize),
+    Copied(Vec<f32>),
 }
 
 /// The second scheduler, to which sequences with bad logits go.
@@ -104,6 +96,8 @@ pub(super) struct Scheduler {
     device: String,
     prefill_budget: PrefillBudget,
     pacing: Pacing,
+    /// How long a batch waits for workers. `None` runs guides on this thread.
+    guide_wait: Option<Duration>,
     inbox: Inbox,
     is_stopping: bool,
     fallback_scheduler: FallbackScheduler,
@@ -112,7 +106,7 @@ pub(super) struct Scheduler {
     /// The sequences that have a slot and can go into a batch, the oldest first.
     active: Vec<Active>,
     offloaded: Vec<Offloaded>,
-    workers: WorkerPool,
+    workers: WorkerPool<SchedulerCommand>,
     admissions: u64,
     /// Something has happened that may let a waiting sequence in.
     may_admit: bool,
@@ -143,7 +137,11 @@ impl Scheduler {
         metrics: Arc<Metrics>,
         inbox: Inbox,
     ) -> Self {
+        let spare_cores = decoder.limits().spare_cores;
         Self {
+            // Workers that are always waited for leave the results as independent of timing as none do.
+            guide_wait: pacing.guide_wait.or((spare_cores > 0).then_some(Duration::MAX)),
+            workers: WorkerPool::new(spare_cores, inbox.sender.clone()),
             prefill_budget: PrefillBudget::new(pacing.pass_time, decoder.limits().batch),
             slots: Slots::new(decoder),
             device,
@@ -155,7 +153,6 @@ impl Scheduler {
             waiting: VecDeque::new(),
             active: Vec::new(),
             offloaded: Vec::new(),
-            workers: WorkerPool::default(),
             admissions: 0,
             may_admit: false,
             context_was_full: false,
@@ -202,6 +199,7 @@ impl Scheduler {
 
     /// Waits for one command and handles it. False if none came in time.
     fn receive(&mut self, timeout: Duration) -> bool {
+        self.workers.unblock();
         self.inbox.receiver.recv_timeout(timeout).map(|command| self.handle(command)).is_ok()
     }
 
@@ -211,7 +209,7 @@ impl Scheduler {
                 self.waiting.push_back(sequence);
                 self.may_admit = true;
             }
-            SchedulerCommand::Stepped(active, result) => self.take_back(active, result),
+            SchedulerCommand::Stepped(active, outcome) => self.take_back(active, outcome),
             SchedulerCommand::Stop => self.is_stopping = true,
         }
     }
@@ -285,7 +283,7 @@ impl Scheduler {
             self.metrics.cached_tokens.add(self.slots.len(slot));
             self.metrics.busy_slots.add(1);
             self.admissions += 1;
-            self.active.push(Active { id: self.admissions, sequence, slot, isolated: false, logits: Vec::new() });
+            self.active.push(Active::new(self.admissions, sequence, slot));
         }
     }
 
@@ -315,7 +313,7 @@ impl Scheduler {
     /// Decodes one batch. If the context is full, makes room for the next attempt instead.
     fn step(&mut self) {
         self.fill_batch();
-        self.offloaded.iter_mut().for_each(|late| late.worker.lower_priority());
+        self.workers.yield_to_model();
         let start = Instant::now();
         let decoded = catch_unwind(AssertUnwindSafe(|| self.slots.decode(&self.batch)));
         match decoded.unwrap_or_else(|_| Err(DecodeError::Failed("an internal error".into()))) {
@@ -326,7 +324,7 @@ impl Scheduler {
                 self.metrics.forward_passes.add(1);
                 self.metrics.evaluated_tokens.add(self.batch.len());
                 self.dispatch_logits();
-                if let Some(guide_wait) = self.pacing.guide_wait {
+                if let Some(guide_wait) = self.guide_wait {
                     self.run_guides(guide_wait.max(pass_time / 4));
                 }
             }
@@ -400,50 +398,44 @@ impl Scheduler {
         });
     }
 
-    /// The sequences of a shared batch whose last row is bad. A GPU may turn one sequence's NaN into finite nonsense
-    /// for the others, so all are looked at before any takes a token.
-    fn parts_with_bad_logits(&self) -> Vec<(usize, BadLogits)> {
-        let shared = self.parts.iter().filter(|_| self.parts.len() > 1);
-        let last_rows = shared.filter(|(_, entries)| self.batch[entries.end - 1].logits);
-        let check = |&(index, ref entries): &(usize, Range<usize>)| {
-            let logits = self.active[index].sequence.row(self.slots.logits(entries.end - 1));
-            Some((index, BadLogits::find(logits)?))
-        };
-        last_rows.filter_map(check).collect()
-    }
-
-    /// Gives each sequence of the batch its rows of logits. One that needs a worker gets a copy; any other takes its
-    /// next steps at once. Either way NaN is found here, before it can reach another batch through the KV cache.
+    /// Gives each sequence of the batch its rows of logits. One that needs a worker keeps what it needs of them; any
+    /// other takes its next steps at once. Either way NaN is found here, before it can reach another batch through the
+    /// KV cache.
     fn dispatch_logits(&mut self) {
-        let corrupted = self.parts_with_bad_logits();
+        let (is_shared, has_workers) = (self.parts.len() > 1, self.guide_wait.is_some());
+        self.parts.sort_unstable_by_key(|&(index, _)| index);
+        let mut parts = self.parts.iter().peekable();
+        let readings = self.active.iter_mut().enumerate().filter_map(|(index, active)| {
+            let entries = parts.next_if(|part| part.0 == index)?.1.clone();
+            let rows = entries.filter(|&entry| self.batch[entry].logits);
+            let rows = rows.map(|entry| (entry, active.sequence.row(self.slots.logits(entry)))).collect();
+            Some(Reading::new(index, active, rows, has_workers))
+        });
+        let mut readings: Vec<Reading> = readings.collect();
+        self.workers.expect(readings.iter().filter(|reading| reading.needs_worker).count());
+        self.workers.for_each(readings.iter_mut().collect(), |reading| reading.read(is_shared));
+
+        // A GPU may turn one sequence's NaN into finite nonsense for the others, so all are looked at before any takes
+        // a token.
+        let corrupted: Vec<_> = readings.iter().filter_map(|it| Some((it.index, it.corruption?))).collect();
         if !corrupted.is_empty() {
+            self.active.iter_mut().for_each(Active::forget_logits);
             return self.isolate_bad_logits(&corrupted, 0);
         }
+        readings.iter_mut().for_each(|reading| reading.active.sequence.count_pass());
+        readings.retain(Reading::has_rows);
+        self.workers.for_each(readings.iter_mut().filter(|it| !it.needs_worker).collect(), Reading::take_steps);
+
         let (mut healthy, mut bad, mut must_wipe) = (0, Vec::new(), false);
-        for (index, entries) in &self.parts {
-            let Active { sequence, isolated, logits, .. } = &mut self.active[*index];
-            sequence.count_pass();
-            let rows = entries.clone().filter(|&entry| self.batch[entry].logits);
-            let mut rows = rows.map(|entry| self.slots.logits(entry)).peekable();
-            if rows.peek().is_none() {
-                continue;
-            }
-            let result = if self.pacing.guide_wait.is_some() && sequence.has_guide() {
-                let copied = rows.map(|row| sequence.row(row)).try_for_each(|row| {
-                    BadLogits::find(row).map_or(Ok(()), Err).map(|()| logits.extend_from_slice(row))
-                });
-                // The steps before a bad row are taken first. That row then comes again, as the first of its batch.
-                must_wipe |= copied.is_err();
-                if logits.is_empty() { copied } else { Ok(()) }
-            } else {
-                sequence.process_logits(rows)
-            };
-            match result {
-                Ok(()) => {
+        for Reading { index, active, bad_logits, .. } in readings {
+            match bad_logits {
+                Some(logits) if !active.has_logits() => bad.push((index, logits)),
+                _ => {
+                    // The steps before a bad row are taken first. That row then comes again, as the first of its batch.
+                    must_wipe |= bad_logits.is_some();
                     healthy += 1;
-                    self.may_admit |= std::mem::take(isolated);
+                    self.may_admit |= std::mem::take(&mut active.isolated);
                 }
-                Err(logits) => bad.push((*index, logits)),
             }
         }
         if !bad.is_empty() {
@@ -455,42 +447,72 @@ impl Scheduler {
         }
     }
 
-    /// Gives each sequence that holds a copy of its logits to a worker, and waits at most `wait` for those to be back.
-    /// Sequences that were late for an earlier batch are not waited for.
+    /// Gives each sequence that has kept something of its logits to a worker, and waits at most `wait` for those to be
+    /// back. Sequences that were late for an earlier batch are not waited for.
     fn run_guides(&mut self, wait: Duration) {
-        let mut awaited = Vec::new();
-        for mut active in self.active.extract_if(.., |active| !active.logits.is_empty()) {
-            let (id, slot, cancel) = (active.id, Some(active.slot), active.sequence.cancel().clone());
-            let scheduler = self.inbox.sender.clone();
-            let worker = self.workers.run(move || {
-                let result = active.process_logits();
-                let _ = scheduler.send(SchedulerCommand::Stepped(active, result));
-            });
-            self.offloaded.push(Offloaded { id, slot, cancel, worker });
-            awaited.push(id);
-        }
+        let ready = self.active.extract_if(.., |active| active.has_logits()).collect();
+        self.offload(ready, true);
         let start = Instant::now();
-        while self.offloaded.iter().any(|offloaded| awaited.contains(&offloaded.id))
-            && self.receive(wait.saturating_sub(start.elapsed()))
-        {}
+        while self.offloaded.iter().any(|offloaded| offloaded.is_awaited) {
+            if start.elapsed() < wait
+                && let Some(command) = self.workers.spin(|| self.inbox.receiver.try_recv().ok())
+            {
+                self.handle(command);
+            } else if !self.receive(wait.saturating_sub(start.elapsed())) {
+                break;
+            }
+        }
+        for late in &mut self.offloaded {
+            late.is_awaited = false;
+            if let Some(Row::InBatch(entry)) = late.row {
+                late.row = Some(Row::Copied(self.slots.logits(entry).to_vec()));
+            }
+        }
+    }
+
+    fn offload(&mut self, sequences: Vec<Active>, is_awaited: bool) {
+        let fills_ahead = self.slots.limits().spare_cores > 0;
+        self.offloaded.extend(sequences.iter().map(|active| Offloaded {
+            id: active.id,
+            slot: Some(active.slot),
+            cancel: active.sequence.cancel().clone(),
+            is_awaited,
+            row: active.drawn_from().map(Row::InBatch),
+        }));
+        self.workers.run(sequences.into_iter().map(|mut active| {
+            move || {
+                let outcome = active.take_steps();
+                let next_mask = (fills_ahead && outcome == Outcome::Stepped).then(|| active.sequence.lend_guide());
+                (SchedulerCommand::Stepped(active, outcome), next_mask.flatten())
+            }
+        }));
     }
 
     /// Takes a sequence back from its worker: into the next batch if it still has its slot, or else into the queue.
-    fn take_back(&mut self, active: Active, result: Result<(), BadLogits>) {
+    fn take_back(&mut self, mut active: Active, outcome: Outcome) {
         let Some(index) = self.offloaded.iter().position(|offloaded| offloaded.id == active.id) else { return };
-        let Offloaded { slot, worker, .. } = self.offloaded.swap_remove(index);
-        self.workers.release(worker);
-        if slot.is_some() && result.is_ok() {
-            return self.active.insert(self.active.partition_point(|older| older.id < active.id), active);
+        let Offloaded { slot, is_awaited, row, .. } = self.offloaded.swap_remove(index);
+        match (outcome, row.filter(|_| slot.is_some())) {
+            (Outcome::Stepped, _) if slot.is_some() => {
+                return self.active.insert(self.active.partition_point(|older| older.id < active.id), active);
+            }
+            (Outcome::NeedsRow, Some(row)) => {
+                active.keep_row(match &row {
+                    Row::InBatch(entry) => self.slots.logits(*entry),
+                    Row::Copied(logits) => logits,
+                });
+                return self.offload(vec![active], is_awaited);
+            }
+            _ => {}
         }
         let mut sequence = active.sequence;
         sequence.flush();
         slot.into_iter().for_each(|slot| self.release(slot));
         self.may_admit = true;
-        match result {
-            Ok(()) => self.waiting.push_front(sequence),
+        match outcome {
+            Outcome::Stepped | Outcome::NeedsRow => self.waiting.push_front(sequence),
             // The rows held no NaN, so no other sequence is harmed or to blame: no allowed token had a finite logit.
-            Err(logits) => {
+            Outcome::BadLogits(logits) => {
                 self.metrics.non_finite_logits.add(1);
                 self.fall_back_or_fail(sequence, logits);
             }
@@ -510,7 +532,7 @@ impl Scheduler {
                 let sequence = self.remove(index);
                 self.fall_back_or_fail(sequence, logits);
             }
-            _ => self.active.iter_mut().for_each(|active| active.isolated = active.logits.is_empty()),
+            _ => self.active.iter_mut().for_each(|active| active.isolated = !active.has_logits()),
         }
     }
 

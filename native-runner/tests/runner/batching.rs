@@ -131,9 +131,21 @@ fn gathered_steps_come_with_the_end_but_the_first_comes_at_once() {
 fn one_request_may_use_the_whole_context_while_the_others_wait() {
     let mut model = babbles();
     model.limits.context = 200;
-    let served = Served::new(model.clone());
+    let gate = Gate::default();
+    let mut gated = gate.model();
+    gated.limits = model.limits;
+    let served = Served::new(gated);
     let prompts = ["a".repeat(20), "b".repeat(30), "c".repeat(150), "d".repeat(10)];
-    let reply = served.post(COMPLETIONS, &json!({"prompt": prompts, "seed": 1})).ok();
+    let reply = std::thread::scope(|scope| {
+        let reply = scope.spawn(|| served.post(COMPLETIONS, &json!({"prompt": prompts, "seed": 1})).ok());
+        // At full speed, the first output could end before the second is submitted.
+        wait_until("two share the context", || {
+            gate.allow(1);
+            served.runner.metrics().busy_slots.get() > 1
+        });
+        gate.open();
+        reply.join().unwrap()
+    });
     assert_eq!(reply["usage"]["total_tokens"], 4 * 200);
     assert!(served.metric("preemptions_total") > 0);
     for (prompt, text) in prompts.iter().zip(texts(&reply)) {

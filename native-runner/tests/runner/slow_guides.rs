@@ -25,7 +25,7 @@ fn serve(model: &Scripted) -> Served {
     Served::with(model.load(), options, ServerOptions::default())
 }
 
-/// A server that runs guides on the model's thread.
+/// A server that waits for every guide.
 fn serve_inline(model: &Scripted) -> Served {
     Served::with(model.load(), RunnerOptions::default(), ServerOptions::default())
 }
@@ -97,8 +97,14 @@ impl Stalled {
 
 #[test]
 fn others_run_from_start_to_end_while_steps_are_stalled() {
+    [0, 1].into_iter().for_each(check_others_run);
+}
+
+fn check_others_run(spare_cores: usize) {
     let gate = Gate::default();
-    let served = serve(&gate.model());
+    let mut model = gate.model();
+    model.limits.spare_cores = spare_cores;
+    let served = serve(&model);
     let prompts = ["one", "two", "three"];
     let stalled = prompts.map(|prompt| Stalled::start(&served, &gate, prompt));
     for body in [json!({"max_tokens": 20}), json!({"json_schema": person_schema(), "logprobs": true})].map(ask) {
@@ -172,7 +178,7 @@ fn shutting_down_ends_a_stalled_sequence_last() {
 
 /// The workers are late now and then, so each run has other batches.
 #[test]
-fn late_guides_change_no_output_and_no_error() {
+fn late_guides_and_spare_cores_change_no_output_and_no_error() {
     let mut model = scripted(|tokens, output, logits| {
         babble(tokens, logits);
         match (tokens[1] as u8, output.len()) {
@@ -188,6 +194,9 @@ fn late_guides_change_no_output_and_no_error() {
         json!({"guided_regex": LETTERS}),
         // The bad logits are in the middle of a run of forced tokens.
         json!({"guided_regex": "forced[a-z]{40}", "logprobs": true}),
+        // The budget overrules a token that was drawn.
+        json!({"guided_regex": "[a-z]+[.]", "max_tokens": 12, "logit_bias": {"46": -100}}),
+        json!({"guided_regex": "[a-z]+", "min_tokens": 9, "logit_bias": {END.to_string(): 100}}),
     ];
     let body = |content, kind| with(ask(json!({"messages": [{"role": "user", "content": content}]})), kind);
     let bodies =
@@ -197,15 +206,21 @@ fn late_guides_change_no_output_and_no_error() {
         let choice = &reply["choices"][0];
         json!([choice["message"], choice["logprobs"], choice["finish_reason"], reply["error"]["message"]])
     };
-    let (reference, served) = (serve_inline(&model), serve(&model));
+    let reference = serve_inline(&model);
     let expected = Vec::from_iter(bodies.iter().map(|body| outcome(&reference, body)));
-    assert_says(&expected[7], &["NaN logits at step 3"]);
-    assert_eq!(Vec::from_iter(bodies.iter().map(|body| outcome(&served, body))), expected);
-    for _ in 0..10 {
-        scope(|scope| {
-            let replies = Vec::from_iter(bodies.iter().map(|body| scope.spawn(|| outcome(&served, body))));
-            assert_eq!(Vec::from_iter(replies.into_iter().map(|reply| reply.join().unwrap())), expected);
-        });
+    assert_says(&expected[kinds.len() + 3], &["NaN logits at step 3"]);
+    assert_says(&expected[4], &[".\"", "length"]);
+    assert_eq!(expected[5][0]["content"].as_str().unwrap().len(), 9);
+    for (spare_cores, serve) in [(0, serve as fn(&Scripted) -> Served), (1, serve), (3, serve), (3, serve_inline)] {
+        model.limits.spare_cores = spare_cores;
+        let served = serve(&model);
+        assert_eq!(Vec::from_iter(bodies.iter().map(|body| outcome(&served, body))), expected);
+        for _ in 0..4 {
+            scope(|scope| {
+                let replies = Vec::from_iter(bodies.iter().map(|body| scope.spawn(|| outcome(&served, body))));
+                assert_eq!(Vec::from_iter(replies.into_iter().map(|reply| reply.join().unwrap())), expected);
+            });
+        }
+        served.wait_idle();
     }
-    served.wait_idle();
 }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Folder, Run};
+use crate::support::{Folder, Run, binary};
 
 const POEM: &str = r#"{
   "type": "object",
@@ -127,7 +127,7 @@ fn colour_is_for_terminals_and_users_text_never_drives_one() {
     folder.write("out.json", "{\"\\u001b[31m\": \u{1b}[31m}");
     let check = |variables: &[(&str, &str)]| {
         let arguments = ["check", "--exact", "--schema", "any.json", "out.json"];
-        Run::of(folder.command(BINARY).args(arguments).envs(variables.iter().copied())).exits(1).out
+        Run::of(folder.command(binary()).args(arguments).envs(variables.iter().copied())).exits(1).out
     };
     assert!(!check(&[]).contains('\u{1b}'));
     assert!(!check(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]).contains('\u{1b}'));
@@ -182,7 +182,7 @@ fn end_tokens_can_be_named_where_none_is_recognised() {
 fn a_closed_pipe_ends_quietly() {
     let folder = Folder::new();
     let arguments = ["sample", "--regex", "a+", "--vocab", "tiny.gguf", "-n", "1000000"];
-    let mut child = folder.command(BINARY).args(arguments).spawn().unwrap();
+    let mut child = folder.command(binary()).args(arguments).spawn().unwrap();
     assert!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap().starts_with("\"a"));
     assert_eq!(Run::from(child.wait_with_output().unwrap()).exits(0).err, "");
 }
@@ -236,10 +236,10 @@ fn a_full_disk_under_either_stream_is_no_crash() {
         "sample --json-object --vocab tiny.gguf",
         "generate -m tiny.gguf --choice a Hello",
     ] {
-        Run::of(folder.command(BINARY).args(line.split(' ')).stdout(full())).exits(2).says("cannot write the output");
+        Run::of(folder.command(binary()).args(line.split(' ')).stdout(full())).exits(2).says("cannot write the output");
     }
-    Run::of(folder.command(BINARY).args(["check", "--schema", "absent.json"]).stderr(full())).exits(2);
-    Run::of(folder.command(BINARY).args(["generate", "-m", "tiny.gguf", "--choice", "a", "Hello"]).stderr(full()))
+    Run::of(folder.command(binary()).args(["check", "--schema", "absent.json"]).stderr(full())).exits(2);
+    Run::of(folder.command(binary()).args(["generate", "-m", "tiny.gguf", "--choice", "a", "Hello"]).stderr(full()))
         .exits(0);
 }
 

@@ -11,7 +11,7 @@ use railmask_protocol::Trace;
 use railmask_tiny_model::{Architecture, Nan, TinyModel};
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Folder, Run};
+use crate::support::{Folder, Run, binary};
 
 const ALL_LAYERS: &str = "3 of 3 layers offloaded";
 
@@ -85,7 +85,7 @@ fn greedy_output_is_the_cpus() {
 #[test]
 #[ignore = "needs a GPU: make test-gpu"]
 fn the_default_model_agrees_for_a_few_tokens() {
-    let cached = Run::of(std::process::Command::new(BINARY).arg("pull").env("HF_HUB_OFFLINE", "1"));
+    let cached = Run::of(std::process::Command::new(binary()).arg("pull").env("HF_HUB_OFFLINE", "1"));
     if cached.code == Some(0) {
         check_greedy(&Folder::new(), cached.out.trim_end(), "7", "31 of 31 layers offloaded");
     } else {
@@ -158,7 +158,7 @@ fn a_context_that_does_not_fit_costs_layers_or_is_an_error() {
     // Only this back end can be told to refuse memory. The cache of one layer is 1 MiB.
     let generate = |device| {
         let arguments = ["generate", "-m", "tiny.gguf", "--device", device, "-c", "8192", "--max-tokens", "2", "hi"];
-        Run::of(folder.command(BINARY).args(arguments).env("GGML_VK_FORCE_MAX_BUFFER_SIZE", "1500000"))
+        Run::of(folder.command(binary()).args(arguments).env("GGML_VK_FORCE_MAX_BUFFER_SIZE", "1500000"))
     };
     generate("auto").exits(0).says("warning: only 2 of 3 layers").says("2 of 3 layers offloaded");
     generate(&GPU).exits(3).says("do not fit").says(" free").says("8192 tokens");
@@ -172,7 +172,7 @@ struct Server {
 impl Server {
     fn start(folder: &Folder) -> Self {
         let arguments = ["serve", "-m", "tiny.gguf", "--device", &GPU, "--port", "0", "-np", "4"];
-        let mut server = Self { child: folder.command(BINARY).args(arguments).spawn().unwrap(), url: String::new() };
+        let mut server = Self { child: folder.command(binary()).args(arguments).spawn().unwrap(), url: String::new() };
         let mut log = BufReader::new(server.child.stderr.take().unwrap()).lines().map_while(Result::ok);
         server.url = log.find_map(|line| Some(line.strip_prefix("Playground: ")?.to_owned())).unwrap();
         let health: Value = serde_json::from_str(&server.get("health")).unwrap();

@@ -1,6 +1,6 @@
 //! The lines on standard error.
 
-use crate::support::{BINARY, Folder, Run};
+use crate::support::{Folder, Run, binary};
 
 const MISSING_FILE: [&str; 4] = ["check", "--regex", "a", "missing.txt"];
 
@@ -22,5 +22,5 @@ fn a_line_has_its_level_in_front_and_no_time_target_or_colour() {
 fn a_closed_standard_error_does_not_change_the_exit_code() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    Run::of(Folder::new().command(BINARY).args(MISSING_FILE).stderr(writer)).exits(2);
+    Run::of(Folder::new().command(binary()).args(MISSING_FILE).stderr(writer)).exits(2);
 }

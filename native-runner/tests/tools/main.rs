@@ -6,6 +6,8 @@ mod convert;
 mod doctor;
 mod export_site;
 mod gpu;
+#[cfg(feature = "loadable-backends")]
+mod libraries;
 mod logging;
 mod pull;
 mod support;

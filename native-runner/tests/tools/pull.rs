@@ -6,7 +6,7 @@ use std::process::Command;
 
 use railmask_mock_hub::{MockHub, contents};
 
-use crate::support::{BINARY, Folder, Run};
+use crate::support::{Folder, Run, binary};
 
 const REPO: &str = "hf/hub/models--owner--repo";
 
@@ -18,7 +18,7 @@ fn online(hub: &MockHub, folder: &Folder, program: &str) -> Command {
 }
 
 pub fn pull(hub: &MockHub, folder: &Folder, model: &str) -> Run {
-    Run::of(online(hub, folder, BINARY).args(["pull", model]))
+    Run::of(online(hub, folder, binary()).args(["pull", model]))
 }
 
 fn one_file() -> (MockHub, Folder) {
@@ -45,7 +45,7 @@ fn the_variables_come_from_the_process_and_a_tilde_is_its_home() {
     let (hub, folder) = one_file();
     hub.state().token = Some("hf_saved");
     folder.write("home/hf/token", "hf_saved\n");
-    let mut command = online(&hub, &folder, BINARY);
+    let mut command = online(&hub, &folder, binary());
     command.args(["pull", "owner/repo"]).env("HOME", folder.path("home")).env("HF_HOME", "~/hf");
     assert!(pulled(Run::of(&mut command), &contents(0)).starts_with(folder.path("home").join(REPO)));
     assert!(!folder.path("~").exists());
@@ -58,7 +58,7 @@ fn a_disk_that_fills_up_gives_a_message_and_loses_nothing() {
     let (hub, folder) = one_file();
     // A limit on the size of files fails a write half way, as a full disk does.
     let script = r#"trap '' XFSZ; ulimit -f 40; exec "$0" pull owner/repo"#;
-    Run::of(online(&hub, &folder, "sh").args(["-c", script, BINARY])).exits(3).says("cannot write").says("HF_HOME");
+    Run::of(online(&hub, &folder, "sh").args(["-c", script, binary()])).exits(3).says("cannot write").says("HF_HOME");
     folder.run(&["pull", "owner/repo"]).exits(3).says("not in the cache");
     pulled(pull(&hub, &folder, "owner/repo"), &contents(0));
     assert!(matches!(hub.downloads()[..], [0, 1..100_000]));
@@ -68,7 +68,7 @@ fn a_disk_that_fills_up_gives_a_message_and_loses_nothing() {
 fn pulls_at_the_same_time_download_once() {
     let (hub, folder) = one_file();
     hub.state().per_connection = Some(1000);
-    let start = |_| online(&hub, &folder, BINARY).args(["pull", "owner/repo"]).spawn().unwrap();
+    let start = |_| online(&hub, &folder, binary()).args(["pull", "owner/repo"]).spawn().unwrap();
     for child in [(); 4].map(start) {
         pulled(child.wait_with_output().unwrap().into(), &contents(0));
     }

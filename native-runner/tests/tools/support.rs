@@ -3,12 +3,17 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use railmask_tiny_model::TinyModel;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_railmask");
+/// The binary under test. The variable names it on a machine other than the one that built the tests.
+pub fn binary() -> &'static str {
+    static PATH: OnceLock<String> = OnceLock::new();
+    PATH.get_or_init(|| std::env::var("RAILMASK_BINARY").unwrap_or(env!("CARGO_BIN_EXE_railmask").into()))
+}
 
 pub struct Folder(TempDir);
 
@@ -47,11 +52,11 @@ impl Folder {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Run {
-        Run::of(self.command(BINARY).args(arguments))
+        Run::of(self.command(binary()).args(arguments))
     }
 
     pub fn pipe(&self, input: impl AsRef<[u8]>, arguments: &[&str]) -> Run {
-        let mut child = self.command(BINARY).args(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        let mut child = self.command(binary()).args(arguments).stdin(Stdio::piped()).spawn().unwrap();
         // A command that refuses its arguments never reads.
         let _ = child.stdin.take().unwrap().write_all(input.as_ref());
         child.wait_with_output().unwrap().into()

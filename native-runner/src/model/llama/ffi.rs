@@ -1,4 +1,4 @@
-//! The calls that `llama-cpp-2` does not wrap: llama.cpp's version and log, a file's tensors, and `_exit`.
+//! The calls that `llama-cpp-2` does not wrap: llama.cpp's version, log and libraries, a file's tensors, and `_exit`.
 #![allow(unsafe_code, reason = "C calls; each states what makes it sound")]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -9,6 +9,8 @@ use std::sync::{Mutex, OnceLock};
 
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_sys_2 as sys;
+
+use super::libraries::{self, LibraryFaults};
 
 /// What llama.cpp has said since [`take_log`] was last called.
 #[derive(Default)]
@@ -35,13 +37,39 @@ pub(super) fn take_log() -> Log {
 
 /// llama.cpp, started once for the process. It is silent unless `RAILMASK_LLAMA_LOG` is set.
 pub fn backend() -> &'static LlamaBackend {
-    static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
+    &start().0
+}
+
+pub(super) fn library_faults() -> &'static LibraryFaults {
+    &start().1
+}
+
+fn start() -> &'static (LlamaBackend, LibraryFaults) {
+    static BACKEND: OnceLock<(LlamaBackend, LibraryFaults)> = OnceLock::new();
     BACKEND.get_or_init(|| {
         // SAFETY: `record` lives as long as the process, may be called from any thread, and ignores the null pointer.
         unsafe { sys::llama_log_set(Some(record), null_mut()) };
+        let faults = libraries::load();
         // The only error says that it has been started already.
-        LlamaBackend::init().unwrap_or(LlamaBackend {})
+        let backend = faults.cpu.is_none().then(LlamaBackend::init).and_then(Result::ok);
+        (backend.unwrap_or(LlamaBackend {}), faults)
     })
+}
+
+/// Loads the library of a back end. An error says why that gave no device.
+pub(super) fn load_backend(path: &Path) -> Result<(), String> {
+    let name = CString::new(path.as_os_str().as_encoded_bytes()).map_err(|error| error.to_string())?;
+    // SAFETY: the string is terminated, and the back end is checked for null. The library is part of this program.
+    let devices = unsafe {
+        let backend = sys::ggml_backend_load(name.as_ptr());
+        (!backend.is_null()).then(|| sys::ggml_backend_reg_dev_count(backend))
+    };
+    let log = take_log();
+    match devices {
+        None => Err(log.cause("it was built for another processor")),
+        Some(0) => Err(log.cause("its driver lists none")),
+        Some(_) => Ok(()),
+    }
 }
 
 unsafe extern "C" fn record(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {

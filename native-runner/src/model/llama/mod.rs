@@ -2,6 +2,7 @@
 
 mod decoder;
 mod ffi;
+mod libraries;
 mod memory;
 mod norms;
 mod sampling;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
+use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
@@ -23,6 +25,7 @@ use super::{Decoder, DecoderLimits, Model};
 use decoder::LlamaDecoder;
 pub(crate) use ffi::exit_at_once;
 pub use ffi::{backend, version};
+pub(crate) use libraries::{has_library, skip_gpu_libraries};
 use tokenizer::LlamaTokenizer;
 
 const BATCH: u32 = 512;
@@ -93,7 +96,7 @@ pub fn default_threads() -> u32 {
 pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decoder>), LoadError> {
     let refused = |reason: String| LoadError::Model { path: path.to_owned(), reason };
     let header = read_header(path).map_err(|error| refused(error.to_string()))?;
-    let backend = backend();
+    let backend = usable_backend().map_err(refused)?;
     let (gpus, available) = (gpus(options), memory::available());
 
     let layers = if gpus.is_empty() { 0 } else { options.gpu_layers.unwrap_or(u32::MAX) };
@@ -127,8 +130,10 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
         return Err(no_room(format!("{} MiB of memory are available", available >> 20)));
     }
     let min_batch = if !on_gpu && weights.size() < SMALL_MODEL_BYTES { 4 } else { 1 };
-    let limits =
-        DecoderLimits { slots: options.slots as usize, context: context as usize, batch: BATCH as usize, min_batch };
+    // One core is the model's own thread, which waits for the GPU.
+    let spare_cores = if layers_offloaded > weights.n_layer() { num_cpus::get() - 1 } else { 0 };
+    let (slots, batch) = (options.slots as usize, BATCH as usize);
+    let limits = DecoderLimits { slots, context: context as usize, batch, min_batch, spare_cores };
     let params = context_params(options, context).with_op_offload(on_gpu);
     let mut decoder = LlamaDecoder::new(Arc::clone(&weights), params, limits).map_err(no_room)?;
     if !on_gpu {
@@ -158,9 +163,19 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
 pub fn load_vocabulary(path: &Path) -> Result<Model, LoadError> {
     let refused = |reason: String| LoadError::Model { path: path.to_owned(), reason };
     let header = read_header(path).map_err(|error| refused(error.to_string()))?;
-    let weights = LlamaModel::load_from_file(backend(), path, &LlamaModelParams::default().with_vocab_only(true))
+    let backend = usable_backend().map_err(refused)?;
+    let weights = LlamaModel::load_from_file(backend, path, &LlamaModelParams::default().with_vocab_only(true))
         .map_err(|error| refused(ffi::take_log().cause(error)))?;
     Ok(Model { header, ..describe(Arc::new(weights), ModelInfo::default()).map_err(refused)? })
+}
+
+/// Why each GPU back end that is a library of its own offers no device.
+pub(crate) fn gpu_library_faults() -> &'static [String] {
+    &ffi::library_faults().gpus
+}
+
+fn usable_backend() -> Result<&'static LlamaBackend, String> {
+    ffi::library_faults().cpu.clone().map_or_else(|| Ok(backend()), Err)
 }
 
 fn gpus(options: &LoadOptions) -> Vec<LlamaBackendDevice> {

@@ -3,12 +3,15 @@
 //! A sequence holds all its own state and none of the model's. So it can lose its slot at any moment, and go on in
 //! another slot or on another device once its tokens have been read again.
 //!
-//! **Invariant: only [`Sequence::new`] and [`Sequence::process_logits`] call the guide.** A guide can be slow, and the
-//! scheduler calls every other method on the model's thread.
+//! **Invariant: only [`Sequence::new`], [`Sequence::process_logits`] and [`Sequence::take_draw`] call the guide.** A
+//! guide can be slow, and the scheduler calls every other method on the model's thread, or waits for it.
+
+mod ahead;
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use railmask_chat::TextStream;
@@ -18,6 +21,8 @@ use railmask_protocol::{End, Fault, FaultKind, FinishReason, Step, StepKind, Tim
 use super::generation::{Cancel, Continuation, Done, EventSender, GenerationPlan, PresetToken, StepOutput};
 use super::{Metrics, PreparedRequest, Runner, validate};
 use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
+pub(super) use ahead::Draw;
+use ahead::FilledMask;
 
 /// Where a token came from.
 #[derive(Clone, Copy)]
@@ -58,6 +63,10 @@ pub(super) struct Sequence {
 
     guide: Option<Guide>,
     mask: Vec<u32>,
+    /// The way back for `guide` and `mask`, while another thread has them to fill the next mask.
+    lent: Option<Receiver<FilledMask>>,
+    /// How filling the next step's mask went, if `mask` holds that already.
+    filled_ahead: Option<Result<(), GuideError>>,
     sampler: Sampler,
     meter: Option<OddsMeter>,
     text: TextStream,
@@ -102,6 +111,8 @@ impl Sequence {
             expected: VecDeque::new(),
             guide: prepared.guide(),
             mask: sampling::full_mask(vocabulary.len()),
+            lent: None,
+            filled_ahead: None,
             sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(plan.choice.into()))
                 .banning(&runner.model.suppressed),
             meter: plan.candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
@@ -184,7 +195,7 @@ impl Sequence {
     }
 
     pub fn has_guide(&self) -> bool {
-        self.guide.is_some()
+        self.guide.is_some() || self.lent.is_some()
     }
 
     /// Notes that the sequence has got a slot that already holds `cached` of its tokens.
@@ -212,6 +223,7 @@ impl Sequence {
     /// Takes the steps that follow each row of logits in turn. It stops before a bad row, which is the caller's to deal
     /// with. A guide's error or a panic ends this sequence.
     pub fn process_logits<'a>(&mut self, mut rows: impl Iterator<Item = &'a [f32]>) -> Result<(), BadLogits> {
+        self.wait_for_guide();
         let process = || rows.try_for_each(|row| if self.is_over() { Ok(()) } else { self.process_row(row) });
         match catch_unwind(AssertUnwindSafe(process)) {
             Ok(Ok(())) => {}
@@ -231,7 +243,8 @@ impl Sequence {
             None => self.sample(logits)?,
         };
         let mut step = self.new_step(token, origin);
-        step.cut = self.cut(logits, token);
+        let first_choice = self.first_choice(logits);
+        step.cut = self.cut(first_choice, token);
         if self.meter.is_some() {
             self.fill_mask(Guide::fill_mask_without_budget)?;
         }
@@ -246,42 +259,59 @@ impl Sequence {
             }
             step.odds = Some(odds);
         }
+        self.take_step(step, origin);
+        Ok(())
+    }
+
+    /// Takes a step that needed logits, and the steps after it that need none.
+    fn take_step(&mut self, step: Step, origin: Origin) {
         if self.pending.is_empty() {
-            self.tokens.push(token);
+            self.tokens.push(step.token.id);
             self.pending.push_back(origin);
         }
         self.commit(step);
         self.advance_without_logits();
-        Ok(())
     }
 
     /// Samples among all that the constraint allows, and only if that token does not fit a budget, among those that do.
     /// So a step counts as steered only where the model wanted something else.
     fn sample(&mut self, logits: &[f32]) -> Result<(TokenId, Origin), StepError> {
         let index = self.output_len();
-        self.fill_sampling_mask(Guide::fill_mask_without_budget)?;
+        self.filled_ahead.take().unwrap_or_else(|| self.fill_mask(Guide::fill_mask_without_budget))?;
+        self.mask_early_ends();
         let token = self.sampler.sample(logits, &self.mask, index)?;
-        let start = Instant::now();
-        if let Some(guide) = &mut self.guide {
-            let fits = guide.fits(token);
-            self.mask_time += start.elapsed();
-            if !fits {
-                self.fill_sampling_mask(Guide::fill_mask)?;
-                // The settings may ban every token that fits. The budget comes first.
-                let lowest = (0..).zip(&self.mask).find(|word| *word.1 != 0);
-                let lowest = lowest.map_or(token, |(index, word)| index * 32 + word.trailing_zeros());
-                let token = self.sampler.sample(logits, &self.mask, index).unwrap_or(lowest);
-                return Ok((token, Origin::Sampled { steered: true }));
-            }
+        if self.fits(token) {
+            return Ok((token, Origin::Sampled { steered: false }));
         }
-        Ok((token, Origin::Sampled { steered: false }))
+        self.fill_mask(Guide::fill_mask)?;
+        self.mask_early_ends();
+        // The settings may ban every token that fits. The budget comes first.
+        let lowest = (0..).zip(&self.mask).find(|word| *word.1 != 0);
+        let lowest = lowest.map_or(token, |(index, word)| index * 32 + word.trailing_zeros());
+        let token = self.sampler.sample(logits, &self.mask, index).unwrap_or(lowest);
+        Ok((token, Origin::Sampled { steered: true }))
+    }
+
+    /// Whether a token that the constraint allows keeps to the budgets.
+    fn fits(&mut self, token: TokenId) -> bool {
+        let (Some(guide), start) = (&mut self.guide, Instant::now()) else { return true };
+        let fits = guide.fits(token);
+        self.mask_time += start.elapsed();
+        fits
+    }
+
+    /// The model's first choice, if there is a guide that may have masked it.
+    fn first_choice(&mut self, logits: &[f32]) -> Option<TokenId> {
+        let start = self.guide.is_some().then(Instant::now)?;
+        let first_choice = self.sampler.first_choice(logits);
+        self.mask_time += start.elapsed();
+        first_choice
     }
 
     /// The bound that masks the model's first choice, at a step that takes `token`.
-    fn cut(&mut self, logits: &[f32], token: TokenId) -> Option<Cut> {
+    fn cut(&mut self, first_choice: Option<TokenId>, token: TokenId) -> Option<Cut> {
         let (guide, start) = (self.guide.as_mut()?, Instant::now());
-        let wanted = self.sampler.first_choice(logits).filter(|&wanted| wanted != token);
-        let cut = wanted.and_then(|wanted| guide.cut_by(wanted));
+        let cut = first_choice.filter(|&wanted| wanted != token).and_then(|wanted| guide.cut_by(wanted));
         self.mask_time += start.elapsed();
         cut
     }
@@ -298,17 +328,18 @@ impl Sequence {
         Ok(())
     }
 
-    /// Fills the mask. Before `min_tokens` it leaves out the end tokens, unless nothing else is allowed.
-    fn fill_sampling_mask(&mut self, fill: FillMask) -> Result<(), GuideError> {
-        self.fill_mask(fill)?;
-        if self.output_len() < self.prepared.request.settings.min_tokens as usize {
-            let ends = self.vocabulary.end_tokens().iter().chain(&self.prepared.request.settings.stop_tokens);
-            ends.for_each(|&token| self.mask[token as usize / 32] &= !(1 << (token % 32)));
+    /// Before `min_tokens`, takes the end tokens out of the mask, unless nothing else is allowed.
+    fn mask_early_ends(&mut self) {
+        let settings = &self.prepared.request.settings;
+        if self.output_len() < settings.min_tokens as usize {
+            let ends = self.vocabulary.end_tokens().iter().chain(&settings.stop_tokens);
+            let bits = ends.map(|&token| (token as usize / 32, 1 << (token % 32)));
+            let allowed: Vec<(usize, u32)> = bits.filter(|&(word, bit)| self.mask[word] & bit != 0).collect();
+            allowed.iter().for_each(|&(word, bit)| self.mask[word] &= !bit);
             if self.mask.iter().all(|&word| word == 0) {
-                self.fill_mask(fill)?;
+                allowed.iter().for_each(|&(word, bit)| self.mask[word] |= bit);
             }
         }
-        Ok(())
     }
 
     /// Takes every step that needs no logits, until the sequence ends or the model is needed.

@@ -47,7 +47,7 @@ test_npm() {
     npm install --ignore-scripts --no-audit --no-fund --loglevel error "$ROOT"/target/npm/railmask-*.tgz
     say "the types, and the manual's example"
     npx tsc --noEmit --strict --skipLibCheck --target es2022 --module nodenext types.ts
-    npx tsc --noEmit --strict --target es2022 --module nodenext --types "" node_modules/railmask/dist/{index,transformers}.d.ts
+    npx tsc --noEmit --strict --target es2022 --module nodenext --typeRoots none node_modules/railmask/dist/{index,transformers}.d.ts
     node manual.js
     for limit in "${LIMITS[@]}"; do
         say "transformers.js, with at most $limit tokens"

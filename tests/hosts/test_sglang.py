@@ -205,9 +205,11 @@ def test_an_answer_inside_a_models_own_frame(start, tokenizer):
 def test_the_cache_holds_none_of_the_compilers_memory(start, monkeypatch):
     monkeypatch.setenv("RAILMASK_OPTIONS", json.dumps({"memory_limit": 16 << 20}))
     admit = start(reasoning_parser=None)
-    for index in range(60):
+    for index in range(12):  # Three of them fill the limit.
         choices = [f"{index} {item} {'x' * 100}" for item in range(1000)]
-        assert admit(json_schema=json.dumps({"enum": choices}), max_new_tokens=200).to_finish is None
+        req = admit(json_schema=json.dumps({"enum": choices}), max_new_tokens=200)
+        assert req.to_finish is None, req.to_finish.message
+        req.grammar = None
 
 
 def test_an_unknown_version_is_refused(start, monkeypatch):

@@ -8,9 +8,11 @@ import pytest
 from cases import AMBIGUOUS, BACK_REFERENCE, CITY, EVEN, STORY, small_schema, valid
 from model import CALL, END, END_CALL, END_THINK, LONG_WORD, NUM_TOKENS, THINK
 from vllm import LLM, SamplingParams
+from vllm.config import KVTransferConfig
 from vllm.sampling_params import StructuredOutputsParams
 
 import railmask.vllm
+from railmask._serving import Answer
 
 DRAFTS = {"speculative_config": {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}}
 CALL_TAG = {"type": "tag", "begin": "<tool_call>", "content": {"type": "json_schema", "json_schema": EVEN}}
@@ -110,8 +112,6 @@ def test_refusals_leave_the_rest_of_the_batch_alone(engine, caplog):
 
 
 def test_the_prefill_of_a_split_deployment_is_not_refused(engine, monkeypatch):
-    from vllm.config import KVTransferConfig
-
     backend = engine.core.structured_output_manager.backends["railmask"]
     transfer = KVTransferConfig(kv_connector="NixlConnector", kv_role="kv_both")
     monkeypatch.setattr(backend.vllm_config, "kv_transfer_config", transfer)
@@ -244,9 +244,11 @@ def test_preemption_changes_no_output(engine, model, monkeypatch):
         assert output.token_ids == reply.outputs[0].token_ids
 
 
-def test_cancelled_requests_are_freed_and_leave_the_others_alone(engine):
-    from railmask._serving import Answer
-
+def test_cancelled_requests_are_freed_and_leave_the_others_alone(engine, request):
+    # A constraint counts against the memory limit until it is freed, which must not wait for a collection.
+    gc.collect()
+    gc.disable()
+    request.addfinalizer(gc.enable)
     expected, llm = engine.run({"json": STORY}).text, engine.llm.llm_engine
     names = ["kept", "compiling", "running"]
     ids = {name: llm.add_request(name, engine.prompt_for(False), params({"json": STORY})) for name in names}
@@ -259,7 +261,6 @@ def test_cancelled_requests_are_freed_and_leave_the_others_alone(engine):
     assert {name: reply.finished for name, reply in replies.items()} == {"kept": True, "running": False}
     assert replies["kept"].outputs[0].text == expected
     engine.run(None, max_tokens=2)
-    gc.collect()
     assert not [item for item in gc.get_objects() if type(item) is Answer]
 
 

@@ -226,8 +226,9 @@ def test_logits_beyond_the_vocabulary_are_masked(chat):
     assert content(chat(STORY, max_tokens=14, logit_bias={NUM_TOKENS + 5: 100})) == content(chat(STORY, max_tokens=14))
 
 
-def test_ignore_eos_leaves_the_output_valid(chat):
-    valid(content(chat(EVEN, extra={"ignore_eos": True})), EVEN)
+def test_ignore_eos_adds_only_end_tokens(chat):
+    # vLLM's reasoning parser has special tokens shown in the text.
+    valid(re.sub(r"(<\|im_end\|>)+$", "", content(chat(EVEN, extra={"ignore_eos": True}))), EVEN)
 
 
 @pytest.mark.skipif(HOST == "vllm", reason="vLLM's worker does this, and the tests have a stand-in for it")
@@ -238,7 +239,7 @@ def test_min_tokens_holds_as_far_as_the_constraint_can_go_on(chat):
 
 
 def test_each_of_n_choices_has_its_own_budget(chat):
-    choices = chat(STORY, n=3, temperature=1, max_tokens=16).choices
+    choices = chat(STORY, n=3, temperature=1, seed=1, max_tokens=16).choices
     assert len(choices) == 3
     assert len({str(valid(choice.message.content, STORY)) for choice in choices}) > 1
 

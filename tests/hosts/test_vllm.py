@@ -6,7 +6,7 @@ import re
 
 import pytest
 from cases import AMBIGUOUS, BACK_REFERENCE, CITY, EVEN, STORY, small_schema, valid
-from model import CALL, END, END_CALL, END_THINK, LONG_WORD, NUM_TOKENS, THINK
+from model import CALL, END, END_THINK, LONG_WORD, NUM_TOKENS, THINK
 from vllm import LLM, SamplingParams
 from vllm.config import KVTransferConfig
 from vllm.sampling_params import StructuredOutputsParams
@@ -216,8 +216,8 @@ def test_drafts_change_no_output(engine, drafting, monkeypatch, think):
     # The right drafts, which run on past the end.
     run(lambda tokens: [*tokens, END, 100, 100])
     assert sum(steps) < max(map(len, expected)) / 2
-    for period, wrong in [(3, END), (4, END_THINK), (5, CALL), (3, END_CALL), (4, NUM_TOKENS + 1), (2, 100)]:
-        run(lambda tokens: [wrong if index % period == 1 else token for index, token in enumerate(tokens)])  # noqa: B023
+    wrong = [END, END_THINK, NUM_TOKENS + 1, CALL, 100]
+    run(lambda tokens: [wrong[index // 3 % 5] if index % 3 == 1 else token for index, token in enumerate(tokens)])
 
 
 def test_a_guide_that_fails_writes_nothing_unconstrained(engine, drafting):

@@ -146,6 +146,13 @@ const FAMILIES: &[Family] = &[
             list(n, "\n", |k| format!("r{k} ::= \"{k}\" r{}? root?", k + 1))
         ))
     }),
+    ("structural tags", 1_000, |n| {
+        let schema =
+            |k| format!(r#"{{"type": "json_schema", "style": "gemma", "json_schema": {{"required": ["{k}"]}}}}"#);
+        let tags =
+            list(n / 8, ",", |k| format!(r#"{{"begin": "<{}", "content": {}, "end": ">"}}"#, word(k), schema(k)));
+        spec(Source::StructuralTag(format!(r#"{{"type": "triggered_tags", "triggers": ["<"], "tags": [{tags}]}}"#)))
+    }),
     ("literals", 10_000, |n| grammar(format!("root ::= \"{}\"", list(n / 8, "", word)))),
     ("terminals", 2, |n| {
         grammar(format!("start: {}\n%ignore \"\\n\"", list(n, " | ", |k| format!("/{k}{}/", words(2, k)))))

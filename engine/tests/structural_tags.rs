@@ -147,6 +147,7 @@ fn a_marker_is_text_an_added_token_or_a_special_one() {
         assert!(!is_in_mask(&mut guide, b'x'.into()) && !is_in_mask(&mut guide, 257));
         write(&mut guide, "b2");
         assert!(is_in_mask(&mut guide, 257) && is_in_mask(&mut guide, b'<'.into()));
+        assert_eq!(guide.finishing_tokens(), [257]);
         guide.advance(257).unwrap();
         assert_eq!((guide.text(), guide.is_complete()), (&b"Hi <<call>b2</call>"[..], true));
     }
@@ -161,6 +162,7 @@ fn a_special_token_is_never_a_part_of_a_value() {
     write(&mut guide, "{a:");
     guide.advance(256).unwrap();
     write(&mut guide, "<|x|>");
+    assert_eq!(guide.finishing_tokens(), [256, b'}'.into()]);
     assert!(is_in_mask(&mut guide, 256) && !is_in_mask(&mut guide, 257));
 }
 
@@ -321,6 +323,10 @@ fn explanations_and_warnings_point_into_the_tag() {
         let warned = constraint.warnings()[0].labels[0].location.pointer.clone();
         assert_eq!(warned.unwrap(), "/format/content/json_schema/properties/a/minLenght");
     }
+    let rejection = compile(arguments("glm_xml", json!({"properties": {"a": {"type": "array"}}})))
+        .check(br#"<arg_key>a</arg_key><arg_value>["</arg_value>"#)
+        .unwrap_err();
+    assert!(rejection.message.contains(r#"no string or key may hold "</arg_value>""#), "{rejection:?}");
     let position = compile(tag("<f>", arguments("qwen_xml", schema), "</f>")).position(b"<f><parameter=a>x").unwrap();
     assert_eq!(position.path.as_deref(), Some("/a"));
     assert_eq!(position.active[0].pointer.as_deref(), Some("/format/content/json_schema/properties/a"));

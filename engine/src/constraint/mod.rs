@@ -154,7 +154,12 @@ fn compile_source(cx: &CompileContext<'_>, input: &Arc<CompileInput>) -> Result<
 
 /// The source of `constraint` under another style, within the limits of its compiler. `None` if that is refused.
 pub(crate) fn restyled(constraint: &Compiled, style: Style) -> Option<Arc<Compiled>> {
-    let (input, cx) = (CompileInput { style, ..constraint.input()?.clone() }, constraint.context());
+    recompiled(constraint, CompileInput { style, ..constraint.input()?.clone() })
+}
+
+/// `input`, compiled within the limits of the compiler of `constraint`. `None` if that is refused.
+pub(crate) fn recompiled(constraint: &Compiled, input: CompileInput) -> Option<Arc<Compiled>> {
+    let cx = constraint.context();
     cx.finish(compile_source(&cx, &Arc::new(input))).ok()
 }
 

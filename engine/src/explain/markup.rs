@@ -24,7 +24,7 @@ impl Meaning {
     /// What `text` and then `next` may stand for. With no `next`, the arguments end after `text`.
     fn all(constraint: &Compiled, text: &[u8], next: &[u8]) -> Vec<Self> {
         let (machine, mut store) = (constraint.machine(), Store::default());
-        store.markup.keeps_text = true;
+        store.markup.log = Some(Vec::new());
         let start = machine.start(&mut store);
         let (Some(markup), Ok(State::Markup(state))) = (machine.markup(), machine.read(&mut store, &start, text))
         else {
@@ -111,7 +111,8 @@ impl Cursor<'_> {
             bytes.retain(|byte| !byte.is_ascii_whitespace());
         }
         let expected = bytes.into_iter().map(|byte| phrases::quoted(&phrases::whole_chars(&self.forced_after(byte))));
-        Position { expected: phrases::distinct(expected), ..position }
+        let end = self.is_complete().then(|| phrases::THE_END.into());
+        Position { expected: phrases::distinct(expected.chain(end)), ..position }
     }
 
     /// `byte`, and the bytes that have to follow it.

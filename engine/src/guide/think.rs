@@ -53,7 +53,7 @@ impl Guide {
             Some(machine.finish(store, &state))
         })?;
         let close = match segments.first()? {
-            Segment::Text(text) => *self.vocabulary.usable().fewest_tokens(text)?.first()?,
+            Segment::Text(text) | Segment::Marked(text) => *self.vocabulary.usable().fewest_tokens(text)?.first()?,
             Segment::Token(token) => *token,
         };
         self.fits_budget(close).then_some(close)

@@ -52,7 +52,16 @@ pub(crate) struct JsonMachine {
     alphabet: Arc<Alphabet>,
     /// The cached masks, which hold for the one vocabulary that this machine is bound to.
     masks: Arc<MasksByKey>,
+    pub measures: Arc<Measures>,
+}
+
+/// What is worked out for a machine when it is first needed. Its copies share this, so a schema that many constraints
+/// hold is measured once.
+#[derive(Debug, Default)]
+pub(crate) struct Measures {
     ending_bound: OnceLock<EndingBound>,
+    /// The bytes of the text that an ending writes from the start, in the markup if there is one.
+    pub shortest_text: OnceLock<u64>,
 }
 
 /// A [`JsonMachine`], borrowed. The compiler also runs one on a program that it has not finished.
@@ -70,7 +79,7 @@ impl JsonMachine {
             gaps,
             alphabet: Alphabet::complete().clone(),
             masks: Arc::default(),
-            ending_bound: OnceLock::new(),
+            measures: Arc::default(),
         }
     }
 
@@ -89,12 +98,12 @@ impl JsonMachine {
             gaps,
             alphabet: alphabet.clone(),
             masks: Arc::default(),
-            ending_bound: OnceLock::new(),
+            measures: Arc::default(),
         })
     }
 
     pub fn ending_bound(&self) -> EndingBound {
-        *self.ending_bound.get_or_init(|| self.view().ending_bound())
+        *self.measures.ending_bound.get_or_init(|| self.view().ending_bound())
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub(crate) struct MaskCache {
     splits: Splits,
     replays: Replays,
     handles: TableHandles,
+    /// The latest mask that [`MaskBuilder::keep_mask`] was given.
+    kept: Option<Entry>,
     /// The count of [`Pool::overflows`] at the last mask.
     overflows: usize,
     /// This buffer and the next are reused, so that a warm step does not allocate.
@@ -65,6 +67,7 @@ pub(crate) struct MaskBuilder<'a> {
     splits: &'a Splits,
     replays: &'a mut Replays,
     handles: &'a mut TableHandles,
+    kept: &'a mut Option<Entry>,
     mask_key: &'a mut Vec<u32>,
     writer: MaskWriter<'a>,
     sets: SmallVec<[Cow<'a, TokenSet>; 8]>,
@@ -88,16 +91,29 @@ impl<'a> MaskBuilder<'a> {
     /// A builder that overwrites `mask`, which must have [`Vocabulary::mask_words`] words.
     #[inline]
     pub fn new(vocabulary: &'a Vocabulary, pool: &'a Pool, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
-        let MaskCache { splits, replays, handles, overflows, mask_key, words } = cache;
+        let MaskCache { splits, replays, handles, kept, overflows, mask_key, words } = cache;
         if std::mem::replace(overflows, pool.overflows()) != *overflows {
             // What guides hold has filled the pool by itself.
-            (*splits, *handles) = Default::default();
+            (*splits, *handles, *kept) = Default::default();
         }
         if splits.as_mut().len() > MAX_LOCAL_SPLITS {
             splits.as_mut().clear();
         }
         let (writer, sets) = (MaskWriter::new(mask), SmallVec::new());
-        Self { vocabulary, pool, splits, replays, handles, mask_key, writer, sets, words, recent: 0, direct_writes: 0 }
+        Self {
+            vocabulary,
+            pool,
+            splits,
+            replays,
+            handles,
+            kept,
+            mask_key,
+            writer,
+            sets,
+            words,
+            recent: 0,
+            direct_writes: 0,
+        }
     }
 
     /// The root of the token trie.
@@ -175,11 +191,29 @@ impl<'a> MaskBuilder<'a> {
 
     /// Stores what was allowed since the recording began in `masks`, under the current mask key.
     pub fn cache_mask(&mut self, since: Recording, masks: &MasksByKey) {
-        if since.direct_writes == self.direct_writes {
-            let sets = self.sets[since.sets..].iter().map(|set| TokenSet::clone(set)).collect();
-            let entry = Entry::new(self.mask_key, sets, &self.words[since.words..]);
+        if let Some(entry) = self.entry(since, self.mask_key) {
             self.handles.insert(self.pool, masks, entry);
         }
+    }
+
+    /// Keeps what was allowed since the recording began, for this guide alone and in place of what it kept before.
+    pub fn keep_mask(&mut self, since: Recording, key: &[u32]) {
+        *self.kept = self.entry(since, key);
+    }
+
+    /// Allows the tokens that were kept under `key`, and returns whether there are such.
+    #[inline]
+    pub fn allow_kept(&mut self, key: &[u32]) -> bool {
+        let Some(entry) = self.kept.as_ref().filter(|entry| *entry.mask_key == *key) else { return false };
+        self.direct_writes += 1;
+        self.writer.add(entry.sets.iter(), &entry.words);
+        true
+    }
+
+    /// What was allowed since the recording began, unless some of it was written to the mask directly.
+    fn entry(&self, since: Recording, key: &[u32]) -> Option<Entry> {
+        let sets = self.sets.get(since.sets..).filter(|_| since.direct_writes == self.direct_writes)?;
+        Some(Entry::new(key, sets.iter().map(|set| TokenSet::clone(set)).collect(), &self.words[since.words..]))
     }
 
     /// Allows the tokens below `node` that stay inside a lexeme, and returns those that leave it, after at least one

@@ -110,18 +110,24 @@ impl Compiled {
     /// The machine for one vocabulary, or why that vocabulary cannot write the constraint. The outer error is a refusal
     /// of the memory for it.
     pub fn bind(&self, vocabulary: &Vocabulary) -> Result<Result<Arc<Machine>, String>, CompileError> {
+        let cx = self.context();
+        let machine = self.bind_within(&cx, vocabulary);
+        cx.failure().map(|()| machine)
+    }
+
+    /// [`Self::bind`], as a part of other work. If `cx` has failed afterwards, the result is of no use.
+    pub fn bind_within(&self, cx: &CompileContext<'_>, vocabulary: &Vocabulary) -> Result<Arc<Machine>, String> {
         let alphabet = vocabulary.usable().alphabet().identity();
         // Only a grammar can name special tokens, and so be changed by which of them end generation.
         let end_tokens = if matches!(self.machine, Machine::Grammar(_)) { vocabulary.end_tokens() } else { &[] };
         let mut bound = lock(&self.bound);
         if let Some(known) = bound.take().filter(|known| known.alphabet == alphabet && known.end_tokens == end_tokens) {
-            return Ok(Ok(bound.insert(known).machine.clone()));
+            return Ok(bound.insert(known).machine.clone());
         }
-        let cx = self.context();
-        let machine = self.machine.bind(&cx, vocabulary).map(Arc::new);
-        cx.failure()?;
-        *bound = machine.clone().ok().map(|machine| Bound { alphabet, end_tokens: end_tokens.to_vec(), machine });
-        Ok(machine)
+        let machine = self.machine.bind(cx, vocabulary).map(Arc::new);
+        let kept = machine.clone().ok().filter(|_| !cx.is_aborted());
+        *bound = kept.map(|machine| Bound { alphabet, end_tokens: end_tokens.to_vec(), machine });
+        machine
     }
 }
 

@@ -12,7 +12,7 @@ use crate::automata::length_bounded::LENGTH_STRIDE;
 use crate::automata::reader::ReaderState;
 use crate::automata::text::TextLexeme;
 use crate::json::{self, JsonMachine, Signature, Signatures, Subject};
-use crate::{TokenId, Vocabulary};
+use crate::{TokenId, TokenKind, Vocabulary};
 
 /// An index into [`Endings::links`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,14 +24,27 @@ impl Ending {
 
 #[derive(Clone, Copy)]
 struct Link {
-    /// A byte, or [`WHOLE_TOKEN`] plus a token that is read as a whole.
+    /// A byte, [`MARKED`] plus a byte of a [`Segment::Marked`], or [`WHOLE_TOKEN`] plus a token that is read as a whole.
     symbol: u32,
     next: Ending,
     /// The fewest tokens that write the ending from here on, or `u32::MAX` if none do.
     tokens: u32,
 }
 
-const WHOLE_TOKEN: u32 = 256;
+const MARKED: u32 = 256;
+const WHOLE_TOKEN: u32 = 512;
+
+impl Link {
+    #[inline]
+    fn byte(self) -> Option<u8> {
+        (self.symbol < WHOLE_TOKEN).then_some(self.symbol as u8)
+    }
+
+    #[inline]
+    fn is_marked(self) -> bool {
+        (MARKED..WHOLE_TOKEN).contains(&self.symbol)
+    }
+}
 
 /// The endings that one output has needed.
 #[derive(Clone)]
@@ -69,7 +82,7 @@ impl Endings {
     }
 
     pub fn starts_with(&self, ending: Ending, text: &[u8]) -> bool {
-        self.symbols(ending).map(|link| link.symbol).take(text.len()).eq(text.iter().map(|&byte| u32::from(byte)))
+        self.symbols(ending).map(Link::byte).take(text.len()).eq(text.iter().copied().map(Some))
     }
 
     /// The first of the fewest tokens that write an ending, and what is left after it.
@@ -81,10 +94,20 @@ impl Endings {
         };
         let (mut node, mut best) = (vocabulary.usable().root(), None);
         for link in symbols {
-            let Some(child) = u8::try_from(link.symbol).ok().and_then(|byte| node.child(byte)) else { break };
+            let Some(child) = link.byte().and_then(|byte| node.child(byte)) else { break };
             node = child;
             // Byte-fallback tokens have the lowest ids, and a model prefers the others.
             if let Some(&token) = node.tokens().last()
+                && best.is_none_or(|(_, rest)| self.len(link.next) <= self.len(rest))
+            {
+                best = Some((token, link.next));
+            }
+        }
+        let mut node = first.is_marked().then(|| vocabulary.markers());
+        for link in self.symbols(ending) {
+            node = node.filter(|_| link.is_marked()).and_then(|node| node.child(link.symbol as u8));
+            let Some(node) = node else { break };
+            if let Some(&token) = node.tokens().iter().find(|&&it| vocabulary.kind(it) == Some(TokenKind::Special))
                 && best.is_none_or(|(_, rest)| self.len(link.next) <= self.len(rest))
             {
                 best = Some((token, link.next));
@@ -99,11 +122,13 @@ impl Endings {
 
     pub fn segments(&self, ending: Ending) -> Vec<Segment> {
         let mut segments = Vec::new();
-        for Link { symbol, .. } in self.symbols(ending) {
-            match (u8::try_from(symbol), segments.last_mut()) {
-                (Ok(byte), Some(Segment::Text(text))) => text.push(byte),
-                (Ok(byte), _) => segments.push(Segment::Text(vec![byte])),
-                (Err(_), _) => segments.push(Segment::Token(symbol - WHOLE_TOKEN)),
+        for link in self.symbols(ending) {
+            match (link.byte(), link.is_marked(), segments.last_mut()) {
+                (Some(byte), false, Some(Segment::Text(text))) | (Some(byte), true, Some(Segment::Marked(text))) => {
+                    text.push(byte)
+                }
+                (Some(byte), is_marked, _) => segments.push(Segment::new(vec![byte], is_marked)),
+                (None, ..) => segments.push(Segment::Token(link.symbol - WHOLE_TOKEN)),
             }
         }
         segments
@@ -149,13 +174,15 @@ pub(crate) struct EndingPath {
 }
 
 impl EndingPath {
-    pub fn push_text(&mut self, text: &[u8]) {
-        self.symbols.extend(text.iter().map(|&byte| u32::from(byte)));
+    pub fn push_text(&mut self, text: &[u8], is_marked: bool) {
+        self.symbols.extend(text.iter().map(|&byte| u32::from(byte) + if is_marked { MARKED } else { 0 }));
     }
 
-    pub fn push_segment(&mut self, segment: &Segment) {
+    /// `is_fixed` tells that its text is a structural tag's own.
+    pub fn push_segment(&mut self, segment: &Segment, is_fixed: bool) {
         match segment {
-            Segment::Text(text) => self.push_text(text),
+            Segment::Text(text) => self.push_text(text, is_fixed),
+            Segment::Marked(text) => self.push_text(text, true),
             Segment::Token(token) => self.symbols.push(WHOLE_TOKEN + token),
         }
     }
@@ -169,16 +196,32 @@ impl Machine {
     /// A short ending for `state`, followed by `tail`. It depends on the state alone, not on what `endings` knows.
     /// Leaves the store as it was.
     pub fn ending(&self, store: &mut Store, state: &State, endings: &mut Endings, tail: Ending) -> Ending {
+        self.ending_as(store, state, endings, tail, false)
+    }
+
+    /// [`Self::ending`]. If it `takes_markers`, the ending of a text is a [`Segment::Marked`].
+    pub(super) fn ending_as(
+        &self,
+        store: &mut Store,
+        state: &State,
+        endings: &mut Endings,
+        tail: Ending,
+        takes_markers: bool,
+    ) -> Ending {
         let mut path = EndingPath::default();
         let known = match (self, state) {
             (Self::Text(lexeme, alphabet), State::Text(state)) => {
-                text_path(lexeme, alphabet, *state, endings, tail, &mut path)
+                text_path(lexeme, alphabet, *state, endings, tail, &mut path, takes_markers)
             }
             (Self::Json(machine), State::Json(state)) => {
                 json_path(machine, &mut store.output, state, endings, tail, &mut path)
             }
             (Self::Markup(machine), State::Markup(state)) => {
-                path.push_text(&store.run(machine).finish(state));
+                store
+                    .run(machine)
+                    .finish(state)
+                    .iter()
+                    .for_each(|(text, is_delimiter)| path.push_text(text, *is_delimiter));
                 None
             }
             (Self::Grammar(machine), State::Grammar(state)) => return machine.ending(store, state, endings, tail),
@@ -218,6 +261,7 @@ fn text_path(
     endings: &mut Endings,
     tail: Ending,
     path: &mut EndingPath,
+    is_marked: bool,
 ) -> Option<Ending> {
     let mut char = Vec::new();
     while !lexeme.reader().accepts(state) {
@@ -230,7 +274,7 @@ fn text_path(
         }
         char.clear();
         state = lexeme.write_towards_end(state, alphabet, &mut char)?;
-        path.push_text(&char);
+        path.push_text(&char, is_marked);
     }
     None
 }
@@ -252,6 +296,6 @@ fn json_path(
         }
         known.is_some()
     });
-    path.push_text(&text);
+    path.push_text(&text, false);
     known
 }

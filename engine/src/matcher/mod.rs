@@ -59,12 +59,24 @@ pub(crate) enum State {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Segment {
     Text(Vec<u8>),
+    /// Text in which the name of a special token may be that token.
+    Marked(Vec<u8>),
     /// A token that is read as a whole.
     Token(TokenId),
 }
 
 /// See [`Machine::text_bounds`].
 pub(crate) type TextBoundVisitor<'a> = dyn FnMut(Reader<'_>, ReaderState, u64) + 'a;
+
+impl Segment {
+    pub fn new(text: Vec<u8>, is_marked: bool) -> Self {
+        if is_marked { Self::Marked(text) } else { Self::Text(text) }
+    }
+
+    pub fn text(&self) -> Option<&[u8]> {
+        if let Self::Text(text) | Self::Marked(text) = self { Some(text) } else { None }
+    }
+}
 
 /// The message for a state that does not match its machine's kind, which cannot happen.
 pub(crate) const FOREIGN_STATE: &str = "a state is only ever given to the machine that made it";
@@ -280,7 +292,10 @@ impl Machine {
         match (self, state) {
             (Self::Text(lexeme, alphabet), State::Text(state)) => lexeme.finish(*state, alphabet, &mut text),
             (Self::Json(machine), State::Json(state)) => text = machine.view().finish(&mut store.output, state),
-            (Self::Markup(machine), State::Markup(state)) => text = store.run(machine).finish(state),
+            (Self::Markup(machine), State::Markup(state)) => {
+                let parts = store.run(machine).finish(state).into_iter();
+                return parts.map(|(text, is_delimiter)| Segment::new(text, is_delimiter)).collect();
+            }
             (Self::Grammar(machine), State::Grammar(state)) => {
                 let endings = &mut Endings::new(None);
                 let ending = machine.ending(store, state, endings, Ending::EMPTY);

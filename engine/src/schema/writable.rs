@@ -54,8 +54,7 @@ impl Writable {
 
     /// The language of a string that its schema says nothing of.
     pub fn strings(cx: &CompileContext<'_>, writing: &Writing, texts: &Language) -> Result<Language, TooLarge> {
-        let excluded = writing.excludes.iter().map(String::as_str).chain(writing.markup.map(|it| it.terminator));
-        combine(cx, SetOp::And, &Search::avoiding(cx, &Vec::from_iter(excluded.map(Rc::from)))?, texts)
+        combine(cx, SetOp::And, &Search::avoiding(cx, &Vec::from_iter(writing.excluded().map(Rc::from)))?, texts)
     }
 
     /// The keys that an object of `node` can have: those that its schema may name, and all others.

@@ -50,8 +50,8 @@ pub(crate) struct Markup {
 pub(crate) struct Nested {
     pub object: [&'static str; 2],
     pub array: [&'static str; 2],
-    /// What stands before an item's value, in place of a key.
-    pub before_item: &'static str,
+    /// What stands in place of a key before the first item's value, and before each later one.
+    pub before_item: [&'static str; 2],
     /// The key that an item counts as having.
     pub item_key: &'static str,
 }
@@ -81,7 +81,19 @@ const DEEPSEEK: Markup = Markup {
     ..MINIMAX
 };
 
+impl Writing {
+    /// The texts that no string and no key may hold.
+    pub fn excluded(&self) -> impl Iterator<Item = &str> {
+        self.excludes.iter().map(String::as_str).chain(self.markup.map(|markup| markup.terminator))
+    }
+}
+
 impl Markup {
+    /// Whether nothing shows if a value inside is a string, an object or an array.
+    pub fn hides_containers(&self) -> bool {
+        self.types.is_empty() && self.nested.as_ref().is_some_and(|nested| nested.object[0] == self.string[0])
+    }
+
     /// The forms that XGrammar has a `style` for. Qwen's is the first.
     pub const ALL: &[Self] = &[
         Self {
@@ -102,7 +114,7 @@ impl Markup {
             nested: Some(Nested {
                 object: ["", "~]<]minimax[>[</$>"],
                 array: ["", "~]<]minimax[>[</$>"],
-                before_item: "~]<]minimax[>[<item>",
+                before_item: ["~]<]minimax[>[<item>"; 2],
                 item_key: "item",
             }),
             terminator: "]<]minimax[>[",
@@ -137,7 +149,7 @@ impl Markup {
             nested: Some(Nested {
                 object: ["", "~</cofl:value>"],
                 array: ["", "~</cofl:value>"],
-                before_item: "~<cofl:value type=\"%\">",
+                before_item: ["~<cofl:value type=\"%\">", "<cofl:value type=\"%\">"],
                 item_key: "",
             }),
             types: "raw json json json dict list",
@@ -164,7 +176,7 @@ impl Markup {
             after_key: "~:~",
             string: ["<|\"|>", "<|\"|>"],
             json: ["", ""],
-            nested: Some(Nested { object: ["{", "~}"], array: ["[", "~]"], before_item: "~", item_key: "" }),
+            nested: Some(Nested { object: ["{", "~}"], array: ["[", "~]"], before_item: ["~"; 2], item_key: "" }),
             types: "",
             terminator: "<|\"|>",
             not_in_keys: ":,<[]{}",

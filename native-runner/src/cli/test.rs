@@ -10,7 +10,7 @@ use crate::cases::{Case, Status, Summary};
 
 /// Run a file of cases: texts that a constraint must accept or reject, token by token. Needs no model
 #[derive(clap::Args)]
-#[command(after_help = r#"A case is one line of JSON, with "schema", "regex" or "grammar":
+#[command(after_help = r#"A case is one line of JSON, with "schema", "regex", "grammar" or "structural_tag":
   {"id": "digits", "regex": "[0-9]+", "accept": ["12"], "reject": ["x"]}
 
 Examples:

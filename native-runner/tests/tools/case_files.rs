@@ -71,6 +71,15 @@ fn the_name_of_a_special_token_is_text() {
 }
 
 #[test]
+fn a_structural_tag_is_an_object_or_a_string() {
+    let tag = json!({"type": "structural_tag", "format": {"type": "const_string", "value": "<|im_start|>!"}});
+    for tag in [tag.to_string().into(), tag] {
+        let case = json!({"structural_tag": tag, "accept": ["<|im_start|>!"], "reject": ["!"]});
+        assert_eq!(check(&case.to_string(), &["--samples", "2"], "pass")["samples"][1], "<|im_start|>!");
+    }
+}
+
+#[test]
 fn the_plain_report_lists_failures_then_counts_and_percentiles() {
     let cases = "{\"id\": \"good\", \"regex\": \"a\", \"accept\": [\"a\"]}\n{\"regex\": \"a\", \"reject\": [\"a\"]}";
     let run = test(cases, &[]).exits(1).prints("p50").prints("p99").prints("first mask");

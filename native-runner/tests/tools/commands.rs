@@ -21,15 +21,19 @@ fn poem() -> Folder {
     folder
 }
 
+const TAG: &str = r#"{"format": {"begin": "<a>", "content": {"json_schema": {"type": "integer"}}, "end": "</a>"}}"#;
+
 #[test]
 fn check_answers_for_every_kind_of_constraint() {
     let folder = poem();
     folder.write("list.gbnf", r#"root ::= "x" ("," "x")*"#);
+    folder.write("tag.json", TAG);
     for (constraint, yes, no) in [
         (&["--schema", "poem.json"][..], r#"{"title": "", "poem": "roses"}"#, "{}"),
         (&["--json-object"], r#"{"a": [1]}"#, "[1]"),
         (&["--regex", "-?[0-9]+"], "-12", "12a"),
         (&["--grammar", "list.gbnf"], "x,x", "x,"),
+        (&["--structural-tag", "tag.json"], "<a>1</a>", "<a>x</a>"),
         (&["--choice", "yes", "--choice", "no"], "no", "maybe"),
     ] {
         folder.run(&[&["check"], constraint].concat()).exits(0).prints("ok");

@@ -23,6 +23,7 @@ use validator::{KeywordId, Validator};
 
 use super::{Cause, Counter, Position, Rejection, phrases};
 use crate::automata::number::Part;
+use crate::constraint::recompiled;
 use crate::json::Store;
 use crate::json::{JsonMachine, State};
 use crate::matcher::Compiled;
@@ -30,6 +31,7 @@ use crate::schema::algebra::Algebra;
 use crate::schema::keyword::{FALSE, SchemaId, TRUE};
 use crate::schema::schemas::Schemas;
 use crate::source::CompileInput;
+use crate::source::markup::Writing;
 use crate::util::context::CompileContext;
 use crate::{Location, Style};
 
@@ -123,6 +125,9 @@ impl<'a> JsonCursor<'a> {
         if offset == text.len() && shown.nodes[ROOT].end.is_none() {
             return self.plain_rejection(text, offset, self.unfinished(&shown));
         }
+        if let Some(message) = self.blame_writing(&text[..length]) {
+            return self.plain_rejection(text, offset, message);
+        }
         let length = match self.blame_style(text, offset, &shown, truncated.is_none().then_some(ends)) {
             Ok(rejection) => return rejection,
             Err(exact_offset) => text.len().min(exact_offset.max(offset) + 1),
@@ -153,6 +158,18 @@ impl<'a> JsonCursor<'a> {
                 Some(MessageBuilder { validator, shown }.rejection(violation, offset))
             })
         })
+    }
+
+    /// The reason, if the schema allows `text` and only the structural tag around it does not.
+    fn blame_writing(&self, text: &[u8]) -> Option<String> {
+        let input = self.constraint.input().filter(|input| input.writing != Writing::default())?;
+        let plain = CompileInput { writing: Writing::default(), ..input.clone() };
+        // No set of wider options has the number 0.
+        self.constraint.wider(0, || recompiled(self.constraint, plain))?.allows_prefix(text).then_some(())?;
+        let excluded = phrases::one_of(&phrases::distinct(input.writing.excluded().map(phrases::quoted)));
+        let keys =
+            if input.writing.markup.is_some() { ", and a key must be one that this style can write" } else { "" };
+        Some(format!("valid under the schema so far, but no string or key may hold {excluded}{keys}"))
     }
 
     /// Blames the limit of three digits in an exponent, the one limit of the engine's own that holds in every style.

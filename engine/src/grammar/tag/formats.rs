@@ -80,7 +80,7 @@ impl<'a> Builder<'a> {
             }
             "or" => {
                 let options = self.formats(format.needed("elements"), ends)?;
-                self.any_of(options)?.kind
+                ExprKind::Sequence(vec![self.any_of(options)?])
             }
             "optional" | "plus" | "star" | "repeat" => self.repeated(kind, format, ends)?,
             "tags_with_separator" => self.tags_with_separator(format)?,
@@ -184,7 +184,7 @@ impl<'a> Builder<'a> {
     fn tags_with_separator(&mut self, format: Field<'a>) -> Result<ExprKind> {
         let tags = self.tags(format)?.into_iter().map(|tag| tag.1).collect();
         let (any, separator) = (self.any_of(tags)?, self.text(format.needed("separator"))?);
-        let any = self.rule("tags_with_separator", format, any.kind)?;
+        let any = self.rule("tags_with_separator", format, ExprKind::Sequence(vec![any]))?;
         let again = self.joined(Branch { rest: reuse(&any), ..separator })?;
         let more = repeat(again, 0, format.flag("stop_after_first", false)?.then_some(0));
         let all = ExprKind::Sequence(vec![any, self.expr(more, format.id)]);
@@ -221,8 +221,10 @@ impl<'a> Builder<'a> {
             return Ok(rest);
         }
         let lexemes = TextLexeme::literal(self.meter.cx, &lead).map_err(|limit| self.too_large(at, limit))?;
-        let leaves = lexemes.into_iter().map(|it| self.expr(ExprKind::Leaf(Leaf::FixedText(Machine::text(it))), at));
-        Ok(self.expr(ExprKind::Sequence(leaves.chain([rest]).collect()), at))
+        let leaf = |lexeme| self.expr(ExprKind::Leaf(Leaf::FixedText(Machine::text(lexeme))), at);
+        let is_empty = matches!(&rest.kind, ExprKind::Sequence(parts) if parts.is_empty());
+        let mut parts: Vec<_> = lexemes.into_iter().map(leaf).chain((!is_empty).then_some(rest)).collect();
+        Ok(if parts.len() == 1 { parts.remove(0) } else { self.expr(ExprKind::Sequence(parts), at) })
     }
 
     /// Any one of the branches, of which there is at least one. Their fixed texts become a trie, so that a step
@@ -249,7 +251,7 @@ impl<'a> Builder<'a> {
             };
             options.push(self.joined(option)?);
         }
-        Ok(self.expr(ExprKind::Choice(options), at))
+        Ok(if options.len() == 1 { options.remove(0) } else { self.expr(ExprKind::Choice(options), at) })
     }
 }
 

@@ -137,7 +137,7 @@ impl<'a> Builder<'a> {
                 [] => reuse(&text),
                 _ => self.free_text(format, search.not_ending_in(&states), &excluded)?,
             };
-            rounds.push((before, self.any_of(branches)?.kind));
+            rounds.push((before, ExprKind::Sequence(vec![self.any_of(branches)?])));
         }
         self.with_rounds(format, text, rounds)
     }

@@ -55,7 +55,9 @@ impl<'a> Builder<'a> {
         let names = Vec::from_iter(["json"].into_iter().chain(Markup::ALL.iter().map(|markup| markup.name)));
         let index = match format.get("style") {
             Some(style) => style.one_of(&names, "style")?,
-            None => format.get("type").and_then(Field::as_string).is_some_and(|kind| kind.starts_with("qwen")).into(),
+            None => {
+                format.get("type").and_then(Field::as_string).is_some_and(|kind| &**kind == "qwen_xml_parameter").into()
+            }
         };
         let writing = Writing { markup: index.checked_sub(1).map(|index| &Markup::ALL[index]), excludes };
         let text = schema.as_string().map_or(self.json.text(schema.id), |text| text);

@@ -15,23 +15,34 @@ use crate::util::bits;
 /// The units of [work](crate::util::work) that writing a byte of JSON or a delimiter counts as.
 const WORK_PER_PART: usize = 4;
 
+/// The parts of an ending, each with whether it is a delimiter. None is empty.
+type Parts = Vec<(Vec<u8>, bool)>;
+
+fn append(parts: &mut Parts, text: Vec<u8>, is_delimiter: bool) {
+    match parts.last_mut() {
+        Some(last) if last.1 == is_delimiter => last.0.extend(text),
+        _ => parts.extend((!text.is_empty()).then_some((text, is_delimiter))),
+    }
+}
+
 impl Run<'_> {
     /// A short ending.
-    pub fn finish(&mut self, state: &State) -> Vec<u8> {
+    pub fn finish(&mut self, state: &State) -> Parts {
         let endings =
             state.0.range().filter_map(|index| self.try_out(|run| run.finish_thread(run.arena.threads[index])));
-        endings.min_by_key(Vec::len).unwrap_or_default()
+        endings.min_by_key(|parts| parts.iter().map(|part| part.0.len()).sum::<usize>()).unwrap_or_default()
     }
 
-    fn finish_thread(&mut self, mut thread: Thread) -> Option<Vec<u8>> {
-        let (machine, mut out) = (self.machine, Vec::new());
+    fn finish_thread(&mut self, mut thread: Thread) -> Option<Parts> {
+        let (machine, mut parts) = (self.machine, Vec::new());
         let json = self.with_text(&thread, |store| machine.json.view().finish(store, &thread.json));
         let mut rest = &json[..];
         loop {
             self.store.work.charge(WORK_PER_PART);
-            self.finish_delimiter(&mut thread, &mut out);
+            append(&mut parts, self.finish_delimiter(&mut thread), true);
+            let mut out = Vec::new();
             let length = match (thread.json.phase, rest) {
-                (Phase::Done, _) => return Some(out),
+                (Phase::Done, _) => return Some(parts),
                 (_, []) => return None,
                 _ if !machine.is_in_markup(&thread.json) => 1,
                 (Phase::String(_), [b'\\', ..]) => unescape(rest, &mut out)?,
@@ -46,19 +57,20 @@ impl Run<'_> {
                 thread = self.make(&thread, one)?;
             } else {
                 out.extend((length == 1).then_some(rest[0]));
+                append(&mut parts, out, false);
                 (thread, rest) = (self.pass(&thread, &rest[..length])?, &rest[length..]);
             }
         }
     }
 
-    /// Appends the rest of the delimiter that the thread is in.
-    fn finish_delimiter(&self, thread: &mut Thread, out: &mut Vec<u8>) {
-        let MarkupMachine { json, table, gap, .. } = self.machine;
+    /// Reads and returns the rest of the delimiter that the thread is in.
+    fn finish_delimiter(&self, thread: &mut Thread) -> Vec<u8> {
+        let (MarkupMachine { json, table, gap, .. }, mut out) = (self.machine, Vec::new());
         loop {
             let at = std::mem::take(&mut thread.within);
             match table.rest(thread.piece)[0] {
-                END => return,
-                GAP => gap.finish(ReaderState { at, decoder: Decoder::Idle }, &json.alphabet, out),
+                END => return out,
+                GAP => gap.finish(ReaderState { at, decoder: Decoder::Idle }, &json.alphabet, &mut out),
                 PAD => out.push(b'\n'),
                 KEY => {
                     let key = self.arena.key(thread);

@@ -56,6 +56,8 @@ struct Thread {
     json: super::State,
     /// As much of its JSON text as the JSON machine may read again, in [`Arena::bytes`].
     text: Span,
+    /// The length of [`Arena::log`] just after its last byte of JSON.
+    logged: u32,
     /// Where ends repeat keys: those of the open members, each after a zero, in [`Arena::bytes`].
     keys: Span,
     /// The rest of the delimiter that is being read.
@@ -73,8 +75,8 @@ pub(crate) struct Arena {
     bytes: Vec<u8>,
     /// Takes the place of the output's text while the JSON machine reads for a thread.
     scratch: Vec<u8>,
-    /// Whether threads keep all their JSON text, as an explanation needs.
-    pub keeps_text: bool,
+    /// Only for an explanation: all the JSON that threads have read, each byte with the [`Thread::logged`] before it.
+    pub log: Option<Vec<(u8, u32)>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +114,14 @@ impl Arena {
         self.bytes[thread.keys.range()].rsplit(|&byte| byte == 0).next().unwrap_or_default()
     }
 
+    /// All the JSON that a thread has read, if there is a log.
+    fn logged(&self, thread: &Thread) -> Vec<u8> {
+        let entry = |end: u32| self.log.as_ref()?.get(end.checked_sub(1)? as usize);
+        let mut json = Vec::from_iter(std::iter::successors(entry(thread.logged), |last| entry(last.1)).map(|it| it.0));
+        json.reverse();
+        json
+    }
+
     /// The JSON machine's states that are between two delimiters.
     pub fn json_states(&self, state: &State) -> impl Iterator<Item = &super::State> {
         self.threads(state).iter().filter(|thread| thread.piece == Piece::NONE).map(|thread| &thread.json)
@@ -130,11 +140,7 @@ impl MarkupMachine {
         if json.program.nodes[Program::ROOT as usize].objects.is_empty() {
             return Err("this style writes an object, and the schema allows none");
         }
-        if markup.nested.is_some()
-            && markup.string[0] == markup.json[0]
-            && markup.types.is_empty()
-            && has_unique_items_of_several_types(&json.program)
-        {
+        if markup.hides_containers() && has_unique_items_of_several_types(&json.program) {
             return Err(
                 "this style does not show a value's type, so it cannot tell unique items of several types apart",
             );

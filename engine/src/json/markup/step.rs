@@ -4,7 +4,7 @@ use super::table::{END, Move, Piece};
 use super::{Arena, MarkupMachine, State, Thread};
 use crate::automata::decode::{Decoder, must_escape};
 use crate::automata::length_bounded::LengthBoundedState;
-use crate::json::state::{Frame, Phase};
+use crate::json::state::{Expect, Frame, InString, Phase};
 use crate::json::{self, Store};
 use crate::source::markup::{GAP, KEY, PAD};
 use crate::util::bits::ByteSet;
@@ -76,8 +76,9 @@ impl MarkupMachine {
 impl Run<'_> {
     pub fn start(&mut self) -> State {
         let (json, table) = (self.machine.json.view().start(self.store), &self.machine.table);
-        let (text, keys, piece, within) = Default::default();
-        let thread = self.make(&Thread { json, text, keys, piece, within, is_after_break: false }, &table.start);
+        let (text, logged, keys, piece, within) = Default::default();
+        let thread =
+            self.make(&Thread { json, text, logged, keys, piece, within, is_after_break: false }, &table.start);
         self.arena.threads.push(thread.expect("the schema allows an object"));
         State(Span::only(self.arena.threads.len() - 1))
     }
@@ -177,7 +178,7 @@ impl Run<'_> {
     /// Has the JSON machine read `bytes`; or, if there are none, end its number.
     fn feed(&mut self, thread: &Thread, bytes: &[u8]) -> Option<Thread> {
         let (machine, view) = (self.machine, self.machine.json.view());
-        let json = self.with_text(thread, |store| {
+        let mut json = self.with_text(thread, |store| {
             let state = if bytes.is_empty() { view.past_number(store, &thread.json)? } else { thread.json };
             bytes.iter().try_fold(state, |state, &byte| {
                 store.text.push(byte);
@@ -190,13 +191,26 @@ impl Run<'_> {
                 }
             })
         })?;
-        let is_read_again = match json.phase {
-            Phase::Number(_) => true,
-            Phase::String(string) if string.is_key => true,
-            _ => json.container.in_unique || self.arena.keeps_text,
+        let (container, mut logged) = (&mut json.container, thread.logged);
+        let is_between_items = matches!(json.phase, Phase::Gap { expect: Expect::CommaOrEnd, .. })
+            && !self.store.json.containers[container.parent as usize].in_unique;
+        let text = match json.phase {
+            // The earlier items are in a set by now, so the last one only has to lie before the end of the text.
+            _ if container.unique && is_between_items => {
+                container.item_start = 0;
+                self.arena.extended(Span::default(), b" ")
+            }
+            Phase::Number(_) | Phase::String(InString { is_key: true, .. }) => self.arena.extended(thread.text, bytes),
+            _ if container.in_unique => self.arena.extended(thread.text, bytes),
+            _ => Span::default(),
         };
-        let text = if is_read_again { self.arena.extended(thread.text, bytes) } else { Span::default() };
-        Some(Thread { json, text, ..*thread })
+        if let Some(log) = &mut self.arena.log {
+            for &byte in bytes {
+                log.push((byte, logged));
+                logged = log.len() as u32;
+            }
+        }
+        Some(Thread { json, text, logged, ..*thread })
     }
 
     /// Calls `work` with a store whose text is the thread's JSON.
@@ -220,21 +234,17 @@ impl Run<'_> {
     }
 
     /// The JSON texts that the threads of `state` have read, each with what `next` could add to it: the bytes of one
-    /// more character, or none for the end. The likeliest meaning comes first. The arena must keep all text.
+    /// more character, or none for the end. The likeliest meaning comes first. The arena must have a log.
     pub fn meanings(&self, state: &State, next: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
         let (machine, mut all) = (self.machine, Vec::new());
         for thread in self.arena.threads(state) {
-            let mut add = |more: &[u8]| all.push((self.arena.bytes[thread.text.range()].to_vec(), more.to_vec()));
+            let mut add = |more: &[u8]| all.push((self.arena.logged(thread), more.to_vec()));
             let [byte, rest @ ..] = next else {
-                add(
-                    if machine.is_between_values(&thread.json) && thread.json.is_after_value()
-                        || thread.json.container.count == 0
-                    {
-                        b"}"
-                    } else {
-                        b""
-                    },
-                );
+                add(if machine.is_between_values(&thread.json) && thread.json.container.depth == 1 {
+                    b"}"
+                } else {
+                    b""
+                });
                 continue;
             };
             if !matches!(machine.table.rest(thread.piece), [END, ..] | [GAP | PAD, END, ..]) {

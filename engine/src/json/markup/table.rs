@@ -67,14 +67,15 @@ impl Table {
         table.after_number = Moves::default().with(table.add("", markup.json[1]));
         for (index, (comma, separator)) in [("", ""), (",", markup.separator)].into_iter().enumerate() {
             let key = |table: &mut Self| table.add(&[comma, "\""].concat(), &[separator, markup.before_key].concat());
-            table.in_whole[index] = Moves::default().with(table.add("}", markup.whole[1])).with(key(&mut table));
-            let Some(nested) = nested else { continue };
             // Where no delimiter opens a container, a gap in an empty one would be read as a string.
-            let is_bare = index == 0 && markup.types.is_empty() && nested.object[0].is_empty();
+            let is_bare = index == 0 && markup.hides_containers();
             let closer = |text: &'static str| if is_bare { text.trim_start_matches(char::from(GAP)) } else { text };
+            table.in_whole[index] =
+                Moves::default().with(table.add("}", closer(markup.whole[1]))).with(key(&mut table));
+            let Some(nested) = nested else { continue };
             table.in_object[index] =
                 Moves::default().with(table.add("}", closer(nested.object[1]))).with(key(&mut table));
-            let items = table.values(markup, comma, &[separator, nested.before_item].concat());
+            let items = table.values(markup, comma, &[separator, nested.before_item[index]].concat());
             table.in_array[index] = items.with(table.add("]", closer(nested.array[1])));
         }
         table

@@ -36,10 +36,12 @@ impl Recogniser {
     /// text that keeps terminals apart.
     fn bytes_per_cost(&self) -> u64 {
         let store = &mut Store::default();
-        let widths = self.machines().filter(|machine| machine.1 > 0).map(|(machine, cost)| {
-            let start = machine.start(store);
-            length(&machine.finish(store, &start)).div_ceil(cost)
-        });
+        // The cost of a schema is the bytes of its ending already.
+        let widths =
+            self.machines().filter(|(machine, cost)| *cost > 0 && machine.json().is_none()).map(|(machine, cost)| {
+                let start = machine.start(store);
+                length(&machine.finish(store, &start)).div_ceil(cost)
+            });
         widths.fold(1, u64::max).saturating_mul(self.table.separator_factor())
     }
 

@@ -4,7 +4,7 @@ use super::chart::{ContextId, EMPTY_CONTEXT};
 use super::recogniser::Recogniser;
 use super::state::State;
 use super::table::{Dot, DotId, SymbolId, Table, sequence};
-use super::terminal::TerminalKind;
+use super::terminal::{Leaf, TerminalKind};
 use crate::json::{Signature, Signatures, Subject};
 use crate::matcher::{Ending, EndingPath, Endings, Segment, Store};
 
@@ -20,7 +20,8 @@ impl Recogniser {
                     continue;
                 };
                 let after = self.context_ending(store, state, thread.then, endings, tail);
-                let ending = machine.ending(store, &inner, endings, after);
+                let ending =
+                    machine.ending_as(store, &inner, endings, after, self.terminal(thread.terminal).takes_markers);
                 if best.is_none_or(|best| endings.len(ending) < endings.len(best)) {
                     best = Some(ending);
                 }
@@ -31,7 +32,7 @@ impl Recogniser {
                 Some((marker, then)) if endings.starts_with(best, &marker) => {
                     let (rest, mut path) =
                         (self.context_ending(store, state, then, endings, tail), EndingPath::default());
-                    path.push_text(&marker);
+                    path.push_text(&marker, false);
                     endings.join(store, path, rest, tail)
                 }
                 _ => best,
@@ -80,10 +81,11 @@ impl Recogniser {
                         self.push_rest(admitted.unwrap_or(symbol.shortest), 0, &mut pending);
                         continue;
                     }
-                    Some(TerminalKind::Tokens(tokens)) => path.push_segment(&Segment::Token(tokens.few[0])),
+                    Some(TerminalKind::Tokens(tokens)) => path.push_segment(&Segment::Token(tokens.few[0]), false),
                     Some(TerminalKind::Machine(machine)) => store.try_out(|store| {
-                        let start = machine.start(store);
-                        machine.finish(store, &start).iter().for_each(|segment| path.push_segment(segment));
+                        let (start, is_fixed) =
+                            (machine.start(store), matches!(self.leaf(id), Some(Leaf::FixedText(_))));
+                        machine.finish(store, &start).iter().for_each(|segment| path.push_segment(segment, is_fixed));
                     }),
                     Some(TerminalKind::Unknown) => {}
                 }
@@ -129,7 +131,7 @@ impl Recogniser {
             return detour;
         }
         match machine.finish(store, &inner).into_iter().next() {
-            Some(Segment::Text(text)) => text,
+            Some(Segment::Text(text) | Segment::Marked(text)) => text,
             _ => Vec::new(),
         }
     }

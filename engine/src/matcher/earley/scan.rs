@@ -8,7 +8,9 @@ use rustc_hash::FxHashSet;
 use super::chart::ContextId;
 use super::recogniser::Recogniser;
 use super::state::{Progress, State, Thread};
+use super::terminal::Leaf;
 use crate::TokenId;
+use crate::automata::decode::Decoder;
 use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
 use crate::matcher::Store;
@@ -49,7 +51,12 @@ impl Recogniser {
         mask: &mut MaskBuilder<'a>,
         leaving: &mut MachineExits<'a>,
     ) {
-        let mark = store.mark();
+        let is_whole_mask = node.key() == mask.root().key() && leaving.follow.is_empty();
+        let key = self.free_text_key(store, state).filter(|_| is_whole_mask);
+        if key.is_some_and(|key| mask.allow_kept(&key)) {
+            return;
+        }
+        let (mark, recording) = (store.mark(), key.map(|key| (key, mask.record())));
         let marker = self.opening(store, state).map(|opening| opening.0).unwrap_or_default();
         match marker.iter().try_fold(node, |node, &byte| node.child(byte)) {
             // The tokens that go on past an opening marker are the think block's alone.
@@ -65,6 +72,23 @@ impl Recogniser {
             _ => self.scan_all(store, state, node, mask, leaving),
         }
         store.truncate(mark);
+        if let Some((key, recording)) = recording.filter(|_| !store.output.work.is_over_limit()) {
+            mask.keep_mask(recording, &key);
+        }
+    }
+
+    /// All that the mask depends on, if `state` is in a structural tag's free text and nothing else has begun. Most
+    /// steps of a reply are, one after another and in the same state.
+    #[inline]
+    fn free_text_key(&self, store: &Store, state: &State) -> Option<[u32; 5]> {
+        let [Thread { terminal, progress: Progress::Text(at), then, .. }] =
+            store.grammar.threads[state.threads.range()]
+        else {
+            return None;
+        };
+        // The length stays zero unless it has a bound.
+        let is_free = matches!(self.leaf(terminal), Some(Leaf::AnyText(..))) && at.at.length == 0;
+        (is_free && at.decoder == Decoder::Idle).then_some([state.chart, state.ready, terminal, then, at.at.state])
     }
 
     /// Scans every terminal of `state`, and then those that tokens run on into. Opening markers get no special care.

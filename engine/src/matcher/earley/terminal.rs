@@ -202,6 +202,12 @@ impl Leaf {
             | Self::AnyText(machine, _)
             | Self::OpeningMarker(machine)
             | Self::ThinkBlock(machine, _) => machine,
+            // A schema is narrowed once, and keeps its masks, however many constraints hold it.
+            Self::Part(part) if part.machine().json().is_some() => {
+                let bound = part.bind_within(cx, vocabulary);
+                let bound = bound.map_err(|reason| unspellable.get_or_insert(reason));
+                return Ok(bound.map_or(NOTHING, |machine| Terminal::of(Machine::clone(&machine))));
+            }
             Self::Part(part) => part.machine(),
             Self::Token { set, negated, transition } => {
                 // Most sets have no tokens for most parts of a character, which is no reason to report.
@@ -285,7 +291,9 @@ impl Terminal {
         let cost = match &machine {
             Machine::Text(lexeme, _) => lexeme.automaton().remaining(Default::default()).map_or(u64::MAX, u64::from),
             Machine::Grammar(grammar) => grammar.shortest(),
-            Machine::Json(_) | Machine::Markup(_) => length(&machine.finish(store, &start)),
+            other => other.json().map_or(u64::MAX, |json| {
+                *json.measures.shortest_text.get_or_init(|| length(&machine.finish(store, &start)))
+            }),
         };
         let first = machine.next_bytes(store, &start);
         let takes_markers =
@@ -313,7 +321,7 @@ impl Terminal {
 
 /// The cost of an ending: its bytes, with a whole token counted as one.
 pub(super) fn length(segments: &[Segment]) -> u64 {
-    segments.iter().map(|segment| if let Segment::Text(text) = segment { text.len() as u64 } else { 1 }).sum()
+    segments.iter().map(|segment| segment.text().map_or(1, |text| text.len() as u64)).sum()
 }
 
 impl Tokens {

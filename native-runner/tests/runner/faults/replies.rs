@@ -61,6 +61,7 @@ fn a_constraint_that_cannot_be_compiled_is_a_400_before_any_token() {
     let cases = [
         (json!({"grammar": "root ::= missing"}), "missing"),
         (json!({"guided_regex": "(a"}), "column"),
+        (json!({"response_format": {"type": "structural_tag", "format": {"type": "tag"}}}), "/format"),
         (json!({"json_schema": {"properties": {"a": {"type": "strin"}}}}), "/properties/a/type"),
         (json!({"json_schema": {"$ref": "other.json"}}), "other.json"),
         (
@@ -79,7 +80,11 @@ fn a_constraint_that_cannot_be_compiled_is_a_400_before_any_token() {
 fn every_known_constraint_field_is_enforced_or_refused() {
     let (served, schema) = (Served::new(babbles()), json!({"type": "object", "enum": [{"a": 1}]}));
     let (regex, grammar) = (r#"\{"a":1\}"#, r#"root ::= "{\"a\":1}""#);
+    let tag = json!({"type": "structural_tag", "format": {"type": "json_schema", "json_schema": schema}});
     let enforced = [
+        json!({"response_format": tag}),
+        json!({"structured_outputs": {"structural_tag": tag.to_string()}}),
+        json!({"structural_tag": tag}),
         json!({"response_format": {"type": "json_schema", "json_schema": {"name": "a", "strict": true, "schema": schema}}}),
         json!({"response_format": {"type": "json_schema", "schema": schema}}),
         json!({"response_format": {"type": "json_object", "schema": schema}}),

@@ -210,3 +210,25 @@ fn all_of_json_schema_holds_in_every_style() {
         );
     }
 }
+
+#[test]
+fn a_damaged_tag_is_refused_with_its_place_or_can_be_walked() {
+    let (vocabulary, mut refused) = (vocabulary(&["ab".into()], &[]), 0);
+    for seed in seeds(1_000) {
+        let mut format = format(&mut fastrand::Rng::with_seed(seed), 2);
+        Generator::new(seed).mutate(&mut format);
+        match compile(format.clone(), &Style::default()) {
+            Ok(constraint) => {
+                let Ok(mut guide) = Guide::new(&constraint, &vocabulary) else { continue };
+                guide.random_walk(seed).unwrap_or_else(|error| panic!("{format}\n{error}"));
+                assert!(!guide.position().expected.is_empty() && !guide.graph().nodes.is_empty(), "{format}");
+            }
+            Err(error) => {
+                let pointer = error.diagnostic().labels[0].location.pointer.as_deref();
+                assert!(json!({"format": format}).pointer(pointer.unwrap()).is_some(), "{format}\n{error}");
+                refused += 1;
+            }
+        }
+    }
+    assert!((seeds(100).end..seeds(950).end).contains(&refused), "{refused} tags were refused");
+}

@@ -21,7 +21,7 @@ from vllm.tokenizers.mistral import MistralTokenizer
 from vllm.v1.structured_output.backend_types import StructuredOutputOptions
 
 import railmask.vllm
-from railmask._serving_vocabulary import read_vocabulary
+from railmask._serving import read_vocabulary
 from railmask.vllm.backend import Backend
 
 DATA = Path(mistral_common.__file__).parent / "data"

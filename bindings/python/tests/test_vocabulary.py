@@ -46,3 +46,19 @@ def test_a_wrong_file_is_named(tmp_path, contents, message):
     (tmp_path / "wrong").write_bytes(contents)
     with pytest.raises(railmask.VocabularyError, match=f"wrong: .*{message}"):
         Vocabulary.from_file(tmp_path / "wrong")
+
+
+def test_a_tokenizer_on_plain_sentencepiece_is_read_and_anything_else_is_named(tmp_path):
+    import sentencepiece
+    from transformers.tokenization_utils_sentencepiece import SentencePieceBackend
+
+    settings = {"model_prefix": tmp_path / "model", "vocab_size": 268, "byte_fallback": True, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["the sea"] * 9), hard_vocab_limit=False, **settings
+    )
+    tokenizer = SentencePieceBackend(vocab_file=str(tmp_path / "model.model"), eos_token="</s>")
+    vocabulary = Vocabulary.from_transformers(tokenizer)
+    spelt = b"".join(map(vocabulary.token_bytes, tokenizer.sp_model.encode("the café")))
+    assert (spelt, vocabulary.end_tokens) == (" the café".encode(), [tokenizer.eos_token_id])
+    with pytest.raises(railmask.VocabularyError, match="a str is not a tokenizer"):
+        Vocabulary.from_transformers("a/model")

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import BudgetError, Compiler, Constraint, Guide, RailmaskError, Vocabulary
-from ._serving_vocabulary import read_vocabulary
 
 logger = logging.getLogger("railmask")
 
@@ -41,6 +40,14 @@ class Constraints:
         output is complete. Ids that the tokenizer lacks are always masked."""
         known = sorted({token for token in stop_tokens if token is not None and 0 <= token < len(self.vocabulary)})
         return self.compiler.with_end_tokens(self.vocabulary, known) if known else self.vocabulary
+
+
+def read_vocabulary(tokenizer: Any, num_logits: int) -> Vocabulary:
+    """The tokens that the model has logits for, with their tables built."""
+    eos = tokenizer.eos_token_id
+    vocabulary = Vocabulary.from_transformers(tokenizer, None if eos is None else [eos]).truncated(num_logits)
+    vocabulary.prepare()
+    return vocabulary
 
 
 def _read_options() -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from . import _native
+from ._tokenizers import read_tiktoken, read_wrapped
 from .errors import VocabularyError
 
 # Reading a tokenizer takes far longer than compiling a constraint, so it is done once. Its size tells whether tokens
@@ -48,32 +49,25 @@ class Vocabulary:
     @classmethod
     def from_transformers(cls, tokenizer: Any, end_tokens: Iterable[int | str] | None = None) -> Self:
         """From a tokenizer of `transformers`, a processor that holds one, or a `tokenizers.Tokenizer`."""
-        tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
-        backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-        if not hasattr(backend, "to_str"):
-            raise VocabularyError(
-                f"a {type(tokenizer).__name__} is not a tokenizer that is built on the tokenizers library; help: load "
-                "one that is, or use Vocabulary.from_file, Vocabulary.from_tiktoken or Vocabulary(tokens)"
-            )
-        if backend is tokenizer:
-            return cls._wrap(_native.Vocabulary.read(backend.to_str().encode()), end_tokens)
-        native = _cached(tokenizer, len(tokenizer), lambda: _native.Vocabulary.read(backend.to_str().encode()))
-        if end_tokens is None:
+        if hasattr(tokenizer, "to_str"):
+            return cls._wrap(_native.Vocabulary.read(tokenizer.to_str().encode()), end_tokens)
+        if hasattr(held := getattr(tokenizer, "tokenizer", None), "backend_tokenizer"):
+            tokenizer = held
+        if hasattr(tokenizer, "backend_tokenizer"):
+            backend, added = tokenizer.backend_tokenizer, tokenizer.added_tokens_decoder
+            native = _cached(tokenizer, len(tokenizer), lambda: _native.Vocabulary.read(backend.to_str().encode()))
             # A token that the tokenizer does not hold to be special would show in the decoded text.
-            added = tokenizer.added_tokens_decoder
-            end_tokens = [token for token in native.end_tokens() if token in added and added[token].special]
-            end_tokens += [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
-        return cls._wrap(native, end_tokens)
+            usual = [token for token in native.end_tokens() if token in added and added[token].special]
+        else:
+            native = read_wrapped(tokenizer)
+            usual = native.end_tokens()
+        declared = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
+        return cls._wrap(native, usual + declared if end_tokens is None else end_tokens)
 
     @classmethod
     def from_tiktoken(cls, encoding: Any, end_tokens: Iterable[int | str] | None = None) -> Self:
         """From a `tiktoken.Encoding`."""
-        tokens = [b""] * encoding.n_vocab
-        for token in [*encoding.token_byte_values(), *map(str.encode, encoding.special_tokens_set)]:
-            tokens[encoding.encode_single_token(token)] = token
-        special = [encoding.encode_single_token(name) for name in encoding.special_tokens_set]
-        native = _native.Vocabulary(tokens, special, lambda text: encoding.encode_ordinary(text.decode()))
-        return cls._wrap(native, end_tokens)
+        return cls._wrap(read_tiktoken(encoding), end_tokens)
 
     @classmethod
     def from_llama_cpp(cls, llm: Any, end_tokens: Iterable[int | str] | None = None) -> Self:

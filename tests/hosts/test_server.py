@@ -85,6 +85,7 @@ def server(model, tmp_path_factory):
         server.wait_for("Application startup complete" if HOST == "vllm" else "ready to roll")
         yield server
     finally:
+        print("".join(server.log[-80:]))  # pytest shows it if the last test fails, as it does once the server has died.
         os.killpg(server.process.pid, signal.SIGKILL)
         server.process.wait()
 
@@ -114,7 +115,7 @@ def content(reply):
 def test_an_output_that_fits_is_ended_by_the_model(chat):
     reply = chat(EVEN, max_tokens=40)
     valid(content(reply), EVEN)
-    assert reply.choices[0].finish_reason == "stop"
+    assert reply.choices[0].finish_reason == "stop" and getattr(reply.choices[0], "stop_reason", None) is None
 
 
 def test_max_tokens_is_the_budget(chat):
@@ -123,6 +124,15 @@ def test_max_tokens_is_the_budget(chat):
         reply = chat(STORY, max_tokens=max_tokens)
         valid(content(reply), STORY)
         assert (reply.choices[0].finish_reason, reply.usage.completion_tokens) == ("length", max_tokens)
+
+
+@pytest.mark.parametrize("ending", [r"\.", ""])
+def test_an_output_that_the_budget_closes_early_says_so(chat, ending):
+    # Token 33 is `1`, and each digit is a token. A third round does not fit, which leaves tokens over.
+    reply = chat(max_tokens=20, logit_bias={"33": 100}, extra=written_in("regex", "(12345678)+" + ending))
+    choice = reply.choices[0]
+    assert content(reply).rstrip(".") == "12345678" * 2 and reply.usage.completion_tokens < 20
+    assert choice.stop_reason == "budget" if HOST == "vllm" else choice.finish_reason == "length"
 
 
 def test_without_max_tokens_the_context_is_the_budget(chat):

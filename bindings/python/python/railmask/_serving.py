@@ -97,6 +97,8 @@ class Answer:
         self.max_tokens = max_tokens
         self.error: RailmaskError | None = None
         self.length = 0
+        # Whether the budget has ruled out a token that the constraint allows, at a step that has been taken.
+        self.was_narrowed = False
         self._start = self._reserved = reserved
         if max_tokens is None:
             return
@@ -152,6 +154,7 @@ class Answer:
         if self.error is not None:
             return False
         try:
+            self.was_narrowed |= self.guide.mask_was_narrowed
             for taken, token in enumerate(tokens):
                 if not self.guide.try_advance(token):
                     if taken:

@@ -8,7 +8,7 @@ from typing import Any
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject
 from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarObject
 from sglang.srt.disaggregation.mode import DisaggregationMode
-from sglang.srt.managers.req_types import FINISH_ABORT
+from sglang.srt.managers.req_types import FINISH_ABORT, FINISH_MATCHED_TOKEN
 from sglang.srt.plugins.hook_registry import HookRegistry
 
 from .. import RailmaskError
@@ -19,7 +19,7 @@ MANAGER = "sglang.srt.constrained.grammar_manager.GrammarManager"
 
 @functools.cache
 def install_hooks() -> None:
-    """Hooks the two ways in which a request gets its grammar: from the cache, or after a compile."""
+    """Hooks the two ways in which a request gets its grammar: from the cache, or after a compile; and its end."""
 
     def after_lookup(is_waiting: bool, manager: Any, req: Any) -> None:
         if not is_waiting:
@@ -29,6 +29,13 @@ def install_hooks() -> None:
         for req in ready:
             _bind(manager, req)
 
+    def after_step(_: None, req: Any, *args: Any, **kwargs: Any) -> None:
+        has_stopped = type(req.finished_reason) is FINISH_MATCHED_TOKEN and isinstance(req.grammar, RequestGrammar)
+        # The grammar may not have been given the end token yet, so its last mask is asked about too.
+        if has_stopped and (req.grammar.answer.was_narrowed or req.grammar.answer.guide.mask_was_narrowed):
+            req.finished_reason = ClosedByBudget(req.finished_reason.matched)
+
+    HookRegistry.register("sglang.srt.managers.req.Req.update_finish_state", after_step)
     HookRegistry.register(f"{MANAGER}.process_req_with_grammar", after_lookup)
     HookRegistry.register(f"{MANAGER}.get_ready_grammar_requests", after_compile)
     HookRegistry.apply_hooks()
@@ -72,6 +79,13 @@ def _limit_reasoning(reasoner: Any, answer: Answer, params: Any) -> int:
     ends = [token for token in answer.end_tokens if token not in reasoner.think_end_ids]
     reasoner.think_excluded_token_ids = [*(reasoner.think_excluded_token_ids or ()), *ends]
     return max(0, int(reasoner.max_think_tokens))
+
+
+class ClosedByBudget(FINISH_MATCHED_TOKEN):  # type: ignore[misc]
+    """An end token that the budget may have brought about. SGLang trims it as usual, and reports `length`."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), "type": "length"}
 
 
 class RequestGrammar(BaseGrammarObject):  # type: ignore[misc]

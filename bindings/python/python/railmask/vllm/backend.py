@@ -2,6 +2,7 @@
 
 import json
 import os
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,11 +49,13 @@ class Backend(StructuredOutputBackend):  # type: ignore[misc]
     def compile_request(self, request: Any, reasoner: Any) -> "Grammar":
         """The grammar of a request. What this raises becomes that request's 400."""
         try:
-            return self._compile_request(request, reasoner)
+            grammar = self._compile_request(request, reasoner)
         except Exception as error:
             # Of such a request, `vllm.LLM` tells its caller only that it failed.
             logger.warning("Railmask refuses request %s: %s", request.request_id, error)
             raise
+        grammar.request = weakref.proxy(request)
+        return grammar
 
     def fill_batch(self, grammars: "list[Grammar]", bitmask: Any) -> Any:
         """Fills one row for each grammar, and returns those rows as a NumPy array."""
@@ -141,9 +144,14 @@ class Grammar(StructuredOutputGrammar):  # type: ignore[misc]
         self.rows = rows
         self.ignore_eos = ignore_eos
         self.is_answering = True
+        self.request: Any = None
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        return self.answer.advance(tokens)
+        is_accepted = self._accept_all(tokens)
+        # The budget may close an output some tokens early. With `length`, vLLM would write the end token into the text.
+        if self.answer.was_narrowed and self.request is not None:
+            self.request.stop_reason = "budget"
+        return is_accepted
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
         return tokens[: self.answer.check_draft(strip_speculative_padding(tokens))]
@@ -160,6 +168,9 @@ class Grammar(StructuredOutputGrammar):  # type: ignore[misc]
 
     def reset(self) -> None:
         self.rollback(self.answer.length)
+
+    def _accept_all(self, tokens: list[int]) -> bool:
+        return self.answer.advance(tokens)
 
 
 class ReasoningGrammar(Grammar):
@@ -196,7 +207,7 @@ class ReasoningGrammar(Grammar):
     def reasoning_length(self) -> int:
         return len(self.context) - self.prompt_length
 
-    def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
+    def _accept_all(self, tokens: list[int]) -> bool:
         for taken, token in enumerate(tokens):
             if not self._accept(token):
                 self.rollback(taken)

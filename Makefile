@@ -4,9 +4,9 @@
 #   make run MODEL=owner/repo:Q4_K_M   another model; ARGS="--port 8080" goes to `railmask serve`
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
-.PHONY: run build bench bench-masks bench-serving bench-limits bench-prompts fuzz page dist test lint test-rust test-clients test-browser test-gpu gpu-kit
-.PHONY: wheel test-python test-wheel bench-python test-hosts bench-hosts
-.PHONY: c npm test-c test-js test-packages
+.PHONY: run build page wheel c npm dist gpu-kit fuzz
+.PHONY: test lint test-rust test-clients test-c test-js test-python test-browser test-wheel test-packages test-hosts test-gpu
+.PHONY: bench bench-masks bench-python bench-serving bench-limits bench-prompts bench-hosts
 .NOTPARALLEL:
 
 export GPU MODEL

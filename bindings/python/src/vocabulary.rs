@@ -38,12 +38,7 @@ impl Vocabulary {
     fn read(py: Python<'_>, contents: &Bound<'_, PyAny>) -> PyResult<Self> {
         let contents = Rows::<u8>::new(contents)?;
         let bytes = contents.row(0)?;
-        let read = if bytes.starts_with(b"GGUF") {
-            engine::Vocabulary::from_gguf
-        } else {
-            engine::Vocabulary::from_tokenizer_json
-        };
-        detached(py, || read(bytes)).map(Self)
+        detached(py, || railmask_decode::read_vocabulary(bytes)).map(Self)
     }
 
     fn with_end_tokens(&self, py: Python<'_>, tokens: Vec<TokenId>) -> PyResult<Self> {

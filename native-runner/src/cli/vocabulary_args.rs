@@ -51,8 +51,7 @@ pub(super) fn read(path: &Path) -> Result<(Vec<u8>, Vocabulary), Failure> {
         true => hub::read_header(path).map_err(|error| unusable(&error))?,
         false => input::read_bytes(path)?,
     };
-    let read = if bytes.starts_with(b"GGUF") { Vocabulary::from_gguf } else { Vocabulary::from_tokenizer_json };
-    let vocabulary = read(&bytes).map_err(|error| unusable(&error))?;
+    let vocabulary = railmask_decode::read_vocabulary(&bytes).map_err(|error| unusable(&error))?;
     Ok((bytes, vocabulary))
 }
 

@@ -43,7 +43,8 @@ const DECAY = 0.9;
  */
 export async function shrink(module, glue) {
   const skipped = SKIPPED_PASSES.map((pass) => `--skip-pass=${pass}`);
-  wasmOpt(module, "-Oz", "--low-memory-unused", "--zero-filled-memory", ...skipped);
+  // Rebuilding each function's control flow saves about 8 KB. It takes a second `-Oz` to clean up after that.
+  wasmOpt(module, "--flatten", "--rereloop", "-Oz", "-Oz", "--low-memory-unused", "--zero-filled-memory", ...skipped);
 
   const bytes = await readFile(module);
   const imports = find(bytes, SECTION.imports);

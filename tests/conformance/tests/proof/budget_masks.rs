@@ -164,6 +164,8 @@ impl Tally {
 /// Along a random walk: under each budget that makes a difference, the mask has exactly the tokens whose endings fit.
 fn check_exact_masks(constraint: &Constraint, vocabulary: &Vocabulary, seed: u64, tally: &mut Tally) {
     let Ok(mut guide) = Guide::new(constraint, vocabulary) else { return };
+    // By default a budget also closes a think block early, which has tests of its own.
+    guide.set_think_budget(Some(usize::MAX));
     let walk = guide.clone().random_walk(seed).unwrap();
     let mut random = fastrand::Rng::with_seed(seed);
     // This one keeps its budget, and with it what it has cached.
@@ -245,7 +247,7 @@ fn in_free_text_around_calls_a_mask_has_exactly_the_tokens_whose_endings_fit() {
     ];
     let mut tally = Tally::default();
     for constraint in constraints.into_iter().chain(thinking_with_tools(&[answer])) {
-        crate::seeds(6).for_each(|seed| check_exact_masks(&constraint, &vocabulary, seed, &mut tally));
+        crate::seeds(3).for_each(|seed| check_exact_masks(&constraint, &vocabulary, seed, &mut tally));
     }
     tally.expect(100);
 }

@@ -249,7 +249,9 @@ def test_min_tokens_holds_as_far_as_the_constraint_can_go_on(chat):
 
 
 def test_each_of_n_choices_has_its_own_budget(chat):
-    choices = chat(STORY, n=3, temperature=1, seed=1, max_tokens=16).choices
+    # SGLang's seeded sampler needs a compiled kernel that its CPU environment lacks.
+    seed = 1 if HOST == "vllm" else openai.omit
+    choices = chat(STORY, n=3, temperature=1, seed=seed, max_tokens=16).choices
     assert len(choices) == 3
     assert len({str(valid(choice.message.content, STORY)) for choice in choices}) > 1
 

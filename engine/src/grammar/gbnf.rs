@@ -71,15 +71,22 @@ impl<'a> Parser<'a> {
     }
 
     fn atom(&mut self) -> Parsed<'a, Option<Expr>> {
+        if self.scanner.peek() != Some('(') {
+            return self.leaf();
+        }
+        let start = self.scanner.at;
+        let opened_at = self.scanner.open()?;
+        let mut inner = self.choice()?;
+        self.scanner.close(opened_at, ")")?;
+        inner.span = start..self.scanner.at;
+        Ok(Some(inner))
+    }
+
+    /// An atom that is no group. Inlined, its locals would take stack space at every level of nested groups.
+    #[inline(never)]
+    fn leaf(&mut self) -> Parsed<'a, Option<Expr>> {
         let start = self.scanner.at;
         let kind = match self.scanner.peek() {
-            Some('(') => {
-                let opened_at = self.scanner.open()?;
-                let mut inner = self.choice()?;
-                self.scanner.close(opened_at, ")")?;
-                inner.span = start..self.scanner.at;
-                return Ok(Some(inner));
-            }
             Some('"') => ExprKind::Regular(self.literal()?),
             Some('[') => ExprKind::Regular(self.class()?),
             Some('<' | '!') => self.scanner.token()?,

@@ -21,8 +21,8 @@ for (const name of ["llama3.tokenizer.json", "mistral.vocab.gguf"]) {
     await page.goto(`${files.url}blank`);
     await page.locator("input").setInputFiles(vocabulary);
     const inBrowser = await page.evaluate(async (cases) => {
-      const { startWorker } = await import("./host.js");
-      const worker = startWorker(await WebAssembly.compileStreaming(fetch("page_bg.wasm")));
+      const { loadModule, startWorker } = await import("./host.js");
+      const worker = startWorker(await loadModule());
       const answer = () =>
         new Promise((resolve, reject) => {
           worker.onmessage = ({ data }) => ("Ok" in data ? resolve(data.Ok) : reject(new Error(data.Err)));

@@ -2,10 +2,13 @@
 //
 // Brotli pays for a repeat by its distance, and for a byte by how rare it is in the code around it. Generic Rust leaves
 // many functions that are nearly alike, so putting those side by side saves about 20 KB.
+// `host/streams.js` has the last step.
 
 import { Buffer } from "node:buffer";
 import { execFileSync } from "node:child_process";
 import { appendFile, readFile, writeFile } from "node:fs/promises";
+
+import { SECTION_NAME, split } from "../host/streams.js";
 
 const FEATURES = [
   "simd",
@@ -27,6 +30,8 @@ const SKIPPED_PASSES = [
   "simplify-locals",
 ];
 
+/** A magic number and a version come before the sections. */
+const HEADER_BYTES = 8;
 const SECTION = { custom: 0, imports: 2, code: 10 };
 
 /** Functions are compared by their shingles: all runs of this many bytes. */
@@ -43,8 +48,7 @@ const DECAY = 0.9;
  */
 export async function shrink(module, glue) {
   const skipped = SKIPPED_PASSES.map((pass) => `--skip-pass=${pass}`);
-  // Rebuilding each function's control flow saves about 8 KB. It takes a second `-Oz` to clean up after that.
-  wasmOpt(module, "--flatten", "--rereloop", "-Oz", "-Oz", "--low-memory-unused", "--zero-filled-memory", ...skipped);
+  wasmOpt(module, "-Oz", "--low-memory-unused", "--zero-filled-memory", ...skipped);
 
   const bytes = await readFile(module);
   const imports = find(bytes, SECTION.imports);
@@ -74,6 +78,12 @@ export async function shrink(module, glue) {
   const named = ranks.map(([rank, at]) => Buffer.concat([number(entries.length + at), sized(`f${1e6 + rank}`)]));
   await appendFile(module, section(SECTION.custom, Buffer.concat([sized("name"), section(1, list(named))])));
   wasmOpt(module, "--reorder-functions-by-name");
+
+  const whole = await readFile(module);
+  const { end, contents } = find(whole, SECTION.code);
+  const streams = split(whole, end - contents.bytes.length, end);
+  const sections = streams.map((stream) => section(SECTION.custom, Buffer.concat([sized(SECTION_NAME), stream])));
+  await writeFile(module, [whole.subarray(0, HEADER_BYTES), ...sections]);
 }
 
 /**
@@ -159,8 +169,7 @@ class Reader {
  * @param {number} id
  */
 function find(module, id) {
-  // The sections follow a magic number and a version.
-  for (const reader = new Reader(module, 8); ;) {
+  for (const reader = new Reader(module, HEADER_BYTES); ;) {
     const [start, found, contents] = [reader.at, reader.number(), new Reader(reader.sized())];
     if (found === id) return { start, end: reader.at, contents };
   }

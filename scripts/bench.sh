@@ -30,7 +30,8 @@ python() {
     local name contestants=(Rust=target/release/bench-contestant)
     need_python_hosts tests/bench/python/requirements.txt
     install_wheel release
-    cargo build --locked --release -p bench-contestant --features railmask
+    # Naming the binding too gives the Rust contestant the very build of the engine that the wheel has.
+    cargo build --locked --release -p bench-contestant -p railmask-python --features bench-contestant/railmask --bins
     # Only the contestants are timed, so the tests' build will do for the rest.
     cargo build --locked --workspace --bins --tests
     for name in railmask llguidance xgrammar; do

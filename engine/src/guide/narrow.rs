@@ -2,9 +2,11 @@
 //!
 //! The *cost* of a token is the number of tokens in the ending after it. The token trie is walked with a lazy DFA whose
 //! states are [signatures](crate::json::Signatures), so an ending is worked out once for all the tokens that lead to one
-//! state. Three shortcuts avoid most of the walk: tokens that are too short to open much, tokens that stay inside a
-//! lexeme or free text whose every ending fits, and the costs that were found in the same state before.
+//! state. Four shortcuts avoid most of the walk: tokens that are too short to open much, tokens that stay inside a
+//! lexeme or free text whose every ending fits, tokens that a string tells apart only by their length, and the costs that
+//! were found in the same state before.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -12,10 +14,12 @@ use rustc_hash::FxHashMap;
 use super::budget::Budget;
 use super::{Guide, GuideError};
 use crate::TokenId;
+use crate::automata::decode::Decoder;
 use crate::automata::ending_bound::SoleLexeme;
+use crate::automata::reader::Encoding;
 use crate::json::Signature;
-use crate::mask::MaskBuilder;
 use crate::mask::words::{self, add, is_set, set};
+use crate::mask::{MaskBuilder, PlainTokens};
 use crate::matcher::earley::WholeTokens;
 use crate::matcher::{Ending, Mark, State};
 use crate::util::bits::ByteSet;
@@ -184,6 +188,7 @@ struct Walk<'w, 'a> {
     guide: &'w mut Guide,
     budget: &'w mut Budget,
     splits: &'w MaskBuilder<'a>,
+    plain_tokens: &'a OnceCell<Arc<PlainTokens>>,
     /// The bytes from the root to the current node.
     path: Vec<u8>,
     /// The state after each prefix of `path`, as far as it has been needed, with the size of the store there.
@@ -205,7 +210,7 @@ impl<'a> Walk<'_, 'a> {
     /// The costs, a mask of the tokens that the walk did not reach, and whether the costs hold for the signature.
     fn run(guide: &mut Guide, budget: &mut Budget, signature: Option<Signature>, room: u64) -> (Costs, Vec<u32>, bool) {
         let (vocabulary, mut cache) = (guide.vocabulary.clone(), std::mem::take(guide.masks.get()));
-        let constraint = guide.constraint.clone();
+        let (constraint, plain_tokens) = (guide.constraint.clone(), OnceCell::new());
         let splits = MaskBuilder::new(&vocabulary, constraint.mask_pool(), &mut cache, &mut []);
         let own = budget.ending(guide, &guide.state.clone());
         let threshold = room.saturating_sub(LOOKAHEAD).max(budget.endings.len(own).into()).min(room);
@@ -213,6 +218,7 @@ impl<'a> Walk<'_, 'a> {
         let safe_len = threshold.saturating_sub(base).checked_div(per_byte).unwrap_or(0);
         let mut walk = Walk {
             splits: &splits,
+            plain_tokens: &plain_tokens,
             path: Vec::new(),
             states: vec![(guide.state, guide.store.mark())],
             costs: Costs { floor: if safe_len > 0 { base + per_byte * safe_len } else { 0 }, listed: Vec::new() },
@@ -247,12 +253,43 @@ impl<'a> Walk<'_, 'a> {
                     return self.children(node, lexeme.follow, signature, true);
                 } else if signature.is_none() {
                     // Each token would need an ending of its own, so the order of ids is the better one.
-                    return node.children(ByteSet::ALL).for_each(|(_, child)| self.leave_unreached(child));
+                    return node.children(ByteSet::ALL).for_each(|(_, child)| self.leave_unreached(child.all_tokens()));
+                } else if let Some(byte) = self.stand_in_for_plain_text(&lexeme) {
+                    return self.by_length(byte, signature);
                 }
             }
             filter = machine.next_bytes(&self.guide.store, &state);
         }
         self.children(node, filter, signature, may_skip_lexeme);
+    }
+
+    /// A character that has the same effect as any other, if the walk is at the root and in a string with no pattern.
+    fn stand_in_for_plain_text(&self, lexeme: &SoleLexeme<'_>) -> Option<u8> {
+        let SoleLexeme { reader, state, .. } = *lexeme;
+        let only_counts = reader.encoding == Encoding::Json && reader.automaton.dfa.state_count() == 1;
+        let is_at_start = self.path.is_empty() && state.decoder == Decoder::Idle;
+        (only_counts && is_at_start && reader.step(state, b'a').is_some()).then_some(b'a')
+    }
+
+    /// Finds the cost of the plain tokens of each length from a run of `byte`, and walks only the other tokens.
+    fn by_length(&mut self, byte: u8, signature: Option<Signature>) {
+        let Guide { vocabulary, constraint, .. } = &*self.guide;
+        let tokens = self.plain_tokens.get_or_init(|| PlainTokens::shared(vocabulary, constraint.mask_pool()));
+        let mut reached = signature;
+        for plain in &tokens.by_length {
+            self.path.push(byte);
+            let Transition::To(next) = self.transition(reached, byte) else { break };
+            if self.guide.store.output.work.done() > self.deadline {
+                self.leave_unreached(plain);
+            } else {
+                self.note_cost(plain, next);
+            }
+            reached = next;
+        }
+        self.path.clear();
+        self.states.truncate(1);
+        self.guide.store.truncate(self.states[0].1);
+        self.children(tokens.others.root(), ByteSet::ALL, signature, false);
     }
 
     fn children(&mut self, node: TrieNode<'a>, filter: ByteSet, signature: Option<Signature>, may_skip_lexeme: bool) {
@@ -261,7 +298,7 @@ impl<'a> Walk<'_, 'a> {
                 continue;
             }
             if self.guide.store.output.work.done() > self.deadline {
-                self.leave_unreached(child);
+                self.leave_unreached(child.all_tokens());
                 continue;
             }
             self.path.push(byte);
@@ -279,9 +316,9 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
-    fn leave_unreached(&mut self, node: TrieNode<'_>) {
+    fn leave_unreached(&mut self, tokens: &[TokenId]) {
         self.unreached.resize(self.guide.vocabulary.mask_words(), 0);
-        node.all_tokens().iter().for_each(|&token| set(&mut self.unreached, token, true));
+        tokens.iter().for_each(|&token| set(&mut self.unreached, token, true));
         self.is_reusable = false;
     }
 

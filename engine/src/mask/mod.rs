@@ -30,6 +30,8 @@
 //! - `by_key` holds the whole masks of one constraint, each under a *mask key*. `reach` says how much of a state that
 //!   key has to hold.
 //! - `replay` holds the tokens that may close a string and go on, from one step of that string to the next.
+//!
+//! `plain_tokens` spares a budget the walk of the whole trie inside a string.
 
 mod builder;
 mod by_key;
@@ -37,6 +39,7 @@ mod class_tables;
 mod crossings;
 mod exits;
 pub(crate) mod logits;
+mod plain_tokens;
 mod reach;
 mod recent_masks;
 mod replay;
@@ -51,6 +54,7 @@ pub(crate) use builder::{MaskBuilder, MaskCache};
 pub(crate) use by_key::MasksByKey;
 use class_tables::ClassTables;
 pub(crate) use exits::{LexemeExits, TextDependence};
+pub(crate) use plain_tokens::PlainTokens;
 pub(crate) use reach::TokenReach;
 use recent_masks::RecentMasks;
 pub(crate) use replay::ReplayKey;

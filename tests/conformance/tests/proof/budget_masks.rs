@@ -253,6 +253,21 @@ fn in_free_text_around_calls_a_mask_has_exactly_the_tokens_whose_endings_fit() {
 }
 
 #[test]
+fn short_of_its_least_length_a_string_keeps_exactly_the_real_tokens_whose_endings_fit() {
+    let Some(vocabulary) = data::mistral() else { return };
+    let schema = json!({"type": "array", "items": {"type": "string", "minLength": 40, "maxLength": 50}});
+    let mut guide = Guide::new(&crate::schema(schema, &Style::default()), vocabulary).unwrap();
+    guide.advance_all(&vocabulary.tokenize(r#"["Fjörd"#.as_bytes()).unwrap()).unwrap();
+    let (plain, ending) = (allowed(&mut guide, vocabulary), guide.finishing_tokens().len());
+    for budget in [ending, ending + 1] {
+        guide.set_budget(Some(budget)).unwrap();
+        let mask = allowed(&mut guide, vocabulary);
+        let fitting: Vec<_> = plain.iter().copied().filter(|&token| guide.fits(token)).collect();
+        assert!(mask == fitting && (100..plain.len()).contains(&mask.len()), "{} of {}", mask.len(), fitting.len());
+    }
+}
+
+#[test]
 fn a_string_goes_on_until_only_its_ending_is_left() {
     let Some(vocabulary) = data::llama3() else { return };
     let schema = json!({"properties": {"story": {"type": "string"}, "moral": {"type": "string"}}, "required": ["story", "moral"]});

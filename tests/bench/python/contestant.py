@@ -111,12 +111,14 @@ def run(engine: Any, job: dict[str, Any], end: int) -> dict[str, Any]:
     engine.step(engine.start(compiled), end)
     first, cold_steps, passed = (perf_counter_ns() - started) / 1000, 0, True
     steps: list[float] = []
+    # Indexing with NumPy between two steps would push the next step's code out of the processor's caches.
+    words = memoryview(engine.mask)
     for tokens, is_valid in job["texts"]:
         sequence, is_allowed = engine.start(compiled), True
         for token in [*tokens, end]:
             time, taken = engine.step(sequence, token)
             steps.append(time / 1000)
-            if not (is_allowed := taken and bool(engine.mask[token // 32] >> token % 32 & 1)):
+            if not (is_allowed := taken and bool(words[token // 32] >> token % 32 & 1)):
                 break
         passed &= is_allowed == is_valid
         cold_steps = cold_steps or len(steps)

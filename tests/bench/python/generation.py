@@ -1,11 +1,12 @@
 """Tokens a second in transformers and llama-cpp-python, constrained against unconstrained: `generation.py GGUF`.
 
-Each round writes a poem under a budget, with a new processor, and then as many tokens without one.
+Each round writes a poem under a budget, with a new processor, and then as many tokens without one. The forward passes
+are the same work in both, and their drift can hide a few percent, so the time outside them is given too.
 """
 
+import functools
 import json
 import os
-import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -29,9 +30,27 @@ ROUNDS = int(os.environ.get("ROUNDS", "9"))
 Generate = Callable[[int, int | None], int]
 
 
-def with_transformers() -> Generate:
+class Stopwatch:
+    """Adds up the time spent in the functions that it wraps."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            started = perf_counter()
+            result = function(*args, **kwargs)
+            self.seconds += perf_counter() - started
+            return result
+
+        return timed
+
+
+def with_transformers(forward: Stopwatch) -> Generate:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
+    model.forward = forward.wrap(model.forward)
     inputs = tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_tensors="pt", return_dict=True)
 
     def generate(seed: int, count: int | None) -> int:
@@ -45,8 +64,9 @@ def with_transformers() -> Generate:
     return generate
 
 
-def with_llama_cpp() -> Generate:
+def with_llama_cpp(forward: Stopwatch) -> Generate:
     llm = llama_cpp.Llama(sys.argv[1], n_ctx=512, n_threads=torch.get_num_threads(), verbose=False)
+    llm.eval = forward.wrap(llm.eval)
     prompt = railmask.ChatFormat.from_llama_cpp(llm).turn(CHAT).prompt
 
     def generate(seed: int, count: int | None) -> int:
@@ -60,27 +80,31 @@ def with_llama_cpp() -> Generate:
     return generate
 
 
-def timed(generate: Generate, seed: int, count: int | None) -> tuple[int, float]:
-    started = perf_counter()
-    return generate(seed, count), perf_counter() - started
+def timed(generate: Generate, forward: Stopwatch, seed: int, count: int | None) -> tuple[int, float, float]:
+    """The number of tokens, the seconds that they took, and how many of those were outside the forward passes."""
+    forward.seconds, started = 0, perf_counter()
+    count = generate(seed, count)
+    seconds = perf_counter() - started
+    return count, seconds, seconds - forward.seconds
 
 
 def main() -> None:
-    print(
-        "| | unconstrained tokens/s | constrained | ratio, median of rounds | least | most |\n|---|--:|--:|--:|--:|--:|"
-    )
+    transformers.logging.disable_progress_bar()
+    heading = "unconstrained tokens/s | constrained | ratio | ms a token outside the model | constrained"
+    print(f"| | {heading} | ratio with equal forward passes |\n|---{'|--:' * 6}|")
     for name, load in [("transformers", with_transformers), ("llama-cpp-python", with_llama_cpp)]:
-        generate, rounds = load(), []
+        forward, rounds = Stopwatch(), []
+        generate = load(forward)
         generate(ROUNDS, None)
         for seed in range(ROUNDS):
-            count, with_processor = timed(generate, seed, None)
-            _, without = timed(generate, seed, count)
-            rounds.append((count / without, count / with_processor, without / with_processor))
-        free, constrained, ratios = zip(*rounds, strict=True)
-        medians = (
-            f"{statistics.median(free):.1f} | {statistics.median(constrained):.1f} | {statistics.median(ratios):.3f}"
+            run = timed(generate, forward, seed, None)
+            rounds.append((*run, *timed(generate, forward, seed, run[0])[1:]))
+        count, constrained, constrained_outside, free, free_outside = map(sum, zip(*rounds, strict=True))
+        print(
+            f"| {name} | {count / free:.1f} | {count / constrained:.1f} | {free / constrained:.3f} "
+            f"| {1000 * free_outside / count:.2f} | {1000 * constrained_outside / count:.2f} "
+            f"| {free / (free - free_outside + constrained_outside):.3f} |"
         )
-        print(f"| {name} | {medians} | {min(ratios):.3f} | {max(ratios):.3f} |")
 
 
 if __name__ == "__main__":

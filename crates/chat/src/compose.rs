@@ -8,6 +8,7 @@ use crate::hermes;
 /// The tool calls that a reply to `chat` may make, by its `tools` and `tool_choice`. `None` if it may make none.
 pub fn allowed_calls(chat: &Chat) -> Option<Calls> {
     let (mut tools, mut parallel) = (chat.tools.clone(), chat.parallel_tool_calls);
+    tools.retain(|tool| chat.allowed_tools.as_ref().is_none_or(|allowed| allowed.contains(&tool.name)));
     match &chat.tool_choice {
         ToolChoice::None => tools.clear(),
         ToolChoice::Named(name) => {

@@ -269,7 +269,7 @@ mod tests {
     #[track_caller]
     fn check(case: Case, output: &str, reasoning: &str, content: &str, calls: &[(&str, &str)]) {
         let thinking = case.open.map(|open| Thinking { open: open.map(Into::into), close: "</think>".into() });
-        let tool = |name: &str| Tool { name: name.into(), description: None, parameters: "{}".into() };
+        let tool = |name: &str| Tool { name: name.into(), parameters: "{}".into(), ..Tool::default() };
         let tools = Calls { tools: vec![tool("f"), tool("fg")], required: false, parallel: true };
         let answer = case.answer.map(|source| Constraint::compile(&source, &Style::default()).unwrap());
         let calls = calls.iter().map(|&(name, arguments)| (name.into(), arguments.into())).collect();

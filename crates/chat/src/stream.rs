@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn beside_tools_a_stop_string_ends_free_text_and_nothing_else() {
-        let tools = vec![Tool { name: "f".into(), description: None, parameters: "{}".into() }];
+        let tools = vec![Tool { name: "f".into(), parameters: "{}".into(), ..Tool::default() }];
         let calls = Calls { tools, required: false, parallel: true };
         let stream = || {
             let thinking = Thinking { open: Some("<think>".into()), close: "</think>".into() };

@@ -76,9 +76,16 @@ pub struct Chat {
     /// Whether the model must call one of the tools.
     #[serde(skip_serializing_if = "is_default")]
     pub tool_choice: ToolChoice,
+    /// The names of the tools that may be called. The model is still shown all. `None` allows all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allowed_tools: Option<Vec<String>>,
     /// Whether one reply may hold several calls.
     #[serde(skip_serializing_if = "is_default")]
     pub parallel_tool_calls: bool,
+    /// Whether the output continues the last message, which is the assistant's, and opens no new turn. The output is
+    /// the new text alone, and so is what a constraint applies to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub continue_final_message: bool,
     /// More variables for the chat template.
     #[serde(skip_serializing_if = "is_default")]
     pub template_kwargs: Map<String, Value>,
@@ -130,7 +137,7 @@ pub enum Role {
 }
 
 /// A function that the model may call.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     /// The function's name.
@@ -140,6 +147,26 @@ pub struct Tool {
     pub description: Option<String>,
     /// The text of the JSON Schema of its arguments.
     pub parameters: String,
+    /// Whether this is a [custom tool](Self::custom).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub custom: bool,
+    /// The grammar or regex that the input of a custom tool must satisfy. `None` allows any text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grammar: Option<Source>,
+}
+
+impl Tool {
+    /// The name of a custom tool's only argument.
+    pub const INPUT: &str = "input";
+
+    /// A custom tool, which takes one text in place of JSON arguments.
+    ///
+    /// Chat templates know only functions, so it is a function of one string, [`Self::INPUT`], and the arguments of
+    /// a [`ToolCall`] to it are `{"input": "…"}`. The grammar applies to that string's value, however it is escaped.
+    pub fn custom(name: String, description: Option<String>, grammar: Option<Source>) -> Self {
+        let parameters = r#"{"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"], "additionalProperties": false}"#;
+        Self { name, description, parameters: parameters.into(), custom: true, grammar }
+    }
 }
 
 /// A call that the model made.
@@ -200,6 +227,9 @@ pub struct Settings {
     /// Whether a reasoning model thinks first. `None` follows the runner's flag, then the chat template.
     #[serde(skip_serializing_if = "is_default")]
     pub think: Option<bool>,
+    /// How hard a reasoning model thinks, such as `low` or `high`, for the chat templates that take that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoning_effort: Option<String>,
     /// Close the think block after this many tokens.
     #[serde(skip_serializing_if = "is_default")]
     pub think_budget: Option<u32>,
@@ -242,6 +272,7 @@ impl Default for Settings {
             forced_tokens: true,
             schema_in_prompt: None,
             think: None,
+            reasoning_effort: None,
             think_budget: None,
             min_tokens: 0,
             stop: Vec::new(),

@@ -27,6 +27,7 @@ pub(crate) fn chat(fields: &mut Fields) -> Result<Chat, BadField> {
         tools,
         tool_choice,
         template_kwargs: fields.take("chat_template_kwargs")?.unwrap_or_default(),
+        ..Chat::default()
     })
 }
 
@@ -91,6 +92,6 @@ fn tool(fields: Fields) -> Result<Tool, BadField> {
     let (name, description) = (function.require("name")?, function.take("description")?);
     match function.rest().find(|name| name.contains("schema")) {
         Some(misplaced) => Err(function.bad(misplaced, "is not read; a function's schema goes in parameters")),
-        None => Ok(Tool { name, description, parameters }),
+        None => Ok(Tool { name, description, parameters, ..Tool::default() }),
     }
 }

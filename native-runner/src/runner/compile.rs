@@ -154,7 +154,7 @@ mod tests {
         let runner = Runner::start(model, decoder, RunnerOptions::default());
         let properties: Vec<String> = (0..2000).map(|n| format!(r#""k{n}": {{"maxLength": {n}}}"#)).collect();
         let schema = format!(r#"{{"properties": {{{}}}}}"#, properties.join(","));
-        let tools = vec![Tool { name: "f".into(), description: None, parameters: schema.clone() }];
+        let tools = vec![Tool { name: "f".into(), parameters: schema.clone(), ..Tool::default() }];
         let with_tools = Composition { thinking: None, calls: Some(Calls { tools, required: true, parallel: false }) };
         let with_schema = Request { constraint: Some(Source::Schema(schema)), ..Request::default() };
         for (request, composition) in [(with_schema, Composition::default()), (Request::default(), with_tools)] {

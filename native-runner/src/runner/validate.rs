@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use railmask_engine::TokenId;
-use railmask_protocol::{Chat, Fault, FaultKind, Prompt, Request, Sampling, Settings, ToolChoice};
+use railmask_protocol::{Chat, Fault, FaultKind, Prompt, Request, Role, Sampling, Settings, ToolChoice};
 
 const MAX_STOP_STRINGS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
@@ -80,6 +80,21 @@ fn chat(chat: &Chat) -> Result<(), Fault> {
     for name in chat.tools.iter().map(|tool| tool.name.as_str()) {
         require((1..=256).contains(&name.len()), || "a tool's name must have from 1 to 256 bytes".into())?;
         require(names.insert(name), || format!("two tools are named {name:?}"))?;
+    }
+    if let Some(allowed) = &chat.allowed_tools {
+        require(allowed.len() <= MAX_TOOLS, || format!("allowed_tools may have at most {MAX_TOOLS} names"))?;
+        for name in allowed {
+            require(names.contains(name.as_str()), || format!("allowed_tools names {name:?}, which is not in tools"))?;
+        }
+        names = allowed.iter().map(String::as_str).collect();
+    }
+    if chat.continue_final_message {
+        let is_open =
+            chat.messages.last().is_some_and(|last| last.role == Role::Assistant && last.tool_calls.is_empty());
+        require(is_open, || "to be continued, the last message must be the assistant's, without tool calls".into())?;
+    }
+    if let Some(tool) = chat.tools.iter().find(|tool| tool.grammar.is_some() && !tool.custom) {
+        return Err(refusal(format!("the tool {:?} has a grammar, which only a custom tool can have", tool.name)));
     }
     match &chat.tool_choice {
         ToolChoice::Named(name) => {

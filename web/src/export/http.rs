@@ -136,7 +136,7 @@ fn message(message: &Message) -> String {
     json_object(&fields)
 }
 
-fn tool(Tool { name, description, parameters }: &Tool) -> String {
+fn tool(Tool { name, description, parameters, .. }: &Tool) -> String {
     let mut fields = vec![("name", json(name)), ("parameters", compact_json(parameters))];
     fields.extend(description.as_ref().map(|text| ("description", json(text))));
     json_object(&function(&fields))

@@ -92,7 +92,7 @@ impl ChatTemplate {
         };
         let shows_question = |in_parts| probe(&[(Role::User, PROBE)], in_parts, Value::Null).contains(PROBE);
         let needs_parts = !shows_question(false) && shows_question(true);
-        let tool = Tool { name: PROBE.into(), description: None, parameters: r#"{"properties": {}}"#.into() };
+        let tool = Tool { name: PROBE.into(), parameters: r#"{"properties": {}}"#.into(), ..Tool::default() };
         let with_tool = probe(&[(Role::User, "?")], needs_parts, json!([messages::tool_value(&tool)]));
         Ok(Self {
             markers: Markers::new(vocabulary, source).map_err(|error| TemplateError::Invalid(error.to_string()))?,

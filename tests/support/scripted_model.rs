@@ -139,7 +139,7 @@ impl Decoder for ScriptedDecoder {
         &self.rows[index]
     }
 
-    fn can_rewind(&self, _: usize) -> bool {
+    fn can_rewind(&self, _: usize, _: usize) -> bool {
         !self.recipe.recurrent
     }
 
@@ -150,11 +150,12 @@ impl Decoder for ScriptedDecoder {
         self.slots[slot].truncate(len);
     }
 
-    fn copy(&mut self, from: usize, to: usize, len: usize) {
+    fn copy(&mut self, from: usize, to: usize, len: usize) -> bool {
         if !self.slots[to].is_empty() || self.recipe.recurrent && len != self.slots[from].len() {
             self.misuse = Some("a slot was copied into a used one, or recurrent state in part");
         }
         self.slots[to] = self.slots[from][..len].to_vec();
+        true
     }
 
     fn wipe(&mut self) {

@@ -27,8 +27,13 @@ impl ChatTemplate {
         vocabulary: &Vocabulary,
         bos: Option<TokenId>,
         eos: Option<TokenId>,
+        tool_use: Option<&str>,
     ) -> PyResult<Self> {
-        let template = detached(py, || chat::ChatTemplate::new(source, &vocabulary.0, bos, eos))?;
+        let compile = |source| detached(py, || chat::ChatTemplate::new(source, &vocabulary.0, bos, eos));
+        let template = match tool_use {
+            Some(tool_use) => compile(source)?.with_tool_use(compile(tool_use)?),
+            None => compile(source)?,
+        };
         Ok(Self { template, vocabulary: vocabulary.0.clone() })
     }
 

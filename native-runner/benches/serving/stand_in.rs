@@ -42,13 +42,15 @@ impl Decoder for StandIn {
         &self.rows[(self.first_row + index) % ROWS]
     }
 
-    fn can_rewind(&self, _: usize) -> bool {
+    fn can_rewind(&self, _: usize, _: usize) -> bool {
         true
     }
 
     fn truncate(&mut self, _: usize, _: usize) {}
 
-    fn copy(&mut self, _: usize, _: usize, _: usize) {}
+    fn copy(&mut self, _: usize, _: usize, _: usize) -> bool {
+        true
+    }
 
     fn wipe(&mut self) {}
 }

@@ -147,6 +147,8 @@ impl ModelArgs {
             flash_attention: self.flash_attn.setting(),
             key_type: self.cache_type_k,
             value_type: self.cache_type_v,
+            // No later output could use them.
+            checkpoint_memory: (outputs == 1).then_some(0),
             ..LoadOptions::default()
         };
         let choice = if self.wants_gpu() { &self.device } else { &Choice::Cpu };

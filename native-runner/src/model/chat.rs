@@ -14,8 +14,20 @@ impl Model {
             Fault::new(FaultKind::Request, format!("{} {what}\nhelp: {help}", self.info.name))
         };
         let source = self.template.as_deref().ok_or_else(|| unusable("has no chat template"))?;
-        ChatTemplate::new(source, &self.vocabulary, self.bos, self.eos)
-            .map_err(|error| unusable(&format!("has a chat template that cannot be used: {error}")))
+        let compile = |source| ChatTemplate::new(source, &self.vocabulary, self.bos, self.eos);
+        let template =
+            compile(source).map_err(|error| unusable(&format!("has a chat template that cannot be used: {error}")))?;
+        Ok(match self.tool_template.as_deref().map(compile) {
+            Some(Ok(for_tools)) => template.with_tool_use(for_tools),
+            Some(Err(error)) => {
+                tracing::warn!(
+                    "the tool_use template of {} cannot be used, so its main one is: {error}",
+                    self.info.name
+                );
+                template
+            }
+            None => template,
+        })
     }
 
     /// [`ChatTemplate::render`] with this model's tokenizer, and with BOS first if the model wants it.

@@ -6,6 +6,7 @@
 mod chat;
 pub mod llama;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub use railmask_chat::Tokenizer;
@@ -22,6 +23,8 @@ pub struct Model {
     pub tokenizer: Arc<dyn Tokenizer>,
     /// The source of its Jinja chat template.
     pub template: Option<String>,
+    /// The source of the template for conversations with tools, if it has one for them.
+    pub tool_template: Option<String>,
     /// The token that its chat template calls `bos_token`.
     pub bos: Option<TokenId>,
     /// Whether every prompt starts with that token.
@@ -48,6 +51,7 @@ impl Model {
             vocabulary,
             tokenizer,
             template: None,
+            tool_template: None,
             bos: None,
             adds_bos: false,
             eos: None,
@@ -56,10 +60,10 @@ impl Model {
         }
     }
 
-    /// Replaces the chat template.
+    /// Replaces the chat template, and the one for tools with it.
     pub fn set_template(&mut self, template: String) {
         self.info.chat_template = true;
-        self.template = Some(template);
+        (self.template, self.tool_template) = (Some(template), None);
     }
 
     /// Puts BOS first, once, if the model wants it.
@@ -90,15 +94,32 @@ pub trait Decoder: Send {
     /// tokens, but not fewer.
     fn logits(&self, index: usize) -> &[f32];
 
-    /// Whether a part of this slot can be kept or copied. Recurrent state is all or nothing, and so is a sliding window
-    /// that has moved on.
-    fn can_rewind(&self, slot: usize) -> bool;
+    /// Whether the first `len` tokens of this slot, which holds more, can be kept or copied. Recurrent state is all or
+    /// nothing, and a sliding window goes back only as far as its cache still reaches.
+    fn can_rewind(&self, slot: usize, len: usize) -> bool;
 
-    /// Keeps a slot's first `len` tokens: none, or any number if it [can rewind](Self::can_rewind).
+    /// Keeps a slot's first `len` tokens: none, or a number that it [can rewind](Self::can_rewind) to.
     fn truncate(&mut self, slot: usize, len: usize);
 
-    /// Shares the first `len` tokens of `from` with the empty slot `to`: all, or any number if `from` can rewind.
-    fn copy(&mut self, from: usize, to: usize, len: usize);
+    /// Shares the first `len` tokens of `from` with the empty slot `to`: all, or a number that `from` can rewind to.
+    /// Returns false if there is no room, and `to` must then be emptied.
+    fn copy(&mut self, from: usize, to: usize, len: usize) -> bool;
+
+    /// The limits on checkpoints, if this decoder takes any.
+    fn checkpoint_limits(&self) -> Option<CheckpointLimits> {
+        None
+    }
+
+    /// Saves the part of a slot that cannot be rewound. `None` if that is too large, or not worth saving.
+    fn checkpoint(&self, _slot: usize) -> Option<Checkpoint> {
+        None
+    }
+
+    /// Leaves `to` with the first `len` tokens of `from`, given a checkpoint that was taken after them. `to` is empty,
+    /// or is `from` itself. Returns false if there is no room, and `to` must then be emptied.
+    fn restore(&mut self, _from: usize, _to: usize, _len: usize, _checkpoint: &Checkpoint) -> bool {
+        false
+    }
 
     /// Moves these slots out of the context into swap space: all of them, or none if that would not pay. Returns
     /// whether it did. A slot that is swapped out can only be [swapped in](Self::swap_in) or emptied.
@@ -129,6 +150,23 @@ pub struct DecoderLimits {
     pub min_batch: usize,
     /// The cores that a forward pass leaves free for masks and sampling. There are none if any layer is on the CPU.
     pub spare_cores: usize,
+}
+
+/// A copy of the part of a slot that cannot be rewound: its recurrent state, or its sliding window.
+pub struct Checkpoint {
+    /// What the decoder needs to restore it.
+    pub state: Box<dyn Any + Send + Sync>,
+    /// The memory that it takes.
+    pub bytes: usize,
+}
+
+/// How many checkpoints a [`Decoder`] can afford.
+#[derive(Clone, Copy, Debug)]
+pub struct CheckpointLimits {
+    /// The fewest tokens between two that are taken only in case they are wanted. Each ends a batch.
+    pub min_spacing: usize,
+    /// The most memory for all together.
+    pub max_bytes: usize,
 }
 
 /// One token of a batch.

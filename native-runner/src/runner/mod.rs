@@ -5,6 +5,7 @@
 //! steps all live sequences in one batch. In a server, their guides run on `workers`.
 
 mod active;
+mod checkpoints;
 mod compile;
 mod compile_queue;
 mod generation;
@@ -33,6 +34,7 @@ use compile_queue::CompileQueue;
 pub use generation::{Cancel, Continuation, Done, Event, Generation, GenerationPlan, PresetToken, StepOutput};
 pub use metrics::Metrics;
 pub use prepare::PreparedRequest;
+pub use prompt::PromptText;
 use scheduler::{Pacing, Scheduler, SchedulerCommand};
 use sequence::Sequence;
 
@@ -92,6 +94,8 @@ impl Default for RunnerOptions {
 pub struct Runner {
     model: Model,
     template: Result<ChatTemplate, Fault>,
+    /// Whether the model goes back in a prompt only by checkpoints.
+    takes_checkpoints: bool,
     stream_interval: Duration,
     think: Option<bool>,
     think_budget: Option<u32>,
@@ -113,7 +117,7 @@ impl Runner {
     /// Starts the scheduler's thread.
     pub fn start(model: Model, decoder: Box<dyn Decoder>, options: RunnerOptions) -> Arc<Self> {
         let metrics = Arc::new(Metrics::default());
-        let slots = decoder.limits().slots;
+        let (slots, takes_checkpoints) = (decoder.limits().slots, decoder.checkpoint_limits().is_some());
         let mut limits = Limits::default();
         limits.cached_constraints = options.cached_constraints;
         limits.memory = options.constraint_memory.unwrap_or(limits.memory);
@@ -128,6 +132,7 @@ impl Runner {
         Arc::new(Self {
             template: model.compile_template(),
             model,
+            takes_checkpoints,
             stream_interval: options.stream_interval,
             think: options.think,
             think_budget: options.think_budget,

@@ -16,6 +16,8 @@ pub struct PreparedRequest {
     pub request: Arc<Request>,
     /// The prompt's tokens.
     pub prompt: Vec<TokenId>,
+    /// The lengths of the prompt's prefixes that the conversation's next prompt is expected to keep.
+    pub(super) branch_points: Vec<usize>,
     /// The description of the constraint that was put into the prompt.
     description: Option<String>,
     /// The most tokens of an output.
@@ -87,8 +89,13 @@ impl Runner {
         self.fill_defaults(&mut request);
         let request = Arc::new(request);
         let (runner, shared) = (Arc::clone(self), Arc::clone(&request));
-        let FittedPrompt { rendered: RenderedPrompt { tokens: prompt, thinking }, description, limit, warning } =
-            blocking(move || runner.prompt(&shared)).await?;
+        let FittedPrompt {
+            rendered: RenderedPrompt { tokens: prompt, thinking, .. },
+            branch_points,
+            description,
+            limit,
+            warning,
+        } = blocking(move || runner.prompt(&shared)).await?;
 
         let calls = match &request.prompt {
             Prompt::Chat(chat) => railmask_chat::allowed_calls(chat),
@@ -109,6 +116,7 @@ impl Runner {
         let mut prepared = PreparedRequest {
             request: Arc::new(request),
             prompt,
+            branch_points,
             description,
             limit,
             thinking,
@@ -126,7 +134,7 @@ impl Runner {
         Ok(Arc::new(prepared))
     }
 
-    fn fill_defaults(&self, request: &mut Request) {
+    pub(super) fn fill_defaults(&self, request: &mut Request) {
         let settings = &mut request.settings;
         let in_kwargs = match &request.prompt {
             Prompt::Chat(chat) => {

@@ -27,7 +27,7 @@ use super::active::{Active, Outcome, Reading};
 use super::generation::Cancel;
 use super::prefill::PrefillBudget;
 use super::sequence::Sequence;
-use super::slots::{Slots, common_len};
+use super::slots::{MIN_SHARED_PREFIX, Slots, common_len};
 use super::workers::WorkerPool;
 use super::{Fallback, Metrics, STACK_BYTES};
 use crate::model::{BatchEntry, DecodeError, Decoder};
@@ -35,8 +35,6 @@ use crate::sampling::BadLogits;
 
 /// The free tokens of context that each running sequence should have when another is admitted.
 const ADMISSION_HEADROOM: usize = 32;
-/// A sequence waits for another to prefill their common prefix, if that saves it at least this many tokens.
-const MIN_SHARED_PREFIX: usize = 8;
 /// The most rows of logits for one sequence in a batch. A row can be a megabyte.
 const MAX_LOGIT_ROWS: usize = 32;
 /// The most workers for each slot. It is more than one because a cancelled or preempted sequence loses its slot at
@@ -267,7 +265,8 @@ impl Scheduler {
                 break;
             };
             let reusable = &sequence.tokens()[..sequence.first_logits_at()];
-            if self.is_being_prefilled(reusable) {
+            if let Some((source, len)) = self.coming_prefix(reusable) {
+                self.slots.mark(source, len);
                 index += 1;
                 self.may_admit = true;
                 continue;
@@ -276,7 +275,8 @@ impl Scheduler {
             if self.running() == 0 && !self.has_unchecked_cache {
                 self.slots.swap_out_for(reusable);
             }
-            let Some((slot, mut sequence)) = self.slots.acquire(reusable).zip(self.waiting.remove(index)) else {
+            let slot = self.slots.acquire(reusable, sequence.prompt_len(), sequence.branch_points());
+            let Some((slot, mut sequence)) = slot.zip(self.waiting.remove(index)) else {
                 break;
             };
             sequence.admit(self.slots.len(slot));
@@ -290,24 +290,25 @@ impl Scheduler {
     /// Whether the context has room to admit a sequence of `tokens`. This is an estimate, which takes every common
     /// prefix to be shared; the decoder may still find the context full.
     fn has_room(&self, tokens: &[TokenId]) -> bool {
-        let active = self.active.iter().map(|active| (active.slot, active.sequence.tokens()));
-        let offloaded = self.offloaded.iter().filter_map(|it| it.slot).map(|slot| (slot, self.slots.tokens(slot)));
-        let running: Vec<(usize, &[TokenId])> = active.chain(offloaded).collect();
-        let all = || running.iter().map(|&(_, tokens)| tokens).chain([tokens]);
+        let active = self.active.iter().map(|active| active.sequence.tokens());
+        let offloaded = self.offloaded.iter().filter_map(|it| it.slot).map(|slot| self.slots.tokens(slot));
+        let running: Vec<&[TokenId]> = active.chain(offloaded).collect();
+        let all = || running.iter().copied().chain([tokens]);
         let needed: usize = all().map(|tokens| tokens.len() + ADMISSION_HEADROOM).sum();
         let shared = |(index, tokens): (usize, &[TokenId])| {
-            let sources = running[..index].iter().filter(|&&(slot, _)| self.slots.can_rewind(slot));
-            sources.map(|(_, source)| common_len(source, tokens)).max().unwrap_or(0)
+            running[..index].iter().map(|source| common_len(source, tokens)).max().unwrap_or(0)
         };
         let context = self.slots.limits().context;
         running.is_empty() || needed <= context || needed - all().enumerate().map(shared).sum::<usize>() <= context
     }
 
-    /// Whether a running sequence is about to have a longer prefix of `wanted` in its slot than any slot has now.
-    fn is_being_prefilled(&self, wanted: &[TokenId]) -> bool {
+    /// The slot that is about to hold a longer prefix of `wanted` than any can give now, if one is, and that prefix's
+    /// length.
+    fn coming_prefix(&self, wanted: &[TokenId]) -> Option<(usize, usize)> {
         let (_, available) = self.slots.best_source(wanted);
-        let mut sources = self.active.iter().filter(|active| self.slots.can_rewind(active.slot));
-        sources.any(|active| common_len(active.sequence.tokens(), wanted) >= available + MIN_SHARED_PREFIX)
+        let prefixes = self.active.iter().map(|active| (active.slot, common_len(active.sequence.tokens(), wanted)));
+        let coming = prefixes.filter(|&(slot, len)| len > self.slots.len(slot) && len >= available + MIN_SHARED_PREFIX);
+        coming.max_by_key(|&(_, len)| len)
     }
 
     /// Decodes one batch. If the context is full, makes room for the next attempt instead.
@@ -384,7 +385,9 @@ impl Scheduler {
         self.parts.retain_mut(|(index, range)| {
             let Active { sequence, slot, .. } = &self.active[*index];
             let own = usize::from(is_decoding(*index, range));
-            let count = range.len().min(own + spare);
+            // A checkpoint needs the batch to end there. The rows of logits of one step are not parted for it.
+            let stop = self.slots.next_stop(*slot).filter(|&stop| stop <= sequence.first_logits_at());
+            let count = range.len().min(own + spare).min(stop.map_or(usize::MAX, |stop| stop - range.start));
             spare -= count - own;
             let first = self.batch.len();
             self.batch.extend(range.clone().take(count).map(|position| BatchEntry {

@@ -102,10 +102,13 @@ fn tools_go_through_a_template_that_knows_them_and_are_spelt_out_for_one_that_do
     let tools = json!([{"name": "f", "description": "Does it.", "parameters": r#"{"type":"object"}"#}]);
     let request = json!({"prompt": {"chat": {"messages": messages, "tools": tools}}});
     let knowing = "{% for tool in tools or [] %}{{ tool.function | tojson }}{% endfor %} Use <tool_call> with \"arguments\".\
-        {% for m in messages %} {{ m.role }}:{{ m.content }}{% for call in m.tool_calls %}{{ call.function.arguments.z }}{% endfor %}{% endfor %}";
+        {% for m in messages %} {{ m.role }}:{{ m.content }}{% for call in m.tool_calls %}{{ call.function.name }}{{ call.function.arguments | tojson }}{% endfor %}{% endfor %}";
     let listed = r#"{"name": "f", "description": "Does it.", "parameters": {"type": "object"}}"#;
     let (prompt, _) = prompt_of(tiny(Template::Custom(knowing), false), request.clone());
-    assert_eq!(prompt, format!("{listed} Use <tool_call> with \"arguments\". user:Go assistant:1 tool:done"));
+    assert_eq!(
+        prompt,
+        format!("{listed} Use <tool_call> with \"arguments\". user:Go assistant:f{{\"z\": 1}} tool:done")
+    );
     let (prompt, _) = prompt_of(tiny(Template::ChatMl, false), request);
     assert_says(
         prompt,

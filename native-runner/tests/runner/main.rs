@@ -4,6 +4,7 @@ mod access;
 mod batching;
 mod bulk;
 mod chat;
+mod checkpoints;
 mod cuts;
 mod faults;
 mod four_failures;
@@ -17,6 +18,7 @@ mod scripted_model;
 mod slow_guides;
 mod soak;
 mod support;
+mod templates;
 #[cfg(unix)]
 mod version_1;
 mod websocket;

@@ -144,7 +144,7 @@ fn every_system_message_is_shown_once_under_every_real_template() {
 #[test]
 fn a_later_system_message_keeps_its_place_where_the_template_allows() {
     let messages = [("system", "a"), ("system", "b"), ("user", "c"), ("system", "d")];
-    assert_eq!(header(&runner(CHAT_ML, 99), chat(&messages)).prompt, "<system>a\n\nb<user>c<system>d<assistant>");
+    assert_eq!(header(&runner(CHAT_ML, 99), chat(&messages)).prompt, "<system>a<system>b<user>c<system>d<assistant>");
 }
 
 #[test]
@@ -156,6 +156,9 @@ fn tools_and_descriptions_displace_nothing_under_any_real_template() {
         let bare = header(&runner, chat(&[("user", "Hi")])).prompt;
         for (request, added) in [(with_tools.clone(), "lookup"), (with(chat(&[("user", "Hi")]), order()), LINE)] {
             let prompt = header(&runner, request).prompt;
+            // With tools, Granite's template ends its default system prompt with another sentence.
+            let bare =
+                if name.contains("granite") && added != LINE { bare.replace("helpful AI", "") } else { bare.clone() };
             let mut words = bare.split(|char: char| !char.is_alphanumeric());
             assert!(prompt.contains(added) && words.all(|word| prompt.contains(word)), "{name}:\n{bare}\n{prompt}");
         }

@@ -78,9 +78,13 @@ class ChatFormat:
         *,
         bos_token: int | None = None,
         eos_token: int | None = None,
+        tool_template: str | None = None,
     ) -> None:
-        """`template` is Jinja. `encode` is the model's tokenizer, which reads special tokens' names and adds none."""
-        self._inner = _native.ChatTemplate(template, vocabulary._inner, bos_token, eos_token)
+        """`template` is Jinja. `encode` is the model's tokenizer, which reads special tokens' names and adds none.
+
+        `tool_template` renders the conversations with tools, for a model that has another template for them.
+        """
+        self._inner = _native.ChatTemplate(template, vocabulary._inner, bos_token, eos_token, tool_template)
         self._encode = encode
 
     @classmethod
@@ -93,7 +97,9 @@ class ChatFormat:
             partial(tokenizer.encode, add_special_tokens=False),
         )
         bos, eos = tokenizer.bos_token_id, tokenizer.eos_token_id
-        return cls(tokenizer.get_chat_template(), vocabulary, encode, bos_token=bos, eos_token=eos)
+        named = tokenizer.chat_template if isinstance(tokenizer.chat_template, dict) else {}
+        template, for_tools = tokenizer.get_chat_template(), named.get("tool_use")
+        return cls(template, vocabulary, encode, bos_token=bos, eos_token=eos, tool_template=for_tools)
 
     @classmethod
     def from_llama_cpp(cls, llm: Any) -> Self:
@@ -105,7 +111,8 @@ class ChatFormat:
         def encode(text: str) -> list[int]:
             return list(llm.tokenize(text.encode(), add_bos=False, special=True))
 
-        return cls(template, Vocabulary.from_llama_cpp(llm), encode, bos_token=bos, eos_token=eos)
+        vocabulary, for_tools = Vocabulary.from_llama_cpp(llm), llm.metadata.get("tokenizer.chat_template.tool_use")
+        return cls(template, vocabulary, encode, bos_token=bos, eos_token=eos, tool_template=for_tools)
 
     def turn(
         self,
@@ -117,12 +124,14 @@ class ChatFormat:
         parallel_tool_calls: bool = True,
         think: bool | None = None,
         describe: bool = True,
+        continue_final_message: bool = False,
         template_kwargs: Mapping[str, Any] | None = None,
     ) -> Turn:
         """The assistant's next turn. Messages, tools and `tool_choice` are as in OpenAI's chat API.
 
         `answer` is a `Constraint` or a schema for the content. With `describe`, a schema or a choice is described in the
-        system message. `think` overrides the template's default.
+        system message. `think` overrides the template's default. With `continue_final_message`, the reply goes on
+        from the end of the last message.
         """
         constraint = None if answer is None else as_constraint(answer)
         chat = {
@@ -130,6 +139,7 @@ class ChatFormat:
             "tools": [_tool(tool) for tool in tools],
             "tool_choice": tool_choice if isinstance(tool_choice, str) else {"named": tool_choice["function"]["name"]},
             "parallel_tool_calls": parallel_tool_calls,
+            "continue_final_message": continue_final_message,
             "template_kwargs": dict(template_kwargs or {}),
         }
         request = constraint._request if constraint else {"constraint": None, "style": style_json({}), "documents": {}}

@@ -116,7 +116,9 @@ class Tracker:
 
 @final
 class ChatTemplate:
-    def __new__(cls, source: str, vocabulary: Vocabulary, bos: int | None, eos: int | None) -> Self: ...
+    def __new__(
+        cls, source: str, vocabulary: Vocabulary, bos: int | None, eos: int | None, tool_use: str | None
+    ) -> Self: ...
     def render(
         self, encode: Callable[[str], list[int]], chat: str, description: str | None, think: bool | None
     ) -> tuple[list[int], str]: ...

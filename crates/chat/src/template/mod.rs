@@ -1,18 +1,27 @@
 //! From a conversation to the tokens of a prompt, through the model's own chat template.
+//!
+//! A prompt is what `transformers` makes of the same conversation. It differs only where the template would refuse the
+//! conversation or leave out a tool, a call or a result, and in that a client's text never becomes a marker.
 
 mod jinja;
-mod messages;
+mod python;
 mod quote;
+mod shape;
 mod system;
+mod think;
+mod tools;
+mod turns;
 
 use railmask_engine::{TokenId, Vocabulary};
-use railmask_protocol::{Chat, Message, Role, Thinking, Tool, ToolChoice};
+use railmask_protocol::{Chat, Message, Role, Thinking, Tool, ToolCall, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::hermes;
 use jinja::Jinja;
-use quote::Markers;
+use quote::{Markers, Quoter};
+use shape::{Shape, plain_messages};
 use system::{DefaultPrompt, SystemRole};
+use think::ThinkSwitch;
 
 /// A word that occurs in no template, so that finding it in a prompt shows that the template rendered the input.
 const PROBE: &str = "railmask_probe";
@@ -50,6 +59,9 @@ pub enum TemplateError {
     /// The messages use every character that could keep special tokens' names in them as plain text.
     #[error("the messages hold every noncharacter from U+FDD0 to U+FDEF; remove them")]
     NoFreeFence,
+    /// The template leaves out the end of the message that is to be continued.
+    #[error("the model's chat template does not show the last message, so it cannot be continued")]
+    NotContinuable,
 }
 
 /// A model's chat template, and what probing has shown that it supports.
@@ -59,19 +71,24 @@ pub struct ChatTemplate {
     eos_token: String,
     markers: Markers,
     think_markers: Option<(&'static str, &'static str)>,
-    /// Whether it shows tools, and asks for calls in the [`hermes`] format.
+    think_switch: ThinkSwitch,
+    /// Whether the model has a form of calls of its own. If not, tools, calls and results all become plain text.
     supports_tools: bool,
-    system_role: SystemRole,
-    /// Whether it shows content only as a list of parts, as some that are made for images do.
-    needs_parts: bool,
+    shape: Shape,
+    /// The model's other template, for conversations with tools.
+    tool_use: Option<Box<Self>>,
 }
 
 /// A prompt, ready for the model.
 pub struct RenderedPrompt {
+    /// The text, with special tokens by name.
+    pub text: String,
     /// The tokens. They start with BOS only if the template writes it.
     pub tokens: Vec<TokenId>,
     /// The think block that the reply may start with, or is already in.
     pub thinking: Option<Thinking>,
+    /// What the template leaves out, and the client would expect the model to see.
+    pub warning: Option<String>,
 }
 
 impl ChatTemplate {
@@ -86,26 +103,39 @@ impl ChatTemplate {
         let [bos_token, eos_token] = [bos, eos].map(|token| {
             String::from_utf8_lossy(token.and_then(|token| vocabulary.bytes(token)).unwrap_or_default()).into_owned()
         });
-        // A template does not declare what it supports, so short conversations are rendered to find out.
-        let probe = |messages: &[(Role, &str)], in_parts: bool, tools: Value| {
-            render_probe(&jinja, json!({"tools": tools, "bos_token": "", "eos_token": ""}), messages, in_parts)
+        let shape = Shape::probe(&jinja);
+        let think_markers =
+            THINK_MARKERS.into_iter().find(|(open, close)| source.contains(open) || source.contains(close));
+        let question = |mut variables: Value| {
+            (variables["bos_token"], variables["eos_token"]) = ("".into(), "".into());
+            variables["add_generation_prompt"] = true.into();
+            shape.render(&jinja, &plain_messages(&[(Role::User, "?")]), &[], variables).unwrap_or_default()
         };
-        let shows_question = |in_parts| probe(&[(Role::User, PROBE)], in_parts, Value::Null).contains(PROBE);
-        let needs_parts = !shows_question(false) && shows_question(true);
-        let tool = Tool { name: PROBE.into(), parameters: r#"{"properties": {}}"#.into(), ..Tool::default() };
-        let with_tool = probe(&[(Role::User, "?")], needs_parts, json!([messages::tool_value(&tool)]));
+        let thinks = think_markers.is_some_and(|(open, _)| shape.shows_reasoning || source.contains(open));
+        let own_markers = [hermes::OPEN, hermes::CLOSE, "<tool_response></tool_response>"];
+        let sources = [&[source, think_markers.map_or("", |(open, _)| open)], own_markers.as_slice()].concat();
         Ok(Self {
-            markers: Markers::new(vocabulary, source).map_err(|error| TemplateError::Invalid(error.to_string()))?,
+            markers: Markers::new(vocabulary, &sources).map_err(|error| TemplateError::Invalid(error.to_string()))?,
             bos_token,
             eos_token,
-            think_markers: THINK_MARKERS
-                .into_iter()
-                .find(|(open, close)| source.contains(open) || source.contains(close)),
-            supports_tools: [PROBE, hermes::OPEN, "\"arguments\""].iter().all(|part| with_tool.contains(part)),
-            system_role: SystemRole::probe(|messages| probe(messages, needs_parts, Value::Null)),
-            needs_parts,
+            think_markers,
+            think_switch: ThinkSwitch::probe(question, thinks),
+            supports_tools: shape.shows_tools || shape.shows_calls,
+            shape,
+            tool_use: None,
             jinja,
         })
+    }
+
+    /// Adds the template that some models have for conversations with tools, under the name `tool_use`.
+    #[must_use]
+    pub fn with_tool_use(self, template: Self) -> Self {
+        Self { tool_use: Some(Box::new(template)), ..self }
+    }
+
+    /// The template that renders conversations with tools.
+    pub fn for_tools(&self) -> &Self {
+        self.tool_use.as_deref().unwrap_or(self)
     }
 
     /// Renders `chat`, with `description` at the end of its system message. `think` overrides the template's default.
@@ -117,81 +147,112 @@ impl ChatTemplate {
         think: Option<bool>,
     ) -> Result<RenderedPrompt, TemplateError> {
         let tools = if chat.tool_choice == ToolChoice::None { &[] } else { chat.tools.as_slice() };
-        let mut variables = self.variables(chat, tools, think);
-        let listed = (!self.supports_tools && !tools.is_empty()).then(|| messages::describe_tools(tools));
-        let added = system::paragraphs(listed.as_deref().into_iter().chain(description));
-        let fence = quote::free_fence(&json!([variables, chat.messages, added]).to_string())
-            .ok_or(TemplateError::NoFreeFence)?;
-        self.markers.quote(&mut variables, fence);
+        if let Some(template) = self.tool_use.as_deref().filter(|_| !tools.is_empty()) {
+            return template.render(tokenizer, chat, description, think);
+        }
+        // All that the client sent is quoted first, so that the markers in what is added later stay markers.
+        let quoter = self.markers.quoter(&json!([chat, description]).to_string()).ok_or(TemplateError::NoFreeFence)?;
+        let variables = self.variables(chat, &quoter, think);
+        let mut tools = Vec::from_iter(tools.iter().map(|tool| quoter.tool(tools::with_grammar_shown(tool))));
+        let mut messages = Vec::from_iter(chat.messages.iter().map(|it| quoter.message(it, self.think_markers)));
+        let shows_tools = self.supports_tools && self.shape.shows_tools;
+        let listed = (!shows_tools && !tools.is_empty()).then(|| self.describe_tools(&std::mem::take(&mut tools)));
+        let description = description.map(|text| quoter.text(text));
+        let added = system::paragraphs(listed.iter().chain(&description).map(String::as_str));
+        if self.shape.system_role != SystemRole::Anywhere {
+            system::join(&mut messages);
+        }
+        self.inline_tools(&mut messages);
+        let warning = self.place_system(&mut messages, &added, &tools, &variables);
+
+        // The end of the message to continue is marked, and the prompt is cut there. Quoting never puts two fences in
+        // a row.
+        let end = String::from_iter([quoter.fence; 2]);
+        if let Some(last) = messages.last_mut().filter(|_| chat.continue_final_message) {
+            last.content.extend([&end, " "]);
+        }
+        let think_markers = self.think_markers.filter(|_| variables["add_generation_prompt"] == true);
+        let prompt = self.shape.render(&self.jinja, &messages, &tools, variables);
+        let mut prompt = prompt.map_err(|error| TemplateError::Refused(error.to_string()))?;
+        let thinking = if let Some(last) = messages.last().filter(|_| chat.continue_final_message) {
+            let (kept, rest) = prompt.rsplit_once(&end).ok_or(TemplateError::NotContinuable)?;
+            // A template that trims messages would have trimmed this one.
+            prompt.truncate(if rest.starts_with(' ') { kept.len() } else { kept.trim_end().len() });
+            self.think_markers.and_then(|markers| think::left_open(&last.content, markers))
+        } else {
+            think_markers.and_then(|markers| self.think_switch.finish(&mut prompt, markers, think))
+        };
+        let tokens = quote::tokenize(tokenizer, &prompt, quoter.fence);
+        Ok(RenderedPrompt { text: prompt.replace(quoter.fence, ""), tokens, thinking, warning })
+    }
+
+    /// The text of one turn's calls, as the model is to write them.
+    fn write_calls(&self, calls: &[ToolCall]) -> String {
+        Vec::from_iter(calls.iter().map(|call| hermes::write(&call.name, &call.arguments))).join("\n")
+    }
+
+    fn describe_tools(&self, tools: &[Tool]) -> String {
+        let (name, arguments) = ("the function's name".into(), "{the arguments}".into());
+        tools::describe(tools, &self.write_calls(&[ToolCall { id: String::new(), name, arguments }]))
+    }
+
+    /// Turns the calls and results that the template would not show into text.
+    fn inline_tools(&self, messages: &mut Vec<Message>) {
+        if !(self.supports_tools && self.shape.shows_calls) {
+            turns::inline_calls(messages, |calls| self.write_calls(calls));
+        }
+        if !(self.supports_tools && self.shape.shows_results) {
+            turns::inline_results(messages);
+        }
+    }
+
+    /// Puts the opening system message where the template shows it, with `added` at its end. Returns a
+    /// warning if it leaves it out all the same.
+    fn place_system(
+        &self,
+        messages: &mut Vec<Message>,
+        added: &str,
+        tools: &[Tool],
+        variables: &Value,
+    ) -> Option<String> {
+        let has_system = messages.first().is_some_and(|first| first.role == Role::System);
+        let is_dropped =
+            self.shape.drops_system_after_results && messages.last().is_some_and(|last| last.role == Role::Tool);
+        let mut goes_to_user = self.shape.system_role == SystemRole::Nowhere;
+        if !added.is_empty() {
+            // A system message that the user did not write must not displace the template's own.
+            let render = |probe: &[(Role, &str)]| {
+                self.shape.render(&self.jinja, &plain_messages(probe), tools, variables.clone()).unwrap_or_default()
+            };
+            match if has_system { DefaultPrompt::None } else { DefaultPrompt::probe(render) } {
+                DefaultPrompt::None => {}
+                DefaultPrompt::Text(default) => system::append(messages, &default),
+                DefaultPrompt::Opaque => goes_to_user = true,
+            }
+            system::append(messages, added);
+            goes_to_user |= is_dropped;
+        }
+        if goes_to_user {
+            system::fold_into_user(messages);
+        }
+        let warning = "the model's chat template leaves out the system message after a tool's result; \
+                       put the instructions in a user message";
+        (has_system && is_dropped && !goes_to_user).then(|| warning.into())
+    }
+
+    /// The template's variables, except for the messages and the tools.
+    fn variables(&self, chat: &Chat, quoter: &Quoter, think: Option<bool>) -> Value {
+        let mut variables = Value::Object(chat.template_kwargs.clone());
+        quoter.value(&mut variables);
+        // As in `transformers`, this is none rather than undefined.
+        variables["documents"] = variables["documents"].take();
         variables["bos_token"] = self.bos_token.as_str().into();
         variables["eos_token"] = self.eos_token.as_str().into();
-        variables["messages"] = self.messages(chat, &added, &variables, fence);
-        let mut prompt = self.jinja.render(&variables).map_err(|error| TemplateError::Refused(error.to_string()))?;
-
-        let thinking = self.think_markers.and_then(|(open, close)| {
-            let (opened, closed) = (prompt.trim_end().ends_with(open), prompt.trim_end().ends_with(close));
-            if opened && think == Some(false) {
-                // This template always opens a think block, so thinking is turned off by closing the block in the
-                // prompt.
-                prompt.extend(["\n", close, "\n\n"]);
-            }
-            let open = (!opened).then(|| open.to_owned());
-            (!closed && think != Some(false)).then(|| Thinking { open, close: close.to_owned() })
-        });
-        Ok(RenderedPrompt { tokens: quote::tokenize(tokenizer, &prompt, fence), thinking })
-    }
-
-    /// The `messages` variable: the conversation as this template can show it, with `added` in its system message and
-    /// its markers fenced.
-    fn messages(&self, chat: &Chat, added: &str, variables: &Value, fence: char) -> Value {
-        let mut messages = chat.messages.clone();
-        if let Some((open, close)) = self.think_markers {
-            messages.iter_mut().for_each(|message| messages::extract_reasoning(message, open, close));
-        }
-        system::join(&mut messages, self.system_role);
-        if !self.supports_tools {
-            messages::inline_tool_calls(&mut messages);
-        }
-        // A system message that the user did not write must not displace the template's own.
-        let mut default = DefaultPrompt::None;
-        if !added.is_empty() {
-            if messages.first().is_none_or(|first| first.role != Role::System) {
-                default =
-                    DefaultPrompt::probe(|probe| render_probe(&self.jinja, variables.clone(), probe, self.needs_parts));
-            }
-            system::append(&mut messages, added);
-        }
-        if self.system_role == SystemRole::Nowhere || matches!(default, DefaultPrompt::Opaque) {
-            system::fold_into_user(&mut messages);
-        }
-        let mut values: Value =
-            messages.iter().map(|message| messages::message_value(message, self.needs_parts)).collect();
-        self.markers.quote(&mut values, fence);
-        // The template's default system prompt is put in after quoting, since any markers in it are meant as markers.
-        let first_text = values.pointer_mut(if self.needs_parts { "/0/content/0/text" } else { "/0/content" });
-        if let (DefaultPrompt::Text(default), Some(Value::String(text))) = (default, first_text) {
-            *text = system::paragraphs([default.as_str(), text]);
-        }
-        values
-    }
-
-    /// The template's variables, except for the messages and the special tokens.
-    fn variables(&self, chat: &Chat, tools: &[Tool], think: Option<bool>) -> Value {
-        let mut variables = Value::Object(chat.template_kwargs.clone());
-        let shown_tools = self.supports_tools && !tools.is_empty();
-        variables["tools"] = if shown_tools { tools.iter().map(messages::tool_value).collect() } else { Value::Null };
-        variables["add_generation_prompt"] = true.into();
+        let opens_turn = !chat.continue_final_message && variables["add_generation_prompt"] != false;
+        variables["add_generation_prompt"] = opens_turn.into();
         if let Some(think) = think {
-            variables["enable_thinking"] = think.into();
-            variables["thinking"] = think.into();
+            self.think_switch.set(&mut variables, think);
         }
         variables
     }
-}
-
-/// The prompt for a short conversation, or nothing if the template refuses it.
-fn render_probe(jinja: &Jinja, mut variables: Value, messages: &[(Role, &str)], in_parts: bool) -> String {
-    let value = |&(role, text): &(Role, &str)| messages::message_value(&Message::new(role, text), in_parts);
-    variables["messages"] = messages.iter().map(value).collect();
-    jinja.render(&variables).unwrap_or_default()
 }

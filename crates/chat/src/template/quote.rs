@@ -6,61 +6,113 @@
 
 use aho_corasick::AhoCorasick;
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
+use railmask_protocol::{Message, Role, Tool};
 use serde_json::Value;
 
 use super::Tokenizer;
+use super::jinja::spaced_json;
 
 /// Unicode's noncharacters, which are set aside for such internal use.
-const FENCES: std::ops::RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
+pub(super) const FENCES: std::ops::RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
 /// The names that a model's tokenizer treats as markers.
 pub(super) struct Markers(AhoCorasick);
 
 impl Markers {
-    /// Collects the names of control tokens, and of those ordinary tokens (`<think>`) that the template uses as
-    /// markers.
-    pub fn new(vocabulary: &Vocabulary, template: &str) -> Result<Self, aho_corasick::BuildError> {
+    /// Collects the names of control tokens, and of those ordinary tokens (`<think>`) that are markers: the tags that
+    /// occur in one of `sources`, and the names between bars.
+    pub fn new(vocabulary: &Vocabulary, sources: &[&str]) -> Result<Self, aho_corasick::BuildError> {
         let names = (0..vocabulary.len() as TokenId).filter_map(|token| {
             let name = str::from_utf8(vocabulary.bytes(token)?).ok()?;
-            let tag = name.len() > 4 && name.starts_with(['<', '[']) && name.ends_with(['>', ']']);
-            let marker = vocabulary.kind(token)? != TokenKind::Ordinary || tag && template.contains(name);
-            (marker && name.chars().nth(1).is_some()).then_some(name)
+            let is_tag = name.len() > 4 && name.starts_with(['<', '[']) && name.ends_with(['>', ']']);
+            let inside = name.trim_start_matches('<').trim_end_matches('>');
+            let is_barred = inside.starts_with(['|', '｜']) && inside.ends_with(['|', '｜']);
+            let is_marker = vocabulary.kind(token)? != TokenKind::Ordinary
+                || is_tag && sources.iter().any(|source| source.contains(name))
+                || is_barred && inside.contains(char::is_alphabetic);
+            (is_marker && name.chars().nth(1).is_some()).then_some(name)
         });
         AhoCorasick::new(names).map(Self)
     }
 
-    /// Puts `fence` inside each marker's name in the strings and keys of `value`, so that the name is tokenised as
-    /// plain text.
-    pub fn quote(&self, value: &mut Value, fence: char) {
+    /// A quoter whose fence does not occur in `text`, which is all that the client sent.
+    pub fn quoter(&self, text: &str) -> Option<Quoter<'_>> {
+        // Tools and arguments are JSON text, in which a fence may be escaped.
+        let escaped = |fence: char| format!("\\u{:x}", u32::from(fence));
+        let lower = if text.contains("\\u") { text.to_ascii_lowercase() } else { String::new() };
+        let fence = FENCES.into_iter().find(|&fence| !text.contains(fence) && !lower.contains(&escaped(fence)))?;
+        Some(Quoter { markers: self, fence })
+    }
+}
+
+/// Puts a fence inside each marker's name in what a client sent, so that the name is tokenised as plain text.
+pub(super) struct Quoter<'a> {
+    markers: &'a Markers,
+    pub fence: char,
+}
+
+impl Quoter<'_> {
+    /// Quotes a message. A think block that a client left in an earlier answer keeps its markers, for the template to
+    /// find.
+    pub fn message(&self, message: &Message, think_markers: Option<(&str, &str)>) -> Message {
+        let mut quoted = message.clone();
+        quoted.content = match think_markers {
+            Some((open, close)) if message.role == Role::Assistant && message.reasoning.is_none() => {
+                let rest = message.content.trim_start().strip_prefix(open).unwrap_or(&message.content);
+                let parts = Vec::from_iter(rest.splitn(2, close).map(|part| self.text(part)));
+                message.content[..message.content.len() - rest.len()].to_owned() + &parts.join(close)
+            }
+            _ => self.text(&message.content),
+        };
+        for text in [&mut quoted.name, &mut quoted.reasoning, &mut quoted.tool_call_id].into_iter().flatten() {
+            *text = self.text(text);
+        }
+        for call in &mut quoted.tool_calls {
+            (call.id, call.name) = (self.text(&call.id), self.text(&call.name));
+            call.arguments = self.json(&call.arguments);
+        }
+        quoted
+    }
+
+    pub fn tool(&self, tool: Tool) -> Tool {
+        let description = tool.description.as_deref().map(|text| self.text(text));
+        Tool { name: self.text(&tool.name), description, parameters: self.json(&tool.parameters), ..tool }
+    }
+
+    /// Quotes the strings and keys of `value`.
+    pub fn value(&self, value: &mut Value) {
         match value {
-            Value::String(text) => *text = self.quote_text(text, fence),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.quote(item, fence)),
+            Value::String(text) => *text = self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(members) => {
-                members.values_mut().for_each(|member| self.quote(member, fence));
-                *members = std::mem::take(members).into_iter().map(|(k, v)| (self.quote_text(&k, fence), v)).collect();
+                members.values_mut().for_each(|member| self.value(member));
+                *members = std::mem::take(members).into_iter().map(|(key, value)| (self.text(&key), value)).collect();
             }
             _ => {}
         }
     }
 
-    fn quote_text(&self, text: &str, fence: char) -> String {
+    /// Quotes JSON text, in which a name may be spelt with escapes. Text that holds none keeps its layout.
+    fn json(&self, text: &str) -> String {
+        let Ok(value) = serde_json::from_str::<Value>(text) else { return self.text(text) };
+        let mut quoted = value.clone();
+        self.value(&mut quoted);
+        self.text(&if quoted == value { text.to_owned() } else { spaced_json(&quoted) })
+    }
+
+    pub fn text(&self, text: &str) -> String {
         let mut cuts: Vec<usize> =
-            self.0.find_overlapping_iter(text).map(|name| text.ceil_char_boundary(name.start() + 1)).collect();
+            self.markers.0.find_overlapping_iter(text).map(|name| text.ceil_char_boundary(name.start() + 1)).collect();
         cuts.sort_unstable();
         cuts.dedup();
         let (mut quoted, mut done) = (String::with_capacity(text.len()), 0);
         for cut in cuts {
             quoted.push_str(&text[done..cut]);
-            quoted.push(fence);
+            quoted.push(self.fence);
             done = cut;
         }
         quoted + &text[done..]
     }
-}
-
-/// A fence character that does not occur in `text`.
-pub(super) fn free_fence(text: &str) -> Option<char> {
-    FENCES.into_iter().find(|&fence| !text.contains(fence))
 }
 
 /// The tokens of a rendered prompt, without its fences.

@@ -22,7 +22,11 @@ impl SystemRole {
         let marked = ["a", "b", "c"].map(|letter| format!("{PROBE}_{letter}"));
         let [a, b, c] = marked.each_ref().map(|text| (System, text.as_str()));
         let spread = render(&[a, (User, "?"), (Assistant, "!"), b, (User, "?"), c]);
-        if marked.iter().all(|text| spread.contains(text)) && render(&[(User, "?"), b, (User, "?")]).contains(b.1) {
+        let adjacent = render(&[a, b, (User, "?")]);
+        if marked.iter().all(|text| spread.contains(text))
+            && [a, b].iter().all(|(_, text)| adjacent.contains(text))
+            && render(&[(User, "?"), b, (User, "?")]).contains(b.1)
+        {
             Self::Anywhere
         } else if render(&[a, (User, "?")]).contains(a.1) {
             Self::FirstOnly
@@ -55,19 +59,21 @@ impl DefaultPrompt {
     }
 }
 
-/// Joins the system messages into a first one: those that open the conversation, and later ones too unless the template
-/// shows them where they are.
-pub(super) fn join(messages: &mut Vec<Message>, role: SystemRole) {
-    let opening = messages.iter().take_while(|message| message.role == Role::System).count();
-    let reach = if role == SystemRole::Anywhere { opening } else { messages.len() };
+/// Leaves no system message but a first one. Those before any tool's result are joined into it. Later ones become the
+/// user's, where they stand: agents add one at every step, and a first message that changed would never be cached.
+pub(super) fn join(messages: &mut Vec<Message>) {
+    let reach = messages.iter().position(|message| message.role == Role::Tool).unwrap_or(messages.len());
     let (mut joined, mut others, mut follows_system) = (Vec::new(), Vec::<Message>::new(), false);
-    for (index, message) in messages.drain(..).enumerate() {
+    for (index, mut message) in messages.drain(..).enumerate() {
         let is_joined = index < reach && message.role == Role::System;
+        if message.role == Role::System && !is_joined {
+            message.role = Role::User;
+        }
         // Many templates insist that turns alternate, so two of the user's that a system message stood between become
         // one.
         match others.last_mut().filter(|last| follows_system && [last.role, message.role] == [Role::User; 2]) {
             _ if is_joined => joined.push(message),
-            Some(last) => last.content = paragraphs([last.content.as_str(), &message.content]),
+            Some(last) => add_paragraph(&mut last.content, &message.content),
             None => others.push(message),
         }
         follows_system = is_joined;
@@ -79,10 +85,10 @@ pub(super) fn join(messages: &mut Vec<Message>, role: SystemRole) {
     }
 }
 
-/// Adds a paragraph to the system message that opens the conversation, or makes one of it.
+/// Adds a paragraph to the last of the system messages that open the conversation, or makes one of it.
 pub(super) fn append(messages: &mut Vec<Message>, text: &str) {
-    match messages.first_mut().filter(|first| first.role == Role::System) {
-        Some(system) => system.content = paragraphs([system.content.as_str(), text]),
+    match messages.iter_mut().take_while(|message| message.role == Role::System).last() {
+        Some(system) => add_paragraph(&mut system.content, text),
         None => messages.insert(0, Message::new(Role::System, text)),
     }
 }
@@ -97,6 +103,10 @@ pub(super) fn fold_into_user(messages: &mut Vec<Message>) {
         [system, ..] if system.role == Role::System => system.role = Role::User,
         _ => {}
     }
+}
+
+pub(super) fn add_paragraph(text: &mut String, more: &str) {
+    text.extend([if text.is_empty() || more.is_empty() { "" } else { "\n\n" }, more]);
 }
 
 pub(super) fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {

@@ -1,4 +1,5 @@
-//! The calls that `llama-cpp-2` does not wrap: llama.cpp's version, log and libraries, a file's tensors, and `_exit`.
+//! The calls that `llama-cpp-2` does not wrap: llama.cpp's version, log and libraries, a model's window, a file's
+//! tensors, and `_exit`.
 #![allow(unsafe_code, reason = "C calls; each states what makes it sound")]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -8,6 +9,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
 
 use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_2::model::LlamaModel;
 use llama_cpp_sys_2 as sys;
 
 use super::libraries::{self, LibraryFaults};
@@ -91,6 +93,16 @@ unsafe extern "C" fn record(level: sys::ggml_log_level, text: *const c_char, _: 
 pub fn version() -> String {
     // SAFETY: the function returns a string literal.
     unsafe { CStr::from_ptr(sys::llama_version()) }.to_string_lossy().into_owned()
+}
+
+/// The tokens that the model's sliding-window layers attend to; 0 if it has none. The metadata does not tell: llama.cpp
+/// sets a window for some architectures and ignores the file's for others.
+pub(super) fn sliding_window(model: &LlamaModel) -> usize {
+    // SAFETY: in the pinned version of `llama-cpp-2`, `LlamaModel` is a transparent wrapper of the pointer, which is
+    // valid while the model is borrowed. The call only reads through it.
+    let window =
+        unsafe { sys::llama_model_n_swa(*std::mem::transmute::<&LlamaModel, &*const sys::llama_model>(model)) };
+    usize::try_from(window).unwrap_or(0)
 }
 
 /// The name and the bytes of each tensor of 32-bit numbers in a GGUF file. Empty if the file cannot be read.

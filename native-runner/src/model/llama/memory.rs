@@ -6,11 +6,18 @@ use llama_cpp_2::model::LlamaModel;
 /// The largest default context, in tokens. The KV cache is allocated at start, whether or not it is used.
 const MAX_DEFAULT_CONTEXT: u64 = 16_384;
 const MIN_DEFAULT_CONTEXT: u64 = 512;
+const MIN_CHECKPOINT_BYTES: u64 = 64 << 20;
+const MAX_CHECKPOINT_BYTES: u64 = 4 << 30;
 
 /// The context to use when the user names none: the model's own, as far as half the `spare` bytes hold its cache.
 pub(super) fn default_context(trained: u32, bytes_per_token: u64, spare: u64) -> u32 {
     let fits = (spare / 2 / bytes_per_token.max(1) / 256 * 256).clamp(MIN_DEFAULT_CONTEXT, MAX_DEFAULT_CONTEXT) as u32;
     if trained == 0 { fits } else { fits.min(trained) }
+}
+
+/// The memory for checkpoints, given the main memory that the weights leave. It is taken only as they are made.
+pub(super) fn for_checkpoints(spare: u64) -> u64 {
+    (spare / 4).clamp(MIN_CHECKPOINT_BYTES, MAX_CHECKPOINT_BYTES)
 }
 
 /// An upper estimate of the cache for one token, at 16 bits a number.

@@ -21,7 +21,7 @@ use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
 use railmask_engine::{TokenId, Vocabulary};
 use railmask_protocol::ModelInfo;
 
-use super::{Decoder, DecoderLimits, Model};
+use super::{CheckpointLimits, Decoder, DecoderLimits, Model};
 use decoder::LlamaDecoder;
 pub(crate) use ffi::exit_at_once;
 pub use ffi::{backend, version};
@@ -29,6 +29,10 @@ pub(crate) use libraries::{has_library, skip_gpu_libraries};
 use tokenizer::LlamaTokenizer;
 
 const BATCH: u32 = 512;
+
+/// The fewest tokens between evenly spaced checkpoints on the CPU, where a batch of this size is nearly as fast for each
+/// token as a full one. On a GPU it is a full batch.
+const CPU_CHECKPOINT_SPACING: usize = 32;
 
 /// The size up to which a model on the CPU decodes two or three tokens one by one. A CPU multiplies by one column much
 /// faster than by two or three, which outweighs reading the weights again only while they are small.
@@ -55,6 +59,8 @@ pub struct LoadOptions {
     pub key_type: KvCacheType,
     /// The data type of the values in the KV cache.
     pub value_type: KvCacheType,
+    /// The most bytes for checkpoints of recurrent state and sliding windows. `None` is a share of the free memory.
+    pub checkpoint_memory: Option<u64>,
 }
 
 impl Default for LoadOptions {
@@ -69,6 +75,7 @@ impl Default for LoadOptions {
             flash_attention: None,
             key_type: KvCacheType::F16,
             value_type: KvCacheType::F16,
+            checkpoint_memory: None,
         }
     }
 }
@@ -124,9 +131,15 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
     });
     let bytes = u64::from(context) * bytes_per_token;
     let no_room = |reason| LoadError::Context { tokens: context, bytes, device: device.clone(), reason };
+    // llama.cpp's small cache holds a window for each slot, and a batch. Slots cannot share its cells, so it is used
+    // only where it is the smaller one.
+    let window = ffi::sliding_window(&weights);
+    let has_small_window_cache = window > 0 && window * options.slots as usize + (BATCH as usize) < context as usize;
     // The system overcommits memory, and would kill the process when llama.cpp clears the cache. The estimate is an
-    // upper one, by a factor of four for the smallest cache type.
-    if !on_gpu && !weights.is_recurrent() && !weights.is_hybrid() && bytes / 4 > available {
+    // upper one, by a factor of four for the smallest cache type, and of up to eight more where only a few layers
+    // attend to the whole context.
+    let least_bytes = bytes / if has_small_window_cache { 32 } else { 4 };
+    if !on_gpu && !weights.is_recurrent() && !weights.is_hybrid() && least_bytes > available {
         return Err(no_room(format!("{} MiB of memory are available", available >> 20)));
     }
     let min_batch = if !on_gpu && weights.size() < SMALL_MODEL_BYTES { 4 } else { 1 };
@@ -134,11 +147,16 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
     let spare_cores = if layers_offloaded > weights.n_layer() { num_cpus::get() - 1 } else { 0 };
     let (slots, batch) = (options.slots as usize, BATCH as usize);
     let limits = DecoderLimits { slots, context: context as usize, batch, min_batch, spare_cores };
-    let params = context_params(options, context).with_op_offload(on_gpu);
+    let params = context_params(options, context).with_op_offload(on_gpu).with_swa_full(!has_small_window_cache);
     let mut decoder = LlamaDecoder::new(Arc::clone(&weights), params, limits).map_err(no_room)?;
     if !on_gpu {
         decoder.enable_swapping();
     }
+    let spare = available.saturating_sub(if layers_offloaded > weights.n_layer() { 0 } else { weights.size() });
+    decoder.enable_checkpoints(CheckpointLimits {
+        min_spacing: if on_gpu { batch } else { CPU_CHECKPOINT_SPACING },
+        max_bytes: options.checkpoint_memory.unwrap_or(memory::for_checkpoints(spare)).try_into().unwrap_or(usize::MAX),
+    });
     if let Some(tensor) = norms::find_nan(path) {
         tracing::warn!("the tensor {tensor:?} of {} holds NaN, so every logit is NaN", path.display());
         decoder.mark_logits_as_nan();
@@ -231,8 +249,12 @@ fn describe(weights: Arc<LlamaModel>, info: ModelInfo) -> Result<Model, String> 
     let (adds_bos, suppressed) =
         (vocab.should_add_bos(), vocab.suppress_tokens().iter().copied().filter_map(id).collect());
     let mut model = Model { bos, eos, adds_bos, suppressed, ..Model::new(info, vocabulary, tokenizer) };
-    if let Some(template) = weights.chat_template(None).ok().and_then(|template| template.to_string().ok()) {
+    // The bindings' `chat_template` frees a template's name before llama.cpp reads it, so that one is read by its key.
+    let mut tool_template = weights.meta_val_str("tokenizer.chat_template.tool_use").ok();
+    let template = weights.chat_template(None).ok().and_then(|template| template.to_string().ok());
+    if let Some(template) = template.or_else(|| tool_template.take()) {
         model.set_template(template);
+        model.tool_template = tool_template;
     }
     Ok(model)
 }

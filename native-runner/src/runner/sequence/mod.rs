@@ -181,6 +181,10 @@ impl Sequence {
         self.prepared.prompt.len()
     }
 
+    pub fn branch_points(&self) -> &[usize] {
+        &self.prepared.branch_points
+    }
+
     /// The length of the output, which is the index of the next step.
     pub fn output_len(&self) -> usize {
         self.first_logits_at() + 1 - self.prompt_len()

@@ -34,7 +34,9 @@ pub enum Architecture {
     Recurrent,
     /// LFM2: one recurrent layer and one of attention.
     Hybrid,
-    /// Gemma 3: attention over the last eight tokens only.
+    /// Qwen3.5: one gated delta net and one layer of attention.
+    DeltaNet,
+    /// Gemma 3: one layer of attention over the last eight tokens only, and one over all.
     SlidingWindow,
 }
 
@@ -75,6 +77,8 @@ pub struct TinyModel {
     pub architecture: Architecture,
     /// Its chat template.
     pub template: Template,
+    /// The source of its template for conversations with tools.
+    pub tool_template: Option<&'static str>,
     /// Where it has NaN.
     pub nan: Nan,
     /// Whether prompts start with `<|endoftext|>` as BOS.
@@ -135,7 +139,25 @@ impl TinyModel {
             Architecture::Hybrid => ("lfm2", &[("attention.head_count", HEADS), ("shortconv.l_cache", 3)]),
             Architecture::SlidingWindow => (
                 "gemma3",
-                &[("attention.head_count", HEADS), ("attention.head_count_kv", 1), ("attention.sliding_window", 8)],
+                &[
+                    ("attention.head_count", HEADS),
+                    ("attention.head_count_kv", 1),
+                    ("attention.sliding_window", 8),
+                    ("attention.sliding_window_pattern", 2),
+                ],
+            ),
+            Architecture::DeltaNet => (
+                "qwen35",
+                &[
+                    ("attention.head_count", HEADS),
+                    ("attention.head_count_kv", 1),
+                    ("full_attention_interval", 2),
+                    ("ssm.conv_kernel", 4),
+                    ("ssm.inner_size", WIDTH),
+                    ("ssm.state_size", WIDTH / HEADS),
+                    ("ssm.time_step_rank", HEADS),
+                    ("ssm.group_count", 1),
+                ],
             ),
             Architecture::Recurrent => (
                 "mamba",
@@ -158,6 +180,9 @@ impl TinyModel {
         if self.architecture == Architecture::Hybrid {
             // A layer with no key heads is recurrent.
             metadata.set("lfm2.attention.head_count_kv", vec![0u32, 1]);
+        }
+        if self.architecture == Architecture::DeltaNet {
+            metadata.set("qwen35.rope.dimension_sections", vec![6i32, 5, 5, 0]);
         }
     }
 
@@ -191,6 +216,9 @@ impl TinyModel {
                 "tokenizer.ggml.suppress_tokens",
                 Vec::from_iter(self.suppressed.iter().map(|&byte| i32::from(byte))),
             );
+        }
+        if let Some(source) = self.tool_template {
+            metadata.set("tokenizer.chat_template.tool_use", source);
         }
         let thinking = match self.template {
             Template::Missing => return count,
@@ -242,6 +270,18 @@ impl TinyModel {
             ("ssm_d", &[2 * WIDTH]),
             ("ssm_out.weight", &[WIDTH, 2 * WIDTH]),
         ];
+        const DELTA_NET: Table = &[
+            ("attn_qkv.weight", &[2 * HEAD + WIDTH, WIDTH]),
+            ("attn_gate.weight", &[WIDTH, WIDTH]),
+            ("ssm_conv1d.weight", &[2 * HEAD + WIDTH, 4]),
+            ("ssm_dt.bias", &[HEADS]),
+            ("ssm_a", &[HEADS]),
+            ("ssm_beta.weight", &[HEADS, WIDTH]),
+            ("ssm_alpha.weight", &[HEADS, WIDTH]),
+            ("ssm_norm.weight", &[HEAD]),
+            ("ssm_out.weight", &[WIDTH, WIDTH]),
+        ];
+        const GATED_QUERIES: Table = &[("attn_q.weight", &[2 * WIDTH, WIDTH])];
         let tensor = |name: String, shape: &[usize]| Tensor { name, shape: shape.to_vec(), storage: Storage::F32 };
         let last_norm = if self.architecture == Architecture::Hybrid { "token_embd_norm" } else { "output_norm" };
         let mut tensors = vec![
@@ -253,6 +293,10 @@ impl TinyModel {
             let tables: &[Table] = match (self.architecture, layer) {
                 (Architecture::Attention, _) => &[ATTENTION, FEED_FORWARD],
                 (Architecture::SlidingWindow, _) => &[ATTENTION, HEAD_NORMS, FEED_FORWARD, POST_NORMS],
+                (Architecture::DeltaNet, 0) => &[DELTA_NET, &POST_NORMS[..1], &FEED_FORWARD[1..]],
+                (Architecture::DeltaNet, _) => {
+                    &[GATED_QUERIES, &ATTENTION[1..], HEAD_NORMS, &POST_NORMS[..1], &FEED_FORWARD[1..]]
+                }
                 (Architecture::Recurrent, _) => &[STATE_SPACE],
                 (Architecture::Hybrid, 0) => &[CONVOLUTION, FEED_FORWARD],
                 (Architecture::Hybrid, _) => &[ATTENTION, HEAD_NORMS, FEED_FORWARD],

@@ -100,6 +100,17 @@ const FAMILIES: &[Family] = &[
     ("states", 8_000, |n| regex(format!("a{{{n}}}b*"))),
     ("derivatives", 256, |n| regex(format!("[ab]*a[ab]{{{}}}", n.ilog2()))),
     ("lookbehinds", 64, |n| regex(format!("[ab]*{}", list(n.ilog2() as usize, "", |k| format!("(?<!a.{{{k}}}b)"))))),
+    ("back-references", 8, |n| regex(format!(r"([0-9]{{2}})[a-z]{{{n}}}{}\1", r"\pL".repeat(n / 4)))),
+    ("substrings", 1_600, |n| {
+        spec(Source::Grammar(format!("start: %regex {}", json!({"substring_chars": list(n, " ", word)}))))
+    }),
+    ("lazy rules", 16, |n| {
+        let rules = list(n, "\n", |k| format!("r{k}[lazy]: /.*{}/", word(k + 1)));
+        spec(Source::Grammar(format!("start: ({})* /.*/\n{rules}", list(n, " | ", |k| format!("r{k}")))))
+    }),
+    ("lookaround in terminals", 16, |n| {
+        spec(Source::Grammar(format!("start: {}", list(n, " ", |k| format!("/{}.*?(?<!a);/ \"{k}\"", &word(k)[..3])))))
+    }),
     ("a long regex", 4_000, |n| regex(list(n / 8, "|", word))),
     ("classes", 64, |n| regex(r"\w".repeat(n))),
     ("a table of lengths", 1_010, |n| {

@@ -266,7 +266,7 @@ fn an_error_points_into_the_tag() {
         (json!({"type": "or", "elements": []}), r#""elements":[]"#, "/format/elements", "at least one"),
         (json!({"type": "any_text", "max_chars": -1}), r#""max_chars":-1"#, "/format/max_chars", "whole number"),
         (calls(json!({"triggers": ["<x"]})), r#""begin":"<call>a""#, "/format/tags/0/begin", "none of the triggers"),
-        (json!({"type": "regex", "pattern": r"\d(a)\1"}), r"\\1", "/format/pattern", "regex"),
+        (json!({"type": "regex", "pattern": r"\d(a+)\1"}), r"\\1", "/format/pattern", "regex"),
         (json!({"type": "grammar", "grammar": "root ::= \"a\" b"}), "b", "/format/grammar", "not defined"),
         (
             arguments("json", json!({"minLength": "1"})),

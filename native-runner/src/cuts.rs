@@ -42,6 +42,7 @@ impl Cuts {
             let value = if pointer.is_empty() { "the output".into() } else { pointer.escape_debug().to_string() };
             let bound = match keyword.as_str() {
                 "repeat" => "a counted repeat",
+                "max_tokens" => "a rule's `max_tokens`",
                 "spelling" => "the bound on digits of `--spelling plain`",
                 keyword => keyword,
             };

@@ -7,7 +7,9 @@ import pytest
 from model import write_model
 
 HOST = "vllm" if find_spec("vllm") else "sglang"
-collect_ignore_glob = ["test_sglang*"] if HOST == "vllm" else ["test_vllm*", "test_structural_tags.py"]
+collect_ignore_glob = (
+    ["test_sglang*"] if HOST == "vllm" else ["test_vllm*", "test_structural_tags.py", "test_grammars.py"]
+)
 
 
 @pytest.fixture(scope="session")

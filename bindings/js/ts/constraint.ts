@@ -57,7 +57,7 @@ export class Constraint<Value = unknown> extends Handle {
     return new Constraint({ schema: read.text }, options, read);
   }
 
-  /** The whole output must match. The syntax is that of Rust's `regex` crate, with lookaround, so it takes no `RegExp`. */
+  /** The whole output must match. The syntax is that of Rust's `regex` crate or Python's, so it takes no `RegExp`. */
   static regex(pattern: string, options: ConstraintOptions = {}): Constraint<string> {
     return new Constraint({ regex: asText(pattern, "the pattern") }, options, AS_TEXT);
   }

@@ -14,7 +14,8 @@ use crate::util::limits::{self, TooLarge};
 /// The most bytes that a [`Partition`] takes for each run while it is built, beside its sets.
 const RUN_BYTES: usize = 160;
 
-type Ranges = Vec<(u32, u32)>;
+/// The index of each class of a pattern, by its ranges.
+pub(super) type Classes = FxHashMap<Vec<(u32, u32)>, u32>;
 
 /// A state of the automaton: the rest of the pattern, then for each lookbehind the rest of "anything, then its body".
 type State = SmallVec<[TermId; 4]>;
@@ -25,30 +26,25 @@ pub(super) fn determinize(pattern: &Pattern, work: usize, cx: &CompileContext<'_
     collect_classes(pattern, &mut classes);
     let (meter, max_work) = (cx.meter(), work.min(cx.limits.pattern_steps));
     let (partition, letters) = Partition::new(&classes, &meter)?;
-    let mut lowering =
-        Lowering { terms: Terms::new(letters, max_work, meter), classes: &classes, lookbehinds: Vec::new() };
+    let mut lowering = Lowering::new(Terms::new(letters, max_work, meter), &classes);
     let root = lowering.lower(pattern, EMPTY);
     let Lowering { mut terms, lookbehinds, .. } = lowering;
 
     let mut targets: Vec<Option<State>> = Vec::new();
     Dfa::explore(cx, [root].into_iter().chain(lookbehinds).collect(), |state: &State, moves| {
-        let mut behind = SmallVec::<[bool; 8]>::new();
-        for &tracker in &state[1..] {
-            behind.push(terms.accepts(tracker, &behind));
-        }
+        let behind = terms.behind(&state[1..]);
         targets.clear();
         targets.resize(partition.letter_count, None);
         for letter in 0..partition.letter_count {
             if targets[letter].is_some() {
                 continue;
             }
-            let same = smallvec![u64::MAX; bits::words_for(partition.letter_count)];
-            let mut context = Context { letter, behind: &behind, same };
+            let mut context = Context::new(letter, &behind, partition.letter_count);
             let mut target: State = smallvec![terms.derive(state[0], &mut context)];
             if terms.looks_behind(target[0]) {
                 target.extend(state[1..].iter().map(|&tracker| terms.derive(tracker, &mut context)));
             }
-            for same in bits::ones(&context.same).take_while(|&same| same < partition.letter_count) {
+            for same in context.same_letters(partition.letter_count) {
                 targets[same] = Some(target.clone());
             }
         }
@@ -66,36 +62,32 @@ pub(super) fn determinize(pattern: &Pattern, work: usize, cx: &CompileContext<'_
     })
 }
 
-fn ranges(class: &ClassUnicode) -> Ranges {
+fn ranges(class: &ClassUnicode) -> Vec<(u32, u32)> {
     class.iter().map(|range| (range.start().into(), range.end().into())).collect()
 }
 
-fn collect_classes(pattern: &Pattern, classes: &mut FxHashMap<Ranges, u32>) {
-    match pattern {
-        Pattern::Class(class) => {
-            let next = classes.len() as u32;
-            classes.entry(ranges(class)).or_insert(next);
-        }
-        Pattern::Sequence(parts) | Pattern::Choice(parts) => {
-            parts.iter().for_each(|part| collect_classes(part, classes))
-        }
-        Pattern::Repeat { body, .. } | Pattern::Ahead { body, .. } | Pattern::Behind { body, .. } => {
-            collect_classes(body, classes);
-        }
-        Pattern::Start | Pattern::End => {}
+pub(super) fn intern_class(class: &ClassUnicode, classes: &mut Classes) -> u32 {
+    let next = classes.len() as u32;
+    *classes.entry(ranges(class)).or_insert(next)
+}
+
+pub(super) fn collect_classes(pattern: &Pattern, classes: &mut Classes) {
+    if let Pattern::Class(class) = pattern {
+        intern_class(class, classes);
     }
+    pattern.parts().iter().for_each(|part| collect_classes(part, classes));
 }
 
 /// The code points, divided into letters: sets that no class of the pattern divides further.
-struct Partition {
+pub(super) struct Partition {
     /// Consecutive ranges, each with its letter.
-    runs: Vec<(u32, u32, usize)>,
-    letter_count: usize,
+    pub runs: Vec<(u32, u32, usize)>,
+    pub letter_count: usize,
 }
 
 impl Partition {
     /// The partition for these classes, and each class as a set of its letters.
-    fn new(classes: &FxHashMap<Ranges, u32>, meter: &Meter<'_>) -> Result<(Self, Vec<Letters>), TooLarge> {
+    pub fn new(classes: &Classes, meter: &Meter<'_>) -> Result<(Self, Vec<Letters>), TooLarge> {
         let bounds = classes.keys().flatten().flat_map(|&(lo, hi)| [lo, hi + 1]);
         let mut cuts: Vec<u32> = bounds.chain([0, LAST_CHAR + 1]).collect();
         cuts.sort_unstable();
@@ -126,25 +118,33 @@ impl Partition {
 }
 
 /// Translates a [`Pattern`] into terms.
-struct Lowering<'a> {
-    terms: Terms<'a>,
-    classes: &'a FxHashMap<Ranges, u32>,
+pub(super) struct Lowering<'a, 'c> {
+    pub terms: Terms<'a>,
+    classes: &'c Classes,
     /// For each lookbehind, the term that accepts exactly where it holds. Inner ones come first.
-    lookbehinds: Vec<TermId>,
+    pub lookbehinds: Vec<TermId>,
 }
 
-impl Lowering<'_> {
+impl<'a, 'c> Lowering<'a, 'c> {
+    pub fn new(terms: Terms<'a>, classes: &'c Classes) -> Self {
+        Self { terms, classes, lookbehinds: Vec::new() }
+    }
+
     /// The term for `pattern` followed by `rest`.
-    fn lower(&mut self, pattern: &Pattern, rest: TermId) -> TermId {
+    pub fn lower(&mut self, pattern: &Pattern, rest: TermId) -> TermId {
         let head = match pattern {
             Pattern::Sequence(parts) => return parts.iter().rev().fold(rest, |rest, part| self.lower(part, rest)),
-            Pattern::Repeat { min: 0, max: UNBOUNDED, .. } if *pattern == Pattern::anything() => ANYTHING,
+            Pattern::Group(_, body) => return self.lower(body, rest),
+            Pattern::BackReference { .. } | Pattern::Automaton(_) => unreachable!("other passes compile these"),
+            Pattern::Repeat { body, min: 0, max: UNBOUNDED, .. } if **body == Pattern::anything().parts()[0] => {
+                ANYTHING
+            }
             Pattern::Class(class) => self.terms.intern(Term::Class(self.classes[&ranges(class)])),
             Pattern::Choice(parts) => {
                 let parts: Vec<TermId> = parts.iter().map(|part| self.lower(part, EMPTY)).collect();
                 self.terms.or(&parts)
             }
-            Pattern::Repeat { body, min, max } => {
+            Pattern::Repeat { body, min, max, .. } => {
                 let body = self.lower(body, EMPTY);
                 self.terms.repeat(body, *min, *max)
             }

@@ -35,6 +35,8 @@ pub(crate) struct Edge {
 /// A regular language. `None` is the empty one.
 pub(crate) type Language = Option<Arc<Dfa>>;
 
+type Expand<'a, S> = dyn FnMut(&S, &mut Vec<(u32, u32, S)>) -> Result<bool, TooLarge> + 'a;
+
 /// An automaton in which every state can still reach acceptance. It starts in [`Dfa::START`].
 #[derive(Debug)]
 pub(crate) struct Dfa {
@@ -48,6 +50,14 @@ pub(crate) struct Dfa {
     plain_endings: OnceLock<bool>,
     _charge: Charge,
 }
+
+impl PartialEq for Dfa {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+}
+
+impl Eq for Dfa {}
 
 #[derive(Clone, Copy, Debug)]
 struct StateInfo {
@@ -119,6 +129,16 @@ impl Dfa {
         start: S,
         mut expand: impl FnMut(&S, &mut Vec<(u32, u32, S)>) -> Result<bool, TooLarge>,
     ) -> Result<Language, TooLarge> {
+        Self::explore_with(cx, start, &mut expand)
+    }
+
+    /// [`Self::explore`], with one copy of its code for each type of state and not for each caller.
+    #[inline(never)]
+    fn explore_with<S: Clone + Eq + Hash>(
+        cx: &CompileContext<'_>,
+        start: S,
+        expand: &mut Expand<'_, S>,
+    ) -> Result<Language, TooLarge> {
         let mut ids = FxHashMap::from_iter([(start.clone(), 0)]);
         let mut queue = vec![start];
         let mut builder = DfaBuilder::default();
@@ -143,6 +163,14 @@ impl Dfa {
         }
         drop((ids, queue));
         Ok(builder.trim(meter))
+    }
+
+    /// The texts that lead to a state that passes `test`.
+    pub fn ending_in(&self, cx: &CompileContext<'_>, test: &dyn Fn(StateId) -> bool) -> Result<Language, TooLarge> {
+        Self::explore(cx, Self::START, |&state, moves| {
+            moves.extend(self.edges(state).iter().map(|edge| (edge.lo, edge.hi, edge.to)));
+            Ok(test(state))
+        })
     }
 
     pub fn identity(&self) -> Identity {
@@ -402,6 +430,24 @@ pub(crate) fn combine(
         SetOp::Minus if same || b.is_any() => Ok(None),
         _ => cx.cached(("product", op, a.identity, b.identity), || product(cx, op, a, b)),
     }
+}
+
+/// The texts of `language` that have no shorter one as their start; or, with `goes_on`, all texts that start with one.
+pub(crate) fn up_to_first_match(
+    cx: &CompileContext<'_>,
+    language: &Language,
+    goes_on: bool,
+) -> Result<Language, TooLarge> {
+    let Some(dfa) = language else { return Ok(None) };
+    cx.cached(("first match", dfa.identity, goes_on), || {
+        Dfa::explore(cx, Dfa::START, |&state, moves| {
+            match dfa.accepts(state) {
+                true => moves.extend(goes_on.then_some((0, LAST_CHAR, state))),
+                false => moves.extend(dfa.edges(state).iter().map(|edge| (edge.lo, edge.hi, edge.to))),
+            }
+            Ok(dfa.accepts(state))
+        })
+    })
 }
 
 /// The product construction: runs both automata side by side, with `None` for one that has failed.

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use regex_syntax::hir::ClassUnicode;
 
+use super::back_references::Reference;
 use super::dfa::UNBOUNDED;
 use super::pattern::{Pattern, ascii_word, class, code_points, negate, parse_class};
 use super::weight;
@@ -21,17 +22,30 @@ pub(crate) struct PatternError {
     pub kind: CompileErrorKind,
     pub span: Range<usize>,
     pub reason: String,
+    /// A way out, unless it is empty.
+    pub help: &'static str,
 }
 
 pub(crate) struct Parsed {
     pub pattern: Pattern,
+    /// The back-references, which are still to be [written out](super::back_references::expand).
+    pub references: Vec<Reference>,
     /// The first piece that was probably written for another syntax, which reads it differently, and what to write.
     pub foreign: Option<(Range<usize>, &'static str)>,
 }
 
 pub(crate) fn parse(source: &str) -> Result<Parsed, PatternError> {
-    let mut parser = Parser { source, at: 0, depth: 0, in_lookbehind: false, flags: Flags::default(), foreign: None };
-    if weight::parts(source, false) > limits::MAX_PARTS {
+    // Groups are of use only to back-references, and would hide the form of other patterns.
+    let parsed = parse_with(Parser { source, ..Parser::default() })?;
+    if parsed.references.is_empty() {
+        Ok(parsed)
+    } else {
+        parse_with(Parser { source, keeps_groups: true, ..Parser::default() })
+    }
+}
+
+fn parse_with(mut parser: Parser<'_>) -> Result<Parsed, PatternError> {
+    if weight::parts(parser.source, false) > limits::MAX_PARTS {
         return Err(parser.error(
             CompileErrorKind::TooLarge,
             0,
@@ -40,7 +54,7 @@ pub(crate) fn parse(source: &str) -> Result<Parsed, PatternError> {
     }
     let pattern = parser.choice()?;
     match parser.peek() {
-        None => Ok(Parsed { pattern, foreign: parser.foreign }),
+        None => Ok(Parsed { pattern, references: parser.references, foreign: parser.foreign }),
         Some(_) => Err(parser.error(CompileErrorKind::Malformed, parser.at, "this `)` closes no group")),
     }
 }
@@ -52,12 +66,17 @@ struct Flags {
     dot_all: bool,
 }
 
+#[derive(Default)]
 struct Parser<'a> {
     source: &'a str,
     at: usize,
     depth: usize,
     in_lookbehind: bool,
     flags: Flags,
+    keeps_groups: bool,
+    /// The name of each group that captures, or an empty one.
+    names: Vec<&'a str>,
+    references: Vec<Reference>,
     foreign: Option<(Range<usize>, &'static str)>,
 }
 
@@ -85,8 +104,8 @@ impl Atom {
     }
 }
 
-impl Parser<'_> {
-    fn rest(&self) -> &str {
+impl<'a> Parser<'a> {
+    fn rest(&self) -> &'a str {
         &self.source[self.at..]
     }
 
@@ -105,7 +124,8 @@ impl Parser<'_> {
     }
 
     fn error(&self, kind: CompileErrorKind, start: usize, reason: &str) -> PatternError {
-        PatternError { kind, span: start..self.at.max(start + 1).min(self.source.len()), reason: reason.to_owned() }
+        let span = start..self.at.max(start + 1).min(self.source.len());
+        PatternError { kind, span, reason: reason.to_owned(), help: "" }
     }
 
     fn malformed<T>(&self, start: usize, reason: &str) -> Result<T, PatternError> {
@@ -194,6 +214,9 @@ impl Parser<'_> {
             Pattern::word_boundary(&self.word(), false)
         } else if self.eat("\\B") {
             Pattern::word_boundary(&self.word(), true)
+        } else if let Some(group) = self.back_reference() {
+            self.references.push(Reference { group, span: start..self.at });
+            return Ok(Pattern::BackReference { group, ignores_case: self.flags.ignore_case });
         } else if self.eat("(") {
             return self.group(start);
         } else if self.eat("[") {
@@ -212,6 +235,20 @@ impl Parser<'_> {
         };
         self.check_looking_ahead(start)?;
         Ok(assertion)
+    }
+
+    /// Steps over `\1` or `\k<name>`, if one comes next, and gives the number of its group.
+    fn back_reference(&mut self) -> Option<u32> {
+        if self.eat("\\k<") {
+            let name = self.rest().split('>').next().unwrap_or_default();
+            self.at += name.len();
+            let is_named = self.eat(">") && !name.is_empty();
+            return Some(self.names.iter().rposition(|it| is_named && *it == name).map_or(0, |index| index as u32 + 1));
+        }
+        let rest = self.rest().strip_prefix('\\').filter(|rest| rest.starts_with(|char| matches!(char, '1'..='9')))?;
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        self.at += 1 + digits;
+        Some(rest[..digits].parse().unwrap_or(0))
     }
 
     fn check_looking_ahead(&self, start: usize) -> Result<(), PatternError> {
@@ -245,17 +282,24 @@ impl Parser<'_> {
         }
         let outer = (self.flags, self.in_lookbehind);
         let look = ["?=", "?!", "?<=", "?<!"].into_iter().find(|opening| self.eat(opening));
+        let mut name = None;
         match look {
             Some("?=" | "?!") => self.check_looking_ahead(start)?,
             Some(_) => self.in_lookbehind = true,
             None if self.eat("?<") || self.eat("?P<") => match self.rest().find('>') {
-                Some(end) => self.at += end + 1,
+                Some(end) => {
+                    name = Some(&self.rest()[..end]);
+                    self.at += end + 1;
+                }
                 None => return self.malformed(start, "this group's name is not closed with `>`"),
             },
+            None if !self.eat("?") => name = Some(""),
             // `(?i)` is not ECMA-262, but Pydantic and Go pass it on, and it has one reading: to the end of the group.
-            None if self.eat("?") && self.modifiers(start)? == ')' => return Ok(Pattern::EMPTY),
+            None if self.modifiers(start)? == ')' => return Ok(Pattern::EMPTY),
             None => {}
         }
+        self.names.extend(name);
+        let number = self.names.len() as u32;
         self.depth += 1;
         let body = self.choice()?;
         self.depth -= 1;
@@ -267,6 +311,7 @@ impl Parser<'_> {
         Ok(match look {
             Some(look @ ("?=" | "?!")) => Pattern::Ahead { body: Box::new(body), negated: look == "?!" },
             Some(look) => Pattern::Behind { body: Box::new(body), negated: look == "?<!" },
+            None if self.keeps_groups && name.is_some() => Pattern::Group(number, Box::new(body)),
             None => body,
         })
     }
@@ -357,13 +402,6 @@ impl Parser<'_> {
             }),
             'u' => self.unicode_escape(start)?,
             '0'..='7' if char == '0' || in_class => self.octal(char),
-            '1'..='9' | 'k' if !in_class && (char != 'k' || self.peek() == Some('<')) => {
-                return Err(self.error(
-                    CompileErrorKind::Unenforceable,
-                    start,
-                    "a back-reference needs unbounded memory",
-                ));
-            }
             'a'..='z' | 'A'..='Z' => {
                 self.note_foreign_syntax(
                     start,

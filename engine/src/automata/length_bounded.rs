@@ -7,13 +7,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::decode::Candidates;
-use super::dfa::{Dfa, Edge, LAST_CHAR, StateId, UNBOUNDED};
+use super::dfa::{Dfa, Edge, LAST_CHAR, Language, StateId, UNBOUNDED};
 use crate::util::context::CompileContext;
 use crate::util::limits::{self, TooLarge};
 use crate::util::memory::Charge;
 
 /// Inside a long lexeme, endings are compared with the known ones at lengths that are multiples of this.
 pub(crate) const LENGTH_STRIDE: u32 = 32;
+
+/// The greatest length of a text that has a limit on its tokens alone. It needs one for its length to be counted.
+pub(crate) const COUNTED_ONLY: u32 = UNBOUNDED - 1;
 
 /// The texts of an automaton that have `min..=max` characters. Never empty.
 #[derive(Clone, Debug)]
@@ -41,7 +44,7 @@ impl LengthBoundedDfa {
             return Ok(None);
         }
         let min = if min <= dfa.shortest(Dfa::START) { 0 } else { min };
-        let max = if max >= dfa.longest(Dfa::START) { UNBOUNDED } else { max };
+        let max = if max >= dfa.longest(Dfa::START) && max != COUNTED_ONLY { UNBOUNDED } else { max };
         let count = dfa.state_count();
         let has_gaps = || !(0..count as StateId).all(|state| dfa.loops(state));
         let mut at_least = None;
@@ -67,6 +70,28 @@ impl LengthBoundedDfa {
     /// All of an automaton's texts.
     pub fn whole(dfa: Arc<Dfa>) -> Self {
         Self { dfa, min: 0, max: UNBOUNDED, at_least: None }
+    }
+
+    /// The language with its length bounds unrolled into states. It is exact for texts of up to `horizon` characters.
+    pub fn unrolled(&self, cx: &CompileContext<'_>, horizon: u32) -> Result<Language, TooLarge> {
+        let max = if self.max >= horizon { UNBOUNDED } else { self.max };
+        if (self.min, max) == (0, UNBOUNDED) {
+            return Ok(Some(self.dfa.clone()));
+        }
+        let Some(automaton) = Self::new(cx, self.dfa.clone(), self.min, max)? else { return Ok(None) };
+        cx.cached(("unrolled", automaton.dfa.identity(), automaton.min, max), || {
+            let longest_counted = if automaton.max == UNBOUNDED { automaton.min } else { automaton.max };
+            Dfa::explore(cx, LengthBoundedState::default(), |&at, moves| {
+                for (edge, next) in automaton.moves(at, 0, LAST_CHAR) {
+                    moves.push((
+                        edge.lo,
+                        edge.hi,
+                        LengthBoundedState { length: next.length.min(longest_counted), ..next },
+                    ));
+                }
+                Ok(automaton.accepts(at))
+            })
+        })
     }
 
     /// Whether every state has infinitely many endings, so that excluding some texts never makes a prefix a dead end.

@@ -4,6 +4,7 @@
 //! turns bytes and escapes into characters. Numbers are arithmetic, not automata ([`number`]).
 
 pub(crate) mod alphabet;
+pub(crate) mod back_references;
 mod calendar;
 pub(crate) mod decode;
 mod determinize;
@@ -11,17 +12,20 @@ pub(crate) mod dfa;
 pub(crate) mod ecma;
 pub(crate) mod ending_bound;
 pub(crate) mod excluding;
+pub(crate) mod first_match;
 pub(crate) mod format;
 pub(crate) mod length_bounded;
 pub(crate) mod names;
 pub(crate) mod number;
 pub(crate) mod pattern;
 pub(crate) mod perl_classes;
+mod python;
 pub(crate) mod reader;
-mod regex;
+pub(crate) mod regex;
 pub(crate) mod search;
 pub(crate) mod step_function;
 pub(crate) mod string_set;
+pub(crate) mod substrings;
 mod terms;
 pub(crate) mod text;
 pub(crate) mod weight;

@@ -1,11 +1,15 @@
 //! The syntax tree that every kind of regex is parsed into.
 
+use std::sync::Arc;
+
 use regex_syntax::hir::{self, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look};
 
 use super::determinize::determinize;
-use super::dfa::{Language, UNBOUNDED};
+use super::dfa::{Dfa, Language, UNBOUNDED};
 use crate::util::context::CompileContext;
 use crate::util::limits::TooLarge;
+use crate::util::memo::Identity;
+use crate::util::memory::ALLOCATION_BYTES;
 
 /// A regular expression over characters, with lookaround.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,11 +17,12 @@ pub(crate) enum Pattern {
     Class(ClassUnicode),
     Sequence(Vec<Pattern>),
     Choice(Vec<Pattern>),
-    /// `max` may be [`UNBOUNDED`].
+    /// `max` may be [`UNBOUNDED`]. Laziness matters only to [`super::first_match`].
     Repeat {
         body: Box<Pattern>,
         min: u32,
         max: u32,
+        is_lazy: bool,
     },
     Ahead {
         body: Box<Pattern>,
@@ -30,6 +35,15 @@ pub(crate) enum Pattern {
     },
     Start,
     End,
+    /// A group with its number, in a regex that has back-references.
+    Group(u32, Box<Pattern>),
+    /// [`super::back_references`] writes these out before the pattern is compiled.
+    BackReference {
+        group: u32,
+        ignores_case: bool,
+    },
+    /// The texts of an automaton. Only [`super::first_match`] compiles a pattern that has one.
+    Automaton(Arc<Dfa>),
 }
 
 /// The texts of `language` that have `min..=max` characters.
@@ -103,7 +117,80 @@ impl Pattern {
     }
 
     pub fn repeat(self, min: u32, max: u32) -> Self {
-        Self::Repeat { body: Box::new(self), min, max }
+        Self::Repeat { body: Box::new(self), min, max, is_lazy: false }
+    }
+
+    pub fn of(language: Language) -> Self {
+        language.map_or(Self::Choice(Vec::new()), Self::Automaton)
+    }
+
+    pub fn parts(&self) -> &[Self] {
+        match self {
+            Self::Sequence(parts) | Self::Choice(parts) => parts,
+            Self::Repeat { body, .. } | Self::Ahead { body, .. } | Self::Behind { body, .. } | Self::Group(_, body) => {
+                std::slice::from_ref(body)
+            }
+            _ => &[],
+        }
+    }
+
+    pub fn parts_mut(&mut self) -> &mut [Self] {
+        match self {
+            Self::Sequence(parts) | Self::Choice(parts) => parts,
+            Self::Repeat { body, .. } | Self::Ahead { body, .. } | Self::Behind { body, .. } | Self::Group(_, body) => {
+                std::slice::from_mut(body)
+            }
+            _ => &mut [],
+        }
+    }
+
+    /// Calls `visit` with all that is inside this pattern, and then with the pattern itself.
+    pub fn visit(&self, visit: &mut dyn FnMut(&Self)) {
+        self.parts().iter().for_each(|part| part.visit(visit));
+        visit(self);
+    }
+
+    /// Whether this pattern or anything inside it passes `test`.
+    pub fn has(&self, test: fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().iter().any(|part| part.has(test))
+    }
+
+    pub fn is_assertion(&self) -> bool {
+        matches!(self, Self::Ahead { .. } | Self::Behind { .. } | Self::Start | Self::End)
+    }
+
+    pub fn is_lazy_repeat(&self) -> bool {
+        matches!(self, Self::Repeat { is_lazy: true, .. })
+    }
+
+    /// An estimate of the memory of a copy.
+    pub fn bytes(&self) -> usize {
+        let ranges = if let Self::Class(class) = self { size_of_val(class.ranges()) } else { 0 };
+        size_of::<Self>() + ALLOCATION_BYTES + ranges + self.parts().iter().map(Self::bytes).sum::<usize>()
+    }
+
+    /// Appends words that tell this pattern from every other. An automaton is named by its [identity](Dfa::identity),
+    /// which goes into `automata`.
+    pub fn write_key(&self, key: &mut Vec<u32>, automata: &mut Vec<Identity>) {
+        match *self {
+            Self::Class(ref class) => {
+                key.extend([0, class.ranges().len() as u32]);
+                key.extend(class.iter().flat_map(|range| [u32::from(range.start()), range.end().into()]));
+            }
+            Self::Repeat { min, max, is_lazy, .. } => key.extend([1 + u32::from(is_lazy), min, max]),
+            Self::Sequence(_) | Self::Group(..) => key.extend([3, self.parts().len() as u32]),
+            Self::Choice(ref options) => key.extend([4, options.len() as u32]),
+            Self::Ahead { negated, .. } => key.push(5 + u32::from(negated)),
+            Self::Behind { negated, .. } => key.push(7 + u32::from(negated)),
+            Self::Start => key.push(9),
+            Self::End => key.push(10),
+            Self::BackReference { group, ignores_case } => key.extend([11 + u32::from(ignores_case), group]),
+            Self::Automaton(ref dfa) => {
+                key.push(13);
+                automata.push(dfa.identity());
+            }
+        }
+        self.parts().iter().for_each(|part| part.write_key(key, automata));
     }
 
     /// `\b`, or `\B` if negated.
@@ -134,13 +221,20 @@ impl Pattern {
                 Self::Class(class.to_unicode_class().unwrap_or_else(ClassUnicode::empty))
             }
             HirKind::Look(look) => Self::from_look(*look),
-            HirKind::Repetition(repeat) => {
-                Self::from_hir(&repeat.sub).repeat(repeat.min, repeat.max.unwrap_or(UNBOUNDED))
-            }
+            HirKind::Repetition(hir::Repetition { min, max, greedy, sub }) => Self::Repeat {
+                body: Self::from_hir(sub).into(),
+                min: *min,
+                max: max.unwrap_or(UNBOUNDED),
+                is_lazy: !greedy,
+            },
             // These names are given by [`super::regex`].
             HirKind::Capture(capture) => match (capture.name.as_deref(), Self::from_hir(&capture.sub)) {
                 (Some(name @ ("=" | "!")), body) => Self::Ahead { body: Box::new(body), negated: name == "!" },
                 (Some(name @ ("<=" | "<!")), body) => Self::Behind { body: Box::new(body), negated: name == "<!" },
+                (Some("("), body) => Self::Group(capture.index, Box::new(body)),
+                (Some(name @ (r"\" | r"\i")), _) => {
+                    Self::BackReference { group: capture.index, ignores_case: name == r"\i" }
+                }
                 (_, body) => body,
             },
             HirKind::Concat(parts) => Self::Sequence(parts.iter().map(Self::from_hir).collect()),
@@ -205,19 +299,29 @@ impl Pattern {
         }
     }
 
+    /// The fewest and the most characters of a match, as far as its form tells. The most may be [`UNBOUNDED`].
+    pub fn lengths(&self) -> (u32, u32) {
+        let parts = self.parts().iter().map(Self::lengths);
+        match self {
+            Self::Class(_) => (1, 1),
+            Self::Sequence(_) | Self::Group(..) => {
+                parts.fold((0, 0), |sum, part| (part.0.saturating_add(sum.0), part.1.saturating_add(sum.1)))
+            }
+            Self::Choice(_) => parts.fold((UNBOUNDED, 0), |all, part| (all.0.min(part.0), all.1.max(part.1))),
+            Self::Repeat { body, min, max, .. } => {
+                let (least, most) = body.lengths();
+                (least.saturating_mul(*min), most.saturating_mul(*max))
+            }
+            Self::Ahead { .. } | Self::Behind { .. } | Self::Start | Self::End => (0, 0),
+            Self::BackReference { .. } => (0, UNBOUNDED),
+            Self::Automaton(dfa) => (dfa.shortest(Dfa::START), dfa.longest(Dfa::START)),
+        }
+    }
+
     /// The length of every match, if all have the same.
     fn fixed_length(&self) -> Option<u32> {
-        match self {
-            Self::Class(_) => Some(1),
-            Self::Sequence(parts) => parts.iter().try_fold(0u32, |sum, part| sum.checked_add(part.fixed_length()?)),
-            Self::Choice(parts) => {
-                let first = parts.first()?.fixed_length()?;
-                parts[1..].iter().all(|part| part.fixed_length() == Some(first)).then_some(first)
-            }
-            Self::Repeat { body, min, max } if min == max => body.fixed_length()?.checked_mul(*min),
-            Self::Repeat { .. } => None,
-            Self::Ahead { .. } | Self::Behind { .. } | Self::Start | Self::End => Some(0),
-        }
+        let (least, most) = self.lengths();
+        (least == most && most != UNBOUNDED).then_some(least)
     }
 }
 
@@ -234,7 +338,7 @@ fn lift_count(parts: &mut [Pattern]) -> Option<(u32, u32)> {
     if count(&parts[at]) < MIN_LIFTED_COUNT {
         return None;
     }
-    let Pattern::Repeat { body, min, max } = &mut parts[at] else { return None };
+    let Pattern::Repeat { body, min, max, .. } = &mut parts[at] else { return None };
     let unit = body.fixed_length().filter(|&unit| unit > 0)?;
     let length = |count: u32| count.saturating_mul(unit).saturating_add(rest);
     Some((length(std::mem::replace(min, 0)), length(std::mem::replace(max, UNBOUNDED))))

@@ -46,7 +46,18 @@ pub(super) struct Context<'a> {
     pub letter: usize,
     pub behind: &'a [bool],
     /// Narrowed to the letters that are sure to give the same derivative.
-    pub same: Letters,
+    same: Letters,
+}
+
+impl<'a> Context<'a> {
+    /// The context for one of `letter_count` letters.
+    pub fn new(letter: usize, behind: &'a [bool], letter_count: usize) -> Self {
+        Self { letter, behind, same: smallvec![u64::MAX; bits::words_for(letter_count)] }
+    }
+
+    pub fn same_letters(&self, letter_count: usize) -> impl Iterator<Item = usize> {
+        bits::ones(&self.same).take_while(move |&same| same < letter_count)
+    }
 }
 
 /// The terms of one pattern, interned so that equal ones have the same id.
@@ -78,7 +89,7 @@ impl<'a> Terms<'a> {
     }
 
     /// Whether to give up. What is derived from then on is wrong, and the caller must drop it.
-    fn is_spent(&self) -> bool {
+    pub fn is_spent(&self) -> bool {
         self.work > self.max_work || self.meter.cx.is_aborted()
     }
 
@@ -217,7 +228,7 @@ impl<'a> Terms<'a> {
     }
 
     /// An intersection of whole rests. It is distributed over choices, which keeps the set of derivatives finite.
-    fn and(&mut self, left: TermId, right: TermId) -> TermId {
+    pub fn and(&mut self, left: TermId, right: TermId) -> TermId {
         match (left, right) {
             (ANYTHING, other) | (other, ANYTHING) => return other,
             _ if left == right => return left,
@@ -247,6 +258,15 @@ impl<'a> Terms<'a> {
             }
         }
         self.or(&products)
+    }
+
+    /// Whether each lookbehind holds, given the rest of "anything, then its body" for each. Inner ones come first.
+    pub fn behind(&self, trackers: &[TermId]) -> SmallVec<[bool; 8]> {
+        let mut behind = SmallVec::new();
+        for &tracker in trackers {
+            behind.push(self.accepts(tracker, &behind));
+        }
+        behind
     }
 
     /// Whether `term` matches at the end of the text.

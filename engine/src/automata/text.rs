@@ -53,7 +53,8 @@ impl TextLexeme {
                     .help("lower its counts, or avoid a count after a part that can match the same characters")
             };
             let _trees = weight::charge(regex, cx).map_err(too_large)?;
-            let language = super::regex::parse(regex, spelling, cx)?.compile(cx).map_err(too_large)?;
+            let meter = cx.meter();
+            let language = super::regex::parse(regex, spelling, &meter)?.compile(cx).map_err(too_large)?;
             let lexeme = Self::new(cx, language).map_err(too_large)?;
             lexeme.ok_or_else(|| whole(CompileErrorKind::Unsatisfiable, "no text matches this regex".into()))
         })

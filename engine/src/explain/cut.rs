@@ -17,8 +17,8 @@ use crate::{Guide, TokenId, TokenKind};
 pub struct Cut {
     /// The value, as a JSON pointer into the JSON that holds it. Empty for the whole, and outside JSON.
     pub pointer: String,
-    /// The schema's keyword, such as `maxLength`; `spelling` for that style option's bound on digits; or `repeat` for a
-    /// counted repeat of a regex or a grammar.
+    /// The schema's keyword, such as `maxLength`; `spelling` for that style option's bound on digits; `repeat` for a
+    /// counted repeat of a regex or a grammar; or `max_tokens` for that attribute of a rule.
     pub keyword: String,
 }
 
@@ -33,7 +33,8 @@ impl Guide {
     /// model's likeliest token, to learn that a value is not the one that the model meant.
     ///
     /// The bounds are a schema's least and greatest values, lengths and counts; whatever ends a number that the model
-    /// would go on with; and the top of a range such as `{1,8}` on a character of a `pattern`, a regex or a grammar.
+    /// would go on with; the top of a range such as `{1,8}` on a character of a `pattern`, a regex or a grammar; and
+    /// a rule's `max_tokens`.
     ///
     /// ```
     /// use railmask_engine::{Constraint, Guide, Source, Style, TokenKind, Vocabulary};
@@ -64,8 +65,12 @@ impl Guide {
         let mark = self.store.mark();
         let cut = self.read_to_refusal(wanted).and_then(|(state, rest)| {
             let parts = ActivePart::all(&self.constraint.0, &self.machine, &mut self.store, state);
+            let is_ordinary = vocabulary.kind(token) == Some(TokenKind::Ordinary);
+            if is_ordinary && parts.iter().any(|part| part.is_out_of_tokens(&mut self.store, Some(rest[0]))) {
+                return Some(Cut::new(String::new(), "max_tokens"));
+            }
             let next = rest.utf8_chunks().next()?.valid().chars().next();
-            let ends_repeat = vocabulary.kind(token) == Some(TokenKind::Ordinary)
+            let ends_repeat = is_ordinary
                 && parts.iter().any(|part| part.has_repeats(&self.store))
                 && self.repeat_is_full(&state, next);
             // Inside JSON the schema decides, even where a grammar is around it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::graph::{MAX_MOVES, MAX_STATES_AHEAD};
 use super::{Cause, Counter, Cursor, Graph, Position, Rejection, phrases};
 use crate::automata::decode::Decoder;
-use crate::automata::length_bounded::LengthBoundedDfa;
+use crate::automata::length_bounded::{COUNTED_ONLY, LengthBoundedDfa};
 use crate::automata::reader::ReaderState;
 use crate::grammar::syntax::Span;
 use crate::grammar::tag::Places;
@@ -121,6 +121,9 @@ impl<'a> GrammarCursor<'a> {
             (Err(_), _) if offset == text.len() => "the output stops inside a character".into(),
             _ if offset == text.len() => format!("the output cannot end here; {expects}"),
             (_, Some((_, max))) => format!("{found} cannot come here; {who} allows at most {max} repeats"),
+            _ if let Some(max) = terminals.iter().find_map(|terminal| terminal.limit_against(text[offset])) => {
+                format!("{found} cannot come here; {who} has had its {max} tokens, so {whole} expects {expected}")
+            }
             _ if blamed.is_none() && self.is_complete() => {
                 format!("{found} cannot come here; {who} is over, so the output must end")
             }
@@ -289,7 +292,7 @@ impl<'a> GrammarCursor<'a> {
             (Leaf::AnyText(_, limits), _) => vec![any_text(limits)],
             (Leaf::FreeText(_, marker), _) => vec![free_text(marker.as_ref())],
             (
-                Leaf::Machine(_) | Leaf::FixedText(_) | Leaf::OpeningMarker(_),
+                Leaf::Machine(_) | Leaf::Limited(..) | Leaf::FixedText(_) | Leaf::OpeningMarker(_),
                 Some((Machine::Text(lexeme, _), matcher::State::Text(state))),
             ) => {
                 let next = next_text(lexeme.automaton(), state);
@@ -365,7 +368,8 @@ fn characters(terminal: &ActiveTerminal<'_>) -> Option<Counter> {
     let (Machine::Text(lexeme, _), matcher::State::Text(state)) = terminal.machine? else { return None };
     let counter = Counter::new("characters", state.at.length, lexeme.automaton().min, lexeme.automaton().max);
     // Past its least length, a lexeme with no greatest one stops counting.
-    (lexeme.automaton().max < TextLimits::COUNTED_ONLY || counter.value < counter.min).then_some(counter)
+    let is_bounded = lexeme.automaton().max < COUNTED_ONLY && terminal.spent_tokens.is_none();
+    (is_bounded || counter.value < counter.min).then_some(counter)
 }
 
 /// The fixed text that comes next in a lexeme, or else the class of its next character.

@@ -6,10 +6,10 @@
 use std::ops::Range;
 
 use regex_syntax::ast::{self, Ast};
-use regex_syntax::hir::translate::Translator;
 use regex_syntax::hir::{Class, Hir, HirKind, Literal, Look};
 use rustc_hash::FxHashSet;
 
+use crate::automata::regex::{Regex, Syntax};
 use crate::util::sort::CompactSort;
 
 /// The index of the first group that stands for a span. The regex's own groups have lower ones.
@@ -20,10 +20,11 @@ const MAX_MATCH_STEPS: usize = 2_000_000;
 /// The spans that could read the character after `text`; or, if nothing can follow, those that read its last.
 pub(super) fn active(source: &str, text: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
-    let parsed = ast::parse::Parser::new().parse(source).ok();
-    let hir = parsed.and_then(|mut ast| {
-        mark(&mut ast, None, &mut spans);
-        Translator::new().translate(source, &ast).ok()
+    let parsed = Regex::parse(source, Syntax::WHOLE_OUTPUT).ok().filter(|regex| regex.translation.is_plain());
+    let hir = parsed.and_then(|mut regex| {
+        mark(&mut regex.tree, None, &mut spans);
+        spans.iter_mut().for_each(|span| *span = regex.translation.origin(span.clone()));
+        regex.hir().ok()
     });
     let mut matcher = Matcher { text, steps_left: MAX_MATCH_STEPS, waiting: Vec::new(), last: Vec::new() };
     if let Some(hir) = hir {

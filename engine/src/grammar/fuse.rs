@@ -158,8 +158,8 @@ impl Fuser {
 
     /// The lexeme for a whole Lark terminal, whether or not that is worthwhile. `node` is its body.
     pub fn terminal(&mut self, tree: &Tree<'_>, node: NodeId, measure: Measure, cx: &CompileContext<'_>) -> Fused {
-        if let Node::Automaton(language) = tree.nodes[node] {
-            return Ok(language.clone().map(TextLexeme::of));
+        if let Node::Automaton(terminal) = tree.nodes[node] {
+            return Ok(terminal.lexeme.clone());
         }
         TooLarge::check(measure.size as usize, limits::MAX_PARTS, "parts")?;
         TooLarge::check(measure.depth as usize, MAX_TERMINAL_DEPTH, "levels of nesting")?;
@@ -178,7 +178,7 @@ impl Fuser {
             TooLarge::check(self.spent, MAX_TOTAL_WORK, "steps")?;
         }
         let (pattern, mut key) = (pattern(tree, node), vec![work as u32]);
-        write_key(&pattern, &mut key);
+        pattern.write_key(&mut key, &mut Vec::new());
         // That a lexeme is too large is cached too.
         let lexeme: Fused = cx.cached(("terminal", &key), || {
             Ok::<_, TooLarge>(pattern.compile_within(work, cx).and_then(|language| TextLexeme::new(cx, language)))
@@ -199,23 +199,4 @@ fn pattern(tree: &Tree<'_>, node: NodeId) -> Pattern {
         Node::Choice(_) | Node::Automaton(_) | Node::Opaque(_) | Node::Spaced(_) => Pattern::Choice(parts()),
         Node::Repeat { min, max, .. } => Pattern::sequence(parts()).repeat(*min, *max),
     }
-}
-
-/// Appends words that tell `pattern`, which has no assertions, from every other.
-fn write_key(pattern: &Pattern, key: &mut Vec<u32>) {
-    let (kind, parts) = match pattern {
-        Pattern::Class(class) => {
-            key.extend([0, class.ranges().len() as u32]);
-            return key.extend(class.iter().flat_map(|range| [u32::from(range.start()), range.end().into()]));
-        }
-        Pattern::Repeat { body, min, max } => {
-            key.extend([1, *min, *max]);
-            return write_key(body, key);
-        }
-        Pattern::Sequence(parts) => (2, &parts[..]),
-        Pattern::Choice(parts) => (3, &parts[..]),
-        _ => unreachable!("a grammar has no assertions"),
-    };
-    key.extend([kind, parts.len() as u32]);
-    parts.iter().for_each(|part| write_key(part, key));
 }

@@ -3,13 +3,12 @@
 use regex_syntax::hir::{Hir, HirKind};
 
 use super::scanner::{DiagnosticBuilder, Parsed, Warnings};
-use super::syntax::{Expr, ExprKind, Grammar, Rule, RuleId};
+use super::syntax::{Expr, ExprKind, Grammar, Operator, Rule, RuleId};
 use crate::util::sort::CompactSort;
 use crate::{CompileErrorKind, Diagnostic};
 
-/// Refuses a grammar whose terminals are not regular, or that no text matches.
-pub(super) fn check<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
-    check_terminals_are_regular(grammar, source)?;
+/// Refuses a grammar that no text matches.
+pub(super) fn check_start_can_end<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
     let can_end = can_end(grammar);
     if can_end[grammar.start.0] {
         return Ok(());
@@ -24,7 +23,14 @@ pub(super) fn check<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
     {
         diagnostic = diagnostic.also(rule.span.clone(), format!("nor can `{}`", rule.name));
     }
-    Err(diagnostic.help(NEVER_ENDS_HELP))
+    let is_empty =
+        |expr: &&Expr| matches!(&expr.kind, ExprKind::Automaton { terminal, .. } if terminal.lexeme.is_none());
+    Err(match grammar.exprs().find(is_empty) {
+        Some(terminal) => diagnostic
+            .also(terminal.span.clone(), "no text matches this terminal here")
+            .help("see whether its `&`, `~` or lookaround, or a lazy rule beside it, rules out all its texts"),
+        None => diagnostic.help(NEVER_ENDS_HELP),
+    })
 }
 
 const NEVER_ENDS_HELP: &str = "add an alternative that matches some text without leading back to the rule";
@@ -37,10 +43,10 @@ impl Grammar {
         for ((rule, used), can_end) in self.rules.iter().zip(reach(self, roots, |_| true)).zip(can_end(self)) {
             let Rule { name, span, .. } = rule;
             // What a template gave rise to is unused only if the rule that used the template is.
-            if !used && !name.contains(['{', '"', '/', '<']) {
+            if !used && !name.contains(['{', '"', '/', '<', ':']) {
                 let message = format!("`{name}` cannot be reached from `{}`", self.rule(self.start).name);
                 warnings.add(|| DiagnosticBuilder::new(source, span.clone(), message).help("use it or remove it"));
-            } else if used && !can_end {
+            } else if used && !can_end && !name.contains("::") {
                 let message = format!("`{name}` can never end, so no output uses it");
                 warnings.add(|| DiagnosticBuilder::new(source, span.clone(), message).help(NEVER_ENDS_HELP));
             }
@@ -95,7 +101,25 @@ impl Implications {
 }
 
 /// For each rule, whether some text matches it. Tokens and schemas are taken to match something.
-pub(super) fn can_end(grammar: &Grammar) -> Vec<bool> {
+fn can_end(grammar: &Grammar) -> Vec<bool> {
+    has_text(grammar, |leaf| match leaf {
+        ExprKind::Regular(hir) => matches_something(hir),
+        ExprKind::Automaton { terminal, .. } => terminal.lexeme.is_some(),
+        _ => true,
+    })
+}
+
+/// For each rule, whether the empty text may match it, as far as its form tells.
+pub(super) fn can_be_empty(grammar: &Grammar) -> Vec<bool> {
+    has_text(grammar, |leaf| match leaf {
+        ExprKind::Regular(hir) => hir.properties().minimum_len() == Some(0),
+        ExprKind::Pattern(pattern) => pattern.lengths().0 == 0,
+        _ => matches!(leaf, ExprKind::Operation(..) | ExprKind::Lark(_)),
+    })
+}
+
+/// For each rule, whether it has a text that is made only of leaves that pass `test`.
+fn has_text(grammar: &Grammar, test: fn(&ExprKind) -> bool) -> Vec<bool> {
     let mut implications = Implications::new(vec![1; grammar.rules.len()]);
     let mut pending: Vec<_> = grammar.rules.iter().map(|rule| &rule.body).zip(0..).collect();
     while let Some((expr, parent)) = pending.pop() {
@@ -104,11 +128,15 @@ pub(super) fn can_end(grammar: &Grammar) -> Vec<bool> {
                 implications.dependants[id.0].push(parent);
                 continue;
             }
-            ExprKind::Sequence(parts) => parts.len(),
-            ExprKind::Choice(_) | ExprKind::FirstMatch { .. } => 1,
+            ExprKind::Sequence(parts) | ExprKind::Operation(Operator::And | Operator::Attributes(_), parts) => {
+                parts.len()
+            }
+            ExprKind::Choice(_) => 1,
             ExprKind::Repeat { min, .. } => usize::from(*min > 0),
-            ExprKind::Regular(hir) => usize::from(!matches_something(hir)),
-            ExprKind::Token { .. } | ExprKind::Json(_) | ExprKind::Leaf(_) => 0,
+            leaf => {
+                implications.add(usize::from(!test(leaf)), parent);
+                continue;
+            }
         };
         let fact = implications.add(missing, parent);
         pending.extend(expr.children().iter().map(|child| (child, fact)));
@@ -127,13 +155,14 @@ fn matches_something(hir: &Hir) -> bool {
     }
 }
 
-fn check_terminals_are_regular<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
+pub(super) fn check_terminals_are_regular<'a>(grammar: &Grammar, source: &'a str) -> Parsed<'a, ()> {
     let terminals = || grammar.rules.iter().enumerate().filter(|(_, rule)| rule.is_terminal);
     for expr in terminals().map(|(_, rule)| &rule.body).chain(&grammar.ignored).flat_map(Expr::walk) {
         let what = match expr.kind {
             ExprKind::Rule(id) if !grammar.rule(id).is_terminal => "a rule",
             ExprKind::Token { .. } => "a token",
             ExprKind::Json(_) => "a schema",
+            ExprKind::Lark(_) => "a grammar",
             _ => continue,
         };
         return Err(DiagnosticBuilder::new(

@@ -32,6 +32,18 @@ impl RuleTable {
         self.ids.contains_key(name)
     }
 
+    /// How many names have been seen.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Forgets all names but the first `len`.
+    pub fn truncate(&mut self, len: usize) {
+        for entry in self.entries.drain(len..) {
+            self.ids.remove(&entry.name);
+        }
+    }
+
     /// Defines a rule, and returns the definition that it replaces.
     pub fn define(&mut self, rule: Rule) -> Option<Rule> {
         let id = self.id(&rule.name, rule.span.clone());
@@ -73,7 +85,7 @@ impl RuleTable {
                 .help(format!("give the name `{start}` to the rule that the whole output must match")));
         };
         let rules = self.entries.into_iter().filter_map(|entry| entry.rule).collect();
-        Ok(Grammar { rules, start, ignored, parser_warnings: warnings.kept })
+        Ok(Grammar { rules, start, ignored, gaps: Default::default(), parser_warnings: warnings.kept })
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::syntax::{Expr, ExprKind, MAX_DEPTH, Span, TokenSet};
 use crate::automata::decode::join_surrogates;
 use crate::automata::weight::PART_BYTES;
-use crate::util::context::Meter;
-use crate::util::limits;
+use crate::util::context::{CompileContext, Meter};
+use crate::util::limits::{self, TooLarge};
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId};
 
 /// An error or a warning that is being put together.
@@ -76,17 +76,17 @@ pub(super) struct Scanner<'a> {
     /// How many brackets are open.
     pub nesting: usize,
     parts: usize,
-    /// Counts the memory of the parts, in a scanner that parses a whole grammar.
-    meter: Option<&'a Meter<'a>>,
+    /// Counts the memory of the parts.
+    meter: &'a Meter<'a>,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(source: &'a str) -> Self {
-        Self { source, at: 0, nesting: 0, parts: 0, meter: None }
+    pub fn new(source: &'a str, meter: &'a Meter<'a>) -> Self {
+        Self { source, at: 0, nesting: 0, parts: 0, meter }
     }
 
-    pub fn with_meter(self, meter: &'a Meter<'a>) -> Self {
-        Self { meter: Some(meter), ..self }
+    pub fn cx(&self) -> &'a CompileContext<'a> {
+        self.meter.cx
     }
 
     pub fn rest(&self) -> &'a str {
@@ -244,8 +244,11 @@ impl<'a> Scanner<'a> {
                 .kind(CompileErrorKind::TooLarge)
                 .help("give a name to what is repeated; Unicode classes such as \\w count as many parts"));
         }
-        let counted = self.meter.map_or(Ok(()), |meter| meter.add(parts * PART_BYTES));
-        counted.map_err(|limit| self.diagnostic(0..0, format!("this needs {limit}")).kind(CompileErrorKind::TooLarge))
+        self.meter.add(parts * PART_BYTES).map_err(|limit| self.too_large(0..0, limit))
+    }
+
+    pub fn too_large(&self, span: Span, limit: TooLarge) -> DiagnosticBuilder<'a> {
+        self.diagnostic(span, format!("this needs {limit}")).kind(CompileErrorKind::TooLarge)
     }
 
     pub fn within_depth(&self, expr: Expr) -> Parsed<'a, Expr> {

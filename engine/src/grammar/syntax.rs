@@ -8,7 +8,8 @@
 //! - Terminals and ignored expressions are regular: they hold no token and no schema, refer only to terminals, and are
 //!   not recursive.
 //! - A [`Hir`] matches only valid UTF-8 and holds no assertion. It stands for the texts that it matches whole, so its
-//!   groups and the greed of its repeats mean nothing. Where greed matters, [`ExprKind::FirstMatch`] has the result.
+//!   groups and the greed of its repeats mean nothing. Where greed matters, [`ExprKind::Automaton`] has the result.
+//! - The start rule leads to an [`ExprKind::Pattern`] or an [`ExprKind::Operation`] only through an automaton.
 
 use std::ops::Range;
 
@@ -16,6 +17,8 @@ use regex_syntax::hir::Hir;
 
 use crate::Diagnostic;
 use crate::automata::dfa::Language;
+use crate::automata::pattern::Pattern;
+use crate::automata::text::TextLexeme;
 use crate::matcher::earley::Leaf;
 
 pub(crate) use crate::matcher::earley::TokenSet;
@@ -37,8 +40,18 @@ pub(crate) struct Grammar {
     /// Lark's `%ignore`. Any run of these may come before and after each terminal, and each literal, regex, token or
     /// schema that stands directly in a rule. Empty in GBNF.
     pub ignored: Vec<Expr>,
+    pub gaps: GapOptions,
     /// What the parser accepted but found suspect. [`Grammar::warnings`] includes them.
     pub(super) parser_warnings: Vec<Diagnostic>,
+}
+
+/// What llguidance's options say about ignored text.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct GapOptions {
+    /// Whether at most one ignored terminal stands between two others.
+    pub is_once: bool,
+    /// Whether none stands before the first terminal.
+    pub is_barred_at_start: bool,
 }
 
 #[derive(Debug)]
@@ -74,10 +87,14 @@ pub(crate) enum ExprKind {
     Rule(RuleId),
     /// A literal, a character class or a regex.
     Regular(Hir),
-    /// A terminal with a lazy repeat: those texts of `item` of which a backtracking matcher would take the whole.
-    FirstMatch {
+    /// A regex that a [`Hir`] cannot stand for, or a language that is an automaton from the start.
+    Pattern(Pattern),
+    /// One terminal that is made of the parts.
+    Operation(Operator, Vec<Expr>),
+    /// A terminal that has to be compiled as a whole. `item` is how it was written.
+    Automaton {
         item: Box<Expr>,
-        language: Language,
+        terminal: Box<WholeTerminal>,
     },
     /// One token that is in the set or, if `negated`, one that is not.
     Token {
@@ -86,11 +103,47 @@ pub(crate) enum ExprKind {
     },
     /// A JSON value under the schema whose text is at this span.
     Json(Span),
+    /// A text of the Lark grammar that is written at this span.
+    Lark(Span),
     /// A terminal that is compiled already, as those of a structural tag are.
     Leaf(Leaf),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Operator {
+    And,
+    Not,
+    /// Its parts are a rule's body and, if it has one, the marker that ends it.
+    Attributes(Attributes),
+}
+
+/// Those options of a rule that change what it matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Attributes {
+    /// Whether it ends with its first match.
+    pub is_lazy: bool,
+    /// Whether its marker was given as `stop`, and not as `suffix`.
+    pub is_stop: bool,
+    pub max_tokens: Option<u32>,
+    pub max_chars: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct WholeTerminal {
+    /// `None` if no text matches.
+    pub lexeme: Option<TextLexeme>,
+    /// After this many tokens it goes to its end by a shortest way.
+    pub max_tokens: Option<u32>,
+    /// The characters that ignored text must keep from touching its end, as texts of one character.
+    pub barred: Language,
+}
+
 impl Grammar {
+    /// All its expressions, and all inside them.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.rules.iter().map(|rule| &rule.body).chain(&self.ignored).flat_map(Expr::walk)
+    }
+
     pub fn rule(&self, id: RuleId) -> &Rule {
         &self.rules[id.0]
     }
@@ -109,24 +162,28 @@ impl Expr {
 
     pub fn children(&self) -> &[Expr] {
         match &self.kind {
-            ExprKind::Sequence(parts) | ExprKind::Choice(parts) => parts,
-            ExprKind::Repeat { item, .. } | ExprKind::FirstMatch { item, .. } => std::slice::from_ref(item),
+            ExprKind::Sequence(parts) | ExprKind::Choice(parts) | ExprKind::Operation(_, parts) => parts,
+            ExprKind::Repeat { item, .. } | ExprKind::Automaton { item, .. } => std::slice::from_ref(item),
             ExprKind::Rule(_)
             | ExprKind::Regular(_)
             | ExprKind::Token { .. }
+            | ExprKind::Pattern(_)
             | ExprKind::Json(_)
+            | ExprKind::Lark(_)
             | ExprKind::Leaf(_) => &[],
         }
     }
 
     pub(super) fn children_mut(&mut self) -> &mut [Expr] {
         match &mut self.kind {
-            ExprKind::Sequence(parts) | ExprKind::Choice(parts) => parts,
-            ExprKind::Repeat { item, .. } | ExprKind::FirstMatch { item, .. } => std::slice::from_mut(item),
+            ExprKind::Sequence(parts) | ExprKind::Choice(parts) | ExprKind::Operation(_, parts) => parts,
+            ExprKind::Repeat { item, .. } | ExprKind::Automaton { item, .. } => std::slice::from_mut(item),
             ExprKind::Rule(_)
             | ExprKind::Regular(_)
             | ExprKind::Token { .. }
+            | ExprKind::Pattern(_)
             | ExprKind::Json(_)
+            | ExprKind::Lark(_)
             | ExprKind::Leaf(_) => &mut [],
         }
     }

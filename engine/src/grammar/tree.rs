@@ -4,8 +4,8 @@
 
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind};
 
-use super::syntax::{Expr, ExprKind, Grammar, RuleId, Span};
-use crate::automata::dfa::{Language, UNBOUNDED};
+use super::syntax::{Expr, ExprKind, GapOptions, Grammar, RuleId, Span, WholeTerminal};
+use crate::automata::dfa::UNBOUNDED;
 
 pub(super) type NodeId = usize;
 
@@ -28,8 +28,8 @@ pub(super) enum Node<'a> {
     },
     Rule(RuleId),
     /// A terminal that is an automaton already.
-    Automaton(&'a Language),
-    /// A token, a schema, or a terminal that is compiled already.
+    Automaton(&'a WholeTerminal),
+    /// A token, a schema, a grammar, or a terminal that is compiled already.
     Opaque(&'a Expr),
     /// A terminal of a grammar with `%ignore`: any run of ignored text, then this.
     Spaced(NodeId),
@@ -55,6 +55,7 @@ pub(super) struct Tree<'a> {
     pub ignored: Option<NodeId>,
     /// What each `%ignore` names.
     pub ignored_terminals: Vec<NodeId>,
+    pub gaps: GapOptions,
     /// The start rule.
     pub start: NodeId,
     /// The start rule, and then any run of ignored text.
@@ -93,6 +94,7 @@ impl<'a> Tree<'a> {
             bodies: Vec::new(),
             ignored: None,
             ignored_terminals: Vec::new(),
+            gaps: grammar.gaps,
             start: 0,
             root: 0,
             here,
@@ -163,7 +165,11 @@ impl<'a> Tree<'a> {
     /// Adds the nodes of `expr`. `is_spaced` tells that ignored text may come before each of its terminals.
     fn expr(&mut self, expr: &'a Expr, grammar: &Grammar, is_spaced: bool) -> NodeId {
         let mut parts = Vec::with_capacity(expr.children().len());
-        for child in expr.children().iter().filter(|_| !matches!(expr.kind, ExprKind::FirstMatch { .. })) {
+        for child in expr
+            .children()
+            .iter()
+            .filter(|_| !matches!(expr.kind, ExprKind::Automaton { .. } | ExprKind::Operation(..)))
+        {
             parts.push(self.expr(child, grammar, is_spaced));
         }
         (self.here.span, self.here.is_atom) = (expr.span.clone(), false);
@@ -179,13 +185,20 @@ impl<'a> Tree<'a> {
             ExprKind::Rule(id) if !grammar.rule(*id).is_terminal => return self.add(Node::Rule(*id)),
             ExprKind::Rule(id) => self.add(Node::Rule(*id)),
             ExprKind::Token { .. } | ExprKind::Leaf(_) => self.add(Node::Opaque(expr)),
-            ExprKind::Json(schema) => {
-                self.here.span = schema.clone();
+            ExprKind::Json(text) | ExprKind::Lark(text) => {
+                self.here.span = text.clone();
                 self.add(Node::Opaque(expr))
             }
-            ExprKind::FirstMatch { language, .. } => {
-                self.here.is_atom = true;
-                self.add(Node::Automaton(language))
+            // Nothing leads to these but the automata that were made of them.
+            ExprKind::Pattern(_) | ExprKind::Operation(..) => self.add(Node::Choice(Vec::new())),
+            ExprKind::Automaton { item, terminal } => {
+                let node = self.add(Node::Automaton(terminal));
+                self.origins[node].is_atom = true;
+                if let (ExprKind::Rule(id), Some(_)) = (&item.kind, self.here.rule) {
+                    (self.origins[node].rule, self.origins[node].span) =
+                        (Some(*id), grammar.rule(*id).body.span.clone());
+                }
+                node
             }
             ExprKind::Regular(hir) => {
                 self.here.is_atom = true;

@@ -4,6 +4,7 @@ use super::Guide;
 use crate::Source;
 use crate::json::JsonMachine;
 use crate::matcher::earley::Leaf;
+use crate::matcher::earley::inspect::ActiveTerminal;
 use crate::matcher::{Compiled, Machine, State, Store};
 
 /// A constraint with a source of its own that is reading the output: the whole constraint, or a part of it.
@@ -47,6 +48,14 @@ impl<'a> ActivePart<'a> {
         }
     }
 
+    /// Whether a rule has had its `max_tokens`, and could otherwise take `byte` if one is given.
+    pub fn is_out_of_tokens(&self, store: &mut Store, byte: Option<u8>) -> bool {
+        let (Machine::Grammar(grammar), State::Grammar(state)) = (self.machine, &self.state) else { return false };
+        let limit =
+            |terminal: &ActiveTerminal<'_>| byte.map_or(terminal.spent_tokens, |byte| terminal.limit_against(byte));
+        grammar.has_tokens() && grammar.active_terminals(store, state).iter().any(|terminal| limit(terminal).is_some())
+    }
+
     /// Whether a counted repeat can apply here: it is a regex or a grammar, or it is in a string that may have a
     /// pattern.
     pub fn has_repeats(&self, store: &Store) -> bool {
@@ -73,6 +82,7 @@ impl Guide {
         let mark = self.store.mark();
         let parts = ActivePart::all(&self.constraint.0, &self.machine, &mut self.store, *state);
         let may_force = parts.iter().any(|part| part.bound_may_force(&self.store, byte))
+            || (is_first && parts.iter().any(|part| part.is_out_of_tokens(&mut self.store, None)))
             || (is_first && parts.iter().any(|part| part.has_repeats(&self.store)) && self.repeat_is_full(state, None));
         self.store.truncate(mark);
         may_force

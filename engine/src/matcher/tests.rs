@@ -167,7 +167,7 @@ fn chosen_regexes_have_the_language_of_the_reference_dfa() {
         r"(?mR)([a\r\n]|^b|c$)*",
         r"(?mR)\r$\n|\r^\n|x",
         r"([aé ]|(?-u:\b)b|c(?-u:\B))*",
-        r"([aé ]|(?-u:\<)b|-(?-u:\>)|c(?-u:\>))*",
+        r"([aé ]|(?-u:\b{start})b|-(?-u:\b{end})|c(?-u:\b{end}))*",
         r"([a ]|(?-u:\b{start-half})[b-]|[c+](?-u:\b{end-half}))*",
         r"([a ](?-u:\b)){9,12}",
         r"(?-u:\b)[a ]{8,11}(?-u:\B)",

@@ -10,6 +10,7 @@ use super::overlooked::DraftMode;
 use super::read::decimal;
 use super::scalars::Scalars;
 use super::strings::StringSet;
+use crate::automata::back_references;
 use crate::automata::dfa::{SetOp, UNBOUNDED};
 use crate::automata::ecma::{self, PatternError};
 use crate::automata::format::Format;
@@ -142,11 +143,15 @@ impl Algebra<'_> {
                 kind: CompileErrorKind::TooLarge,
                 span: 0..source.len(),
                 reason: format!("it needs {limit}"),
+                help: "",
             };
             let _trees = weight::charge(source, self.cx).map_err(too_large)?;
-            ecma::parse(source)?.pattern.compile_unanchored(self.cx).map_err(too_large)
+            let (parsed, meter) = (ecma::parse(source)?, self.cx.meter());
+            back_references::expand(parsed.pattern, &parsed.references, &meter)?
+                .compile_unanchored(self.cx)
+                .map_err(too_large)
         });
-        let counted = compiled.map_err(|PatternError { kind, span, reason }| {
+        let counted = compiled.map_err(|PatternError { kind, span, reason, .. }| {
             let (message, help) = match kind {
                 CompileErrorKind::Malformed => (
                     "this pattern is not a valid regex",

@@ -24,7 +24,7 @@ pub enum Source {
     Schema(String),
     /// Any JSON object.
     JsonObject,
-    /// A regex that the whole output must match, in the syntax of the `regex` crate, with lookaround. In the plain
+    /// A regex that the whole output must match, in the syntax of the `regex` crate or Python's. In the plain
     /// [`Spelling`], `\d` is ASCII.
     Regex(String),
     /// A grammar in GBNF or Lark; the dialect is detected.

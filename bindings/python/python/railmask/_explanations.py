@@ -86,4 +86,4 @@ class Cut:
     pointer: str
     """The value, as a JSON pointer. Empty for the whole output."""
     keyword: str
-    """A schema's keyword such as `maxLength`, `spelling` for the bound on digits, or `repeat` in a regex or grammar."""
+    """A schema's keyword such as `maxLength`; `spelling` for the bound on digits; else `repeat` or `max_tokens`."""

@@ -5,7 +5,20 @@ use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 use super::{Parser, TemplateUse, lazy};
 use crate::Spelling;
 use crate::grammar::scanner::{Parsed, is_line_break, is_name_character};
-use crate::grammar::syntax::{Expr, ExprKind, Rule, Span};
+use crate::grammar::syntax::{Expr, ExprKind, Operator, Rule};
+
+/// A choice that is being read.
+#[derive(Default)]
+struct OpenChoice {
+    options: Vec<Expr>,
+    /// The sequences before each `&` of the alternative at hand.
+    operands: Vec<Expr>,
+    /// The sequence at hand, and where it starts.
+    parts: Vec<Expr>,
+    start: usize,
+    /// How many names and uses of templates were known before this alternative, which a false `%if` takes back.
+    known: (usize, usize),
+}
 
 impl<'a> Parser<'a> {
     pub(super) fn rule_body(&mut self) -> Parsed<'a, Expr> {
@@ -34,24 +47,64 @@ impl<'a> Parser<'a> {
         terminal
     }
 
+    /// This and [`Self::atom`] recurse for each bracket. So that they take little of the stack, all else is in functions
+    /// that are not inlined.
     fn choice(&mut self, in_terminal: bool) -> Parsed<'a, Expr> {
-        let mut options = Vec::new();
-        while options.is_empty() || self.eat("|") {
-            let (start, mut parts) = (self.scanner.at, Vec::new());
-            while let Some(atom) = self.atom(in_terminal)? {
-                parts.push(self.repeats(atom)?);
-            }
-            self.scanner.count_parts(1, &(start..start))?;
-            options.push(Expr::join(ExprKind::Sequence, parts, start));
-            if self.eat("->") {
-                self.name()?;
+        let mut choice =
+            OpenChoice { start: self.scanner.at, known: (self.rules.len(), self.uses.len()), ..OpenChoice::default() };
+        loop {
+            match self.atom(in_terminal)? {
+                Some(atom) => self.add_part(&mut choice, atom)?,
+                None if self.end_sequence(&mut choice)? => {}
+                None => return self.end_choice(choice.options),
             }
         }
+    }
+
+    #[inline(never)]
+    fn add_part(&mut self, choice: &mut OpenChoice, atom: Expr) -> Parsed<'a, ()> {
+        self.repeats(atom).map(|part| choice.parts.push(part))
+    }
+
+    /// Reads what comes after a sequence, and says whether another follows.
+    #[inline(never)]
+    fn end_sequence(&mut self, choice: &mut OpenChoice) -> Parsed<'a, bool> {
+        let OpenChoice { options, operands, parts, start, known } = choice;
+        self.scanner.count_parts(1, &(*start..*start))?;
+        operands.push(Expr::join(ExprKind::Sequence, std::mem::take(parts), *start));
+        if self.eat("&") {
+            *start = self.scanner.at;
+            return Ok(true);
+        }
+        options.push(Expr::join(
+            |operands| ExprKind::Operation(Operator::And, operands),
+            std::mem::take(operands),
+            *start,
+        ));
+        if self.eat("->") {
+            self.name()?;
+        }
+        if self.eat("%if") && self.evaluate()? == 0 {
+            options.pop();
+            self.rules.truncate(known.0);
+            self.uses.truncate(known.1);
+        }
+        let has_more = self.eat("|");
+        (*start, *known) = (self.scanner.at, (self.rules.len(), self.uses.len()));
+        Ok(has_more)
+    }
+
+    #[inline(never)]
+    fn end_choice(&self, options: Vec<Expr>) -> Parsed<'a, Expr> {
         self.scanner.within_depth(Expr::join(ExprKind::Choice, options, self.scanner.at))
     }
 
     fn repeats(&mut self, item: Expr) -> Parsed<'a, Expr> {
-        if self.eat("~") {
+        self.skip();
+        // Before anything but a number, `~` negates what follows it.
+        let after_tilde = self.scanner.rest().strip_prefix('~').map(str::trim_start);
+        if after_tilde.is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_digit())) {
+            self.scanner.bump();
             self.skip();
             let min = self.scanner.number()?;
             let mut max = min;
@@ -83,10 +136,16 @@ impl<'a> Parser<'a> {
         let bracket = match self.scanner.peek() {
             Some('(') => ")",
             Some('[') => "]",
+            Some('~') => return self.negation().map(Some),
             _ => return self.leaf(in_terminal),
         };
         self.scanner.open()?;
-        let mut inner = self.choice(in_terminal)?;
+        let inner = self.choice(in_terminal)?;
+        self.end_group(inner, start, bracket)
+    }
+
+    #[inline(never)]
+    fn end_group(&mut self, mut inner: Expr, start: usize, bracket: &str) -> Parsed<'a, Option<Expr>> {
         self.scanner.close(start, bracket).map_err(|diagnostic| match self.scanner.peek() {
             Some('^' | '\\') if bracket == "]" => {
                 diagnostic.help("in Lark `[…]` means optional; a class is written /[…]/")
@@ -97,13 +156,28 @@ impl<'a> Parser<'a> {
         if bracket == "]" { self.scanner.repeat(inner, (0, Some(1))).map(Some) } else { Ok(Some(inner)) }
     }
 
-    fn leaf(&mut self, in_terminal: bool) -> Parsed<'a, Option<Expr>> {
+    #[inline(never)]
+    fn negation(&mut self) -> Parsed<'a, Expr> {
+        // It counts as a bracket, since it recurses as one does.
+        let start = self.scanner.open()?;
+        let operand = self.atom(true)?;
+        self.scanner.nesting -= 1;
+        let operand = operand.ok_or_else(|| self.scanner.expected("a count, or a terminal to negate"))?;
+        self.scanner.within_depth(Expr::new(ExprKind::Operation(Operator::Not, vec![operand]), start..self.scanner.at))
+    }
+
+    #[inline(never)]
+    pub(super) fn leaf(&mut self, in_terminal: bool) -> Parsed<'a, Option<Expr>> {
         let start = self.scanner.at;
         let kind = match self.scanner.peek() {
             Some('"') => ExprKind::Regular(self.string_or_range()?),
-            Some('/') => ExprKind::Regular(self.regex()?),
+            Some('/') => self.regex()?,
             Some('<' | '!') => self.scanner.token()?,
-            Some('%') => ExprKind::Json(self.schema()?),
+            Some('%') if !self.scanner.looking_at("%if") => self.embedded()?,
+            Some('@') => {
+                let help = "write it in place, as `%json {…}` or `%lark {…}`";
+                return Err(self.unsupported(start..start + 1, "there is no other grammar that this could name", help));
+            }
             Some(character) if is_name_character(character) && character != '-' => {
                 let name = self.reference()?;
                 ExprKind::Rule(self.rules.id(&name, start..self.scanner.at))
@@ -124,13 +198,18 @@ impl<'a> Parser<'a> {
             self.charge(name.len(), &span)?;
         }
         let is_count = |rest: &str| rest.trim_start().starts_with(|next: char| next.is_ascii_digit() || next == ',');
-        if !self.eat_if_next("{") || is_count(self.scanner.rest()) {
+        let (full_name, arguments) = if !self.scanner.looking_at("::=") && self.scanner.eat("::") {
+            let value = self.evaluate()?;
+            (format!("{name}::{value:#x}"), vec![value.to_string()])
+        } else if self.eat_if_next("{") && !is_count(self.scanner.rest()) {
+            self.scanner.at -= 1;
+            let arguments = self.list("}", Self::argument)?;
+            (format!("{name}{{{}}}", arguments.join(", ")), arguments)
+        } else {
             self.scanner.at = span.end;
             return Ok(name);
-        }
-        self.scanner.at -= 1;
-        let arguments = self.list("}", Self::argument)?;
-        let (full_name, span) = (format!("{name}{{{}}}", arguments.join(", ")), span.start..self.scanner.at);
+        };
+        let span = span.start..self.scanner.at;
         self.charge(full_name.len(), &span)?;
         if !self.rules.is_seen(&full_name) {
             self.rules.id(&full_name, span.clone());
@@ -152,6 +231,7 @@ impl<'a> Parser<'a> {
         self.reference()
     }
 
+    #[inline(never)]
     fn string_or_range(&mut self) -> Parsed<'a, Hir> {
         let start = self.scanner.at;
         let text = self.string()?;
@@ -208,42 +288,13 @@ impl<'a> Parser<'a> {
             return char::from_u32(code).ok_or_else(diagnostic);
         }
         let escapes = [("n", '\n'), ("r", '\r'), ("t", '\t'), ("f", '\x0C'), ("\"", '"'), ("\\", '\\')];
-        Ok(escapes.into_iter().find(|(letter, _)| self.scanner.eat(letter)).map_or('\\', |(_, character)| character))
-    }
-
-    /// `%json {…}`. Only the schema's end is found here; the schema compiler reads it.
-    fn schema(&mut self) -> Parsed<'a, Span> {
-        let directive = self.scanner.at;
-        self.scanner.bump();
-        if self.scanner.name().is_none_or(|(name, _)| name != "json") {
-            let help = "inside a rule the only directive is `%json {…}`; the others go on lines of their own";
-            return Err(self
-                .scanner
-                .diagnostic(directive..self.scanner.at, "this directive cannot be used here")
-                .help(help));
-        }
-        self.scanner.skip_blank_lines();
-        let start = self.scanner.at;
-        self.scanner.expect("{")?;
-        let mut depth = 1;
-        while depth > 0 {
-            match self.scanner.bump() {
-                None => return Err(self.scanner.diagnostic(start..start + 1, "this schema is never closed")),
-                Some('{') => depth += 1,
-                Some('}') => depth -= 1,
-                Some('"') => {
-                    while let Some(character) = self.scanner.bump().filter(|&character| character != '"') {
-                        if character == '\\' {
-                            self.scanner.bump();
-                        }
-                    }
-                }
-                Some('/') if self.scanner.eat("/") => drop(self.scanner.eat_while(|next| !is_line_break(next))),
-                Some('/') if self.scanner.eat("*") => while !self.scanner.eat("*/") && self.scanner.bump().is_some() {},
-                Some(_) => {}
-            }
-        }
-        Ok(start..self.scanner.at)
+        // llguidance's literals are those of JSON.
+        let of_json = [("/", '/'), ("b", '\x08')].into_iter().filter(|_| self.is_llguidance);
+        Ok(escapes
+            .into_iter()
+            .chain(of_json)
+            .find(|(letter, _)| self.scanner.eat(letter))
+            .map_or('\\', |(_, character)| character))
     }
 }
 

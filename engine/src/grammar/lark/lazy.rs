@@ -2,23 +2,30 @@
 //!
 //! In Lark `/".*?"/` stops at the first quote. Taken as the set of texts that it can match whole, it would run on past
 //! it. The usual shape, a lazy repeat of a class and then a short literal that ends the terminal, is rewritten here as
-//! a regex that cannot, which can share a lexeme with its neighbours. Other shapes are left to [`super::first_match`].
+//! a regex that cannot, which can share a lexeme with its neighbours. Other shapes are left to
+//! [`crate::automata::first_match`].
 
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind, Repetition};
 
 use super::expression::range;
+use crate::automata::pattern::Pattern;
 use crate::grammar::syntax::{Expr, ExprKind, Span};
 
 /// The rewritten regex grows fast with the length of the closing literal.
 const MAX_CLOSE_CHARACTERS: usize = 12;
 
 /// The span of the first regex in `terminal` that has a lazy repeat.
-pub(super) fn find(terminal: &Expr) -> Option<Span> {
-    terminal.walk().find(|expr| regular(expr).is_some_and(has_lazy)).map(|expr| expr.span.clone())
+pub(in crate::grammar) fn find(terminal: &Expr) -> Option<Span> {
+    terminal.walk().find(|expr| has_lazy_repeat(expr)).map(|expr| expr.span.clone())
 }
 
-fn regular(expr: &Expr) -> Option<&Hir> {
-    if let ExprKind::Regular(hir) = &expr.kind { Some(hir) } else { None }
+/// Whether `expr` is a regex with a lazy repeat.
+pub(in crate::grammar) fn has_lazy_repeat(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Regular(hir) => has_lazy(hir),
+        ExprKind::Pattern(pattern) => pattern.has(Pattern::is_lazy_repeat),
+        _ => false,
+    }
 }
 
 fn has_lazy(hir: &Hir) -> bool {

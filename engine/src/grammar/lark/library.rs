@@ -14,6 +14,8 @@ const COMMON: &[(&str, &str)] = &[
     ("NUMBER", r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[Ee][+-]?[0-9]+)?"),
     ("SIGNED_NUMBER", r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[Ee][+-]?[0-9]+)?"),
     ("ESCAPED_STRING", r#""(?:[^"\\\n]|\\.)*""#),
+    // This one is in the `common` that Outlines has.
+    ("UNESCAPED_STRING", r#""[^"]*""#),
     ("LCASE_LETTER", "[a-z]"),
     ("UCASE_LETTER", "[A-Z]"),
     ("LETTER", "[A-Za-z]"),

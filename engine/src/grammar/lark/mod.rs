@@ -1,55 +1,41 @@
-//! Lark, the grammar format of the Python library, with llguidance's `%json`, `<token>` and `{m,n}`.
+//! Lark, the grammar format of the Python library, with what llguidance adds to it.
 //!
 //! A terminal matches wherever the rules allow it, so priorities have no effect. Nor have aliases, `?` and `!`, which
 //! only shape Lark's parse trees.
 
+mod directives;
 mod expression;
-mod first_match;
-mod lazy;
+pub(super) mod lazy;
 mod library;
+mod parameter;
 mod regex;
 
 use rustc_hash::FxHashMap;
 
-pub(super) use self::first_match::enforce_lazy_repeats;
+use self::parameter::PARAMETER;
 use super::MAX_SOURCE_BYTES;
+use super::attributes::{self, Dialect};
 use super::rule_table::RuleTable;
 use super::scanner::{DiagnosticBuilder, Parsed, Scanner, Warnings, is_line_break};
-use super::syntax::{Expr, ExprKind, Grammar, Rule, Span};
+use super::syntax::{Expr, ExprKind, GapOptions, Grammar, Rule, Span};
 use crate::{CompileErrorKind, Spelling};
 
 /// The rule that the whole output must match.
 pub(super) const START: &str = "start";
 
 pub(super) fn parse(scanner: Scanner<'_>, spelling: Spelling) -> Parsed<'_, Grammar> {
-    let mut parser = Parser {
-        scanner,
-        spelling,
-        rules: RuleTable::default(),
-        warnings: Warnings::default(),
-        ignored: Vec::new(),
-        imports: FxHashMap::default(),
-        templates: FxHashMap::default(),
-        uses: Vec::new(),
-        arguments: Vec::new(),
-        expanded_bytes: 0,
-    };
-    while parser.scanner.peek().is_some() {
-        parser.statement()?;
-        parser.skip();
-        if !parser.scanner.peek().is_none_or(is_line_break) {
-            return Err(parser.scanner.expected("the end of the line"));
-        }
-        parser.scanner.skip_blank_lines();
-    }
+    let mut parser = Parser::new(scanner, spelling);
+    parser.statements()?;
     while let Some(template_use) = parser.uses.pop() {
         parser.expand(template_use)?;
     }
-    let Parser { scanner, rules, ignored, warnings, templates, .. } = parser;
-    rules.finish(scanner.source, START, ignored, warnings, |name| match templates.contains_key(name) {
-        true => Some(format!("it is a template, and needs arguments: `{name}{{…}}`")),
-        false => library::pattern("common", name).map(|_| format!("add the line `%import common.{name}`")),
-    })
+    let Parser { scanner, rules, ignored, gaps, warnings, templates, .. } = parser;
+    let grammar = rules.finish(scanner.source, START, ignored, warnings, |name| match templates.get(name) {
+        Some(template) if template.parameters[0] == PARAMETER => Some(format!("it needs its parameter: `{name}::0`")),
+        Some(_) => Some(format!("it is a template, and needs arguments: `{name}{{…}}`")),
+        None => library::pattern("common", name).map(|_| format!("add the line `%import common.{name}`")),
+    })?;
+    Ok(Grammar { gaps, ..grammar })
 }
 
 struct Parser<'a> {
@@ -58,6 +44,11 @@ struct Parser<'a> {
     rules: RuleTable,
     warnings: Warnings,
     ignored: Vec<Expr>,
+    gaps: GapOptions,
+    /// Whether a `%llguidance` line has been read.
+    is_llguidance: bool,
+    /// How many brackets were open where this grammar began.
+    outer_nesting: usize,
     /// The pattern behind each imported name. Importing it again is harmless.
     imports: FxHashMap<&'a str, &'static str>,
     templates: FxHashMap<&'a str, Template<'a>>,
@@ -99,7 +90,51 @@ fn is_terminal(name: &str) -> bool {
     !name.contains(|character: char| character.is_ascii_lowercase())
 }
 
+impl<'a> Dialect<'a> for Parser<'a> {
+    fn state(&mut self) -> (&mut Scanner<'a>, &mut Warnings) {
+        (&mut self.scanner, &mut self.warnings)
+    }
+
+    fn value(&mut self) -> Parsed<'a, Expr> {
+        self.leaf(true)?.ok_or_else(|| self.scanner.expected("a literal, a regex or a terminal"))
+    }
+}
+
 impl<'a> Parser<'a> {
+    fn new(scanner: Scanner<'a>, spelling: Spelling) -> Self {
+        Self {
+            outer_nesting: scanner.nesting,
+            scanner,
+            spelling,
+            rules: RuleTable::default(),
+            warnings: Warnings::default(),
+            ignored: Vec::new(),
+            gaps: GapOptions::default(),
+            is_llguidance: false,
+            imports: FxHashMap::default(),
+            templates: FxHashMap::default(),
+            uses: Vec::new(),
+            arguments: Vec::new(),
+            expanded_bytes: 0,
+        }
+    }
+
+    /// Reads up to the end of the source, or to the brace that ends a grammar inside another.
+    fn statements(&mut self) -> Parsed<'a, ()> {
+        let is_nested = self.outer_nesting > 0;
+        let next = |scanner: &Scanner<'_>| scanner.peek().filter(|&next| !(is_nested && next == '}'));
+        self.scanner.skip_blank_lines();
+        while next(&self.scanner).is_some() {
+            self.statement()?;
+            self.skip();
+            if !next(&self.scanner).is_none_or(is_line_break) {
+                return Err(self.scanner.expected("the end of the line"));
+            }
+            self.scanner.skip_blank_lines();
+        }
+        Ok(())
+    }
+
     /// Skips to the next thing in this statement. It goes on over a line break inside brackets, after a backslash,
     /// and before a `|`.
     fn skip(&mut self) {
@@ -112,7 +147,7 @@ impl<'a> Parser<'a> {
                 return;
             }
             ahead.skip_blank_lines();
-            if !(continued || ahead.nesting > 0 || ahead.looking_at("|")) {
+            if !(continued || ahead.nesting > self.outer_nesting || ahead.looking_at("|")) {
                 return;
             }
             self.scanner = ahead;
@@ -172,15 +207,12 @@ impl<'a> Parser<'a> {
                 "a declared terminal is made by a program, so no text is known for it",
                 "define the terminal with a literal or a regex",
             )),
-            // llama.cpp tells Lark from GBNF by this line, so many grammars begin with it.
-            "llguidance" if self.eat("{") && self.eat("}") => Ok(()),
-            "llguidance" => {
-                Err(self.unsupported(start..span.end, "llguidance's options are not supported", "remove them"))
-            }
+            // The second is XGrammar's name for it.
+            "llguidance" | "grammar_options" => self.options(),
             _ => Err(self
                 .scanner
                 .diagnostic(start..span.end, format!("`%{directive}` is not a directive"))
-                .help("the directives are %ignore, %import, %override and %extend")),
+                .help("the directives are %ignore, %import, %override, %extend and %llguidance")),
         }
     }
 
@@ -191,15 +223,19 @@ impl<'a> Parser<'a> {
             self.scanner.expected("a rule's name").help("a rule goes on only if its next line starts with `|`")
         })?;
         self.skip();
-        let parameters = if self.scanner.looking_at("{") { self.parameters()? } else { Vec::new() };
+        let parameters = match self.scanner.looking_at("{") {
+            true => self.parameters()?,
+            false => Vec::from_iter(self.eat("::_").then_some(PARAMETER)),
+        };
         if self.eat(".") {
             let _sign = self.eat("-") || self.eat("+");
             self.scanner.number()?;
         }
-        if self.eat("[") {
-            let attributes = self.scanner.at - 1..self.scanner.at;
-            let help = "say in the rule itself what may come, as in /[^\\n]*/ \"\\n\"";
-            return Err(self.unsupported(attributes, "llguidance's rule attributes are not supported", help));
+        self.skip();
+        let attributes = attributes::parse(self)?;
+        if attributes.is_terminal() && (is_terminal(name) || !parameters.is_empty()) {
+            let diagnostic = self.scanner.diagnostic(span, "only a rule with no parameters can have these attributes");
+            return Err(diagnostic.help("move them to a rule of their own, with a name in lower case"));
         }
         if self.scanner.looking_at("::=") {
             let diagnostic =
@@ -213,7 +249,9 @@ impl<'a> Parser<'a> {
         }
 
         self.rules.id(name, span.clone());
-        let body = if is_terminal(name) { self.terminal_body()? } else { self.rule_body()? };
+        let body =
+            if is_terminal(name) || attributes.is_terminal() { self.terminal_body()? } else { self.rule_body()? };
+        let body = self.scanner.within_depth(attributes.apply(body))?;
         match self.rules.definition(name) {
             Some(rule) if how == DefinitionKind::Extend => {
                 let earlier = std::mem::replace(&mut rule.body, Expr::new(ExprKind::Choice(Vec::new()), 0..0));
@@ -327,7 +365,9 @@ impl<'a> Parser<'a> {
         else {
             return Err(self.scanner.diagnostic(span, format!("there is no template `{template}`")));
         };
-        if parameters.len() != arguments.len() {
+        if parameters.len() != arguments.len()
+            || (parameters[0] == PARAMETER) != name.starts_with(&format!("{template}::"))
+        {
             let message = format!("`{template}` is given {} arguments", arguments.len());
             return Err(self
                 .scanner
@@ -337,7 +377,8 @@ impl<'a> Parser<'a> {
         self.arguments = parameters.into_iter().zip(arguments).collect();
         let mut options = Vec::new();
         for body in bodies {
-            self.charge(body.len() + 1, &span)?;
+            // A short parametric rule counts as more, so that one that counts for ever is told so.
+            self.charge(body.len() + if self.arguments[0].0 == PARAMETER { 100 } else { 1 }, &span)?;
             self.scanner.at = body.start;
             options.push(self.rule_body()?);
         }
@@ -352,7 +393,8 @@ impl<'a> Parser<'a> {
         if self.expanded_bytes > MAX_SOURCE_BYTES {
             let message = format!("templates expand past the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
             let diagnostic = self.scanner.diagnostic(span.clone(), message).kind(CompileErrorKind::TooLarge);
-            return Err(diagnostic.help("a template that uses itself must pass on its arguments unchanged"));
+            let help = "a template that uses itself must pass on its arguments unchanged, and a parameter must have few values";
+            return Err(diagnostic.help(help));
         }
         Ok(())
     }

@@ -13,11 +13,9 @@ use self::tokens::TokenChains;
 use super::embedded;
 use super::fuse::{Fuser, Measure, measure, measure_one};
 use super::spacing::Spacing;
-use super::syntax::{ExprKind, Grammar, Rule};
+use super::syntax::{ExprKind, GapOptions, Grammar, Rule};
 use super::tree::{Node, NodeId, Origin, Tree};
 use crate::automata::dfa::UNBOUNDED;
-use crate::automata::text::TextLexeme;
-use crate::matcher::Machine;
 use crate::matcher::earley::Leaf;
 use crate::matcher::earley::Rules;
 use crate::matcher::earley::inspect::{RuleName, SymbolSource};
@@ -61,7 +59,7 @@ struct Lowering<'a> {
     definitions: Vec<Definition<Leaf>>,
     origins: Vec<Origin>,
     by_node: FxHashMap<NodeId, SymbolId>,
-    by_lexeme: FxHashMap<(Identity, u32, u32), SymbolId>,
+    by_lexeme: FxHashMap<(Identity, u32, u32, Option<u32>), SymbolId>,
     /// Symbols that are yet to be defined.
     pending: Vec<(SymbolId, NodeId)>,
     /// `None` unless the style restricts ignored text.
@@ -93,7 +91,11 @@ pub(super) fn lower(
         slots: None,
         token_chains: TokenChains::default(),
     };
-    let is_exact = input.style.whitespace == Whitespace::Any && input.style.spelling == Spelling::Any;
+    let bars_neighbours = |node: &Node<'_>| matches!(node, Node::Automaton(terminal) if terminal.barred.is_some());
+    let is_exact = input.style.whitespace == Whitespace::Any
+        && input.style.spelling == Spelling::Any
+        && grammar.gaps == GapOptions::default()
+        && !lowering.tree.nodes.iter().any(bars_neighbours);
     let start = if grammar.ignored.is_empty() || is_exact {
         lowering.symbol(lowering.tree.root)
     } else {
@@ -148,7 +150,7 @@ impl Lowering<'_> {
     /// The symbol for all of `node` as one lexeme, if it is to be one.
     fn fused(&mut self, node: NodeId) -> Option<SymbolId> {
         let is_wanted = match (&self.tree.nodes[node], self.purpose) {
-            (Node::Literal(_) | Node::Class(_), _) => true,
+            (Node::Literal(_) | Node::Class(_) | Node::Automaton(_), _) => true,
             _ if self.tree.parts(node).is_empty() => false,
             (_, Purpose::Masks) => self.measures[node].is_worthwhile(),
             (_, Purpose::Explanations) => self.tree.origins[node].is_atom && self.measures[node].is_possible(),
@@ -156,14 +158,18 @@ impl Lowering<'_> {
         if !is_wanted {
             return None;
         }
-        let Some(lexeme) = self.fuser.lexeme(&self.tree, node, self.cx).ok()? else {
+        let (lexeme, max_tokens) = match self.tree.nodes[node] {
+            Node::Automaton(terminal) => (terminal.lexeme.clone(), terminal.max_tokens),
+            _ => (self.fuser.lexeme(&self.tree, node, self.cx).ok()?, None),
+        };
+        let Some(lexeme) = lexeme else {
             return Some(self.add(Definition::Choice(Vec::new()), node));
         };
-        let key = (lexeme.automaton().dfa.identity(), lexeme.automaton().min, lexeme.automaton().max);
+        let key = (lexeme.automaton().dfa.identity(), lexeme.automaton().min, lexeme.automaton().max, max_tokens);
         if let Some(&known) = self.by_lexeme.get(&key).filter(|_| self.purpose == Purpose::Masks) {
             return Some(known);
         }
-        let symbol = self.add(Definition::Terminal(Leaf::Machine(Machine::text(lexeme))), node);
+        let symbol = self.add(Definition::Terminal(Leaf::text(lexeme, max_tokens)), node);
         self.by_lexeme.insert(key, symbol);
         Some(symbol)
     }
@@ -185,9 +191,6 @@ impl Lowering<'_> {
                 Some(chain) => Definition::Choice(vec![vec![chain]]),
                 None => Definition::Repeat { item: self.symbol(item), min, max },
             },
-            Node::Automaton(Some(dfa)) => {
-                Definition::Terminal(Leaf::Machine(Machine::text(TextLexeme::of(dfa.clone()))))
-            }
             Node::Choice(_) => Definition::Choice(self.alternatives(node)),
             Node::Opaque(expr) => Definition::Terminal(match &expr.kind {
                 ExprKind::Token { set, negated } => {
@@ -196,7 +199,7 @@ impl Lowering<'_> {
                 ExprKind::Leaf(leaf) => leaf.clone(),
                 _ => Leaf::Part(embedded::compile(self.input, expr, self.cx)?),
             }),
-            Node::Literal(_) | Node::Class(_) | Node::Automaton(None) => Definition::Choice(Vec::new()),
+            Node::Literal(_) | Node::Class(_) | Node::Automaton(_) => Definition::Choice(Vec::new()),
             Node::Sequence(_) | Node::Rule(_) | Node::Spaced(_) => Definition::Choice(vec![self.sequence(node)]),
         })
     }

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 use super::{Lowering, Purpose};
 use crate::grammar::spacing::{Gap, Occurrence, Spacing};
 use crate::grammar::tree::{Node, NodeId};
-use crate::matcher::Machine;
 use crate::matcher::earley::Leaf;
 use crate::matcher::earley::adjacency::{Adjacency, ClassId, PieceId, Role, VariantId, WHOLE_PIECE};
 use crate::matcher::earley::{Definition, SymbolId};
@@ -116,7 +115,7 @@ impl Lowering<'_> {
         *slots.terminals.entry((role, (self.purpose == Purpose::Explanations).then_some(node))).or_insert_with(|| {
             let leaf = match &piece.schema {
                 Some(schema) => Leaf::Part(schema.clone()),
-                None => Leaf::Machine(Machine::text(piece.variants[role.variant as usize].clone())),
+                None => Leaf::text(piece.variants[role.variant as usize].clone(), piece.max_tokens),
             };
             self.add(Definition::Terminal(leaf), node)
         })

@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::automata::dfa::{Dfa, LAST_CHAR, Language, SetOp, StateId, UNBOUNDED, combine, intervals};
-use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
+use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::pattern::{BoundedLanguage, parse_class};
 use crate::automata::text::TextLexeme;
 use crate::json;
@@ -92,7 +92,7 @@ pub(super) struct Ignored {
 impl Ignored {
     pub fn new(cx: &CompileContext<'_>, lexeme: &TextLexeme, gap_limit: &GapLimit) -> Result<Option<Self>, TooLarge> {
         let longest_gap = if gap_limit.is_bounded { MAX_GAP_CHARS } else { UNBOUNDED };
-        let Some(dfa) = with_lengths_unrolled(cx, lexeme.automaton(), longest_gap)? else { return Ok(None) };
+        let Some(dfa) = lexeme.automaton().unrolled(cx, longest_gap)? else { return Ok(None) };
         let (mut is_blank, mut pending) = (vec![false; dfa.state_count()], vec![Dfa::START]);
         while let Some(state) = pending.pop() {
             if !std::mem::replace(&mut is_blank[state as usize], true) {
@@ -109,43 +109,19 @@ impl Ignored {
     }
 }
 
-/// The language of `automaton` with its length bounds unrolled into states. It is exact for texts of up to `horizon`
-/// characters.
-fn with_lengths_unrolled(
-    cx: &CompileContext<'_>,
-    automaton: &LengthBoundedDfa,
-    horizon: u32,
-) -> Result<Language, TooLarge> {
-    let max = if automaton.max >= horizon { UNBOUNDED } else { automaton.max };
-    if (automaton.min, max) == (0, UNBOUNDED) {
-        return Ok(Some(automaton.dfa.clone()));
-    }
-    let Some(automaton) = LengthBoundedDfa::new(cx, automaton.dfa.clone(), automaton.min, max)? else {
-        return Ok(None);
-    };
-    cx.cached(("unrolled", automaton.dfa.identity(), automaton.min, max), || {
-        let longest_counted = if automaton.max == UNBOUNDED { automaton.min } else { automaton.max };
-        Dfa::explore(cx, LengthBoundedState::default(), |&at, moves| {
-            for (edge, next) in automaton.moves(at, 0, LAST_CHAR) {
-                moves.push((edge.lo, edge.hi, LengthBoundedState { length: next.length.min(longest_counted), ..next }));
-            }
-            Ok(automaton.accepts(at))
-        })
-    })
-}
-
 /// The lexeme for one kind of gap, which may match the empty text. With `takes_longest`, an ignored terminal ends only
-/// where it cannot go on.
+/// where it cannot go on. With `is_once`, the gap is just one of them.
 pub(super) fn lexeme(
     cx: &CompileContext<'_>,
     ignored: &[Ignored],
     gap: Gap,
     gap_limit: &GapLimit,
     takes_longest: bool,
+    is_once: bool,
 ) -> Result<Option<TextLexeme>, TooLarge> {
     let automata: Vec<Identity> = ignored.iter().map(|it| it.dfa.identity()).collect();
-    let key = ("gap", automata, gap as u8, gap_limit.is_bounded, takes_longest);
-    let language = cx.cached(key, || runs(cx, ignored, gap, gap_limit.is_bounded, takes_longest))?;
+    let key = ("gap", automata, gap as u8, gap_limit.is_bounded, takes_longest, is_once);
+    let language = cx.cached(key, || runs(cx, ignored, gap, gap_limit.is_bounded, takes_longest, is_once))?;
     TextLexeme::new(
         cx,
         match gap_limit.whole.as_ref().map(TextLexeme::automaton) {
@@ -205,6 +181,7 @@ fn runs(
     gap: Gap,
     is_bounded: bool,
     takes_longest: bool,
+    is_once: bool,
 ) -> Result<Language, TooLarge> {
     let whitespace = super::automaton(cx, BOUNDED_RUN).filter(|_| is_bounded).unwrap_or_else(Dfa::any);
     let automata = ignored.iter().map(|it| &it.dfa).chain([&whitespace]);
@@ -233,7 +210,7 @@ fn runs(
             for &thread in threads {
                 let dfa = &ignored[thread.terminal].dfa;
                 next.extend(step(thread, lo));
-                if dfa.accepts(thread.state) && !(takes_longest && dfa.next(thread.state, lo).is_some()) {
+                if !is_once && dfa.accepts(thread.state) && !(takes_longest && dfa.next(thread.state, lo).is_some()) {
                     next.extend(fresh(thread.run).filter_map(|thread| step(thread, lo)));
                 }
             }

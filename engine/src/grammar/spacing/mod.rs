@@ -53,7 +53,7 @@ pub(super) struct Spacing {
     gaps: GapPieces,
     /// For a piece, its variant after a closed gap and after an open one.
     after_gaps: Vec<[Option<VariantId>; 2]>,
-    /// The occurrence for each [`Node::Spaced`], except those that hold whole tokens.
+    /// The occurrence for each [`Node::Spaced`], except those that hold whole tokens or a grammar.
     pub occurrences: FxHashMap<NodeId, Occurrence>,
     /// What each class admits, indexed by class.
     pub restrictions: Vec<Restrictions>,
@@ -73,6 +73,8 @@ struct Terminal {
     /// All of its texts. `None` if there are none.
     whole: Option<TextLexeme>,
     pieces: Range<PieceId>,
+    /// The characters that its lookahead bars from touching it.
+    barred: Language,
 }
 
 /// Counts steps against [`MAX_WORK`], and the memory of the tables that they fill.
@@ -123,7 +125,11 @@ impl Spacing {
             at_start: 0,
             is_only_where_needed: gap_limit.is_only_where_needed,
         };
-        let options = restrict::Options { keeps_apart, allows_only_ignored: input.style.whitespace == Whitespace::Any };
+        let options = restrict::Options {
+            keeps_apart,
+            is_barred_at_start: tree.gaps.is_barred_at_start,
+            allows_only_ignored: input.style.whitespace == Whitespace::Any,
+        };
         restrict::complete(
             spacing,
             &builder.terminals,
@@ -169,20 +175,27 @@ impl Builder<'_> {
             let (body, new) = (self.tree.resolve(inner), self.terminals.len());
             let terminal = match (by_body.get(&body), &self.tree.nodes[body]) {
                 (Some(&known), _) => known,
-                (_, Node::Opaque(expr)) if matches!(expr.kind, ExprKind::Token { .. }) => continue,
+                (_, Node::Opaque(expr)) if !matches!(expr.kind, ExprKind::Json(_)) => continue,
                 (_, Node::Opaque(expr)) => {
                     let piece = piece::of_schema(self.cx, embedded::compile(self.input, expr, self.cx)?);
-                    self.add_terminal(piece.as_ref().map(|it| it.variants[0].clone()), Vec::from_iter(piece));
+                    self.add_terminal(piece.as_ref().map(|it| it.variants[0].clone()), Vec::from_iter(piece), None);
                     new
                 }
                 _ => {
                     let whole = self.lexeme(body)?;
                     let key = whole.as_ref().map(TextLexeme::automaton).map(|it| (it.dfa.identity(), it.min, it.max));
+                    let (max_tokens, barred) = match self.tree.nodes[body] {
+                        Node::Automaton(terminal) => (terminal.max_tokens, terminal.barred.clone()),
+                        _ => (None, None),
+                    };
+                    let key = (key, max_tokens, barred.as_ref().map(|dfa| dfa.identity()));
                     let terminal = *by_lexeme.entry(key).or_insert(new);
                     if terminal == new {
                         let pieces =
                             whole.as_ref().map_or(Ok(Vec::new()), |whole| piece::split(self.cx, whole, comments));
-                        self.add_terminal(whole, pieces.map_err(|limit| self.too_large(body, limit))?);
+                        let mut pieces = pieces.map_err(|limit| self.too_large(body, limit))?;
+                        pieces.iter_mut().for_each(|piece| piece.max_tokens = max_tokens);
+                        self.add_terminal(whole, pieces, barred);
                     }
                     terminal
                 }
@@ -195,10 +208,10 @@ impl Builder<'_> {
         Ok(uses)
     }
 
-    fn add_terminal(&mut self, whole: Option<TextLexeme>, pieces: Vec<Piece>) {
+    fn add_terminal(&mut self, whole: Option<TextLexeme>, pieces: Vec<Piece>, barred: Language) {
         let first = self.pieces.len() as PieceId;
         self.pieces.extend(pieces);
-        self.terminals.push(Terminal { whole, pieces: first..self.pieces.len() as PieceId });
+        self.terminals.push(Terminal { whole, pieces: first..self.pieces.len() as PieceId, barred });
     }
 
     fn lexeme(&mut self, body: NodeId) -> Result<Option<TextLexeme>, CompileError> {
@@ -227,7 +240,7 @@ impl Builder<'_> {
             let ignored = ignored.collect::<Result<Vec<_>, _>>()?;
             let mut gaps = [None, None, None];
             for gap in Gap::ALL.into_iter().filter(|&gap| gap != Gap::Last || !gap_limit.is_only_where_needed) {
-                if let Some(lexeme) = gap::lexeme(cx, &ignored, gap, gap_limit, takes_longest)? {
+                if let Some(lexeme) = gap::lexeme(cx, &ignored, gap, gap_limit, takes_longest, tree.gaps.is_once)? {
                     gaps[gap as usize] = piece::not_beginning_with(cx, &lexeme, &ClassUnicode::empty())?;
                 }
             }

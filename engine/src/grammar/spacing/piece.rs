@@ -54,12 +54,13 @@ pub(in crate::grammar) struct Piece {
     pub variants: Vec<TextLexeme>,
     /// For `%json`. The only variant is then a stand-in with the same beginnings and ends.
     pub schema: Option<Arc<Compiled>>,
+    pub max_tokens: Option<u32>,
     pub(super) end_kind: EndKind,
 }
 
 impl Piece {
     pub(super) fn new(lexeme: TextLexeme, end_kind: EndKind) -> Self {
-        Self { variants: vec![lexeme], schema: None, end_kind }
+        Self { variants: vec![lexeme], schema: None, max_tokens: None, end_kind }
     }
 
     pub(super) fn automaton(&self) -> &LengthBoundedDfa {
@@ -85,10 +86,14 @@ pub(super) fn split(
     if dfa.longest(Dfa::START) == UNBOUNDED {
         let takes_text = |state| [' ', 'a', ','].into_iter().all(|char| dfa.next(state, char.into()).is_some());
         let ends_in_text = (0..dfa.state_count() as StateId).any(|state| dfa.accepts(state) && takes_text(state));
-        let finished = if ends_in_text { accepting_only(cx, dfa, |state| !takes_text(state))? } else { None };
+        let finished =
+            if ends_in_text { dfa.ending_in(cx, &|state| dfa.accepts(state) && !takes_text(state))? } else { None };
         // Trimming has dropped a state unless every text can go on to a finished one.
         if finished.as_ref().is_some_and(|finished| finished.state_count() == dfa.state_count()) {
-            parts.extend([(accepting_only(cx, dfa, takes_text)?, EndKind::Unfinished), (finished, EndKind::Other)]);
+            parts.extend([
+                (dfa.ending_in(cx, &|state| dfa.accepts(state) && takes_text(state))?, EndKind::Unfinished),
+                (finished, EndKind::Other),
+            ]);
         } else {
             parts.push((all, if words.is_some() { EndKind::Word } else { EndKind::Other }));
         }
@@ -182,14 +187,6 @@ pub(super) fn not_beginning_with(
 /// The characters of these ranges of code points.
 pub(super) fn class(ranges: impl IntoIterator<Item = (u32, u32)>) -> ClassUnicode {
     ClassUnicode::new(ranges.into_iter().filter_map(|(lo, hi)| code_points(lo, hi)))
-}
-
-/// The texts of `dfa` that end in a state that `keeps` picks.
-fn accepting_only(cx: &CompileContext<'_>, dfa: &Dfa, keeps: impl Fn(StateId) -> bool) -> Result<Language, TooLarge> {
-    Dfa::explore(cx, Dfa::START, |&state, moves| {
-        moves.extend(dfa.edges(state).iter().map(|edge| (edge.lo, edge.hi, edge.to)));
-        Ok(dfa.accepts(state) && keeps(state))
-    })
 }
 
 /// Whether there are several texts, and few and short enough to be listed.

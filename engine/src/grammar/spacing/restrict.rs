@@ -20,6 +20,8 @@ use crate::util::sort::CompactSort;
 pub(super) struct Options {
     /// Whether terminals that would run together are kept apart.
     pub keeps_apart: bool,
+    /// Whether the grammar allows no ignored text before its first terminal.
+    pub is_barred_at_start: bool,
     /// Whether an output may be nothing but ignored text.
     pub allows_only_ignored: bool,
 }
@@ -39,6 +41,8 @@ struct Restrictor<'a> {
     /// The automaton of each terminal.
     wholes: Vec<Option<AutomatonId>>,
     ignored: Vec<AutomatonId>,
+    /// For each terminal with a lookahead past its end, a match that goes on with any character that this bars.
+    barred: Vec<Option<Continuation>>,
     /// A match that goes on with any character of a word. `None` unless a space is ignored.
     word: Option<Continuation>,
     variants: FxHashMap<(PieceId, ClassKey), Option<VariantId>>,
@@ -61,12 +65,14 @@ pub(super) fn complete(
     let (mut piece_ends, mut classes) = (FxHashMap::default(), FxHashMap::default());
     for (Use { node, terminal, can_be_empty }, Neighbours { next, instead }) in &uses {
         let mut pieces = Vec::new();
+        let barred = restrictor.barred[*terminal];
         for piece in terminals[*terminal].pieces.clone() {
             let mut piece_end = PieceEnd { continuations: Vec::new(), end_kind: EndKind::Other };
             if options.keeps_apart {
                 piece_end =
                     cached(&mut piece_ends, (piece, instead), || restrictor.piece_end(*terminal, piece, instead))?;
             }
+            piece_end.continuations.extend(barred);
             let class = cached(&mut classes, (piece_end.clone(), next), || restrictor.class(&piece_end, next))?;
             pieces.extend(class.map(|class| (piece, class)));
         }
@@ -76,11 +82,12 @@ pub(super) fn complete(
     if restrictor.spacing.is_only_where_needed {
         restrictor.drop_needless_gaps();
     }
-    let barred_at_start = match (restrictor.spacing.is_only_where_needed, options.allows_only_ignored) {
-        (true, _) => &Gap::ALL[..],
-        (false, false) => &[Gap::Last],
-        (false, true) => &[],
-    };
+    let barred_at_start =
+        match (restrictor.spacing.is_only_where_needed || options.is_barred_at_start, options.allows_only_ignored) {
+            (true, _) => &Gap::ALL[..],
+            (false, false) => &[Gap::Last],
+            (false, true) => &[],
+        };
     let barred = barred_at_start.iter().filter_map(|&gap| Some((restrictor.spacing.gap(gap)?, None))).collect();
     restrictor.spacing.at_start = restrictor.intern(barred);
     Ok(restrictor.spacing)
@@ -95,10 +102,11 @@ impl<'a> Restrictor<'a> {
         let wholes = terminals.iter().map(|it| Some(overlaps.add(&it.whole.as_ref()?.automaton().dfa))).collect();
         let ignores_space = ignored.iter().any(|it| it.dfa.matches(" "));
         let ignored = ignored.iter().map(|it| overlaps.add(&it.dfa)).collect();
-        let word = WORD_CHARACTER.as_ref().filter(|_| ignores_space);
-        let word = word.map(|dfa| Continuation { automaton: overlaps.add(dfa), state: Dfa::START });
+        let mut from_start = |dfa| Continuation { automaton: overlaps.add(dfa), state: Dfa::START };
+        let word = WORD_CHARACTER.as_ref().filter(|_| ignores_space).map(&mut from_start);
+        let barred = terminals.iter().map(|it| it.barred.as_ref().map(&mut from_start)).collect();
         let (variants, classes) = Default::default();
-        Self { spacing, terminals, overlaps, wholes, ignored, word, variants, classes }
+        Self { spacing, terminals, overlaps, wholes, ignored, barred, word, variants, classes }
     }
 
     /// Tells [`Overlaps`] which terminals can come after each, anywhere in the grammar.

@@ -7,6 +7,7 @@ use super::fields::Field;
 use super::formats::{Branch, Ends, delimiter, repeat, reuse, token};
 use super::{Builder, Result};
 use crate::automata::dfa::{Language, UNBOUNDED};
+use crate::automata::length_bounded::COUNTED_ONLY;
 use crate::automata::pattern::BoundedLanguage;
 use crate::automata::search::Search;
 use crate::automata::text::TextLexeme;
@@ -196,7 +197,7 @@ impl<'a> Builder<'a> {
         let max = match (max_tokens, format.limit("max_chars")?) {
             (Some(0), _) => 0,
             (_, Some(max)) => max,
-            (Some(_), None) => TextLimits::COUNTED_ONLY,
+            (Some(_), None) => COUNTED_ONLY,
             (None, None) => UNBOUNDED,
         };
         let lexeme =

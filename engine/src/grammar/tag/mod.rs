@@ -61,7 +61,13 @@ pub(crate) fn compile(
     let whole = builder.structural_tag(root)?;
     let whole = builder.joined(whole)?;
     let start = builder.add_rule("structural_tag", root, whole)?;
-    let grammar = Grammar { rules: builder.rules, start, ignored: Vec::new(), parser_warnings: Vec::new() };
+    let grammar = Grammar {
+        rules: builder.rules,
+        start,
+        ignored: Vec::new(),
+        gaps: Default::default(),
+        parser_warnings: Vec::new(),
+    };
     let machine = lower(&grammar, input, Purpose::Masks, cx)?;
     if machine.is_satisfiable() {
         return Ok(machine);

@@ -1,7 +1,9 @@
 //! What the GBNF parser accepts and refuses.
 
-use super::{check, refuses};
+use super::harness::{grammar, vocabulary};
+use super::{check, follows, refuses};
 use crate::CompileErrorKind::Malformed;
+use crate::Guide;
 use crate::grammar::syntax::{ExprKind, TokenSet};
 
 #[test]
@@ -99,4 +101,42 @@ fn mistakes_are_underlined() {
     refuses("root ::= x\nx: \"a\"", Malformed, ":", "name ::= …");
     refuses("root ::= <think", Malformed, "<think", "token's name");
     refuses("root ::= <[5-2]>", Malformed, "5-2", "backwards");
+}
+
+#[test]
+fn xgrammars_lookahead_hints_change_nothing() {
+    let source = "root ::= (a.b \",\") (=(\"x\"))\na.b ::= [a-z]+ (= \",\" root | [^]) # why\nc ::= \"\\0\\a\\e\" [^]";
+    check(source).accepts(["ab,"]).rejects(["ab", "ab,x"]);
+    check("root ::= \"\\0\\a\\b\\v\\f\\e\" [^]").accepts(["\0\x07\x08\x0B\x0C\x1B\n"]).warns(&[]);
+    check("root ::= a.a Token(\"b\")\na ::= \"a\"\nToken ::= \"t\"").accepts(["a-atb"]);
+    refuses("root ::= \"a\" (= \"b\") \"b\"", Malformed, "\"", "a new rule");
+}
+
+#[test]
+fn rules_take_xgrammars_options() {
+    follows("root[capture] ::= a [a-z]\na[lazy, capture=\"a\"] ::= b* \";\"\nb ::= [a-z;]", &["ab;c"], &["a;b;c"]);
+    follows("root ::= a [0-9]\na[max_chars=2] ::= [^0-9]*", &["éé1", "1"], &["abc1"]);
+    follows("root ::= a | [a-z]+\na[lazy] ::= [a-z]+", &["abc"], &[""]);
+}
+
+#[test]
+fn xgrammars_macros_are_read() {
+    follows(r#"root ::= Regex("^\\w.{2}$") Regex("a.", flags="i")"#, &["a\n\nAb"], &["é\n\nab", "abca\n"]);
+    follows(r#"root ::= Regex("\\S+", json_string=true)"#, &["a'"], &["a\"", "a\\"]);
+    follows(r#"root ::= Substring("abc", "de", "fg")"#, &["", "defg"], &["ab", "abcfg"]);
+    let dispatch = |options| format!("root ::= TagDispatch(\n (\"<a>\", n),\n (\"bb\", n){options})\nn ::= [0-9]");
+    follows(&dispatch(""), &["", "x<a>1bb2<a"], &["<a>", "bbb1", "bb<a>1"]);
+    follows(&dispatch(", loop_after_dispatch=false, excludes=(\"!\",)"), &["x", "x<a>1"], &["<a>1x", "!"]);
+
+    let constraint =
+        grammar("root ::= Token(97, 98) ExcludeToken(97) TokenTagDispatch((99, n), excludes=(100))\nn ::= [0-9]");
+    let vocabulary = vocabulary(&[], &[]);
+    let takes = |text: &str| {
+        let mut guide = Guide::new(&constraint, &vocabulary).unwrap();
+        text.bytes().all(|byte| guide.advance(byte.into()).is_ok()) && guide.is_complete()
+    };
+    assert_eq!(["ab", "bbxc1y", "cb", "aa", "abcx", "abd"].map(takes), [true, true, false, false, false, false]);
+    refuses(r#"root ::= Token("a")"#, Malformed, "\"a\"", "Token(1, 2)");
+    refuses("root ::= Regex()", Malformed, "Regex()", "number of arguments");
+    refuses(r#"root ::= Regex("(")"#, Malformed, r#"Regex("(")"#, "regex is malformed");
 }

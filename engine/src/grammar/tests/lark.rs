@@ -43,7 +43,6 @@ fn regexes_are_pythons() {
 #[test]
 fn anchors_at_the_ends_are_dropped_with_a_warning() {
     check("start: /^a+$/").accepts(["aa"]).warns(&[("/^a+$/", "ends of this terminal")]);
-    refuses(r"start: /\bif\b/", Unenforceable, r"/\bif\b/", "word boundary");
     refuses("start: /^a/m", Unenforceable, "/^a/m", "ask for a line break");
     refuses("start: /(?m)a$/", Unenforceable, "/(?m)a$/", "ask for a line break");
     check("start: /#.*$/m").accepts(["#a"]);
@@ -89,7 +88,7 @@ fn a_lazy_repeat_of_any_shape_stops_at_the_first_chance() {
 fn a_lazy_repeat_that_nothing_ends_is_refused() {
     refuses("start: /.*?/ \"END\"", Unenforceable, "/.*?/", "into the same terminal");
     refuses("start: A\nA: \"<\" /.+?/ \">\"?", Unenforceable, "\"<\" /.+?/ \">\"?", "ends in a lazy repeat");
-    refuses("start: /.*?a.{30}b/", TooLarge, "/.*?a.{30}b/", "with its lazy repeat");
+    refuses("start: /.*?a.{30}b/", TooLarge, "/.*?a.{30}b/", "has to be one automaton");
 }
 
 #[test]
@@ -205,12 +204,9 @@ fn terminals_must_be_regular() {
 
 #[test]
 fn what_cannot_be_enforced_is_refused() {
-    refuses(r#"start: /\/{a(?<!\\)"/"#, Unenforceable, "(?<!", "ESCAPED_STRING");
-    refuses(r"start: /(a)\1/", Unenforceable, r"\1", "back-reference");
+    refuses(r"start: /\/{a(?<!\b)/", Unenforceable, r"\b", "a lookbehind can hold no");
     refuses("start: /a*+a/", Unenforceable, "+", "possessive");
     refuses("%declare _INDENT", Unenforceable, "%declare", "made by a program");
-    refuses("start[lazy]: /.*a/", Unenforceable, "[", "attributes");
-    refuses("%llguidance {\"no_forcing\": true}", Unenforceable, "%llguidance", "options");
 }
 
 #[test]

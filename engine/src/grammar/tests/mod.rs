@@ -5,9 +5,11 @@ mod explanations;
 mod gbnf;
 mod harness;
 mod lark;
+mod llguidance;
 mod random;
 mod recogniser;
 mod reference;
+mod regexes;
 mod spacing;
 mod tokens;
 
@@ -87,6 +89,15 @@ fn refuses(source: &str, kind: CompileErrorKind, underlined: &str, words: &str) 
     let error = parse(source).expect_err(source);
     assert_says(source, error.diagnostic(), underlined, words);
     assert_eq!(error.kind(), kind, "{error}");
+}
+
+/// Holds the compiled grammar to these verdicts, and its masks along a walk to the slow truth.
+#[track_caller]
+fn follows(source: &str, accepted: &[&str], rejected: &[&str]) {
+    let constraint = harness::grammar(source);
+    composition::judges(&constraint, accepted, rejected);
+    let text = harness::walk(&constraint, &harness::vocabulary(&[], &[]), &mut harness::Random(1), 8);
+    assert!(constraint.matches(&text), "{} under\n{source}", text.escape_ascii());
 }
 
 fn examples() -> Vec<Value> {
@@ -175,6 +186,8 @@ fn nesting_is_limited_before_the_stack_is() {
             nested("root ::= ", "", "?", 100_000),
             nested("start: ", "[", "]", 100_000),
             nested("start: ", "t{", "}", 100_000),
+            nested("start: ", "~(", ")", 100_000),
+            nested("start: x::", "not(", ")", 100_000),
             nested("start: /", "(", ")", 100_000) + "/",
             format!("start: \"a\"\n{}", "%extend start: \"b\"\n".repeat(100_000)),
         ] {
@@ -205,7 +218,8 @@ fn sizes_are_limited() {
 fn damaged_grammars_never_panic_and_errors_point_inside_them() {
     const SPLICES: &[&str] = &[
         "\"", "\\", "/", "(", ")", "[", "]", "{", "}", "<", ">", "|", "~", "..", "%", "\n", "é", "🌵", "\\u", "\\xé",
-        "-", "^", "*?", "->", "::=", ":", "!", ",", "0", "%json", "\0", "(?", "\\p{",
+        "-", "^", "*?", "->", "::=", ":", "!", ",", "0", "%json", "\0", "(?", "\\p{", "&", "[lazy]", "(?=a)", "\\1",
+        "(=", "::_", "%if ", "%lark {",
     ];
     let mut state = 1_u64;
     let mut below = move |bound: usize| {

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
+use crate::automata::length_bounded::COUNTED_ONLY;
+use crate::automata::text::TextLexeme;
 use crate::grammar::syntax::{Expr, ExprKind, Grammar, RuleId};
+use crate::util::context::CompileContext;
 
 /// Byte offsets in the text.
 type Offsets = BTreeSet<usize>;
@@ -53,13 +56,17 @@ impl Matcher<'_> {
                 from.into_iter().flat_map(|at| self.ends.entry((*id, at)).or_default().clone()).collect()
             }
             ExprKind::Regular(hir) => regular(hir, self.text, from),
-            ExprKind::FirstMatch { language, .. } => {
+            ExprKind::Automaton { terminal, .. } => {
+                let unrolled =
+                    |lexeme: &TextLexeme| lexeme.automaton().unrolled(&CompileContext::built_in(), COUNTED_ONLY);
+                let language = terminal.lexeme.as_ref().and_then(|lexeme| unrolled(lexeme).unwrap());
                 let matches = |start, end| {
                     language.as_ref().zip(self.text.get(start..end)).is_some_and(|(dfa, text)| dfa.matches(text))
                 };
                 (0..=self.text.len()).filter(|&end| from.iter().any(|&start| matches(start, end))).collect()
             }
-            ExprKind::Token { .. } | ExprKind::Json(_) | ExprKind::Leaf(_) => Offsets::new(),
+            ExprKind::Token { .. } | ExprKind::Json(_) | ExprKind::Lark(_) | ExprKind::Leaf(_) => Offsets::new(),
+            ExprKind::Pattern(_) | ExprKind::Operation(..) => panic!("the tree holds {expr:?}"),
         }
     }
 }

@@ -41,6 +41,8 @@ pub(crate) struct ActiveTerminal<'a> {
     /// The bytes of its token, if it has just one.
     pub token: Option<&'a [u8]>,
     pub is_fresh: bool,
+    /// Its `max_tokens`, if it has had that many.
+    pub spent_tokens: Option<u32>,
     /// The offset in the output at which it starts.
     pub started_at: usize,
     /// The state after it and any ignored text.
@@ -61,6 +63,15 @@ pub(crate) struct Count {
     pub max: u32,
     /// Whether a round has just ended, and the given byte could start another.
     pub could_go_on: bool,
+}
+
+impl ActiveTerminal<'_> {
+    /// Its `max_tokens`, if that may be all that keeps it from taking `byte`.
+    pub fn limit_against(&self, byte: u8) -> Option<u32> {
+        let (Machine::Text(lexeme, _), matcher::State::Text(state)) = self.machine? else { return None };
+        let (lo, hi) = if byte.is_ascii() { (byte.into(), byte.into()) } else { (0x80, char::MAX.into()) };
+        self.spent_tokens.filter(|_| lexeme.automaton().dfa.edges_within(state.at.state, lo, hi).next().is_some())
+    }
 }
 
 impl State {
@@ -94,6 +105,7 @@ impl Recogniser {
                 machine: self.resume(store, &thread),
                 token,
                 is_fresh: matches!(thread.progress, Progress::Fresh),
+                spent_tokens: leaf.max_tokens().filter(|&limit| thread.tokens >= limit),
                 started_at: thread.started_at as usize,
                 after: State { threads: Span::default(), ready: then, ..*state },
             });

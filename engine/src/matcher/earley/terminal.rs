@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use super::table::Definition;
 use super::utf8::{self, Transition};
-use crate::automata::dfa::UNBOUNDED;
 use crate::automata::text::TextLexeme;
 use crate::mask::MaskBuilder;
 use crate::matcher::Compiled;
@@ -20,6 +19,8 @@ use crate::{Spelling, TokenId, TokenKind, Vocabulary};
 #[derive(Clone, Debug)]
 pub(crate) enum Leaf {
     Machine(Machine),
+    /// A terminal of a grammar that goes to its end by a shortest way after this many tokens.
+    Limited(Machine, u32),
     /// A part of a composition that has a source of its own.
     Part(Arc<Compiled>),
     /// Free text. With `(marker, true)` it ends with its first marker, and with `(marker, false)` it holds none.
@@ -48,11 +49,6 @@ pub(crate) struct TextLimits {
     /// The texts that its machine keeps out of it.
     pub excluded: Vec<String>,
     pub max_tokens: Option<u32>,
-}
-
-impl TextLimits {
-    /// The greatest length of a text that has a limit on its tokens alone. It needs one for its length to be counted.
-    pub const COUNTED_ONLY: u32 = UNBOUNDED - 1;
 }
 
 /// Tokens as a grammar names them.
@@ -151,6 +147,13 @@ const MAX_LISTED_TOKENS: usize = 8;
 const NOTHING: Definition<Terminal> = Definition::Choice(Vec::new());
 
 impl Leaf {
+    pub fn text(lexeme: TextLexeme, max_tokens: Option<u32>) -> Self {
+        match max_tokens {
+            Some(max_tokens) => Self::Limited(Machine::text(lexeme), max_tokens),
+            None => Self::Machine(Machine::text(lexeme)),
+        }
+    }
+
     /// An estimate of the memory that it refers to, without what counts itself.
     pub(super) fn heap_bytes(&self) -> usize {
         match self {
@@ -162,7 +165,11 @@ impl Leaf {
     }
 
     pub(super) fn max_tokens(&self) -> Option<u32> {
-        if let Self::AnyText(_, limits) = self { limits.max_tokens } else { None }
+        match self {
+            Self::AnyText(_, limits) => limits.max_tokens,
+            Self::Limited(_, max_tokens) => Some(*max_tokens),
+            _ => None,
+        }
     }
 
     /// The terminal for checking texts with no vocabulary. A token is then known only by its name.
@@ -170,6 +177,7 @@ impl Leaf {
         let text = |lexeme: Option<TextLexeme>| lexeme.map_or(NOTHING, |lexeme| Terminal::of(Machine::text(lexeme)));
         match self {
             Self::Machine(machine)
+            | Self::Limited(machine, _)
             | Self::FreeText(machine, _)
             | Self::FixedText(machine)
             | Self::AnyText(machine, _)
@@ -197,6 +205,7 @@ impl Leaf {
     ) -> Result<Definition<Terminal>, String> {
         let machine = match self {
             Self::Machine(machine)
+            | Self::Limited(machine, _)
             | Self::FreeText(machine, _)
             | Self::FixedText(machine)
             | Self::AnyText(machine, _)

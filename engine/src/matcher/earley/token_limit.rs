@@ -1,15 +1,18 @@
-//! Free text of at most so many tokens. The machines read bytes, so its threads are counted after each token.
+//! Terminals of at most so many tokens. The machines read bytes, so their threads are counted after each token.
 
 use smallvec::SmallVec;
 
 use super::recogniser::Recogniser;
 use super::state::{Progress, State, Thread};
+use super::terminal::Leaf;
 use crate::automata::decode::Decoder;
+use crate::automata::dfa::UNBOUNDED;
 use crate::matcher::{self, Machine, Store};
 use crate::util::span::Span;
 
 impl Recogniser {
-    /// `state` once a token has ended there. Text that has used up its tokens can only finish its last character.
+    /// `state` once a token has ended there. A terminal that has used up its tokens keeps just the characters that it
+    /// needs to end, so it stays viable, and its ending stays what it was.
     pub fn after_token(&self, store: &mut Store, state: State) -> State {
         if !self.has_token_limits {
             return state;
@@ -27,11 +30,20 @@ impl Recogniser {
                 (Some(Machine::Text(lexeme, _)), Some(matcher::State::Text(mut at)), Some(limit)) => {
                     thread.tokens += 1;
                     if thread.tokens >= limit {
-                        // Such text can end after any character, so the state's context has what follows it.
-                        if at.decoder == Decoder::Idle {
+                        let automaton = lexeme.automaton();
+                        let moves = automaton.moves_among(at.at, at.decoder.candidates());
+                        let needed = match at.decoder {
+                            Decoder::Idle => automaton.remaining(at.at),
+                            _ => moves.filter_map(|(_, next)| Some(automaton.remaining(next)? + 1)).min(),
+                        };
+                        // The state's context has what follows a terminal that can end. A grammar's own is kept with no
+                        // room left, so that an explanation can name its limit.
+                        let is_kept =
+                            matches!(self.leaf(thread.terminal), Some(Leaf::Limited(..))) && automaton.max != UNBOUNDED;
+                        if needed == Some(0) && !is_kept {
                             continue;
                         }
-                        at.at.length = lexeme.automaton().max - 1;
+                        at.at.length = automaton.max - needed.unwrap_or(0);
                         thread.progress = Progress::Text(at);
                     }
                 }

@@ -165,7 +165,7 @@ fn broad_patterns_equal_the_oracle_at_every_step_on_real_vocabularies() {
 #[test]
 fn a_regex_that_cannot_be_used_is_refused_at_its_place() {
     let cases = [
-        (r"(?=a)(a)\1", CompileErrorKind::Unenforceable, r"\1"),
+        (r"(?=a)(a+)\1", CompileErrorKind::Unenforceable, r"\1"),
         (r"(?<!a\b)b", CompileErrorKind::Unenforceable, r"\b"),
         (r"(?!b)[z-a]", CompileErrorKind::Malformed, "z-a"),
         (r"/^a+$/i", CompileErrorKind::Malformed, "/"),

@@ -1,39 +1,110 @@
-//! GBNF, the grammar format of llama.cpp.
+//! GBNF, the grammar format of llama.cpp, with what XGrammar's EBNF adds to it.
 //!
 //! What llama.cpp accepts is accepted, and means the same, except that a large upper count is kept where llama.cpp
 //! drops it. So are the usual near misses: `_` in a name, a rule that goes on over a line break, `{,n}`, `//` comments,
 //! and a backslash before any punctuation.
 
-use regex_syntax::hir::{Class, ClassUnicode, Dot, Hir};
+mod macros;
 
+use regex_syntax::hir::{Class, ClassUnicode, Dot, Hir};
+use rustc_hash::FxHashSet;
+
+use self::macros::MACROS;
+use super::attributes::{self, Dialect};
 use super::rule_table::RuleTable;
-use super::scanner::{Parsed, Scanner, Warnings, is_line_break};
-use super::syntax::{Expr, ExprKind, Grammar, Rule};
+use super::scanner::{Parsed, Scanner, Warnings, is_line_break, is_name_character};
+use super::syntax::{Expr, ExprKind, Grammar, Rule, Span};
 use crate::automata::pattern::{code_points, negate};
 
 pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
-    let mut parser = Parser { scanner, rules: RuleTable::default(), warnings: Warnings::default() };
+    let heads = scanner.source.split("::=").map(|before| {
+        let head = before.trim_end().strip_suffix(']').and_then(|it| it.rsplit_once('[')).map_or(before, |it| it.0);
+        head.trim_end().rsplit(|character| !is_dotted_name_character(character)).next().unwrap_or_default()
+    });
+    let defined = heads.take(scanner.source.matches("::=").count());
+    let defined = defined.filter(|head| head.contains('.') || MACROS.iter().any(|known| known.0 == *head)).collect();
+    let mut parser = Parser { scanner, defined, rules: RuleTable::default(), warnings: Warnings::default() };
     while parser.scanner.peek().is_some() {
         parser.rule()?;
     }
     parser.rules.finish(parser.scanner.source, "root", Vec::new(), parser.warnings, |_| None)
 }
 
+/// Steps over a name that may have dots, or as much of it as such a name can be long.
+fn dotted_name<'a>(scanner: &mut Scanner<'a>) -> &'a str {
+    const MAX_BYTES: usize = 256;
+    let rest = scanner.rest();
+    let length = rest.chars().take(MAX_BYTES).take_while(|&character| is_dotted_name_character(character)).count();
+    scanner.at += length;
+    &rest[..length]
+}
+
+fn is_dotted_name_character(character: char) -> bool {
+    is_name_character(character) || character == '.'
+}
+
+/// Whether the name that `scanner` has just read is being defined.
+pub(super) fn starts_definition(mut scanner: Scanner<'_>) -> bool {
+    dotted_name(&mut scanner);
+    scanner.skip_blank_lines();
+    if scanner.eat("[") {
+        scanner.eat_while(|character| !matches!(character, '[' | ']'));
+        scanner.eat("]");
+        scanner.skip_blank_lines();
+    }
+    scanner.looking_at("::=")
+}
+
 struct Parser<'a> {
     scanner: Scanner<'a>,
+    /// The names that rules are given and that could be read otherwise: those with a dot, and those of macros.
+    defined: FxHashSet<&'a str>,
     rules: RuleTable,
     warnings: Warnings,
 }
 
+impl<'a> Dialect<'a> for Parser<'a> {
+    fn state(&mut self) -> (&mut Scanner<'a>, &mut Warnings) {
+        (&mut self.scanner, &mut self.warnings)
+    }
+
+    fn value(&mut self) -> Parsed<'a, Expr> {
+        let (start, literal) = (self.scanner.at, self.literal()?);
+        Ok(Expr::new(ExprKind::Regular(literal), start..self.scanner.at))
+    }
+}
+
 impl<'a> Parser<'a> {
+    /// In XGrammar a name may have dots. In llama.cpp `a.b` is `a`, any character and `b`.
+    fn name(&mut self) -> Option<(&'a str, Span)> {
+        let mut ahead = self.scanner.clone();
+        let (name, start) = (dotted_name(&mut ahead), self.scanner.at);
+        if !self.defined.contains(name) {
+            return self.scanner.name();
+        }
+        self.scanner = ahead;
+        Some((name, start..self.scanner.at))
+    }
+
     fn rule(&mut self) -> Parsed<'a, ()> {
-        let Some((name, span)) = self.scanner.name() else {
+        let Some((name, span)) = self.name() else {
             return Err(self.scanner.expected("a literal, a class, a name or a new rule"));
         };
         self.rules.id(name, span.clone());
         self.scanner.skip_blank_lines();
+        let attributes = attributes::parse(self)?;
+        self.scanner.skip_blank_lines();
         self.scanner.expect("::=")?;
         let body = self.choice()?;
+        let body = self.scanner.within_depth(attributes.apply(body))?;
+        // A lookahead hint tells XGrammar what follows the rule, to speed up its masks. It leaves the language alone.
+        if self.scanner.looking_at("(=") {
+            let opened_at = self.scanner.open()?;
+            self.scanner.bump();
+            self.choice()?;
+            self.scanner.close(opened_at, ")")?;
+            self.scanner.skip_blank_lines();
+        }
         if let Some(earlier) =
             self.rules.define(Rule { name: name.into(), span: span.clone(), is_terminal: false, body })
         {
@@ -71,15 +142,24 @@ impl<'a> Parser<'a> {
     }
 
     fn atom(&mut self) -> Parsed<'a, Option<Expr>> {
+        if self.scanner.peek() != Some('(') {
+            return self.leaf();
+        } else if self.scanner.nesting == 0 && self.scanner.looking_at("(=") {
+            return Ok(None);
+        }
+        let start = self.scanner.at;
+        let opened_at = self.scanner.open()?;
+        let mut inner = self.choice()?;
+        self.scanner.close(opened_at, ")")?;
+        inner.span = start..self.scanner.at;
+        Ok(Some(inner))
+    }
+
+    /// An atom that is no group. Inlined, its locals would take stack space at every level of nested groups.
+    #[inline(never)]
+    fn leaf(&mut self) -> Parsed<'a, Option<Expr>> {
         let start = self.scanner.at;
         let kind = match self.scanner.peek() {
-            Some('(') => {
-                let opened_at = self.scanner.open()?;
-                let mut inner = self.choice()?;
-                self.scanner.close(opened_at, ")")?;
-                inner.span = start..self.scanner.at;
-                return Ok(Some(inner));
-            }
             Some('"') => ExprKind::Regular(self.literal()?),
             Some('[') => ExprKind::Regular(self.class()?),
             Some('<' | '!') => self.scanner.token()?,
@@ -88,17 +168,23 @@ impl<'a> Parser<'a> {
                 ExprKind::Regular(Hir::dot(Dot::AnyChar))
             }
             _ => {
+                let Some((name, span)) = self.name() else { return Ok(None) };
                 let mut ahead = self.scanner.clone();
-                let Some((name, span)) = ahead.name() else { return Ok(None) };
-                ahead.skip_blank_lines();
-                if ahead.looking_at("::=") {
+                if starts_definition(ahead.clone()) {
+                    self.scanner.at = start;
                     return Ok(None);
                 }
+                ahead.skip_blank_lines();
                 if ahead.looking_at(":") || ahead.looking_at("=") {
                     return Err(ahead.expected("`::=`").help("in GBNF every rule is written `name ::= …`"));
                 }
-                self.scanner.at = span.end;
-                ExprKind::Rule(self.rules.id(name, span))
+                match MACROS.into_iter().find(|known| known.0 == name && !self.defined.contains(name)) {
+                    Some(known) if ahead.looking_at("(") => {
+                        self.scanner = ahead;
+                        self.call(known, start)?
+                    }
+                    _ => ExprKind::Rule(self.rules.id(name, span)),
+                }
             }
         };
         let span = start..self.scanner.at;
@@ -107,8 +193,13 @@ impl<'a> Parser<'a> {
     }
 
     fn literal(&mut self) -> Parsed<'a, Hir> {
+        Ok(self.text()?.map_or_else(Hir::fail, |text| Hir::literal(text.into_bytes())))
+    }
+
+    /// The text of a literal. `None` if an escape in it is no character.
+    fn text(&mut self) -> Parsed<'a, Option<String>> {
         let start = self.scanner.at;
-        self.scanner.bump();
+        self.scanner.expect("\"")?;
         let (mut text, mut is_text) = (String::new(), true);
         while !self.scanner.eat("\"") {
             match char::from_u32(self.code_point(start, "literal")?) {
@@ -119,16 +210,15 @@ impl<'a> Parser<'a> {
         if !is_text {
             let message = "this literal matches nothing: an escape in it is not a Unicode character";
             self.warnings.add(|| self.scanner.diagnostic(start..self.scanner.at, message));
-            return Ok(Hir::fail());
         }
-        Ok(Hir::literal(text.into_bytes()))
+        Ok(is_text.then_some(text))
     }
 
     fn class(&mut self) -> Parsed<'a, Hir> {
         let start = self.scanner.at;
         self.scanner.bump();
         let negated = self.scanner.eat("^");
-        if self.scanner.eat("]") {
+        if !negated && self.scanner.eat("]") {
             self.warnings.add(|| {
                 self.scanner
                     .diagnostic(start..self.scanner.at, "an empty class matches the empty text, as in llama.cpp")
@@ -173,6 +263,12 @@ impl<'a> Parser<'a> {
             Some('n') => '\n',
             Some('r') => '\r',
             Some('t') => '\t',
+            Some('0') => '\0',
+            Some('a') => '\x07',
+            Some('b') => '\x08',
+            Some('v') => '\x0B',
+            Some('f') => '\x0C',
+            Some('e') => '\x1B',
             Some(other) => {
                 let help = match other {
                     'd' => r"GBNF has no `\d`; write the class [0-9]",

@@ -13,7 +13,7 @@ use crate::util::limits::{self, TooLarge};
 use crate::util::memory::Charge;
 
 /// Inside a long lexeme, endings are compared with the known ones at lengths that are multiples of this.
-pub(crate) const LENGTH_STRIDE: u32 = 32;
+pub(crate) const LENGTH_STRIDE: u32 = 8;
 
 /// The texts of an automaton that have `min..=max` characters. Never empty.
 #[derive(Clone, Debug)]

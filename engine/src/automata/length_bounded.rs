@@ -13,7 +13,7 @@ use crate::util::limits::{self, TooLarge};
 use crate::util::memory::Charge;
 
 /// Inside a long lexeme, endings are compared with the known ones at lengths that are multiples of this.
-pub(crate) const LENGTH_STRIDE: u32 = 32;
+pub(crate) const LENGTH_STRIDE: u32 = 8;
 
 /// The greatest length of a text that has a limit on its tokens alone. It needs one for its length to be counted.
 pub(crate) const COUNTED_ONLY: u32 = UNBOUNDED - 1;

@@ -3,6 +3,7 @@
 //! This library exists for the binary, its tests and its benchmarks, and its interface may change in any release. To
 //! constrain a decoding loop of your own, use `railmask-engine`.
 
+mod api;
 #[doc(hidden)]
 pub mod cases;
 mod cli;
@@ -12,7 +13,6 @@ mod doctor;
 #[doc(hidden)]
 pub mod model;
 mod near_miss;
-mod openai;
 mod page;
 #[doc(hidden)]
 pub mod runner;

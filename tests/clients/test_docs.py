@@ -1,4 +1,4 @@
-"""Runs every example of the HTTP and websocket references, as it is printed there."""
+"""Runs every example of the references of the HTTP API, its protocols and the websocket, as it is printed there."""
 
 import json
 import re
@@ -17,7 +17,9 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("example", blocks("http.md", "sh"), ids=lambda example: example.split()[1])
+@pytest.mark.parametrize(
+    "example", blocks("http.md", "sh") + blocks("protocols.md", "sh"), ids=lambda example: example.split()[1]
+)
 def test_a_curl_example_gets_a_200(address, example):
     script = 'curl() { command curl --silent --fail --noproxy "*" "$@"; }\n' + example
     command = ["sh", "-ec", script.replace("127.0.0.1:7245", address)]

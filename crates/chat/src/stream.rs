@@ -12,14 +12,15 @@ pub struct TextStream {
     parser: Option<ReplyParser>,
     /// Text that may be the start of a stop string.
     held: String,
-    stopped: bool,
+    /// The stop string that was found.
+    stopped: Option<String>,
 }
 
 impl TextStream {
     /// A stream that ends before the first of `stops`. With `parser`, only free text is searched for them.
     pub fn new(stops: &[String], parser: Option<ReplyParser>) -> Self {
         let parser = parser.filter(|_| !stops.is_empty());
-        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), parser, held: String::new(), stopped: false }
+        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), parser, held: String::new(), stopped: None }
     }
 
     /// The text that can be shown now that `bytes` have come.
@@ -31,7 +32,7 @@ impl TextStream {
         }
         let mut shown = String::new();
         for char in text.split_inclusive(|_| true) {
-            let Some(parser) = self.parser.as_mut().filter(|_| !self.stopped) else { break };
+            let Some(parser) = self.parser.as_mut().filter(|_| self.stopped.is_none()) else { break };
             parser.push(char);
             self.held += char;
             shown += &match parser.undecided_in_free_text() {
@@ -46,9 +47,9 @@ impl TextStream {
     /// `undecided` bytes may yet turn out to be a marker, and are not searched.
     fn release(&mut self, undecided: usize) -> String {
         let text = &self.held[..self.held.len().saturating_sub(undecided)];
-        if let Some(stop) = self.stops.iter().filter_map(|stop| text.find(stop)).min() {
-            self.stopped = true;
-            self.held.truncate(stop);
+        if let Some((at, stop)) = self.stops.iter().filter_map(|stop| Some((text.find(stop)?, stop))).min() {
+            self.stopped = Some(stop.clone());
+            self.held.truncate(at);
             return self.finish();
         }
         let unsure = self.stops.iter().map(|stop| partial_match(text, stop)).max().unwrap_or(0);
@@ -58,7 +59,12 @@ impl TextStream {
 
     /// Whether a stop string has been found.
     pub fn has_stopped(&self) -> bool {
-        self.stopped
+        self.stopped.is_some()
+    }
+
+    /// The stop string that has been found.
+    pub fn stop_string(&self) -> Option<&str> {
+        self.stopped.as_deref()
     }
 
     /// Returns the text that was held back. A character that the token limit cut in two is dropped.

@@ -59,7 +59,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "MIB", default_value_t = (Limits::default().memory >> 20) as u32)]
     #[arg(value_parser = clap::value_parser!(u32).range(MIN_CONSTRAINT_MIB..))]
     constraint_memory: u32,
-    /// Keep no recent requests; replies then carry no link
+    /// Keep no recent requests; replies then carry no link, and no response is stored
     #[arg(long)]
     no_recent: bool,
     /// Report `stop`, not `length`, for a valid output that the budget closed

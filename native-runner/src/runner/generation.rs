@@ -95,6 +95,8 @@ pub struct Done {
     pub steered: bool,
     /// The tokens of the prompt that a slot already held.
     pub cached_tokens: usize,
+    /// The stop string that ended it.
+    pub stop: Option<String>,
 }
 
 impl Done {
@@ -105,6 +107,7 @@ impl Done {
             end: End { reason, steered: false, fault, timings: Timings::default() },
             steered: false,
             cached_tokens: 0,
+            stop: None,
         }
     }
 }

@@ -8,7 +8,8 @@ use railmask_protocol::{Chat, Fault, FaultKind, Prompt, Request, Role, Sampling,
 const MAX_STOP_STRINGS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
 const MAX_STOP_TOKENS: usize = 256;
-const MAX_TOOLS: usize = 256;
+pub(crate) const MAX_TOOLS: usize = 256;
+pub(crate) const MAX_TOOL_NAME_BYTES: usize = 256;
 
 pub(crate) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(FaultKind::Request, message)
@@ -61,6 +62,11 @@ fn settings(settings: &Settings, vocabulary: usize) -> Result<(), Fault> {
     ];
     let biases = settings.logit_bias.iter().map(|&(_, bias)| ("a logit_bias", bias, -1e9, 1e9));
     ranges.into_iter().chain(biases).try_for_each(in_range)?;
+    let is_word =
+        |effort: &String| effort.len() <= 32 && effort.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    require(settings.reasoning_effort.as_ref().is_none_or(is_word), || {
+        "the reasoning effort must be a word, such as low, medium or high".into()
+    })?;
     require(settings.max_tokens != Some(0), || "max_tokens must be at least 1".into())?;
     require(settings.stop.len() <= MAX_STOP_STRINGS, || format!("stop may have at most {MAX_STOP_STRINGS} strings"))?;
     let usable = settings.stop.iter().all(|stop| (1..=MAX_STOP_BYTES).contains(&stop.len()));
@@ -78,7 +84,9 @@ fn chat(chat: &Chat) -> Result<(), Fault> {
     require(chat.tools.len() <= MAX_TOOLS, || format!("there may be at most {MAX_TOOLS} tools"))?;
     let mut names = HashSet::new();
     for name in chat.tools.iter().map(|tool| tool.name.as_str()) {
-        require((1..=256).contains(&name.len()), || "a tool's name must have from 1 to 256 bytes".into())?;
+        require((1..=MAX_TOOL_NAME_BYTES).contains(&name.len()), || {
+            format!("a tool's name must have from 1 to {MAX_TOOL_NAME_BYTES} bytes")
+        })?;
         require(names.insert(name), || format!("two tools are named {name:?}"))?;
     }
     if let Some(allowed) = &chat.allowed_tools {

@@ -75,7 +75,7 @@ impl Access {
         let origins = self.origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok());
         CorsLayer::new()
             .allow_origin(AllowOrigin::list(origins))
-            .allow_methods([Method::GET, Method::POST])
+            .allow_methods([Method::GET, Method::POST, Method::DELETE])
             .allow_headers(AllowHeaders::mirror_request())
     }
 
@@ -94,6 +94,7 @@ impl Access {
         let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let protocols = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|value| value.to_str().ok());
         bearer.is_some_and(|(scheme, offered)| scheme.eq_ignore_ascii_case("bearer") && same(offered.trim(), key))
+            || headers.get("x-api-key").is_some_and(|offered| same(offered.to_str().unwrap_or_default(), key))
             || protocols
                 .flat_map(|list| list.split(','))
                 .any(|offered| same(offered.trim(), &protocol::key_protocol(key)))
@@ -149,7 +150,7 @@ pub(super) async fn check_site(
 /// Checks the key, on all routes but `/health` and the page's files.
 pub(super) async fn check_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, ApiError> {
     if !app.access.accepts_key(request.headers()) {
-        let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
+        let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`";
         return Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message));
     }
     Ok(next.run(request).await)

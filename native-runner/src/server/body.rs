@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 
 use super::error::ApiError;
 
@@ -36,4 +37,9 @@ impl<S: Sync> FromRequest<S> for JsonText {
             ApiError::new(StatusCode::BAD_REQUEST, "invalid_request", format!("the body is not UTF-8: {error}"))
         })
     }
+}
+
+/// A reply whose body is this JSON text.
+pub(super) fn json_reply(json: String) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], json).into_response()
 }

@@ -1,28 +1,23 @@
 //! `/v1/chat/completions` and `/v1/completions`.
-//!
-//! All that can refuse a request happens before the first byte of the reply. When a client leaves, hyper drops the
-//! handler or the stream, and that cancels its outputs.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response};
 use railmask_chat::Reply;
-use railmask_protocol::{LINK_PREFIX, Prompt};
+use railmask_protocol::Prompt;
 
 use super::App;
 use super::body::JsonText;
-use super::choices::{Choice, Choices, Usage};
+use super::choices::{Choices, Update, Usage};
 use super::error::ApiError;
 use super::format::Format;
-use super::recent::random_id;
-use crate::openai::{BadField, Body, Route};
-use crate::runner::GenerationPlan;
+use super::stream::{self, Encoder};
+use crate::api::{Body, Route};
+use crate::runner::PreparedRequest;
 
 pub(super) async fn chat(app: State<Arc<App>>, headers: HeaderMap, body: JsonText) -> Result<Response, ApiError> {
     complete(&app, Route::Chat, &headers, body.0).await
@@ -33,54 +28,28 @@ pub(super) async fn text(app: State<Arc<App>>, headers: HeaderMap, body: JsonTex
 }
 
 async fn complete(app: &App, route: Route, headers: &HeaderMap, text: String) -> Result<Response, ApiError> {
-    let runner = app.runner()?;
+    let model = app.runner()?.model();
     let (body, body_bytes) = (Body::parse(&text, route, &app.options.defaults)?, text.len());
     drop(text);
-    let (count, created) = (body.requests.len() * body.n, super::now());
-    if count > runner.capacity() {
-        let message = format!("n asks for {count} outputs, and the slots and the queue hold {}", runner.capacity());
-        return Err(BadField { name: "n".into(), message }.into());
-    }
-    let permits = (0..count).map(|_| runner.reserve()).collect::<Result<Vec<_>, _>>()?;
-    let mut requests = Vec::new();
-    for request in body.requests {
-        requests.push(runner.prepare(request).await?);
-    }
-
-    let usage = Usage { prompt: requests.iter().map(|prepared| prepared.prompt.len()).sum(), ..Usage::default() };
-    let steered_as_stop = body.steered_as_stop.unwrap_or(app.options.steered_as_stop);
-    let mut choices = Choices { all: Vec::new(), n: body.n, steered_as_stop, usage };
-    let mut echoed_prompts = Vec::new();
-    for (index, permit) in permits.into_iter().enumerate() {
-        let (prepared, choice) = (&requests[index / body.n], (index % body.n) as u32);
-        let plan = GenerationPlan { choice, candidates: body.logprobs, ..GenerationPlan::default() };
-        let generation = runner.submit(prepared, plan, permit).await?;
-        let record = app.recent.as_ref().and_then(|recent| recent.open(prepared, choice, created, body_bytes / body.n));
-        let url = record.as_ref().map(|record| format!("{}{LINK_PREFIX}{}", app.access.page_url(headers), record.id));
-        choices.all.push(Choice::new(generation, prepared.parser(), record.zip(url)));
-        echoed_prompts.push(match &prepared.request.prompt {
-            _ if !body.echo => String::new(),
-            Prompt::Raw(text) => text.clone(),
-            _ => runner.model().detokenize(&prepared.prompt),
-        });
-    }
-    let mut warnings = body.warnings;
-    for warning in requests.iter().flat_map(|prepared| prepared.warnings()) {
-        warnings.extend((!warnings.contains(warning)).then(|| warning.clone()));
-    }
+    let Body { stream, include_usage, logprobs, echo, .. } = body;
+    let (choices, head) = Choices::start(app, headers, body, body_bytes).await?;
+    let echoed = |prepared: &PreparedRequest| match &prepared.request.prompt {
+        _ if !echo => String::new(),
+        Prompt::Raw(text) => text.clone(),
+        _ => model.detokenize(&prepared.prompt),
+    };
+    let echoed_prompts: Vec<String> = choices.requests().map(echoed).collect();
     let format = Format {
         route,
-        id: random_id().unwrap_or_else(|| format!("{:032x}", fastrand::u128(..))),
-        created,
-        model: runner.model().info.name.clone(),
-        replay_url: choices.replay_url(),
-        warnings,
-        logprobs: body.logprobs.is_some(),
-        include_usage: body.include_usage,
-        offsets: vec![0; count],
+        head,
+        logprobs: logprobs.is_some(),
+        include_usage,
+        custom_tools: choices.custom_tools.clone(),
+        in_custom_call: vec![false; echoed_prompts.len()],
+        offsets: vec![0; echoed_prompts.len()],
     };
-    if body.stream {
-        Ok(stream(choices, format, &echoed_prompts))
+    if stream {
+        Ok(stream::events(choices, Chunks { format, echoed_prompts }, KeepAlive::default()))
     } else {
         whole(choices, format, echoed_prompts).await
     }
@@ -98,27 +67,34 @@ async fn whole(mut choices: Choices, mut format: Format, echoed_prompts: Vec<Str
     Ok(Json(format.reply(outputs, &choices.usage)).into_response())
 }
 
-/// Replies with server-sent events. A stream that fails ends with its error, and without `[DONE]`.
-fn stream(choices: Choices, mut format: Format, echoed_prompts: &[String]) -> Response {
-    let opening = echoed_prompts.iter().enumerate().map(|(index, echo)| format.first_chunk(index, echo).to_string());
-    let state = (opening.collect::<VecDeque<String>>(), Some(choices), format);
-    let events = futures_util::stream::unfold(state, async |(mut ready, mut live, mut format)| {
-        while let Some(choices) = live.as_mut().filter(|_| ready.is_empty()) {
-            match choices.next().await {
-                Some(Ok(update)) => ready.extend(format.chunk(update).map(|chunk| chunk.to_string())),
-                Some(Err(error)) => {
-                    ready.push_back(error.body().to_string());
-                    live = None;
-                }
-                None => {
-                    ready.extend(format.include_usage.then(|| format.usage_chunk(&choices.usage).to_string()));
-                    ready.push_back("[DONE]".into());
-                    live = None;
-                }
-            }
-        }
-        let event = Event::default().data(ready.pop_front()?);
-        Some((Ok::<_, Infallible>(event), (ready, live, format)))
-    });
-    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+/// A stream of chunks. One that fails ends with its error, and without `[DONE]`.
+struct Chunks {
+    format: Format,
+    echoed_prompts: Vec<String>,
+}
+
+impl Encoder for Chunks {
+    type Frame = Event;
+
+    fn begin(&mut self, _: &Usage) -> Vec<Event> {
+        let prompts = self.echoed_prompts.drain(..).enumerate();
+        prompts.map(|(index, echo)| event(self.format.first_chunk(index, &echo))).collect()
+    }
+
+    fn update(&mut self, update: Update, _: &Usage) -> Vec<Event> {
+        Vec::from_iter(self.format.chunk(update).map(event))
+    }
+
+    fn end(&mut self, usage: &Usage) -> Vec<Event> {
+        let usage = self.format.include_usage.then(|| event(self.format.usage_chunk(usage)));
+        usage.into_iter().chain([event("[DONE]")]).collect()
+    }
+
+    fn fail(&mut self, error: &ApiError) -> Vec<Event> {
+        vec![event(error.body())]
+    }
+}
+
+fn event(data: impl ToString) -> Event {
+    Event::default().data(data.to_string())
 }

@@ -1,24 +1,25 @@
-//! Replies and chunks in OpenAI's shapes.
+//! The replies and chunks of OpenAI's two completion routes.
+
+use std::collections::HashSet;
 
 use railmask_chat::{Delta, Reply};
 use railmask_protocol::{Odds, Step, Token};
 use serde_json::{Map, Value, json};
 
-use super::choices::{Finish, Update, Usage};
-use crate::openai::Route;
+use super::choices::{Finish, Head, Reason, Update, Usage};
+use crate::api::Route;
 
 /// What all the chunks of a reply share.
 pub(super) struct Format {
     pub route: Route,
-    /// The reply's id: at least 16 hexadecimal digits.
-    pub id: String,
-    pub created: u64,
-    pub model: String,
-    pub replay_url: Option<String>,
-    /// Warnings are sent once: with the whole reply, or with its first chunk.
-    pub warnings: Vec<String>,
+    /// Its warnings are sent once: with the whole reply, or with its first chunk.
+    pub head: Head,
     pub logprobs: bool,
     pub include_usage: bool,
+    /// The names of the custom tools.
+    pub custom_tools: HashSet<String>,
+    /// For each choice, whether its latest call is to a custom tool.
+    pub in_custom_call: Vec<bool>,
     /// For each choice, the characters of the tokens so far.
     pub offsets: Vec<usize>,
 }
@@ -31,10 +32,10 @@ impl Format {
             (Route::Completion, _) => ("cmpl", "text_completion"),
         };
         let mut envelope = json!({
-            "id": format!("{prefix}-{}", self.id),
+            "id": format!("{prefix}-{}", self.head.id),
             "object": object,
-            "created": self.created,
-            "model": self.model,
+            "created": self.head.created,
+            "model": self.head.model,
             "system_fingerprint": concat!("railmask-", env!("CARGO_PKG_VERSION")),
             "choices": choices,
         });
@@ -91,29 +92,28 @@ impl Format {
 
     /// Adds what a client gets before any text: the link, and the warnings.
     fn with_preamble(&mut self, mut value: Value) -> Value {
-        if !self.warnings.is_empty() {
-            value["warnings"] = std::mem::take(&mut self.warnings).into();
-        }
-        if let Some(url) = &self.replay_url {
-            value["replay_url"] = url.as_str().into();
-        }
+        self.head.write_into(&mut value);
+        self.head.warnings.clear();
         value
     }
 
     fn choice(&mut self, index: usize, key: &str, value: Value, steps: &[Step], finish: Option<Finish>) -> Value {
-        let reason = finish.as_ref().map(|finish| finish.reason);
+        let reason = finish.as_ref().map(|finish| match finish.reason {
+            Reason::Stop => "stop",
+            Reason::ToolCalls => "tool_calls",
+            Reason::MaxTokens | Reason::ContextFull => "length",
+        });
         let mut choice =
             json!({"index": index, key: value, "logprobs": self.logprobs(index, steps), "finish_reason": reason});
-        if let Some(Finish { steered, cuts, replay_url, .. }) = finish {
-            choice["steered"] = steered.into();
-            cuts.write_into(&mut choice);
-            replay_url.into_iter().for_each(|url| choice["replay_url"] = url.into());
-        }
+        finish.iter().for_each(|finish| finish.write_into(&mut choice));
         choice
     }
 
     fn call(&self, choice: usize, number: usize, (name, arguments): (String, String)) -> Value {
-        let id = format!("call_{}_{choice}_{number}", &self.id[..16]);
+        let id = format!("call_{}_{choice}_{number}", &self.head.id[..16]);
+        if self.custom_tools.contains(&name) {
+            return json!({"id": id, "type": "custom", "custom": {"name": name, "input": arguments}});
+        }
         json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
     }
 
@@ -129,14 +129,17 @@ impl Format {
         message
     }
 
-    fn delta(&self, choice: usize, first_call: usize, Reply { reasoning, content, calls }: Reply) -> Value {
+    fn delta(&mut self, choice: usize, first_call: usize, Reply { reasoning, content, calls }: Reply) -> Value {
         let texts = [("reasoning_content", reasoning), ("content", content)];
         let mut delta: Value = texts.into_iter().filter(|(_, text)| !text.is_empty()).collect();
         let numbered = (first_call..).zip(calls).map(|(number, call)| {
-            let mut value = if call.0.is_empty() {
-                json!({"function": {"arguments": call.1}})
-            } else {
+            let mut value = if !call.0.is_empty() {
+                self.in_custom_call[choice] = self.custom_tools.contains(&call.0);
                 self.call(choice, number, call)
+            } else if self.in_custom_call[choice] {
+                json!({"custom": {"input": call.1}})
+            } else {
+                json!({"function": {"arguments": call.1}})
             };
             value["index"] = number.into();
             value
@@ -183,13 +186,18 @@ pub(crate) fn logprobs(route: Route, steps: &[Step], offset: &mut usize) -> Valu
     })
 }
 
+/// The log probability of each step, as the routes that follow a chat's shape list them.
+pub(super) fn token_logprobs(steps: &[Step]) -> Value {
+    logprobs(Route::Chat, steps, &mut 0)["content"].take()
+}
+
 /// A token's text; for part of a character, OpenAI's `bytes:\xe2\x80`.
 fn name(token: &Token) -> String {
     String::from_utf8(token.bytes.0.clone())
         .unwrap_or_else(|_| token.bytes.0.iter().fold("bytes:".into(), |name, byte| format!("{name}\\x{byte:02x}")))
 }
 
-fn with_usage(mut envelope: Value, &Usage { prompt, cached, completion }: &Usage) -> Value {
+fn with_usage(mut envelope: Value, &Usage { prompt, cached, completion, .. }: &Usage) -> Value {
     envelope["usage"] = json!({
         "prompt_tokens": prompt,
         "completion_tokens": completion,

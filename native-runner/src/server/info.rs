@@ -8,14 +8,14 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use railmask_engine::TokenId;
-use railmask_protocol::{Health, RecentRequest, Status};
+use railmask_protocol::{Health, RecentRequest, Request, Status};
 use serde_json::{Value, json};
 
-use super::App;
 use super::body::JsonText;
 use super::error::ApiError;
-use crate::openai::Fields;
-use crate::runner::{self, validate};
+use super::{App, anthropic};
+use crate::api::{self, Fields};
+use crate::runner::{self, PromptText, validate};
 use crate::sampling;
 
 type Answer<T> = Result<T, ApiError>;
@@ -29,14 +29,19 @@ pub(super) async fn health(app: State<Arc<App>>) -> (StatusCode, Json<Health>) {
 }
 
 /// `/v1/models/NAME`. The server has one model, and describes it whatever name is asked for.
-pub(super) async fn model(app: State<Arc<App>>) -> Answer<Json<Value>> {
+pub(super) async fn model(app: State<Arc<App>>, headers: HeaderMap) -> Answer<Json<Value>> {
     let info = &app.runner()?.model().info;
+    if headers.contains_key(anthropic::VERSION_HEADER) {
+        return Ok(Json(anthropic::model(info, app.started)));
+    }
     let model = json!({"id": info.name, "object": "model", "created": app.started, "owned_by": "railmask", "max_model_len": info.context});
     Ok(Json(model))
 }
 
-pub(super) async fn models(app: State<Arc<App>>) -> Answer<Json<Value>> {
-    Ok(Json(json!({"object": "list", "data": [model(app).await?.0]})))
+pub(super) async fn models(app: State<Arc<App>>, headers: HeaderMap) -> Answer<Json<Value>> {
+    let Json(model) = model(app, headers).await?;
+    let id = &model["id"];
+    Ok(Json(json!({"object": "list", "data": [model], "has_more": false, "first_id": id, "last_id": id})))
 }
 
 pub(super) async fn vocabulary(app: State<Arc<App>>, request: HeaderMap) -> Answer<Response> {
@@ -91,4 +96,17 @@ pub(super) async fn detokenize(app: State<Arc<App>>, body: JsonText) -> Answer<J
     validate::tokens("tokens", tokens.iter().copied(), model.vocabulary.len())?;
     let text = model.detokenize(&tokens);
     Ok(Json(json!({"content": text, "prompt": text})))
+}
+
+/// The prompt that a chat completion with this body would get.
+pub(super) async fn apply_template(app: State<Arc<App>>, body: JsonText) -> Answer<Json<Value>> {
+    let prompt = render(&app, api::template_request(&body.0, &app.options.defaults)?).await?;
+    Ok(Json(json!({"prompt": prompt.text})))
+}
+
+/// Renders a request's prompt. A long one takes seconds, so it counts as a request.
+pub(super) async fn render(app: &App, request: Request) -> Answer<PromptText> {
+    let runner = app.runner()?;
+    let _permit = runner.reserve()?;
+    Ok(runner.render_prompt(request).await?)
 }

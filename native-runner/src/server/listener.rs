@@ -134,6 +134,7 @@ async fn refuse(stream: TcpStream, max_connections: usize, _permit: OwnedSemapho
         while let Some(Ok(_)) = chunks.next().await {}
         ApiError::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("all {max_connections} connections are busy"))
     });
+    let router = router.layer(axum::middleware::from_fn(super::error::in_route_protocol));
     let mut builder = http1::Builder::new();
     let connection = builder.keep_alive(false).serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     let _ = tokio::time::timeout(REFUSAL_TIMEOUT, connection).await;

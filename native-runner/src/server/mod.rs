@@ -3,16 +3,22 @@
 //! No request names a file or starts a download, and nothing that a client sends is logged.
 
 mod access;
+mod anthropic;
+mod blocks;
 mod body;
 mod choices;
 mod completions;
+mod custom_input;
 mod error;
 mod format;
 mod info;
 mod listener;
 mod metrics;
+mod ollama;
 mod recent;
+mod responses;
 mod socket;
+mod stream;
 
 use std::io;
 use std::net::SocketAddr;
@@ -21,7 +27,7 @@ use std::time::{Duration, SystemTime};
 
 use axum::Router;
 use axum::http::{Method, StatusCode, Uri};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{any, get, post};
 use railmask_protocol::{self as protocol, Request};
 use tokio::net::TcpListener;
@@ -47,7 +53,7 @@ pub struct ServerOptions {
     pub allowed_origins: Vec<String>,
     /// The address under which others know the server.
     pub public_url: Option<String>,
-    /// Whether to keep recent requests, for their links.
+    /// Whether to keep recent requests, for their links and for `previous_response_id`.
     pub keep_recent: bool,
     /// Whether an output that the budget closed reports `stop`, for requests that do not say.
     pub steered_as_stop: bool,
@@ -86,6 +92,7 @@ struct App {
     options: ServerOptions,
     access: Access,
     recent: Option<Recent>,
+    responses: responses::Store,
     sockets: Arc<Semaphore>,
     /// Set when the server stops taking requests. It has no receivers once every connection has ended.
     closing: watch::Sender<bool>,
@@ -121,6 +128,7 @@ impl Server {
             runner: OnceLock::new(),
             access,
             recent: options.keep_recent.then(Recent::default),
+            responses: responses::Store::default(),
             sockets: Arc::new(Semaphore::new(socket::MAX_SOCKETS)),
             closing: watch::Sender::new(false),
             started: now(),
@@ -169,12 +177,26 @@ fn router(app: &Arc<App>) -> Router {
     Router::new()
         .route("/v1/chat/completions", post(completions::chat))
         .route("/v1/completions", post(completions::text))
+        .route("/v1/responses", post(responses::create))
+        .route("/v1/responses/input_tokens", post(responses::count_tokens))
+        .route("/v1/responses/{id}", get(responses::retrieve).delete(responses::delete))
+        .route("/v1/messages", post(anthropic::create))
+        .route("/v1/messages/count_tokens", post(anthropic::count_tokens))
         .route("/v1/models", get(info::models))
         .route("/v1/models/{*name}", get(info::model))
         .route("/v1/{*rest}", any(unknown))
         // llama-server takes a base URL without `/v1` too.
         .route("/chat/completions", post(completions::chat))
+        .route("/responses", post(responses::create))
         .route("/models", get(info::models))
+        .route("/api/chat", post(ollama::chat))
+        .route("/api/generate", post(ollama::generate))
+        .route("/api/tags", get(ollama::models))
+        .route("/api/ps", get(ollama::models))
+        .route("/api/show", post(ollama::show))
+        .route("/api/version", get(ollama::version))
+        .route("/api/{*rest}", any(unknown))
+        .route("/apply-template", post(info::apply_template))
         .route("/tokenize", post(info::tokenize))
         .route("/detokenize", post(info::detokenize))
         .route("/metrics", get(metrics::metrics))
@@ -187,10 +209,16 @@ fn router(app: &Arc<App>) -> Router {
         .fallback(crate::page::files().fallback(unknown))
         .layer(app.access.cors())
         .layer(from_fn_with_state(Arc::clone(app), access::check_site))
+        .layer(from_fn(error::in_route_protocol))
         .with_state(Arc::clone(app))
 }
 
 /// Seconds since 1970.
 fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+}
+
+/// A time in seconds since 1970, as RFC 3339 writes it.
+fn timestamp(seconds: u64) -> String {
+    jiff::Timestamp::from_second(seconds as i64).unwrap_or_default().to_string()
 }

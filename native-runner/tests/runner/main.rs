@@ -11,6 +11,7 @@ mod four_failures;
 mod generate;
 mod http;
 mod prompts;
+mod protocols;
 mod request_fields;
 mod sampling;
 #[path = "../../../tests/support/scripted_model.rs"]

@@ -543,7 +543,8 @@ impl Sequence {
         };
         let whole = reason == FinishReason::Length && self.ended_complete;
         let end = End { reason, steered: self.steered && whole, fault, timings };
-        self.sender.close(Done { end, steered: self.steered, cached_tokens: self.cached_tokens });
+        let stop = self.text.stop_string().map(str::to_owned);
+        self.sender.close(Done { end, steered: self.steered, cached_tokens: self.cached_tokens, stop });
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use railmask_engine::{Cause, Style, TokenId};
 use railmask_protocol::{End, Fault, FaultKind, Output, Request};
 
-use crate::openai::Pasted;
+use crate::api::Pasted;
 use crate::runner::{self, Continuation, GenerationPlan, PreparedRequest, PresetToken, Runner, TRACE_CANDIDATES};
 use crate::server::App;
 

@@ -10,8 +10,8 @@ use super::table::Table;
 use super::task::{self, Defaults, Task};
 use super::template::{self, Template};
 use super::{extension, provenance};
+use crate::api::Fields;
 use crate::cli::{Failure, input};
-use crate::openai::Fields;
 
 pub(super) struct Input {
     pub rows: Vec<Row>,

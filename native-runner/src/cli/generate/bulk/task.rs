@@ -7,9 +7,9 @@ use railmask_protocol::{Fault, FinishReason, Message, Prompt, Request, Role};
 use serde_json::json;
 
 use super::record::{self, Record};
+use crate::api::{self, BadField, Fields, MAX_TOP_LOGPROBS, Route};
 use crate::cli::generate::transcript::Transcript;
 use crate::near_miss;
-use crate::openai::{self, BadField, Fields, MAX_TOP_LOGPROBS, Route};
 use crate::runner::{Event, GenerationPlan, Runner};
 
 /// The request fields whose misspellings are looked for. Those that are everyday words, such as `budget`, are left out.
@@ -107,7 +107,7 @@ impl Task {
             }
         }
         let steered_as_stop = fields.take("steered_as_stop")?.unwrap_or(false);
-        let request = openai::request(&mut fields, prompt, &defaults.request).map_err(|bad| {
+        let request = api::request(&mut fields, prompt, &defaults.request).map_err(|bad| {
             let advice = if row.contains_key(&bad.name) { ". If it is data, rename it" } else { "" };
             BadField { message: bad.message + advice, ..bad }
         })?;
@@ -182,7 +182,7 @@ fn prompt(fields: &mut Fields, defaults: &Defaults) -> Result<Prompt, BadField> 
         }
         _ => {}
     }
-    let mut chat = openai::chat(fields)?;
+    let mut chat = api::chat(fields)?;
     let has_system = chat.messages.iter().any(|message| message.role == Role::System);
     if let Some(system) = fields.take("system")?.or_else(|| defaults.system.clone().filter(|_| !has_system)) {
         chat.messages.insert(0, Message::new(Role::System, system));

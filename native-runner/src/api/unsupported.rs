@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{BadField, Fields};
+use super::{BadField, Fields, MAX_WARNINGS};
 
 const WHY: &str = "is not supported here, and ignoring it could give an output that you did not ask for";
 
@@ -137,14 +137,23 @@ pub(super) fn refuse(fields: &Fields) -> Result<(), BadField> {
     SETTINGS.into_iter().find(changes).map_or(Ok(()), refusal)
 }
 
+/// Refuses the first of these fields that is there and not empty. Each comes with what to do instead.
+pub(super) fn refuse_each(fields: &mut Fields, names: &[(&str, &str)]) -> Result<(), BadField> {
+    for (name, advice) in names {
+        if fields.text(name).is_some_and(|text| !is_neutral(text, "[]")) {
+            return Err(fields.bad(name, format_args!("is not supported here; {advice}")));
+        }
+    }
+    Ok(())
+}
+
 /// A warning for each field that is left and is not known.
 pub(super) fn warnings(fields: &Fields) -> Vec<String> {
-    const MAX_WARNINGS: usize = 20;
     let is_known = |name: &str| {
         CONSTRAINTS.contains(&name) || HARMLESS.contains(&name) || SETTINGS.iter().any(|known| known.0 == name)
     };
     let unknown = fields.names().filter(|name| !is_known(name)).take(MAX_WARNINGS);
-    unknown.map(|name| format!("the field {name:?} is not known, and has no effect")).collect()
+    unknown.map(|name| format!("the field {:?} is not known, and has no effect", fields.path_of(name))).collect()
 }
 
 fn looks_like_constraint(name: &str) -> bool {

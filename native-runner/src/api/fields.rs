@@ -38,8 +38,13 @@ impl<'a> Fields<'a> {
         Ok(Self { path: String::new(), members })
     }
 
+    /// The path of a member from the top of the body.
+    pub fn path_of(&self, name: &str) -> String {
+        format!("{}{name}", self.path)
+    }
+
     pub fn bad(&self, name: &str, what: impl Display) -> BadField {
-        let name = format!("{}{name}", self.path);
+        let name = self.path_of(name);
         BadField { message: format!("{name} {what}"), name }
     }
 
@@ -91,6 +96,27 @@ impl<'a> Fields<'a> {
     /// A list of objects; empty if it is absent.
     pub fn objects(&mut self, name: &str) -> Result<Vec<Self>, BadField> {
         self.text(name).map_or(Ok(Vec::new()), |text| self.list(name, text))
+    }
+
+    /// A text, or a list of parts, which are joined by line breaks. `part` gives the text of each that has one.
+    pub fn joined(
+        &mut self,
+        name: &str,
+        part: impl FnMut(Self) -> Result<Option<String>, BadField>,
+    ) -> Result<Option<String>, BadField> {
+        match self.text(name) {
+            Some(list) if list.starts_with('[') => {
+                let parts = self.list(name, list)?.into_iter().map(part).filter_map(Result::transpose);
+                Ok(Some(parts.collect::<Result<Vec<_>, _>>()?.join("\n")))
+            }
+            text => text.map(|text| self.read(name, text)).transpose(),
+        }
+    }
+
+    /// The JSON of a member, or the string that it is.
+    pub fn json_text(&mut self, name: &str) -> Result<Option<String>, BadField> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        Ok(Some(if text.starts_with('"') { self.read(name, text)? } else { text.to_owned() }))
     }
 
     /// `text`, the member `name`, as an object.

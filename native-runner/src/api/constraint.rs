@@ -33,18 +33,35 @@ const STRUCTURED_OUTPUTS: [(&str, Reader); 6] = [
     ("structural_tag", structural_tag),
 ];
 
-/// Sets the request's constraint and style, where the fields give them.
-pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), BadField> {
+/// A constraint in the field that a protocol has for structured output.
+pub(super) struct OutputFormat {
+    /// The path of that field.
+    pub path: String,
+    pub source: Source,
+    pub description: Option<String>,
+}
+
+impl OutputFormat {
+    /// Takes the member `name`, which is shaped like OpenAI's `response_format`.
+    pub fn take(fields: &mut Fields, name: &str) -> Result<Option<Self>, BadField> {
+        let Some(text) = fields.text(name) else { return Ok(None) };
+        let mut description = None;
+        let schema_path = if name == "response_format" { "json_schema.schema" } else { "schema" };
+        let source = response_format(&mut fields.nested(name, text)?, text, schema_path, &mut description)?;
+        Ok(source.map(|source| Self { path: fields.path_of(name), source, description }))
+    }
+}
+
+/// Sets the request's constraint and style, where the fields give them. `own` has already been taken from them.
+pub(super) fn read(fields: &mut Fields, own: Option<OutputFormat>, request: &mut Request) -> Result<(), BadField> {
     let mut found = Vec::new();
     if fields.take("exact")? == Some(true) {
         request.style = Style::exact();
     }
     let mut description = None;
-    if let Some(text) = fields.text("response_format") {
-        let mut format = fields.nested("response_format", text)?;
-        found.extend(
-            response_format(&mut format, text, &mut description)?.map(|source| ("response_format".to_owned(), source)),
-        );
+    for format in own.into_iter().chain(OutputFormat::take(fields, "response_format")?) {
+        description = description.or(format.description);
+        found.push((format.path, format.source));
     }
     for (name, read) in TOP_LEVEL {
         found.extend(read(fields, name)?.map(|source| (name.to_owned(), source)));
@@ -94,10 +111,11 @@ pub(super) fn read(fields: &mut Fields, request: &mut Request) -> Result<(), Bad
     Ok(())
 }
 
-/// `text` is the whole of `format`, as the client wrote it.
+/// `text` is the whole of `format`, as the client wrote it, and `schema_path` the place for a schema in its protocol.
 fn response_format(
     format: &mut Fields,
     text: &str,
+    schema_path: &str,
     description: &mut Option<String>,
 ) -> Result<Option<Source>, BadField> {
     let source = match format.require::<String>("type")?.as_str() {
@@ -110,7 +128,7 @@ fn response_format(
             let holder = wrapper.as_mut().unwrap_or(format);
             *description = holder.take("description")?;
             let source = schema(holder, "schema")?;
-            Some(source.ok_or_else(|| format.bad("json_schema.schema", "is missing"))?)
+            Some(source.ok_or_else(|| format.bad(schema_path, "is missing"))?)
         }
         other => {
             return Err(format
@@ -139,18 +157,12 @@ fn whitespace_pattern(fields: &mut Fields, name: &str, style: &mut Style) -> Res
     Ok(())
 }
 
-/// The JSON of a member, or the string that it is.
-fn json_text(fields: &mut Fields, name: &str) -> Result<Option<String>, BadField> {
-    let Some(text) = fields.text(name) else { return Ok(None) };
-    Ok(Some(if text.starts_with('"') { fields.read(name, text)? } else { text.to_owned() }))
-}
-
 fn schema(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
-    Ok(json_text(fields, name)?.map(Source::Schema))
+    Ok(fields.json_text(name)?.map(Source::Schema))
 }
 
 fn structural_tag(fields: &mut Fields, name: &str) -> Result<Option<Source>, BadField> {
-    Ok(json_text(fields, name)?.map(Source::StructuralTag))
+    Ok(fields.json_text(name)?.map(Source::StructuralTag))
 }
 
 /// A grammar. An empty one counts as absent, because llama-server's own page sends that for none.

@@ -1,0 +1,82 @@
+//! The conversation and the tools of a chat completion.
+
+use railmask_protocol::{Chat, Message, Role, Tool, ToolCall};
+
+use super::conversation::not_text;
+use super::{BadField, Fields, tools};
+
+pub(crate) fn chat(fields: &mut Fields) -> Result<Chat, BadField> {
+    let messages = fields.objects("messages")?.into_iter().map(message).collect::<Result<Vec<_>, _>>()?;
+    if messages.is_empty() {
+        return Err(fields.bad("messages", "is missing or empty"));
+    }
+    let mut chat = Chat {
+        messages,
+        template_kwargs: fields.take("chat_template_kwargs")?.unwrap_or_default(),
+        continue_final_message: fields.take("continue_final_message")?.unwrap_or(false),
+        ..Chat::default()
+    };
+    read_tools(fields, &mut chat)?;
+    if chat.continue_final_message && fields.take("add_generation_prompt")? == Some(true) {
+        return Err(
+            fields.bad("add_generation_prompt", "opens a new turn, so it cannot go with continue_final_message")
+        );
+    }
+    Ok(chat)
+}
+
+pub(super) fn read_tools(fields: &mut Fields, chat: &mut Chat) -> Result<(), BadField> {
+    chat.tools = fields.objects("tools")?.into_iter().map(tool).collect::<Result<_, _>>()?;
+    tools::openai_choice(fields, chat, |choice| unwrap(choice)?.1.require("name"))
+}
+
+pub(super) fn message(mut fields: Fields) -> Result<Message, BadField> {
+    let role: Role = fields.require("role")?;
+    let content = match fields.joined("content", part)? {
+        Some(content) => content,
+        None if role == Role::Assistant => String::new(),
+        None => return Err(fields.bad("content", "is missing")),
+    };
+    Ok(Message {
+        role,
+        content,
+        name: fields.take("name")?,
+        reasoning: fields.take("reasoning_content")?.or(fields.take("reasoning")?),
+        tool_calls: calls(&mut fields)?,
+        tool_call_id: fields.take("tool_call_id")?,
+    })
+}
+
+fn part(mut fields: Fields) -> Result<Option<String>, BadField> {
+    match fields.require::<String>("type")?.as_str() {
+        kind @ ("text" | "refusal") => fields.require(kind).map(Some),
+        other => Err(not_text(&fields, other)),
+    }
+}
+
+/// What is inside `{"type": "function", "function": {…}}` or `{"type": "custom", "custom": {…}}`, after whether it is
+/// the latter.
+fn unwrap(mut fields: Fields) -> Result<(bool, Fields), BadField> {
+    match fields.take::<String>("type")?.as_deref() {
+        None | Some("function") => Ok((false, fields.require_object("function")?)),
+        Some("custom") => Ok((true, fields.require_object("custom")?)),
+        Some(other) => Err(fields.bad("type", format_args!("must be \"function\" or \"custom\", not {other:?}"))),
+    }
+}
+
+pub(super) fn calls(message: &mut Fields) -> Result<Vec<ToolCall>, BadField> {
+    let call = |mut fields: Fields| {
+        let id = fields.take("id")?.unwrap_or_default();
+        let (is_custom, mut call) = unwrap(fields)?;
+        let arguments =
+            if is_custom { tools::custom_arguments(&mut call)? } else { tools::arguments(&mut call, "arguments")? };
+        Ok(ToolCall { id, name: call.require("name")?, arguments })
+    };
+    message.objects("tool_calls")?.into_iter().map(call).collect()
+}
+
+fn tool(fields: Fields) -> Result<Tool, BadField> {
+    let (is_custom, mut tool) = unwrap(fields)?;
+    let name = tool.require("name")?;
+    if is_custom { tools::custom(&mut tool, name) } else { tools::function(&mut tool, name, "parameters") }
+}

@@ -58,12 +58,13 @@ mod guide;
 
 mod explain;
 
-pub use constraint::{Compiler, Constraint, MemoryUse};
+pub use constraint::{Compiler, Constraint, MarkupReader, MemoryUse};
 pub use describe::Description;
 pub use explain::{Cause, Counter, Cut, Graph, GraphEdge, GraphNode, Position, Rejection};
 pub use guide::{Guide, GuideError, Pick, fill_masks};
 pub use mask::logits::{mask_logits, mask_logits_bf16, mask_logits_f16};
 pub use source::Source;
+pub use source::markup::{Markup, UnknownMarkup};
 pub use source::spec::ConstraintSpec;
 pub use source::style::{ExtraKeys, KeyOrder, Spelling, Style, StyleOption, UnknownStyleValue, Whitespace};
 pub use util::diagnostic::{CompileError, CompileErrorKind, Diagnostic, Label, Location};

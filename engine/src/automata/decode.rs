@@ -66,6 +66,15 @@ impl Decoder {
         }
     }
 
+    /// Like [`Self::json`], for a string between single quotes.
+    pub fn single_quoted(self, byte: u8) -> Option<Decoded> {
+        match (self, byte) {
+            (Self::Idle, b'\'') => None,
+            (Self::Idle, b'"') | (Self::Escape { read: 1, .. }, b'\'') => Some(Decoded::Char(byte.into())),
+            _ => self.json(byte),
+        }
+    }
+
     /// Reads a byte of an escape that has been begun.
     fn escape(self, byte: u8) -> Option<Decoded> {
         let with_digit = |bits: u16| Some(bits << 4 | char::from(byte).to_digit(16)? as u16);

@@ -63,13 +63,13 @@ impl<'a> Reader<'a> {
         match self.encoding {
             Encoding::Utf8 => 4,
             Encoding::Json if alphabet.texts().as_ref().map(Arc::as_ref).is_some_and(|texts| texts.is_any()) => 6,
-            Encoding::Json => LONGEST_ESCAPE,
+            Encoding::Json | Encoding::SingleQuoted => LONGEST_ESCAPE,
         }
     }
 
     /// The most bytes that finish a character which has been begun.
     fn longest_partial_char(self) -> u64 {
-        if self.encoding == Encoding::Json { LONGEST_ESCAPE - 1 } else { 3 }
+        if self.encoding != Encoding::Utf8 { LONGEST_ESCAPE - 1 } else { 3 }
     }
 
     /// The most bytes of the ending of any state that has read at least `length` characters.

@@ -10,6 +10,8 @@ use crate::util::bits::ByteSet;
 pub(crate) enum Encoding {
     Utf8,
     Json,
+    /// As in JSON, but between single quotes: `"` needs no escape, and `'` has one.
+    SingleQuoted,
 }
 
 /// An automaton over characters, with the encoding in which its bytes come.
@@ -33,6 +35,7 @@ impl Reader<'_> {
         let decoded = match self.encoding {
             Encoding::Utf8 => state.decoder.utf8(byte),
             Encoding::Json => state.decoder.json(byte),
+            Encoding::SingleQuoted => state.decoder.single_quoted(byte),
         };
         match decoded? {
             Decoded::Char(char) => {
@@ -54,13 +57,14 @@ impl Reader<'_> {
     /// A superset of the bytes that [`Reader::step`] takes.
     pub fn next_bytes(self, state: ReaderState) -> ByteSet {
         if state.decoder != Decoder::Idle {
-            return state.decoder.next_bytes();
+            let quote = ByteSet::of(if self.encoding == Encoding::SingleQuoted { b"'" } else { b"" });
+            return state.decoder.next_bytes().union(quote);
         }
         let mut bytes = ByteSet::EMPTY;
         for (edge, _) in self.automaton.moves(state.at, 0, LAST_CHAR) {
             bytes.insert_range(lead_byte(edge.lo), lead_byte(edge.hi));
         }
-        if self.encoding == Encoding::Json {
+        if self.encoding != Encoding::Utf8 {
             bytes.insert(b'\\');
         }
         bytes

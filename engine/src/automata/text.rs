@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::decode::Decoder;
+use super::decode::{Decoder, must_escape};
 use super::dfa::{Dfa, SetOp, combine};
 use super::length_bounded::{LengthBoundedDfa, plainest_first, plainness};
 use super::names::Names;
@@ -11,6 +11,7 @@ use super::pattern::BoundedLanguage;
 use super::reader::{Encoding, Reader, ReaderState};
 use super::weight;
 use crate::automata::alphabet::Alphabet;
+use crate::util::bits::ByteSet;
 use crate::util::context::CompileContext;
 use crate::util::limits::TooLarge;
 use crate::util::memory::ALLOCATION_BYTES;
@@ -20,21 +21,28 @@ use crate::{CompileError, CompileErrorKind, Diagnostic, Location, Spelling};
 /// A longer literal is several lexemes, so that none is past the limits of an automaton.
 pub(crate) const MAX_LITERAL_BYTES: usize = 1 << 16;
 
-/// A non-empty regular language, written in UTF-8. It starts in `ReaderState::default()`.
+/// A non-empty regular language, written in UTF-8 unless it is [escaped](Self::escaped). It starts in `ReaderState::default()`.
 #[derive(Clone, Debug)]
 pub(crate) struct TextLexeme {
     automaton: LengthBoundedDfa,
+    encoding: Encoding,
 }
 
 impl TextLexeme {
     /// The lexeme of these texts, or `None` if there are none.
     pub fn new(cx: &CompileContext<'_>, counted: BoundedLanguage) -> Result<Option<Self>, TooLarge> {
         let Some(dfa) = counted.language else { return Ok(None) };
-        Ok(LengthBoundedDfa::new(cx, dfa, counted.min, counted.max)?.map(|automaton| Self { automaton }))
+        Ok(LengthBoundedDfa::new(cx, dfa, counted.min, counted.max)?
+            .map(|automaton| Self { automaton, encoding: Encoding::Utf8 }))
     }
 
     pub fn of(dfa: Arc<Dfa>) -> Self {
-        Self { automaton: LengthBoundedDfa::whole(dfa) }
+        Self { automaton: LengthBoundedDfa::whole(dfa), encoding: Encoding::Utf8 }
+    }
+
+    /// The same texts, as the content of a JSON string.
+    pub fn escaped(&self) -> Self {
+        Self { encoding: Encoding::Json, ..self.clone() }
     }
 
     /// The lexeme of one of the engine's own regexes, for a static.
@@ -98,17 +106,21 @@ impl TextLexeme {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader { automaton: &self.automaton, encoding: Encoding::Utf8 }
+        Reader { automaton: &self.automaton, encoding: self.encoding }
     }
 
     /// The texts that a vocabulary with this alphabet can write. `None` if there are none.
     pub fn restricted(&self, cx: &CompileContext<'_>, alphabet: &Alphabet) -> Result<Option<Self>, TooLarge> {
         let LengthBoundedDfa { dfa, min, max, .. } = &self.automaton;
+        if self.encoding == Encoding::Json && !alphabet.lacks(ByteSet::of(b"\\\"/nrtu0123456789abcdef")).is_empty() {
+            return Ok(None);
+        }
         if alphabet.can_follow_every_edge(dfa) {
             return Ok(Some(self.clone()));
         }
         let language = combine(cx, SetOp::And, &Some(dfa.clone()), alphabet.texts())?;
-        Self::new(cx, BoundedLanguage { language, min: *min, max: *max })
+        let lexeme = Self::new(cx, BoundedLanguage { language, min: *min, max: *max })?;
+        Ok(lexeme.map(|lexeme| Self { encoding: self.encoding, ..lexeme }))
     }
 
     /// Appends a short ending. The lexeme must have been [restricted](Self::restricted) to `alphabet`.
@@ -127,7 +139,10 @@ impl TextLexeme {
             Some((self.automaton.remaining(next), plainness(char), next))
         });
         let (_, (_, char), at) = moves.min_by_key(|&(remaining, plainness, _)| (remaining, plainness))?;
-        state.decoder.finish_utf8(char, out);
+        match self.encoding {
+            Encoding::Utf8 => state.decoder.finish_utf8(char, out),
+            _ => state.decoder.finish_json(char, must_escape(char), out),
+        }
         Some(ReaderState { at, decoder: Decoder::Idle })
     }
 }

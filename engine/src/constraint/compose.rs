@@ -22,6 +22,10 @@ use crate::{CompileError, CompileErrorKind, Constraint, ConstraintSpec, Diagnost
 
 /// What may stand between a think block and the answer.
 const AFTER_THINKING: &str = r"[ \t\r\n]{0,4}";
+/// What may stand before a think block, beside nothing.
+const BEFORE_THINKING: [&str; 3] = ["\n", "\n\n", "\r\n"];
+/// The most bytes of a think block's marker that is made of several tokens.
+const MAX_COMPOUND_BYTES: usize = 256;
 
 impl Constraint {
     /// Exactly this text, in ordinary tokens.
@@ -83,8 +87,9 @@ impl Constraint {
     }
 
     /// A think block, up to four characters of whitespace, then `answer`. `open` is `None` when the chat template has
-    /// opened the block; otherwise the block is optional. An output that starts with `open` has one, even if `answer`
-    /// could start so, unless this is itself a part of a composition.
+    /// opened the block; otherwise the block is optional, and up to two line breaks may come first. An output that
+    /// starts with `open` has one, even if `answer` could start so, unless this is itself a part of a composition. A
+    /// marker may be made of several special tokens and text, as `<|channel>thought` is.
     /// See [`Guide::set_think_budget`](crate::Guide::set_think_budget).
     pub fn after_thinking(open: Option<&str>, close: &str, answer: Self) -> Self {
         Self::composed(&ConstraintSpec::after_thinking(open, close, answer.spec()), &[answer])
@@ -170,6 +175,16 @@ fn build(
     Compiled::new(cx, machine, Origin::Composition(spec.clone(), sources))
 }
 
+/// Whether a marker starts with the name of a token and goes on after it. No end of it may also be its start, so that
+/// it is found where it was written.
+fn is_compound(marker: &str) -> bool {
+    let is_bracketed = marker.starts_with('<') && marker.find('>').is_some_and(|end| end + 1 < marker.len());
+    let bytes = marker.as_bytes();
+    is_bracketed
+        && bytes.len() <= MAX_COMPOUND_BYTES
+        && (1..bytes.len()).all(|length| !bytes.ends_with(&bytes[..length]))
+}
+
 /// Collects the symbols of one composition.
 struct Builder<'a> {
     cx: &'a CompileContext<'a>,
@@ -210,6 +225,7 @@ impl<'a> Builder<'a> {
                 self.leaf(Leaf::Token { set, negated: false, transition: Transition::WHOLE })
             }
             Node::Marker(text) => self.marker(text),
+            Node::Marked(text) => self.fixed(text, Leaf::FixedText),
             Node::Text => self.leaf(Leaf::FreeText(Machine::text(TextLexeme::of(Dfa::any())), None)),
             Node::TextUntil(marker) => self.text_until(marker),
             Node::TextWithout(marker) => self.free_text(marker, false),
@@ -232,14 +248,17 @@ impl<'a> Builder<'a> {
         answer: SymbolId,
         is_whole: bool,
     ) -> Result<SymbolId, TooLarge> {
-        let inside = Self::machine(self.cx, &[Node::TextUntil(close.into())], &[])?;
+        let inside = match is_compound(close) {
+            true => vec![Node::TextWithout(close.into()), Node::Marked(close.into()), Node::Sequence(vec![0, 1])],
+            false => vec![Node::TextUntil(close.into())],
+        };
+        let inside = Self::machine(self.cx, &inside, &[])?;
         let think_block = self.leaf(Leaf::ThinkBlock(inside, close.into()));
         let gap = self.lexeme(self.cx.or_abort(TextLexeme::from_regex(self.cx, AFTER_THINKING, Spelling::Any)));
         let Some(open) = open.filter(|open| !open.is_empty()) else {
             return Ok(self.choice(vec![vec![think_block, gap, answer]]));
         };
-        // An opening marker drops every other parse, which in a larger composition would include those of other parts.
-        let open = if is_whole { self.opening(open) } else { self.marker(open) };
+        let open = self.opening(open, is_whole);
         Ok(self.choice(vec![vec![answer], vec![open, think_block, gap, answer]]))
     }
 
@@ -266,8 +285,13 @@ impl<'a> Builder<'a> {
     }
 
     fn literal(&mut self, text: &str) -> SymbolId {
+        self.fixed(text, Leaf::Machine)
+    }
+
+    /// Exactly this text, in terminals of this kind.
+    fn fixed(&mut self, text: &str, leaf: fn(Machine) -> Leaf) -> SymbolId {
         let Some(pieces) = self.cx.or_abort(TextLexeme::literal(self.cx, text)) else { return self.lexeme(None) };
-        let pieces = pieces.into_iter().map(|piece| self.lexeme(Some(piece))).collect();
+        let pieces = pieces.into_iter().map(|piece| self.leaf(leaf(Machine::text(piece)))).collect();
         self.choice(vec![pieces])
     }
 
@@ -276,17 +300,20 @@ impl<'a> Builder<'a> {
         self.choice(vec![vec![special], vec![spelt]])
     }
 
-    /// Like [`Self::marker`], for the marker that opens a think block.
-    fn opening(&mut self, text: &str) -> SymbolId {
-        let first = self.definitions.len();
-        let marker = self.marker(text);
-        if let Definition::Terminal(leaf) = &mut self.definitions[first]
-            && let Leaf::Machine(spelt) = leaf
-            && text.len() <= MAX_LITERAL_BYTES
-        {
-            *leaf = Leaf::OpeningMarker(spelt.clone());
+    /// The marker that opens a think block, with the line breaks that may come before it.
+    fn opening(&mut self, text: &str, is_whole: bool) -> SymbolId {
+        let leads = if text.starts_with(char::is_whitespace) { &[][..] } else { &BEFORE_THINKING };
+        let special =
+            if is_compound(text) { self.fixed(text, Leaf::FixedText) } else { self.leaf(Leaf::Marker(text.into())) };
+        let mut ways = Vec::new();
+        for lead in [""].iter().chain(leads) {
+            let spelt = [lead, text].concat();
+            // An opening marker drops every other parse, which in a larger composition would include other parts'.
+            let drops_others = is_whole && spelt.len() <= MAX_LITERAL_BYTES;
+            ways.push(vec![self.literal(lead), special]);
+            ways.push(vec![self.fixed(&spelt, if drops_others { Leaf::OpeningMarker } else { Leaf::Machine })]);
         }
-        marker
+        self.choice(ways)
     }
 
     fn text_until(&mut self, marker: &str) -> SymbolId {

@@ -1,8 +1,10 @@
 //! A [`Constraint`]: compiling each kind of source to its machine, composing constraints (`compose`), and the
-//! [`Compiler`] that owns the caches and the limits (`compiler`).
+//! [`Compiler`] that owns the caches and the limits (`compiler`). `markup_reader` gives back the JSON of arguments
+//! in a markup.
 
 mod compiler;
 mod compose;
+mod markup_reader;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,13 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub use compiler::{Compiler, MemoryUse};
+pub use markup_reader::MarkupReader;
 
 use crate::automata::alphabet::Alphabet;
 use crate::automata::text::TextLexeme;
 use crate::grammar::tag;
 use crate::matcher::{Compiled, Machine, Origin};
 use crate::source::CompileInput;
-use crate::source::markup::Writing;
 use crate::source::spec::Node;
 use crate::util::context::{CompileContext, NEVER_STOPPED};
 use crate::util::limits::in_words;
@@ -137,7 +139,7 @@ fn compile_source(cx: &CompileContext<'_>, input: &Arc<CompileInput>) -> Result<
         return Err(CompileError::new(CompileErrorKind::TooLarge, Diagnostic::new(message)));
     }
     let machine = match source {
-        Source::Schema(_) if *writing != Writing::default() => Machine::written(cx, input, Alphabet::complete()),
+        Source::Schema(_) if !writing.is_default() => Machine::written(cx, input, Alphabet::complete()),
         Source::Schema(_) | Source::JsonObject => schema::compile(&text, documents, style, cx).map(Machine::Json),
         Source::Regex(regex) => compile_regex(cx, regex, style.spelling).map(Machine::text),
         Source::Choice(options) => compile_choice(cx, options).map(Machine::text),
@@ -149,7 +151,19 @@ fn compile_source(cx: &CompileContext<'_>, input: &Arc<CompileInput>) -> Result<
                 .map(Machine::Grammar)
         }
     };
-    Compiled::new(cx, machine?, Origin::Source(input.clone()))
+    let machine = if writing.is_escaped { escaped(cx, &machine?)? } else { machine? };
+    Compiled::new(cx, machine, Origin::Source(input.clone()))
+}
+
+fn escaped(cx: &CompileContext<'_>, machine: &Machine) -> Result<Machine, CompileError> {
+    machine.escaped(cx).map_err(CompileError::too_large)?.ok_or_else(|| {
+        let diagnostic =
+            Diagnostic::new("this has to be written inside a JSON string, where only plain text can be enforced");
+        CompileError::new(
+            CompileErrorKind::Unenforceable,
+            diagnostic.help("use no JSON Schema in it, and name no tokens"),
+        )
+    })
 }
 
 /// The source of `constraint` under another style, within the limits of its compiler. `None` if that is refused.

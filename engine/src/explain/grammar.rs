@@ -43,10 +43,11 @@ impl<'a> GrammarCursor<'a> {
         state: State,
         start: usize,
     ) -> Self {
-        let input = constraint.input().and_then(|input| match &input.source {
-            Source::Grammar(source) => Some(Input { source, style: &input.style, documents: &input.documents }),
-            _ => None,
-        });
+        let input =
+            constraint.input().filter(|input| !input.writing.is_escaped).and_then(|input| match &input.source {
+                Source::Grammar(source) => Some(Input { source, style: &input.style, documents: &input.documents }),
+                _ => None,
+            });
         let source = constraint.input().and_then(|input| match &input.source {
             Source::Grammar(source) | Source::StructuralTag(source) => Some(source.as_str()),
             _ => None,

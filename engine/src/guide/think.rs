@@ -2,7 +2,7 @@
 
 use super::Guide;
 use crate::TokenId;
-use crate::matcher::Segment;
+use crate::matcher::{Ending, Endings};
 
 /// The think budget, and where the output's think blocks are.
 #[derive(Clone, Default)]
@@ -48,14 +48,12 @@ impl Guide {
         if self.tokens.len() - opened < budget || self.has_ended() {
             return None;
         }
-        let segments = self.store.try_out(|store| {
+        let (close, _) = self.store.try_out(|store| {
             let (machine, state) = self.machine.think_block(store, &self.state)?;
-            Some(machine.finish(store, &state))
+            let endings = &mut Endings::new(Some(self.vocabulary.clone()));
+            let ending = machine.ending(store, &state, endings, Ending::EMPTY);
+            endings.split_first(ending)
         })?;
-        let close = match segments.first()? {
-            Segment::Text(text) | Segment::Marked(text) => *self.vocabulary.usable().fewest_tokens(text)?.first()?,
-            Segment::Token(token) => *token,
-        };
         self.fits_budget(close).then_some(close)
     }
 }

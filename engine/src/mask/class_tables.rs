@@ -39,14 +39,14 @@ pub(super) struct ClassTables {
     by_class: [Vec<Mask>; 2],
     /// By encoding: the tokens that are text, but of which classes say nothing: those with an escape or one of the
     /// [`UNICODE_SPACES`].
-    irregular: [Mask; 2],
+    irregular: [Mask; 3],
     identity: Identity,
 }
 
 impl ClassTables {
     pub fn new(tokens: &[(&[u8], TokenId)], words: usize) -> Self {
         let empty = |count: usize| vec![Mask::from(vec![0; words]); count];
-        let (mut by_length, mut irregular) = (empty(1), [(); 2].map(|()| Mask::from(vec![0; words])));
+        let (mut by_length, mut irregular) = (empty(1), [(); 3].map(|()| Mask::from(vec![0; words])));
         let mut by_class = [empty(usize::from(NON_ASCII) + 1), empty(usize::from(NON_ASCII) + 1)];
         for &(bytes, token) in tokens {
             let Some(is_spaced) = (if bytes.is_ascii() { Some(false) } else { has_space(bytes, Decoder::utf8) }) else {
@@ -68,6 +68,9 @@ impl ClassTables {
             }
             if (is_spaced || bytes.contains(&b'\\')) && has_space(bytes, Decoder::json).is_some() {
                 set_bit(&mut irregular[Encoding::Json as usize], token);
+            }
+            if (is_spaced || bytes.contains(&b'\\')) && has_space(bytes, Decoder::single_quoted).is_some() {
+                set_bit(&mut irregular[Encoding::SingleQuoted as usize], token);
             }
         }
         for length in 1..by_length.len() {

@@ -75,6 +75,7 @@ pub(super) fn slices(reader: Reader<'_>, at: LengthBoundedState, root: TrieNode<
     let literal = match reader.encoding {
         Encoding::Utf8 => ByteSet::range(0, NON_ASCII),
         Encoding::Json => ByteSet::range(b' ', NON_ASCII).without(ByteSet::of(b"\"\\")),
+        Encoding::SingleQuoted => ByteSet::range(b' ', NON_ASCII).without(ByteSet::of(b"'\\")),
     };
     let analysis = Analysis { automaton: reader.automaton, literal, root, edges_left: Cell::new(MAX_EDGES) };
     analysis

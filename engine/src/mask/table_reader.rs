@@ -54,10 +54,9 @@ impl<'a> TableReader<'a> {
 
     #[cold]
     fn fill(&mut self, row: u16, byte: u8) -> u16 {
-        let is_json = self.reader.encoding == Encoding::Json;
-        let next = match byte {
-            b'\\' if is_json => SLOW,
-            ..b' ' | b'"' if is_json => DEAD,
+        let next = match (self.reader.encoding, byte) {
+            (Encoding::Json | Encoding::SingleQuoted, b'\\') => SLOW,
+            (Encoding::Json, ..b' ' | b'"') | (Encoding::SingleQuoted, ..b' ' | b'\'') => DEAD,
             _ => self
                 .reader
                 .automaton

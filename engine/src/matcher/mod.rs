@@ -17,7 +17,7 @@ mod tests;
 use std::sync::Arc;
 
 pub(crate) use compiled::{Compiled, Origin};
-use earley::{GrammarMachine, WholeTokens};
+use earley::{Definition, GrammarMachine, Leaf, WholeTokens};
 pub(crate) use endings::{Ending, EndingPath, Endings};
 pub(crate) use store::{Mark, Store};
 
@@ -33,6 +33,7 @@ use crate::schema::{self, Writable};
 use crate::source::CompileInput;
 use crate::util::bits::ByteSet;
 use crate::util::context::CompileContext;
+use crate::util::limits::TooLarge;
 use crate::vocabulary::trie::TrieNode;
 use crate::{CompileError, CompileErrorKind, Diagnostic, Location, TokenId, Vocabulary};
 
@@ -95,13 +96,35 @@ impl Machine {
         let (CompileInput { style, documents, writing, .. }, text) = (&**input, input.source.text());
         let writable = Writable::new(cx, writing, alphabet.texts())?;
         let json = schema::compile_within(&text, documents, style, Some(writable), cx)?;
-        let Some(markup) = writing.markup else { return Ok(Self::Json(json)) };
+        let Some(markup) = &writing.markup else { return Ok(Self::Json(json)) };
         let free = Writable::strings(cx, writing, alphabet.texts()).map_err(CompileError::too_large)?;
         let machine = MarkupMachine::new(cx, json, markup, input.clone(), free.map(|free| free.identity()));
         machine.map(|machine| Self::Markup(Arc::new(machine))).map_err(|message| {
             let diagnostic = Diagnostic::new(message).at(Location::new(&text, 0..text.len()), "");
             CompileError::new(CompileErrorKind::Unenforceable, diagnostic.help(r#"use the style "json""#))
         })
+    }
+
+    /// This machine for its texts as the content of a JSON string. `None` unless all that it reads is plain text.
+    pub fn escaped(&self, cx: &CompileContext<'_>) -> Result<Option<Self>, TooLarge> {
+        let grammar = match self {
+            Self::Text(lexeme, alphabet) => return Ok(Some(Self::Text(lexeme.escaped(), alphabet.clone()))),
+            Self::Grammar(grammar) => grammar,
+            Self::Json(_) | Self::Markup(_) => return Ok(None),
+        };
+        let mut rules = grammar.rules().clone();
+        for definition in &mut rules.definitions {
+            match definition {
+                Definition::Terminal(
+                    Leaf::Machine(Self::Text(lexeme, _)) | Leaf::AnyText(Self::Text(lexeme, _), _),
+                ) => {
+                    *lexeme = lexeme.escaped();
+                }
+                Definition::Terminal(_) => return Ok(None),
+                _ => {}
+            }
+        }
+        GrammarMachine::new(rules, cx).map(|grammar| Some(Self::Grammar(grammar)))
     }
 
     pub fn markup(&self) -> Option<&MarkupMachine> {

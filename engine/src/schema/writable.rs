@@ -30,7 +30,7 @@ impl Writable {
             |language: &Language, max| StringSet::counted(&BoundedLanguage { language: language.clone(), min: 0, max });
         let strings = Self::strings(cx, writing, texts).map_err(CompileError::too_large)?;
         let mut keys = [set(&strings, UNBOUNDED), set(&strings, UNBOUNDED)];
-        if let Some(markup) = writing.markup {
+        if let Some(markup) = writing.delimiters() {
             // Whitespace around a key could be taken for a gap.
             let banned = format!(r#"\x00-\x1F"\\{}"#, regex_syntax::escape(markup.not_in_keys));
             let named = format!("[^ {banned}]([^{banned}]*[^ {banned}])?");
@@ -48,7 +48,7 @@ impl Writable {
         Ok(Self {
             strings: set(&strings, UNBOUNDED),
             keys,
-            is_nested: writing.markup.is_some_and(|it| it.nested.is_some()),
+            is_nested: writing.delimiters().is_some_and(|it| it.nested.is_some()),
         })
     }
 

@@ -57,8 +57,7 @@ pub(crate) struct CompileInput {
     pub style: Style,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub documents: BTreeMap<String, String>,
-    /// Only a schema inside a structural tag has another than the default.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Writing::is_default")]
     pub writing: Writing,
 }
 

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::CompileInput;
-use crate::{Source, Style};
+use super::markup::Writing;
+use crate::{Markup, Source, Style};
 
 /// The index of a node in its spec.
 pub(crate) type NodeId = u32;
@@ -24,6 +25,7 @@ pub(crate) enum Node {
     Literal(String),
     SpecialToken(String),
     Marker(String),
+    Marked(String),
     Text,
     TextUntil(String),
     TextWithout(String),
@@ -86,6 +88,27 @@ impl ConstraintSpec {
     /// One source, with the texts of the documents that it refers to, by their URIs.
     pub fn with_documents(source: Source, style: Style, documents: BTreeMap<String, String>) -> Self {
         Self::of(Node::Compile(Arc::new(CompileInput::new(source, style, documents))))
+    }
+
+    /// The objects of a JSON Schema, written in `markup`. All of the schema holds; a string cannot hold the delimiter
+    /// that ends it. [`Constraint::markup_reader`](crate::Constraint::markup_reader) gives the JSON back.
+    pub fn in_markup(schema: &str, style: Style, markup: Markup) -> Self {
+        Self::written(Source::Schema(schema.into()), style, Writing { markup: Some(markup), ..Writing::default() })
+    }
+
+    /// The texts of a regex, a choice or a grammar, written as the content of a JSON string: with escapes, and without
+    /// the quotes. A grammar that holds a schema or names tokens does not compile so.
+    pub fn escaped(source: Source, style: Style) -> Self {
+        Self::written(source, style, Writing { is_escaped: true, ..Writing::default() })
+    }
+
+    fn written(source: Source, style: Style, writing: Writing) -> Self {
+        Self::of(Node::Compile(Arc::new(CompileInput { source, style, documents: BTreeMap::new(), writing })))
+    }
+
+    /// Exactly this text, in which the name of any special token may be that token, as in a structural tag.
+    pub fn marked(text: &str) -> Self {
+        Self::of(Node::Marked(text.into()))
     }
 
     /// See [`Constraint::literal`](crate::Constraint::literal).

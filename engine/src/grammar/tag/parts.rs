@@ -11,7 +11,7 @@ use crate::json::syntax::ValueId;
 use crate::matcher::earley::Leaf;
 use crate::schema::documents::Documents;
 use crate::source::CompileInput;
-use crate::source::markup::{Markup, Writing};
+use crate::source::markup::{Delimiters, Writing};
 use crate::{CompileErrorKind, KeyOrder, Location, Source, Spelling, Style, Whitespace};
 
 /// What is put before a regex, as in XGrammar a dot takes a line break too.
@@ -52,14 +52,14 @@ impl<'a> Builder<'a> {
             let message = "a text with a backslash cannot be excluded, since JSON's escapes may write it";
             return Err(self.json.error(CompileErrorKind::Unenforceable, format.needed("excludes").id, message));
         }
-        let names = Vec::from_iter(["json"].into_iter().chain(Markup::ALL.iter().map(|markup| markup.name)));
+        let names = Vec::from_iter(["json"].into_iter().chain(Delimiters::STYLES.iter().map(|markup| markup.name)));
         let index = match format.get("style") {
             Some(style) => style.one_of(&names, "style")?,
             None => {
                 format.get("type").and_then(Field::as_string).is_some_and(|kind| &**kind == "qwen_xml_parameter").into()
             }
         };
-        let writing = Writing { markup: index.checked_sub(1).map(|index| &Markup::ALL[index]), excludes };
+        let writing = Writing { markup: names[index].parse().ok(), excludes, is_escaped: false };
         let text = schema.as_string().map_or(self.json.text(schema.id), |text| text);
         self.compiled(schema, Source::Schema(text.into()), style, writing)
     }

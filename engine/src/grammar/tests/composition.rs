@@ -86,6 +86,28 @@ fn a_think_block_cannot_pass_for_the_answer() {
 }
 
 #[test]
+fn line_breaks_may_come_before_a_think_block() {
+    let long = Constraint::after_thinking(Some("<t>"), "</t>", regex("(?s).{5,}"));
+    judges(&long, &["\n<t></t>aaaaa", "\n\n<t></t>aaaaa", "\naaaa"], &["\n<t>aaaaa", "\r\n<t>aaaaa"]);
+    let digit = Constraint::after_thinking(Some("<t>"), "</t>", regex("[0-9]"));
+    judges(&digit, &["\n<t></t>1"], &["\n1", "\n\n\n<t></t>1"]);
+    let alike = Constraint::after_thinking(Some("<t>"), "</t>", Constraint::literal("\n<t>"));
+    (0..4).for_each(|seed| drop(walk(&alike, &vocabulary(&[], &[]), &mut Random(seed), 8)));
+}
+
+#[test]
+fn a_think_marker_may_be_several_special_tokens_and_text() {
+    let vocabulary = vocabulary(&[], &["<s>", "</s>", "<c>"]);
+    let constraint = Constraint::after_thinking(Some("<s>b"), "</s><c>b", regex("aaa"));
+    (0..8).for_each(|seed| drop(walk(&constraint, &vocabulary, &mut Random(seed), 12)));
+    let mut guide = Guide::new(&constraint, &vocabulary).unwrap();
+    guide.set_think_budget(Some(2));
+    ["<s>", "b"].iter().for_each(|text| advance(&mut guide, &vocabulary, text));
+    assert_eq!(shares(&mut guide, &vocabulary), (2, 3));
+    assert_eq!(guide.tokens()[4..7], ["</s>", "<c>", "b"].map(|text| token(&vocabulary, text)));
+}
+
+#[test]
 fn a_think_block_takes_nothing_from_the_parts_around_it() {
     let thinking = || Constraint::after_thinking(Some("<t>"), "</t>", Constraint::literal("<t>"));
     judges(&Constraint::choice([regex("<t>b"), thinking()]).unwrap(), &["<t>b", "<t></t><t>"], &["<t>a"]);

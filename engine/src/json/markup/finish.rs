@@ -7,7 +7,7 @@ use crate::automata::decode::{Decoded, Decoder};
 use crate::automata::ending_bound::{EndingBound, SoleLexeme};
 use crate::automata::reader::{Encoding, ReaderState};
 use crate::json::program::Program;
-use crate::json::state::Phase;
+use crate::json::state::{InString, Phase};
 use crate::json::{Signature, Signatures, Store, Subject};
 use crate::source::markup::{GAP, KEY, PAD};
 use crate::util::bits;
@@ -44,6 +44,11 @@ impl Run<'_> {
             let length = match (thread.json.phase, rest) {
                 (Phase::Done, _) => return Some(parts),
                 (_, []) => return None,
+                (Phase::String(InString { decoder: Decoder::Idle, .. }), [b'"' | b'\'', ..])
+                    if thread.is_single_quoted =>
+                {
+                    0
+                }
                 _ if !machine.is_in_markup(&thread.json) => 1,
                 (Phase::String(_), [b'\\', ..]) => unescape(rest, &mut out)?,
                 (Phase::String(_), [b'"', ..]) | (Phase::Gap { .. }, _) => 0,
@@ -52,8 +57,7 @@ impl Run<'_> {
             };
             if length == 0 {
                 let one;
-                (one, rest) =
-                    machine.moves(&thread.json).all.iter().find_map(|one| Some((one, after_move(one, rest)?)))?;
+                (one, rest) = machine.moves(&thread).all.iter().find_map(|one| Some((one, after_move(one, rest)?)))?;
                 thread = self.make(&thread, one)?;
             } else {
                 out.extend((length == 1).then_some(rest[0]));
@@ -120,7 +124,8 @@ impl MarkupMachine {
                     GAP => self.gap.automaton().state_number(thread.within),
                     _ => thread.within.length.into(),
                 };
-                signatures.words.extend([json.into(), thread.piece.0.into(), within, thread.is_after_break.into()]);
+                let flags = u64::from(thread.is_after_break) | u64::from(thread.is_single_quoted) << 1;
+                signatures.words.extend([json.into(), thread.piece.0.into(), within, flags]);
                 if self.table.item_key.is_some() {
                     let is_key = matches!(thread.json.phase, Phase::String(string) if string.is_key);
                     let key = if is_key { &text[thread.json.start as usize..] } else { &[] };
@@ -135,7 +140,11 @@ impl MarkupMachine {
     }
 
     pub fn ending_bound(&self) -> EndingBound {
-        let (json, program) = (self.json.ending_bound(), &*self.json.program);
+        let (mut json, program) = (self.json.ending_bound(), &*self.json.program);
+        if self.table.has_python_literals {
+            // Between single quotes, a quote takes two bytes.
+            json = json.zip(json, u64::saturating_add);
+        }
         let names = program.objects.iter().flat_map(|it| (0..it.names.len()).map(|rank| it.names.name(rank).len()));
         let key = names.fold(MAX_REPEATED_KEY as usize * char::MAX_LEN_UTF8, usize::max);
         let widest = self.table.widest(self.gap.reader().longest_ending(0, &self.json.alphabet), key as u64);
@@ -162,7 +171,9 @@ impl MarkupMachine {
 
     /// The string that the only thread is in, if that alone decides its ending.
     pub fn sole_lexeme(&self, store: &Store, arena: &Arena, state: &State) -> Option<SoleLexeme<'_>> {
-        let [Thread { json, piece: Piece::NONE, .. }] = arena.threads(state) else { return None };
+        let [Thread { json, piece: Piece::NONE, is_single_quoted: false, .. }] = arena.threads(state) else {
+            return None;
+        };
         matches!(json.phase, Phase::String(string) if !string.is_key).then_some(())?;
         let mut lexeme = self.json.view().sole_lexeme(store, json)?;
         if self.is_in_markup(json) {

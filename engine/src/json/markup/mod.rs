@@ -22,6 +22,7 @@ use super::gaps::GapKind;
 use super::program::Program;
 use super::state::{Kind, Phase};
 use crate::automata::alphabet::Alphabet;
+use crate::automata::decode::Decoder;
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState, plainest_first};
 use crate::automata::names::Names;
 use crate::automata::text::TextLexeme;
@@ -66,6 +67,8 @@ struct Thread {
     within: LengthBoundedState,
     /// Whether the string that is open ends with a line break, which needs another after it to count.
     is_after_break: bool,
+    /// Whether the string that is open began with a single quote.
+    is_single_quoted: bool,
 }
 
 /// The memory that states point into.
@@ -75,8 +78,10 @@ pub(crate) struct Arena {
     bytes: Vec<u8>,
     /// Takes the place of the output's text while the JSON machine reads for a thread.
     scratch: Vec<u8>,
-    /// Only for an explanation: all the JSON that threads have read, each byte with the [`Thread::logged`] before it.
+    /// Only for an explanation or a reader: all the JSON that threads have read, each byte with the [`Thread::logged`] before it.
     pub log: Option<Vec<(u8, u32)>>,
+    /// Whether each thread's log has to stay a valid reading, so that threads are dropped but never merged.
+    pub keeps_readings: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -114,9 +119,16 @@ impl Arena {
         self.bytes[thread.keys.range()].rsplit(|&byte| byte == 0).next().unwrap_or_default()
     }
 
-    /// All the JSON that a thread has read, if there is a log.
-    fn logged(&self, thread: &Thread) -> Vec<u8> {
-        let entry = |end: u32| self.log.as_ref()?.get(end.checked_sub(1)? as usize);
+    /// Appends the JSON that is certain in `state`, from the place `given` in the log on. Returns the place after it.
+    pub fn certain_json(&self, state: &State, given: u32, json: &mut Vec<u8>) -> u32 {
+        let [thread] = self.threads(state) else { return given };
+        json.extend(self.logged(thread, given));
+        thread.logged
+    }
+
+    /// The JSON that a thread has read since the place `since`, if there is a log.
+    fn logged(&self, thread: &Thread, since: u32) -> Vec<u8> {
+        let entry = |end: u32| self.log.as_ref().filter(|_| end > since)?.get(end as usize - 1);
         let mut json = Vec::from_iter(std::iter::successors(entry(thread.logged), |last| entry(last.1)).map(|it| it.0));
         json.reverse();
         json
@@ -133,14 +145,14 @@ impl MarkupMachine {
     pub fn new(
         cx: &CompileContext<'_>,
         json: JsonMachine,
-        markup: &'static Markup,
+        markup: &Markup,
         input: Arc<CompileInput>,
         free_strings: Option<Identity>,
     ) -> Result<Self, &'static str> {
         if json.program.nodes[Program::ROOT as usize].objects.is_empty() {
             return Err("this style writes an object, and the schema allows none");
         }
-        if markup.hides_containers() && has_unique_items_of_several_types(&json.program) {
+        if markup.delimiters().hides_containers() && has_unique_items_of_several_types(&json.program) {
             return Err(
                 "this style does not show a value's type, so it cannot tell unique items of several types apart",
             );
@@ -148,7 +160,8 @@ impl MarkupMachine {
         let table = cx.cached(("markup", markup), || Ok::<_, &str>(Arc::new(Table::new(markup))))?;
         // Models put each tag on a line of its own, however they write JSON.
         let is_tight = matches!(input.style.whitespace, Whitespace::Compact | Whitespace::Spaced);
-        let lines = (is_tight && markup.separator.is_empty()).then(|| TextLexeme::from_regex(cx, "\n?", Spelling::Any));
+        let lines = (is_tight && markup.delimiters().separator.is_empty())
+            .then(|| TextLexeme::from_regex(cx, "\n?", Spelling::Any));
         let gap =
             lines.and_then(|lines| cx.or_abort(lines)).unwrap_or_else(|| json.gaps.get(GapKind::Elsewhere).clone());
         Ok(Self { json, input, table, gap, free_strings })
@@ -177,15 +190,20 @@ impl MarkupMachine {
         Ok(Self { json: self.json.bind(cx, alphabet)?, gap, ..self.clone() })
     }
 
-    /// Whether the innermost container of `state` is written in the markup, and not as JSON.
+    /// Whether the innermost container or string of `state` is written in the markup, and not as JSON.
     fn is_in_markup(&self, state: &super::State) -> bool {
-        self.table.is_nested || state.container.depth <= 1
+        let is_json_string = self.table.has_json_strings && matches!(state.phase, Phase::String(it) if !it.is_key);
+        (self.table.is_nested || state.container.depth <= 1) && !is_json_string
     }
 
-    /// The moves that can be made from a state of the JSON machine.
-    fn moves(&self, state: &super::State) -> &table::Moves {
+    /// The moves that a thread can make between two delimiters.
+    fn moves(&self, Thread { json: state, is_single_quoted, .. }: &Thread) -> &table::Moves {
         let (table, is_later) = (&*self.table, usize::from(state.is_after_value()));
         match (state.phase, state.container.kind) {
+            (Phase::String(string), _) if *is_single_quoted && string.decoder == Decoder::Idle => {
+                &table.in_single_quotes
+            }
+            (Phase::Gap { .. }, _) if !self.is_in_markup(state) => &table.in_json,
             _ if !self.is_in_markup(state) => &table.none,
             (Phase::String(string), _) if string.is_key => &table.after_key,
             (Phase::String(_), _) => &table.after_string,

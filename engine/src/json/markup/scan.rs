@@ -12,6 +12,7 @@ use crate::util::span::Span;
 use crate::vocabulary::trie::TrieNode;
 
 const QUOTE: ByteSet = ByteSet::of(b"\"");
+const SINGLE_QUOTE: ByteSet = ByteSet::of(b"'");
 const LINE_BREAK: ByteSet = ByteSet::of(b"\n");
 
 /// What a walk of the trie reports to.
@@ -99,8 +100,12 @@ impl Run<'_> {
     /// Allows the tokens below `node` from inside a key or a string, for each of its alternatives in turn.
     fn string<'a>(&mut self, whole: &Thread, string: InString, node: TrieNode<'a>, found: &mut Found<'_, 'a>) {
         let (machine, json) = (self.machine, self.machine.json.view());
-        let (moves, is_raw) = (machine.moves(&whole.json), machine.is_in_markup(&whole.json));
-        let (encoding, follow) = if is_raw { (Encoding::Utf8, moves.first) } else { (Encoding::Json, QUOTE) };
+        let (moves, is_raw) = (machine.moves(whole), machine.is_in_markup(&whole.json));
+        let (encoding, follow) = match (is_raw, whole.is_single_quoted) {
+            (true, _) => (Encoding::Utf8, moves.first),
+            (false, false) => (Encoding::Json, QUOTE),
+            (false, true) => (Encoding::SingleQuoted, SINGLE_QUOTE),
+        };
         for index in whole.json.threads.range() {
             let (thread, track) =
                 (Thread { json: whole.json.with_thread(index), ..*whole }, self.store.json.threads[index]);
@@ -132,7 +137,7 @@ impl Run<'_> {
             if read_whole != follow {
                 self.cross(&thread, reader, at, node, follow.without(read_whole), found);
             }
-            if !is_raw {
+            if encoding == Encoding::Json {
                 self.walk(&thread, node, QUOTE, true, found);
             }
             for one in moves.all.iter().filter(|_| reader.accepts(at)) {
@@ -156,8 +161,10 @@ impl Run<'_> {
     ) {
         for rests in found.mask.allow_inside_with_crossings(reader, at, node, follow) {
             let Some(json) = self.machine.json.view().end_some_string(self.store, &thread.json, false) else { return };
-            let ended = Thread { json, is_after_break: false, ..*thread };
-            if let Some(closer) = self.machine.moves(&thread.json).all.first() {
+            let ended = Thread { json, is_after_break: false, is_single_quoted: false, ..*thread };
+            let moves =
+                if thread.is_single_quoted { &self.machine.table.in_single_quotes } else { self.machine.moves(thread) };
+            if let Some(closer) = moves.all.first() {
                 self.walk(&Thread { piece: closer.piece, ..ended }, rests, follow, true, found);
             } else if let Some(after_quote) = rests.child(b'"') {
                 self.arena.threads.push(ended);

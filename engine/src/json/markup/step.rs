@@ -21,21 +21,23 @@ pub(crate) struct Run<'a> {
 
 impl MarkupMachine {
     pub fn accepts(&self, store: &Store, arena: &Arena, state: &State) -> bool {
+        arena.threads(state).iter().any(|thread| self.can_end(store, thread))
+    }
+
+    fn can_end(&self, store: &Store, &Thread { ref json, piece, within, .. }: &Thread) -> bool {
         let is_over = |piece, within| match self.table.rest(piece) {
             [GAP, END, ..] => self.gap.automaton().accepts(within),
             rest => rest[0] == END,
         };
-        arena.threads(state).iter().any(|&Thread { ref json, piece, within, .. }| {
-            let (container, closer) = (&json.container, &self.table.in_whole[0].all[0]);
-            let can_close = |&frame: &Frame| self.json.view().satisfied_by(&store.json, container, frame).is_some();
-            match json.phase {
-                Phase::Done => is_over(piece, within),
-                Phase::Gap { .. } if container.depth == 1 && piece == Piece::NONE => {
-                    is_over(closer.piece, within) && store.json.frames[container.frames.range()].iter().any(can_close)
-                }
-                _ => false,
+        let (container, closer) = (&json.container, &self.table.in_whole[0].all[0]);
+        let can_close = |&frame: &Frame| self.json.view().satisfied_by(&store.json, container, frame).is_some();
+        match json.phase {
+            Phase::Done => is_over(piece, within),
+            Phase::Gap { .. } if container.depth == 1 && piece == Piece::NONE => {
+                is_over(closer.piece, within) && store.json.frames[container.frames.range()].iter().any(can_close)
             }
-        })
+            _ => false,
+        }
     }
 
     /// A superset of the bytes that [`Run::step`] takes.
@@ -46,8 +48,8 @@ impl MarkupMachine {
 
     pub(super) fn next_bytes_of(&self, store: &Store, thread: &Thread) -> ByteSet {
         match thread.piece {
-            Piece::NONE if self.is_between_values(&thread.json) => self.moves(&thread.json).first,
-            Piece::NONE => self.json.view().next_bytes(store, &thread.json).union(self.moves(&thread.json).first),
+            Piece::NONE if self.is_between_values(&thread.json) => self.moves(thread).first,
+            Piece::NONE => self.json.view().next_bytes(store, &thread.json).union(self.moves(thread).first),
             piece => self.table.first(piece),
         }
     }
@@ -58,8 +60,14 @@ impl MarkupMachine {
 
     /// The JSON that `byte` stands for as a part of a key or a value, written into `buffer`. `None` where only a
     /// delimiter can have it.
-    pub(super) fn as_json<'b>(&self, state: &json::State, byte: &'b u8, buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
+    pub(super) fn as_json<'b>(&self, thread: &Thread, byte: &'b u8, buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
+        let state = &thread.json;
         match state.phase {
+            Phase::String(InString { decoder: Decoder::Idle, .. }) if thread.is_single_quoted => match byte {
+                b'\'' => return None,
+                b'"' => return Some(b"\\\""),
+                _ => {}
+            },
             _ if !self.is_in_markup(state) => {}
             Phase::String(_) if must_escape((*byte).into()) => {
                 Decoder::Idle.finish_json((*byte).into(), true, buffer);
@@ -77,8 +85,8 @@ impl Run<'_> {
     pub fn start(&mut self) -> State {
         let (json, table) = (self.machine.json.view().start(self.store), &self.machine.table);
         let (text, logged, keys, piece, within) = Default::default();
-        let thread =
-            self.make(&Thread { json, text, logged, keys, piece, within, is_after_break: false }, &table.start);
+        let thread = Thread { json, text, logged, keys, piece, within, is_after_break: false, is_single_quoted: false };
+        let thread = self.make(&thread, &table.start);
         self.arena.threads.push(thread.expect("the schema allows an object"));
         State(Span::only(self.arena.threads.len() - 1))
     }
@@ -125,15 +133,20 @@ impl Run<'_> {
                 return self.keep(thread, start);
             }
         }
-        let moves = machine.moves(&thread.json);
-        for one in moves.all.iter().filter(|_| moves.first.contains(byte)).filter(|one| one.first.contains(byte)) {
-            if let Some(moved) = self.make(&thread, one) {
+        let moves = machine.moves(&thread);
+        let count = if moves.first.contains(byte) { moves.all.len() } else { 0 };
+        for index in 0..count {
+            // A string is the first move among the values, and the last choice among the readings.
+            let one = &moves.all[if self.arena.keeps_readings { count - 1 - index } else { index }];
+            if one.first.contains(byte)
+                && let Some(moved) = self.make(&thread, one)
+            {
                 self.step_thread(moved, byte, start);
             }
         }
         if !self.is_in_marker
             && let Some(next) =
-                machine.as_json(&thread.json, &byte, &mut Vec::new()).and_then(|json| self.pass(&thread, json))
+                machine.as_json(&thread, &byte, &mut Vec::new()).and_then(|json| self.pass(&thread, json))
         {
             let is_after_break = byte == b'\n' && next.piece == Piece::NONE && machine.is_in_markup(&next.json);
             self.keep(Thread { is_after_break, ..next }, start);
@@ -147,19 +160,32 @@ impl Run<'_> {
             let can_merge = *piece == Piece::NONE && json.is_after_value() && !json.container.in_unique;
             can_merge.then_some(json.container.parent)
         };
-        let own = place(&thread);
+        let (own, view) = (place(&thread), self.machine.json.view());
+        if self.arena.keeps_readings {
+            let mut others = self.arena.threads[start..].iter().filter(|other| own.is_some() && place(other) == own);
+            // It is dropped if the earlier readings go on wherever it does.
+            let is_covered = others.next().is_some_and(|first| {
+                let mut all = first.json;
+                for other in others.chain([first]) {
+                    all.container.frames = view.frames_of_both(&mut self.store.json, &all, &other.json);
+                }
+                view.frames_of_both(&mut self.store.json, &all, &thread.json).range().len()
+                    == all.container.frames.range().len()
+            });
+            return self.arena.threads.extend((!is_covered).then_some(thread));
+        }
         let Some(other) = self.arena.threads[start..].iter_mut().find(|other| own.is_some() && place(other) == own)
         else {
             return self.arena.threads.push(thread);
         };
-        other.json.container.frames =
-            self.machine.json.view().frames_of_both(&mut self.store.json, &other.json, &thread.json);
+        other.json.container.frames = view.frames_of_both(&mut self.store.json, &other.json, &thread.json);
     }
 
     /// The thread at the start of a move's delimiter, if the schema allows what the move stands for.
     pub(super) fn make(&mut self, thread: &Thread, one: &Move) -> Option<Thread> {
         let mut next = Thread { piece: one.piece, ..self.feed(thread, one.json.as_bytes())? };
-        if let Some(item_key) = self.machine.table.item_key.filter(|_| one.begins_value) {
+        next.is_single_quoted |= one.is_single_quote;
+        if let Some(item_key) = self.machine.table.item_key.as_ref().filter(|_| one.begins_value) {
             let text = &self.arena.bytes[thread.text.range()];
             let key = thread.json.decoder().map_or(item_key.as_bytes(), |_| &text[thread.json.start as usize + 1..]);
             let entry = [&[0], key].concat();
@@ -210,7 +236,8 @@ impl Run<'_> {
                 logged = log.len() as u32;
             }
         }
-        Some(Thread { json, text, logged, ..*thread })
+        let is_single_quoted = thread.is_single_quoted && matches!(json.phase, Phase::String(_));
+        Some(Thread { json, text, logged, is_single_quoted, ..*thread })
     }
 
     /// Calls `work` with a store whose text is the thread's JSON.
@@ -233,12 +260,20 @@ impl Run<'_> {
         result
     }
 
+    /// Appends the rest of the JSON of a `state` that accepts, from the place `given` in the log on.
+    pub fn whole_json(&self, state: &State, given: u32, json: &mut Vec<u8>) {
+        if let Some(thread) = self.arena.threads(state).iter().find(|thread| self.machine.can_end(self.store, thread)) {
+            json.extend(self.arena.logged(thread, given));
+            json.extend((!matches!(thread.json.phase, Phase::Done)).then_some(b'}'));
+        }
+    }
+
     /// The JSON texts that the threads of `state` have read, each with what `next` could add to it: the bytes of one
     /// more character, or none for the end. The likeliest meaning comes first. The arena must have a log.
     pub fn meanings(&self, state: &State, next: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
         let (machine, mut all) = (self.machine, Vec::new());
         for thread in self.arena.threads(state) {
-            let mut add = |more: &[u8]| all.push((self.arena.logged(thread), more.to_vec()));
+            let mut add = |more: &[u8]| all.push((self.arena.logged(thread, 0), more.to_vec()));
             let [byte, rest @ ..] = next else {
                 add(if machine.is_between_values(&thread.json) && thread.json.container.depth == 1 {
                     b"}"
@@ -253,12 +288,12 @@ impl Run<'_> {
             let is_begun = |one: &&Move| one.first.contains(*byte) && one.first != ByteSet::ALL;
             // A space ends a number.
             machine
-                .moves(&thread.json)
+                .moves(thread)
                 .all
                 .iter()
                 .filter(is_begun)
                 .for_each(|one| add(if one.json.is_empty() { b" " } else { one.json.as_bytes() }));
-            machine.as_json(&thread.json, byte, &mut Vec::new()).inspect(|json| add(&[json, rest].concat()));
+            machine.as_json(thread, byte, &mut Vec::new()).inspect(|json| add(&[json, rest].concat()));
         }
         all
     }

@@ -1,16 +1,18 @@
-//! The moves of a [`Markup`]: for each place in an object, the delimiters that can come there, with the JSON that each
+//! The moves of a markup: for each place in an object, the delimiters that can come there, with the JSON that each
 //! stands for.
 
 use crate::automata::alphabet::Alphabet;
 use crate::json::gaps::SPACE;
-use crate::source::markup::{GAP, KEY, Markup, PAD, TYPE};
+use crate::source::markup::{Delimiters, GAP, KEY, Markup, PAD, TYPE};
 use crate::util::bits::ByteSet;
 
 /// What ends each delimiter in [`Table::text`].
 pub(super) const END: u8 = 0;
 
-/// The first bytes of the values of each type, in the order of [`Markup::types`].
+/// The first bytes of the values of each type, in the order of [`Delimiters::types`].
 const FIRST_BYTES: [&str; 6] = ["\"", "-0123456789", "tf", "n", "{", "["];
+/// The words of JSON and of Python for the same values, each with the index of its type.
+const PYTHON_WORDS: [(&str, &str, usize); 3] = [("true", "True", 2), ("false", "False", 2), ("null", "None", 3)];
 
 /// The rest of a delimiter, as an offset into [`Table::text`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,6 +31,8 @@ pub(super) struct Move {
     /// A superset of the bytes that can come first.
     pub first: ByteSet,
     pub begins_value: bool,
+    /// Whether it opens a string between single quotes.
+    pub is_single_quote: bool,
 }
 
 /// The moves from one place.
@@ -42,8 +46,10 @@ pub(super) struct Moves {
 pub(super) struct Table {
     text: String,
     pub is_nested: bool,
+    pub has_json_strings: bool,
+    pub has_python_literals: bool,
     /// The key that an item counts as having. `None` unless ends repeat their keys.
-    pub item_key: Option<&'static str>,
+    pub item_key: Option<String>,
     pub start: Move,
     /// Before the first member or item of a container, and after one.
     pub in_whole: [Moves; 2],
@@ -53,14 +59,26 @@ pub(super) struct Table {
     pub after_string: Moves,
     /// Its one move also has what follows any other value in JSON.
     pub after_number: Moves,
+    /// Between the tokens of JSON, the literals of Python.
+    pub in_json: Moves,
+    /// Its first move ends the string.
+    pub in_single_quotes: Moves,
     pub none: Moves,
 }
 
 impl Table {
-    pub fn new(markup: &'static Markup) -> Self {
+    pub fn new(markup: &Markup) -> Self {
+        let (has_python_literals, markup) = (markup.has_python_literals(), &markup.delimiters());
         let nested = markup.nested.as_ref();
-        let item_key = nested.map(|nested| nested.item_key).filter(|key| !key.is_empty());
-        let mut table = Self { text: char::from(END).into(), is_nested: nested.is_some(), item_key, ..Self::default() };
+        let item_key = nested.map(|nested| nested.item_key).filter(|key| !key.is_empty()).map(String::from);
+        let mut table = Self {
+            text: char::from(END).into(),
+            is_nested: nested.is_some(),
+            has_json_strings: markup.has_json_strings(),
+            has_python_literals,
+            item_key,
+            ..Self::default()
+        };
         table.start = table.add("{", markup.whole[0]);
         table.after_key = table.values(markup, "\":", markup.after_key);
         table.after_string = Moves::default().with(table.add("\"", markup.string[1]));
@@ -69,33 +87,47 @@ impl Table {
             let key = |table: &mut Self| table.add(&[comma, "\""].concat(), &[separator, markup.before_key].concat());
             // Where no delimiter opens a container, a gap in an empty one would be read as a string.
             let is_bare = index == 0 && markup.hides_containers();
-            let closer = |text: &'static str| if is_bare { text.trim_start_matches(char::from(GAP)) } else { text };
+            let closer = |text: &str| text.trim_start_matches(|char| is_bare && char == char::from(GAP)).to_owned();
             table.in_whole[index] =
-                Moves::default().with(table.add("}", closer(markup.whole[1]))).with(key(&mut table));
+                Moves::default().with(table.add("}", &closer(markup.whole[1]))).with(key(&mut table));
             let Some(nested) = nested else { continue };
             table.in_object[index] =
-                Moves::default().with(table.add("}", closer(nested.object[1]))).with(key(&mut table));
+                Moves::default().with(table.add("}", &closer(nested.object[1]))).with(key(&mut table));
             let items = table.values(markup, comma, &[separator, nested.before_item[index]].concat());
-            table.in_array[index] = items.with(table.add("]", closer(nested.array[1])));
+            table.in_array[index] = items.with(table.add("]", &closer(nested.array[1])));
+        }
+        if has_python_literals && !table.is_nested {
+            let quote = Moves::default().with(Move { is_single_quote: true, ..table.add("\"", "'") });
+            table.in_json = PYTHON_WORDS.iter().fold(quote, |moves, word| moves.with(table.add(word.0, word.1)));
+            table.in_single_quotes = Moves::default().with(table.add("\"", "'")).with(table.add("'", "\\'"));
         }
         table
     }
 
     /// The moves that begin a value of each type, after `json` and the delimiter `before`.
-    fn values(&mut self, markup: &Markup, json: &str, before: &str) -> Moves {
-        let (mut moves, mut names) = (Moves::default(), markup.types.split(' '));
-        for bytes in FIRST_BYTES {
-            let before = before.replace(char::from(TYPE), names.next().unwrap_or_default());
+    fn values(&mut self, markup: &Delimiters<'_>, json: &str, before: &str) -> Moves {
+        let typed = |kind| before.replace(char::from(TYPE), markup.types.split(' ').nth(kind).unwrap_or_default());
+        let mut moves = Moves::default();
+        for (kind, bytes) in FIRST_BYTES.into_iter().enumerate() {
             for first in (0..bytes.len()).map(|at| &bytes[at..=at]) {
                 let (open, written) = match (first, &markup.nested) {
-                    ("\"", _) => (markup.string[0], ""),
+                    ("\"", _) if !self.has_json_strings => (markup.string[0], ""),
                     ("{", Some(nested)) => (nested.object[0], ""),
                     ("[", Some(nested)) => (nested.array[0], ""),
                     _ => (markup.json[0], first),
                 };
-                let opening = self.add(&[json, first].concat(), &[&before, open, written].concat());
+                let opening = self.add(&[json, first].concat(), &[&typed(kind), open, written].concat());
                 moves = moves.with(Move { begins_value: true, ..opening });
             }
+        }
+        for (word, python, kind) in PYTHON_WORDS.into_iter().take(if self.has_python_literals { usize::MAX } else { 0 })
+        {
+            let whole = [&typed(kind), markup.json[0], python, markup.json[1]].concat();
+            moves = moves.with(Move { begins_value: true, ..self.add(&[json, word].concat(), &whole) });
+        }
+        if self.has_json_strings {
+            let opening = self.add(&[json, "\""].concat(), &[before, "'"].concat());
+            moves = moves.with(Move { begins_value: true, is_single_quote: true, ..opening });
         }
         moves
     }
@@ -104,7 +136,7 @@ impl Table {
         let piece = if delimiter.is_empty() { Piece::NONE } else { Piece(self.text.len() as u32) };
         self.text.push_str(delimiter);
         self.text.push(END.into());
-        Move { json: json.into(), piece, first: self.first(piece), begins_value: false }
+        Move { json: json.into(), piece, first: self.first(piece), ..Move::default() }
     }
 
     /// The rest of a delimiter, then [`END`], and then others.

@@ -49,7 +49,8 @@ impl Recogniser {
     /// something other than its own bytes can end the thread: a limit on its tokens, or a think block that opens.
     pub fn text_bounds(&self, store: &mut Store, state: &State, tail: u64, visit: &mut TextBoundVisitor<'_>) {
         let width = || (!self.has_token_limits && !self.can_open_later()).then(|| self.bytes_per_cost());
-        let Some(width) = self.thread_bound.get_or_init(width).filter(|_| self.opening(store, state).is_none()) else {
+        let Some(width) = self.thread_bound.get_or_init(width).filter(|_| self.openings(store, state).is_empty())
+        else {
             return;
         };
         self.each_thread(store, state, |store, thread| {

@@ -28,14 +28,14 @@ impl Recogniser {
             }
             let best = best.unwrap_or(tail);
             // An ending that happens to open a think block has to close it.
-            match self.opening(store, state) {
-                Some((marker, then)) if endings.starts_with(best, &marker) => {
+            match self.openings(store, state).into_iter().find(|opening| endings.starts_with(best, &opening.0)) {
+                Some((marker, then)) => {
                     let (rest, mut path) =
                         (self.context_ending(store, state, then, endings, tail), EndingPath::default());
                     path.push_text(&marker, false);
                     endings.join(store, path, rest, tail)
                 }
-                _ => best,
+                None => best,
             }
         })
     }

@@ -462,16 +462,16 @@ impl Recogniser {
             && matches!(self.rules.definitions[terminal as usize], Definition::Terminal(Leaf::OpeningMarker(_)))
     }
 
-    /// The text that would open a think block from here, and what goes on after it.
-    pub(super) fn opening(&self, store: &mut Store, state: &State) -> Option<(Vec<u8>, ContextId)> {
-        let mut found = None;
+    /// The texts that would open a think block from here, each with what goes on after it. None begins another.
+    pub(super) fn openings(&self, store: &mut Store, state: &State) -> Vec<(Vec<u8>, ContextId)> {
+        let mut found = Vec::new();
         if self.has_think_blocks {
             self.each_thread(store, state, |store, thread| {
                 if self.is_opening(thread.terminal)
                     && let Some((machine, inner)) = self.resume(store, &thread)
                     && let Some(Segment::Text(text)) = machine.finish(store, &inner).pop()
                 {
-                    found = Some((text, thread.then));
+                    found.push((text, thread.then));
                 }
             });
         }

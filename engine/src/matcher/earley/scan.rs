@@ -11,9 +11,10 @@ use super::state::{Progress, State, Thread};
 use super::terminal::Leaf;
 use crate::TokenId;
 use crate::automata::decode::Decoder;
+use crate::automata::reader::ReaderState;
 use crate::mask::MachineExits;
 use crate::mask::MaskBuilder;
-use crate::matcher::Store;
+use crate::matcher::{self, Store};
 use crate::util::bits::ByteSet;
 use crate::util::span::Span;
 use crate::vocabulary::trie::TrieNode;
@@ -57,19 +58,27 @@ impl Recogniser {
             return;
         }
         let (mark, recording) = (store.mark(), key.map(|key| (key, mask.record())));
-        let marker = self.opening(store, state).map(|opening| opening.0).unwrap_or_default();
-        match marker.iter().try_fold(node, |node, &byte| node.child(byte)) {
-            // The tokens that go on past an opening marker are the think block's alone.
-            Some(opened) if !marker.is_empty() && !opened.is_leaf() => {
-                mask.except(&[opened], |mask| self.scan_all(store, state, node, mask, leaving));
-                mask.allow(opened.tokens());
+        // The tokens that go on past an opening marker are the think block's alone.
+        let (mut markers, mut opened) = (Vec::new(), Vec::new());
+        for (marker, _) in self.openings(store, state) {
+            if let Some(end) = marker.iter().try_fold(node, |node, &byte| node.child(byte))
+                && !marker.is_empty()
+                && !end.is_leaf()
+            {
+                markers.push(marker);
+                opened.push(end);
+            }
+        }
+        mask.except(&opened, |mask| self.scan_all(store, state, node, mask, leaving));
+        for (marker, opened) in markers.into_iter().zip(opened) {
+            mask.allow(opened.tokens());
+            store.try_out(|store| {
                 let state = marker.iter().try_fold(*state, |state, &byte| {
                     store.output.text.push(byte);
                     self.step(store, &state, byte)
                 });
                 state.inspect(|state| self.scan_all(store, state, opened, mask, leaving));
-            }
-            _ => self.scan_all(store, state, node, mask, leaving),
+            });
         }
         store.truncate(mark);
         if let Some((key, recording)) = recording.filter(|_| !store.output.work.is_over_limit()) {
@@ -77,18 +86,27 @@ impl Recogniser {
         }
     }
 
-    /// All that the mask depends on, if `state` is in a structural tag's free text and nothing else has begun. Most
-    /// steps of a reply are, one after another and in the same state.
+    /// All that the mask depends on, if `state` is in free text or a think block and nothing else has begun. Most steps
+    /// of a reply are, one after another and in the same state.
     #[inline]
     fn free_text_key(&self, store: &Store, state: &State) -> Option<[u32; 5]> {
-        let [Thread { terminal, progress: Progress::Text(at), then, .. }] =
-            store.grammar.threads[state.threads.range()]
-        else {
+        let [Thread { terminal, progress, then, .. }] = store.grammar.threads[state.threads.range()] else {
             return None;
         };
-        // The length stays zero unless it has a bound.
-        let is_free = matches!(self.leaf(terminal), Some(Leaf::AnyText(..))) && at.at.length == 0;
-        (is_free && at.decoder == Decoder::Idle).then_some([state.chart, state.ready, terminal, then, at.at.state])
+        let place = match (self.leaf(terminal)?, progress) {
+            // The length stays zero unless it has a bound.
+            (Leaf::AnyText(..) | Leaf::FreeText(..), Progress::Text(at)) => {
+                (at.at.length == 0 && at.decoder == Decoder::Idle).then_some(at.at.state)?
+            }
+            (Leaf::ThinkBlock(..), Progress::Nested(index)) => {
+                let matcher::State::Grammar(inner) = store.grammar.states[index as usize] else { return None };
+                let is_idle = |it: &Thread| matches!(it.progress, Progress::Text(at) if at == ReaderState::default());
+                let threads = &store.grammar.threads[inner.threads.range()];
+                (!threads.is_empty() && threads.iter().all(is_idle)).then_some(inner.ready)?
+            }
+            _ => return None,
+        };
+        Some([state.chart, state.ready, terminal, then, place])
     }
 
     /// Scans every terminal of `state`, and then those that tokens run on into. Opening markers get no special care.

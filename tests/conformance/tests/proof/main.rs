@@ -9,6 +9,7 @@ mod drafts;
 mod explanations;
 mod generated;
 mod grammars;
+mod markups;
 mod mask_keys;
 mod numbers;
 mod regexes;

@@ -19,7 +19,7 @@ fn compile(format: Value, style: &Style) -> Result<Constraint, CompileError> {
 }
 
 /// Every byte but those `lacking`, special tokens for some delimiters, and tokens that cut across the `samples`.
-fn vocabulary(samples: &[String], lacking: &[u8]) -> Vocabulary {
+pub fn vocabulary(samples: &[String], lacking: &[u8]) -> Vocabulary {
     let lengths = [2, 3, 5, 14, 30];
     let pieces = samples.iter().flat_map(|sample| lengths.iter().flat_map(|&length| sample.as_bytes().windows(length)));
     let mut tokens: Vec<Vec<u8>> = (0..=255).map(|byte| vec![byte]).chain(pieces.map(<[u8]>::to_vec)).collect();
@@ -33,7 +33,7 @@ fn vocabulary(samples: &[String], lacking: &[u8]) -> Vocabulary {
 
 /// Walks under a tight budget, holds each mask against the oracle and each narrowed one against [`Guide::fits`], and
 /// returns the output.
-fn checked_walk(constraint: &Constraint, vocabulary: &Vocabulary, seed: u64, context: &str) -> String {
+pub fn checked_walk(constraint: &Constraint, vocabulary: &Vocabulary, seed: u64, context: &str) -> String {
     let (mut guide, mut random) = (Guide::new(constraint, vocabulary).unwrap(), fastrand::Rng::with_seed(seed));
     let budget = guide.finishing_tokens().len() + random.usize(0..40);
     guide.set_budget(Some(budget)).unwrap();
@@ -128,7 +128,7 @@ fn the_masks_of_every_kind_of_format_are_the_oracles() {
 }
 
 /// A schema of arguments: a generated one for the whole, or for one of them.
-fn arguments(generator: &mut Generator, is_whole: bool) -> Value {
+pub fn arguments(generator: &mut Generator, is_whole: bool) -> Value {
     let mut schema = generator.schema();
     if let Some(keywords) = schema.as_object_mut() {
         keywords.insert("$id".into(), "https://example.com/a".into());
@@ -138,7 +138,7 @@ fn arguments(generator: &mut Generator, is_whole: bool) -> Value {
 }
 
 /// Whether each key is one that every style can write.
-fn has_plain_keys(value: &Value) -> bool {
+pub fn has_plain_keys(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().all(has_plain_keys),
         Value::Object(members) => members

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use pyo3::prelude::*;
 use railmask_chat::{self as chat, Delta, Tokenizer};
 use railmask_engine::{self as engine, TokenId, TokenKind};
-use railmask_protocol::{Chat, Composition};
+use railmask_protocol::Chat;
 
 use crate::constraint::Constraint;
 use crate::errors::{Poisonable, detached};
@@ -50,7 +50,7 @@ impl ChatTemplate {
         let tokenizer = HostTokenizer { encode, vocabulary: &self.vocabulary, error };
         let rendered = detached(py, || self.template.render(&tokenizer, &chat, description, think))?;
         tokenizer.error.into_inner().map_or(Ok(()), Err)?;
-        let composition = Composition { thinking: rendered.thinking, calls: chat::allowed_calls(&chat) };
+        let composition = self.template.composition(&chat, rendered.thinking);
         Ok((rendered.tokens, to_json(&composition)?))
     }
 }
@@ -92,9 +92,9 @@ pub struct ReplyParser(Poisonable<chat::ReplyParser>);
 #[pymethods]
 impl ReplyParser {
     #[new]
-    fn new(composition: &str, answer: Option<&Constraint>) -> PyResult<Self> {
-        let Composition { thinking, calls } = from_json(composition)?;
-        Ok(Self(Poisonable::new(chat::ReplyParser::new(thinking, calls.as_ref(), answer.map(|answer| &answer.0)))))
+    fn new(composition: &str, answer: Option<&Constraint>, style: &str) -> PyResult<Self> {
+        let (composition, answer) = (from_json(composition)?, answer.map(|answer| &answer.0));
+        Ok(Self(Poisonable::new(chat::ReplyParser::new(composition, answer, &from_json(style)?, Vec::new()))))
     }
 
     fn push(&mut self, text: &str) -> PyResult<Vec<(&'static str, String)>> {

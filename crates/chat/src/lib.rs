@@ -3,6 +3,7 @@
 //! | to get | from | use |
 //! |---|---|---|
 //! | a prompt's tokens | a conversation | `ChatTemplate`, behind the feature `templates` |
+//! | how a model writes its reasoning and calls | its chat template | `ChatTemplate::composition` |
 //! | the constraint on a whole reply | the one on its answer, a think block and tools | [`compose_spec`] |
 //! | text that ends at a stop string | an output's bytes | [`TextStream`] |
 //! | reasoning, content and tool calls | that text | [`ReplyParser`] |
@@ -12,6 +13,7 @@
 mod compose;
 pub mod hermes;
 mod parser;
+mod pattern;
 mod stream;
 #[cfg(feature = "templates")]
 mod template;
@@ -22,7 +24,7 @@ pub use parser::{Delta, Reply, ReplyParser};
 pub use stream::TextStream;
 #[cfg(feature = "templates")]
 pub use template::{ChatTemplate, RenderedPrompt, TemplateError, Tokenizer};
-pub use writer::write_reply;
+pub use writer::{write_calls, write_reply};
 
 /// The length of the longest suffix of `text` that is a proper prefix of `marker`, and so may yet become the marker.
 fn partial_match(text: &str, marker: &str) -> usize {

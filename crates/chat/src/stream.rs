@@ -8,7 +8,7 @@ use crate::{ReplyParser, partial_match};
 pub struct TextStream {
     decoder: TextDecoder,
     stops: Vec<String>,
-    /// Present if the output may have tool calls. It tells them from free text, to which alone the stop strings apply.
+    /// Present if the output may have tool calls, or markers around its answer. It tells them from free text, to which alone the stop strings apply.
     parser: Option<ReplyParser>,
     /// Text that may be the start of a stop string.
     held: String,
@@ -75,7 +75,8 @@ impl TextStream {
 
 #[cfg(test)]
 mod tests {
-    use railmask_protocol::{Calls, Thinking, Tool};
+    use railmask_engine::Style;
+    use railmask_protocol::{CallFormat, Calls, Composition, Thinking, Tool};
 
     use super::*;
     use crate::hermes;
@@ -105,11 +106,12 @@ mod tests {
     #[test]
     fn beside_tools_a_stop_string_ends_free_text_and_nothing_else() {
         let tools = vec![Tool { name: "f".into(), parameters: "{}".into(), ..Tool::default() }];
-        let calls = Calls { tools, required: false, parallel: true };
+        let calls = Calls { tools, required: false, parallel: true, format: CallFormat::default() };
         let stream = || {
             let thinking = Thinking { open: Some("<think>".into()), close: "</think>".into() };
             let stops = ["<END>", "\n", "call"].map(String::from);
-            TextStream::new(&stops, Some(ReplyParser::new(Some(thinking), Some(&calls), None)))
+            let composition = Composition { thinking: Some(thinking), wrapper: None, calls: Some(calls.clone()) };
+            TextStream::new(&stops, Some(ReplyParser::new(composition, None, &Style::default(), Vec::new())))
         };
         let call = hermes::write("f", r#"{"a": "<END>"}"#);
         let whole = format!("<think>\n<END></think>\n\nSo.{call}\n{call}\nDone.");

@@ -98,6 +98,9 @@ pub struct ModelInfo {
     pub context: u32,
     /// Whether it has a chat template. Without one, only raw prompts work.
     pub chat_template: bool,
+    /// The name of the format in which it writes tool calls, if its chat template can be used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub call_format: Option<String>,
     /// The number of tokens in its vocabulary.
     pub vocabulary_size: u32,
     /// [`Vocabulary::fingerprint`](railmask_engine::Vocabulary::fingerprint) as 16 hexadecimal digits.

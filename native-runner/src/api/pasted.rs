@@ -1,6 +1,6 @@
 //! A request and its output, copied from any OpenAI-compatible server, made ready to replay.
 
-use railmask_protocol::{Message, Request, Role, Thinking};
+use railmask_protocol::{Composition, Message, Request, Role};
 
 use super::{BadField, Body, Fields, Route, messages};
 
@@ -36,8 +36,8 @@ impl Pasted {
     }
 
     /// The output as this model would have written it.
-    pub fn text(&self, thinking: Option<&Thinking>) -> String {
-        railmask_chat::write_reply(&self.reply, thinking)
+    pub fn text(&self, composition: &Composition) -> String {
+        railmask_chat::write_reply(&self.reply, composition)
     }
 }
 

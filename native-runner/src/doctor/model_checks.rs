@@ -35,7 +35,10 @@ fn template(model: &Model) -> (Outcome, String) {
         Ok(tokens) if !model.detokenize(&tokens).contains(QUESTION) => {
             (Outcome::Failed, "it leaves out the user's message; give another with --chat-template".into())
         }
-        Ok(tokens) => (Outcome::Ok, format!("one question makes {} tokens", tokens.len())),
+        Ok(tokens) => {
+            let format = model.compile_template().map_or("", |template| template.format_name());
+            (Outcome::Ok, format!("one question makes {} tokens; tool calls are in the format {format}", tokens.len()))
+        }
     }
 }
 

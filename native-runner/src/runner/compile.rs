@@ -18,7 +18,9 @@ pub(super) struct Compiled {
     pub guide: Guide,
     /// The constraint on the answer alone.
     pub answer: Option<Constraint>,
-    /// What is probably a mistake in that constraint, or in a tool's parameters.
+    /// The constraint of each source in the whole.
+    pub sources: Vec<Constraint>,
+    /// What is probably a mistake in the answer's constraint, or in a tool's parameters.
     pub warnings: Vec<String>,
 }
 
@@ -37,8 +39,14 @@ impl Specs {
             constraint.clone().map(|source| ConstraintSpec::with_documents(source, style.clone(), documents.clone()));
         let whole =
             railmask_chat::compose_spec(composition, answer.clone(), style).unwrap_or_else(ConstraintSpec::text);
-        let tools = composition.calls.iter().flat_map(|calls| &calls.tools).map(|tool| {
-            (railmask_chat::arguments_spec(tool, style), format!("the parameters of the tool {:?}", tool.name))
+        let tools = composition.calls.iter().flat_map(|calls| {
+            calls.tools.iter().map(|tool| {
+                let part = if tool.grammar.is_some() { "grammar" } else { "parameters" };
+                (
+                    railmask_chat::arguments_spec(tool, &calls.format, style),
+                    format!("the {part} of the tool {:?}", tool.name),
+                )
+            })
         });
         let names = answer.iter().map(|answer| (answer.clone(), ANSWER.to_owned())).chain(tools).collect();
         Self { whole, answer, names }
@@ -121,7 +129,7 @@ impl Runner {
             GuideError::Memory { error } => fault(ANSWER, &error),
             other => Fault::new(FaultKind::Constraint, other.to_string()),
         })?;
-        Ok(Compiled { guide, answer: specs.answer.as_ref().and_then(compiled).cloned(), warnings })
+        Ok(Compiled { guide, answer: specs.answer.as_ref().and_then(compiled).cloned(), warnings, sources })
     }
 }
 
@@ -140,7 +148,7 @@ pub(super) fn fault(what: &str, error: &CompileError) -> Fault {
 #[cfg(test)]
 mod tests {
     use railmask_engine::{Source, TokenKind, Vocabulary};
-    use railmask_protocol::{Calls, Tool};
+    use railmask_protocol::{CallFormat, Calls, Tool};
 
     use super::*;
     use crate::runner::RunnerOptions;
@@ -155,7 +163,10 @@ mod tests {
         let properties: Vec<String> = (0..2000).map(|n| format!(r#""k{n}": {{"maxLength": {n}}}"#)).collect();
         let schema = format!(r#"{{"properties": {{{}}}}}"#, properties.join(","));
         let tools = vec![Tool { name: "f".into(), parameters: schema.clone(), ..Tool::default() }];
-        let with_tools = Composition { thinking: None, calls: Some(Calls { tools, required: true, parallel: false }) };
+        let with_tools = Composition {
+            calls: Some(Calls { tools, required: true, parallel: false, format: CallFormat::default() }),
+            ..Composition::default()
+        };
         let with_schema = Request { constraint: Some(Source::Schema(schema)), ..Request::default() };
         for (request, composition) in [(with_schema, Composition::default()), (Request::default(), with_tools)] {
             let specs = Specs::new(&request, &composition);

@@ -115,7 +115,7 @@ pub struct QueuePermit(#[expect(dead_code, reason = "it is held, not read")] Own
 
 impl Runner {
     /// Starts the scheduler's thread.
-    pub fn start(model: Model, decoder: Box<dyn Decoder>, options: RunnerOptions) -> Arc<Self> {
+    pub fn start(mut model: Model, decoder: Box<dyn Decoder>, options: RunnerOptions) -> Arc<Self> {
         let metrics = Arc::new(Metrics::default());
         let (slots, takes_checkpoints) = (decoder.limits().slots, decoder.checkpoint_limits().is_some());
         let mut limits = Limits::default();
@@ -129,8 +129,10 @@ impl Runner {
         let (commands, thread) = scheduler::spawn(move |inbox| {
             Scheduler::new(decoder, device, pacing, options.fallback, shared, inbox).run()
         });
+        let template = model.compile_template();
+        model.info.call_format = template.as_ref().ok().map(|template| template.format_name().into());
         Arc::new(Self {
-            template: model.compile_template(),
+            template,
             model,
             takes_checkpoints,
             stream_interval: options.stream_interval,

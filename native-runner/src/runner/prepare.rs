@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use railmask_chat::{RenderedPrompt, ReplyParser, TextStream};
 use railmask_engine::{Constraint, Guide, GuideError, TokenId};
-use railmask_protocol::{Composition, Fault, FaultKind, Header, Prompt, Request, Thinking};
+use railmask_protocol::{Composition, Fault, FaultKind, Header, Prompt, Request};
 
 use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
@@ -22,9 +22,10 @@ pub struct PreparedRequest {
     description: Option<String>,
     /// The most tokens of an output.
     pub limit: usize,
-    /// The think block to look for in an output. It is part of `composition` only where something is enforced.
-    pub(crate) thinking: Option<Thinking>,
+    /// How an output is written, whether or not that is enforced.
     pub(crate) composition: Composition,
+    /// A parser at the start of an output.
+    parser: ReplyParser,
     pub(crate) answer: Option<Constraint>,
     constraint_warnings: Vec<String>,
     /// What is probably a mistake in the request, its constraint and its tools aside.
@@ -39,7 +40,7 @@ impl PreparedRequest {
         Header {
             model: runner.model.info.clone(),
             request: Request::clone(&self.request),
-            composition: self.composition.clone(),
+            composition: if self.guide.is_some() { self.composition.clone() } else { Composition::default() },
             prompt: runner.model.detokenize(&self.prompt),
             added_to_prompt: self.description.clone(),
             prompt_tokens: self.prompt.len() as u32,
@@ -57,7 +58,8 @@ impl PreparedRequest {
     /// Turns the bytes of an output of this request into text, up to a stop string.
     pub(super) fn text_stream(&self) -> TextStream {
         let stops = if self.has_free_text() { self.request.settings.stop.as_slice() } else { &[] };
-        TextStream::new(stops, self.composition.calls.is_some().then(|| self.parser()))
+        let has_markers = self.composition.calls.is_some() || self.composition.wrapper.is_some();
+        TextStream::new(stops, has_markers.then(|| self.parser()))
     }
 
     /// Whether a reply can have text that is neither a constrained answer nor a call.
@@ -72,7 +74,15 @@ impl PreparedRequest {
 
     /// Takes an output of this request apart into reasoning, content and calls.
     pub(crate) fn parser(&self) -> ReplyParser {
-        ReplyParser::new(self.thinking.clone(), self.composition.calls.as_ref(), self.answer.as_ref())
+        self.parser.clone()
+    }
+
+    /// Whether a special token of this name is a part of a marker that the parser looks for.
+    pub(super) fn is_marker(&self, name: &[u8]) -> bool {
+        let Composition { thinking, wrapper, .. } = &self.composition;
+        let thinking = thinking.iter().flat_map(|think| think.open.iter().chain([&think.close]));
+        let mut markers = thinking.chain(wrapper.iter().flat_map(|wrapper| [&wrapper.open, &wrapper.close]));
+        str::from_utf8(name).is_ok_and(|name| markers.any(|marker| marker.contains(name)))
     }
 
     pub(super) fn guide(&self) -> Option<Guide> {
@@ -97,20 +107,19 @@ impl Runner {
             warning,
         } = blocking(move || runner.prompt(&shared)).await?;
 
-        let calls = match &request.prompt {
-            Prompt::Chat(chat) => railmask_chat::allowed_calls(chat),
-            _ => None,
+        let composition = match (&request.prompt, &self.template) {
+            (Prompt::Chat(chat), Ok(template)) => template.composition(chat, thinking),
+            _ => Composition::default(),
         };
-        let constrained = request.constraint.is_some() || calls.is_some();
-        let enforced = thinking.clone().filter(|_| constrained || request.settings.think_budget.is_some());
-        let composition = Composition { thinking: enforced, calls };
-        let (mut guide, mut answer, mut constraint_warnings) = (None, None, Vec::new());
-        if constrained || composition.thinking.is_some() {
+        let constrained = request.constraint.is_some() || composition.calls.is_some();
+        let (mut guide, mut answer, mut sources, mut constraint_warnings) = (None, None, Vec::new(), Vec::new());
+        if constrained || (composition.thinking.is_some() && request.settings.think_budget.is_some()) {
             let compiled = self.compile(&request, &composition).await?;
             let (shared, budget) = (Arc::clone(&request), constrained && request.settings.budget);
             guide = Some(blocking(move || with_budgets(compiled.guide, &shared, budget.then_some(limit))).await?);
-            (answer, constraint_warnings) = (compiled.answer, compiled.warnings);
+            (answer, sources, constraint_warnings) = (compiled.answer, compiled.sources, compiled.warnings);
         }
+        let parser = ReplyParser::new(composition.clone(), answer.as_ref(), &request.style, sources);
         let mut request = Arc::unwrap_or_clone(request);
         request.settings.schema_in_prompt.get_or_insert(description.is_some());
         let mut prepared = PreparedRequest {
@@ -119,8 +128,8 @@ impl Runner {
             branch_points,
             description,
             limit,
-            thinking,
             composition,
+            parser,
             answer,
             constraint_warnings,
             request_warnings: Vec::from_iter(warning),

@@ -192,7 +192,7 @@ pub(super) async fn show(app: State<Arc<App>>, body: JsonText) -> Answer<Json<Va
     let (_permit, model) = (runner.reserve()?, runner.model());
     let settings = Settings { think: Some(true), ..Settings::default() };
     let probe = runner.prepare(Request { prompt: Prompt::user(None, "Hi"), settings, ..Request::default() }).await;
-    let thinks = probe.as_ref().is_ok_and(|probe| probe.thinking.is_some());
+    let thinks = probe.as_ref().is_ok_and(|probe| probe.composition.thinking.is_some());
     let capabilities = [("completion", true), ("tools", probe.is_ok()), ("thinking", thinks)];
     Ok(Json(json!({
         "modified_at": timestamp(app.started),

@@ -7,6 +7,7 @@ mod chat;
 mod checkpoints;
 mod cuts;
 mod faults;
+mod formats;
 mod four_failures;
 mod generate;
 mod http;

@@ -151,7 +151,10 @@ fn the_shape_of_a_call_is_found_by_probing() {
         ("{{ c.function.name + c.function.arguments }}", r#"weather{"city":"Oslo"}"#),
         ("{{ c.function.name }}{{ c.function.arguments }}", r#"weather{"city":"Oslo"}"#),
         ("{{ c.id }}{{ c.function.arguments | tojson }}", r#"functions.weather:0{"city": "Oslo"}"#),
-        ("{{ m.tool_plan }}{{ c.function.name }}({{ c.function.arguments.values() | join }})", "Hm.weather(Oslo)"),
+        (
+            "{{ m.tool_plan }}{{ c.function.name }}({{ c.function.arguments | tojson }})",
+            r#"Hm.weather({"city": "Oslo"})"#,
+        ),
     ];
     for (written, expected) in cases {
         let source = "{% for t in tools or [] %}{{ t.function.name }}{% endfor %}\
@@ -213,7 +216,7 @@ fn the_reasoning_effort_reaches_the_template() {
 #[test]
 fn a_files_template_for_tools_is_used_only_with_tools() {
     let tool_template = Some(
-        &*format!("{{# {} #}}{{{{ tools[0].function.name }}}}: {{{{ messages[0].content }}}}", "long ".repeat(2000))
+        &*format!("{{# {} #}}{{{{ tools[0].function.name }}}}: {{{{ messages[-1].content }}}}", "long ".repeat(2000))
             .leak(),
     );
     let recipe =
@@ -221,7 +224,8 @@ fn a_files_template_for_tools_is_used_only_with_tools() {
     let (load, chat) = (|| load_tiny(recipe, Default::default()).0, with_tools(json!([says("user", "Hi")])));
     let template = Templated::of(load());
     assert_eq!(template.text(question(), json!({})), "Hi");
-    assert_eq!(template.text(chat.clone(), json!({})), "weather: Hi");
+    let text = template.text(chat.clone(), json!({}));
+    assert!(text.starts_with("weather: ") && text.ends_with("Hi"), "{text}");
     let mut replaced = load();
     replaced.set_template("Mine: {{ messages[-1].content }}".into());
     assert!(Templated::of(replaced).text(chat, json!({})).starts_with("Mine: "));
@@ -256,7 +260,13 @@ fn a_custom_tools_grammar_is_shown_in_its_description() {
     let template =
         Templated::new("{{ messages[0].content }} {{ tools[0].function.name }}: {{ tools[0].function.description }}");
     let text = template.text(with(question(), json!({"tools": [lamp]})), json!({}));
-    assert_eq!(text, "Hi lamp: Switches it.\n\nThe input must match this regular expression:\non|off");
+    assert_says(
+        text,
+        &[
+            "To call a function, write:\n<tool_call>",
+            " lamp: Switches it.\n\nThe input must match this regular expression:\non|off",
+        ],
+    );
 }
 
 #[test]

@@ -206,3 +206,12 @@ fn a_batch_gives_the_results_that_it_gave_and_goes_on_from_them() {
     assert_eq!([&now[0]["timings"], &now[1]["timings"]], [&then[3]["timings"], &then[1]["timings"]]);
     assert_eq!(json_lines(&workdir.read("results.jsonl.aside")), then[2..3]);
 }
+
+#[test]
+fn a_stored_format_of_calls_keeps_its_meaning() {
+    let composition: railmask_protocol::Composition = serde_json::from_str(&recorded("composition.json")).unwrap();
+    assert_eq!(serde_json::to_string(&composition).unwrap(), recorded("composition.json").trim_end());
+    let whole = railmask_chat::compose(&composition, None, &Default::default()).unwrap().unwrap();
+    let calls = "<t></t><note>So</note><do>x1:f<b>1</><a>None</>;2:f<a></><b></></do>";
+    assert!(whole.matches(b"<say>So</say>") && whole.matches(calls.as_bytes()) && !whole.matches(b"<do>x1:f</do>"));
+}

@@ -34,6 +34,7 @@ fn the_json_report_has_the_build_the_checks_and_the_speed() {
     for name in ["file", "chat template", "end tokens", "vocabulary"] {
         assert_eq!(check(&report, name), "ok", "{name}");
     }
+    assert!(report.to_string().contains("tool calls are in the format fallback"), "{report}");
     assert!(report["trials"][1]["cpu"]["decode_tokens_per_second"].as_f64().unwrap() > 0.0);
 }
 

@@ -42,7 +42,7 @@ class ReplyParser:
     """Takes a reply apart as it streams."""
 
     def __init__(self, composition: dict[str, Any], answer: Constraint | None) -> None:
-        self._inner = _native.ReplyParser(json.dumps(composition), answer._inner if answer else None)
+        self._inner = _native.ReplyParser(json.dumps(composition), answer._inner if answer else None, _style(answer))
 
     def push(self, text: str) -> list[Delta]:
         """Appends text, and returns the deltas that are now certain."""
@@ -152,13 +152,18 @@ class ChatFormat:
         if not may_answer and "calls" not in composition:
             raise ValueError(f"tool_choice is {tool_choice!r}, and there is no such tool")
         compiler, native = (constraint._compiler, constraint._inner) if constraint else (_SHARED, None)
-        native = compiler.compose(written, native, json.dumps(request["style"] if request else {}))
+        native = compiler.compose(written, native, _style(constraint))
         parse, traced = (
             partial(_reply, composition, constraint),
             None if constraint and constraint._composition else request,
         )
         whole = Constraint._wrap(native, compiler, parse, traced, composition)
         return Turn(prompt, whole, partial(ReplyParser, composition, constraint))
+
+
+def _style(answer: Constraint | None) -> str:
+    """The style of the tools' arguments, which is the answer's."""
+    return json.dumps(answer._request["style"] if answer and answer._request else {})
 
 
 def _message(message: Mapping[str, Any]) -> dict[str, Any]:

@@ -272,7 +272,7 @@ def _type_adapter(annotation: Any) -> Any:
 
 
 def _parse_answer(composition: dict[str, Any], answer: Constraint, text: str) -> Any:
-    parser = _native.ReplyParser(json.dumps(composition), answer._inner)
+    parser = _native.ReplyParser(json.dumps(composition), answer._inner, "{}")
     return answer.parse("".join(piece for kind, piece in parser.push(text) + parser.finish() if kind == "content"))
 
 

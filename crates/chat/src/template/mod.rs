@@ -3,6 +3,7 @@
 //! A prompt is what `transformers` makes of the same conversation. It differs only where the template would refuse the
 //! conversation or leave out a tool, a call or a result, and in that a client's text never becomes a marker.
 
+mod formats;
 mod jinja;
 mod python;
 mod quote;
@@ -13,10 +14,10 @@ mod tools;
 mod turns;
 
 use railmask_engine::{TokenId, Vocabulary};
-use railmask_protocol::{Chat, Message, Role, Thinking, Tool, ToolCall, ToolChoice};
+use railmask_protocol::{Chat, Composition, Message, Role, Thinking, Tool, ToolCall, ToolChoice};
 use serde_json::{Value, json};
 
-use crate::hermes;
+use formats::Formats;
 use jinja::Jinja;
 use quote::{Markers, Quoter};
 use shape::{Shape, plain_messages};
@@ -25,15 +26,6 @@ use think::ThinkSwitch;
 
 /// A word that occurs in no template, so that finding it in a prompt shows that the template rendered the input.
 const PROBE: &str = "railmask_probe";
-
-/// The ways in which templates open and close a think block.
-const THINK_MARKERS: [(&str, &str); 5] = [
-    ("<think>", "</think>"),
-    ("[THINK]", "[/THINK]"),
-    ("<seed:think>", "</seed:think>"),
-    ("<|START_THINKING|>", "<|END_THINKING|>"),
-    ("<|channel>thought", "<channel|>"),
-];
 
 /// A model's own way of splitting a prompt. The names of special tokens become those tokens; BOS is not added.
 pub trait Tokenizer: Send + Sync {
@@ -70,10 +62,8 @@ pub struct ChatTemplate {
     bos_token: String,
     eos_token: String,
     markers: Markers,
-    think_markers: Option<(&'static str, &'static str)>,
+    formats: Formats,
     think_switch: ThinkSwitch,
-    /// Whether the model has a form of calls of its own. If not, tools, calls and results all become plain text.
-    supports_tools: bool,
     shape: Shape,
     /// The model's other template, for conversations with tools.
     tool_use: Option<Box<Self>>,
@@ -104,23 +94,22 @@ impl ChatTemplate {
             String::from_utf8_lossy(token.and_then(|token| vocabulary.bytes(token)).unwrap_or_default()).into_owned()
         });
         let shape = Shape::probe(&jinja);
-        let think_markers =
-            THINK_MARKERS.into_iter().find(|(open, close)| source.contains(open) || source.contains(close));
+        let formats = Formats::probe(source, &jinja, &shape, vocabulary);
+        let think_markers = formats.think_markers();
         let question = |mut variables: Value| {
             (variables["bos_token"], variables["eos_token"]) = ("".into(), "".into());
             variables["add_generation_prompt"] = true.into();
             shape.render(&jinja, &plain_messages(&[(Role::User, "?")]), &[], variables).unwrap_or_default()
         };
         let thinks = think_markers.is_some_and(|(open, _)| shape.shows_reasoning || source.contains(open));
-        let own_markers = [hermes::OPEN, hermes::CLOSE, "<tool_response></tool_response>"];
+        let own_markers = [&formats.calls.starts.concat(), &formats.calls.end, "<tool_response></tool_response>"];
         let sources = [&[source, think_markers.map_or("", |(open, _)| open)], own_markers.as_slice()].concat();
         Ok(Self {
             markers: Markers::new(vocabulary, &sources).map_err(|error| TemplateError::Invalid(error.to_string()))?,
             bos_token,
             eos_token,
-            think_markers,
             think_switch: ThinkSwitch::probe(question, thinks),
-            supports_tools: shape.shows_tools || shape.shows_calls,
+            formats,
             shape,
             tool_use: None,
             jinja,
@@ -136,6 +125,24 @@ impl ChatTemplate {
     /// The template that renders conversations with tools.
     pub fn for_tools(&self) -> &Self {
         self.tool_use.as_deref().unwrap_or(self)
+    }
+
+    /// The name of the format of the model's tool calls, such as `hermes`. It is `fallback` if it has none of its own.
+    pub fn format_name(&self) -> &'static str {
+        self.for_tools().formats.name
+    }
+
+    /// How a reply to `chat` is written, given the think block that [`Self::render`] found.
+    pub fn composition(&self, chat: &Chat, thinking: Option<Thinking>) -> Composition {
+        let has_tools = chat.tool_choice != ToolChoice::None && !chat.tools.is_empty();
+        let formats = &if has_tools { self.for_tools() } else { self }.formats;
+        let (mut wrapper, mut calls) = (formats.wrapper.clone(), crate::allowed_calls(chat, &formats.calls));
+        // An answer that is continued is between its markers already, and no call can begin there.
+        if let Some(wrapper) = wrapper.as_mut().filter(|_| chat.continue_final_message && thinking.is_none()) {
+            wrapper.open.clear();
+            calls.take_if(|calls| !calls.required);
+        }
+        Composition { thinking, wrapper, calls }
     }
 
     /// Renders `chat`, with `description` at the end of its system message. `think` overrides the template's default.
@@ -154,9 +161,12 @@ impl ChatTemplate {
         let quoter = self.markers.quoter(&json!([chat, description]).to_string()).ok_or(TemplateError::NoFreeFence)?;
         let variables = self.variables(chat, &quoter, think);
         let mut tools = Vec::from_iter(tools.iter().map(|tool| quoter.tool(tools::with_grammar_shown(tool))));
-        let mut messages = Vec::from_iter(chat.messages.iter().map(|it| quoter.message(it, self.think_markers)));
-        let shows_tools = self.supports_tools && self.shape.shows_tools;
-        let listed = (!shows_tools && !tools.is_empty()).then(|| self.describe_tools(&std::mem::take(&mut tools)));
+        let mut messages =
+            Vec::from_iter(chat.messages.iter().map(|it| quoter.message(it, self.formats.think_markers())));
+        // A template that lists tools does so even if the form of their calls has to be ours.
+        let is_told = tools.is_empty() || (self.formats.is_native() && self.shape.shows_tools);
+        let unlisted = if self.shape.shows_tools { Vec::new() } else { std::mem::take(&mut tools) };
+        let listed = (!is_told).then(|| self.describe_tools(&unlisted));
         let description = description.map(|text| quoter.text(text));
         let added = system::paragraphs(listed.iter().chain(&description).map(String::as_str));
         if self.shape.system_role != SystemRole::Anywhere {
@@ -171,14 +181,14 @@ impl ChatTemplate {
         if let Some(last) = messages.last_mut().filter(|_| chat.continue_final_message) {
             last.content.extend([&end, " "]);
         }
-        let think_markers = self.think_markers.filter(|_| variables["add_generation_prompt"] == true);
+        let think_markers = self.formats.think_markers().filter(|_| variables["add_generation_prompt"] == true);
         let prompt = self.shape.render(&self.jinja, &messages, &tools, variables);
         let mut prompt = prompt.map_err(|error| TemplateError::Refused(error.to_string()))?;
         let thinking = if let Some(last) = messages.last().filter(|_| chat.continue_final_message) {
             let (kept, rest) = prompt.rsplit_once(&end).ok_or(TemplateError::NotContinuable)?;
             // A template that trims messages would have trimmed this one.
             prompt.truncate(if rest.starts_with(' ') { kept.len() } else { kept.trim_end().len() });
-            self.think_markers.and_then(|markers| think::left_open(&last.content, markers))
+            self.formats.think_markers().and_then(|markers| think::left_open(&last.content, markers))
         } else {
             think_markers.and_then(|markers| self.think_switch.finish(&mut prompt, markers, think))
         };
@@ -188,20 +198,21 @@ impl ChatTemplate {
 
     /// The text of one turn's calls, as the model is to write them.
     fn write_calls(&self, calls: &[ToolCall]) -> String {
-        Vec::from_iter(calls.iter().map(|call| hermes::write(&call.name, &call.arguments))).join("\n")
+        crate::write_calls(&self.formats.calls, calls)
     }
 
     fn describe_tools(&self, tools: &[Tool]) -> String {
-        let (name, arguments) = ("the function's name".into(), "{the arguments}".into());
+        let arguments = if self.formats.calls.markup.is_some() { r#"{"key": "value"}"# } else { "{the arguments}" };
+        let (name, arguments) = ("the function's name".into(), arguments.into());
         tools::describe(tools, &self.write_calls(&[ToolCall { id: String::new(), name, arguments }]))
     }
 
     /// Turns the calls and results that the template would not show into text.
     fn inline_tools(&self, messages: &mut Vec<Message>) {
-        if !(self.supports_tools && self.shape.shows_calls) {
+        if !(self.formats.is_native() && self.shape.shows_calls) {
             turns::inline_calls(messages, |calls| self.write_calls(calls));
         }
-        if !(self.supports_tools && self.shape.shows_results) {
+        if !(self.formats.is_native() && self.shape.shows_results) {
             turns::inline_results(messages);
         }
     }

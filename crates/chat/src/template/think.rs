@@ -38,7 +38,11 @@ impl ThinkSwitch {
     /// Closes the think block in a prompt for a new turn if `think` is off, and returns the block that the reply may
     /// start with, or is in.
     pub fn finish(self, prompt: &mut String, (open, close): (&str, &str), think: Option<bool>) -> Option<Thinking> {
-        let (opened, closed) = (prompt.trim_end().ends_with(open), prompt.trim_end().ends_with(close));
+        let opened = prompt.trim_end().ends_with(open);
+        // A block that is a message of its own ends as the user's message does: with the header of the next.
+        let is_message = close.matches('<').count() > 1;
+        let closed =
+            prompt.trim_end().strip_suffix(close).is_some_and(|it| !is_message || it.trim_end().ends_with(open));
         match think {
             _ if closed => {}
             Some(false) if opened && prompt.ends_with('\n') => prompt.extend(["\n", close, "\n\n"]),

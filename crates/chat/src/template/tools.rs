@@ -90,8 +90,12 @@ fn simplified(schema: &Value) -> Value {
     simple
 }
 
-/// The system text that lists `tools`, for a template that cannot show them itself. `example` is a call.
+/// The system text that lists `tools`, for a template that cannot show them itself. `example` is a call. With no
+/// tools it only shows that.
 pub(super) fn describe(tools: &[Tool], example: &str) -> String {
+    if tools.is_empty() {
+        return format!("To call a function, write:\n{example}");
+    }
     let list = Vec::from_iter(tools.iter().map(|tool| spaced_json(&value(tool, Repair::None)["function"])));
     format!("You can call these functions:\n{}\n\nTo call one, write:\n{example}", list.join("\n"))
 }

@@ -489,19 +489,17 @@ impl Sequence {
             || self.prepared.request.settings.stop_tokens.contains(&token)
     }
 
-    /// The text that a token adds. A control token is text only where a constraint, or a think block, names it.
+    /// The text that a token adds. A control token is text only where a constraint, or a marker of the reply, names it.
     fn decode_token(&mut self, token: TokenId) -> String {
         let bytes = self.vocabulary.bytes(token).unwrap_or_default();
-        let is_marker = || {
-            let markers = self.prepared.thinking.iter().flat_map(|think| think.open.iter().chain([&think.close]));
-            markers.into_iter().any(|marker| marker.as_bytes().starts_with(bytes))
-        };
-        let shown = self.vocabulary.kind(token) == Some(TokenKind::Ordinary) || self.guide.is_some() || is_marker();
+        let shown = self.vocabulary.kind(token) == Some(TokenKind::Ordinary)
+            || self.guide.is_some()
+            || self.prepared.is_marker(bytes);
         self.text.push(if shown { bytes } else { &[] })
     }
 
     fn is_thinking(&self) -> bool {
-        let Some(think) = &self.prepared.thinking else { return false };
+        let Some(think) = &self.prepared.composition.thinking else { return false };
         let output = self.tokens[self.prompt_len()..=self.first_logits_at()].iter();
         let bytes: Vec<u8> = output.filter_map(|&token| self.vocabulary.bytes(token)).flatten().copied().collect();
         let text = String::from_utf8_lossy(&bytes);

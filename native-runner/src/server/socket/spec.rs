@@ -103,7 +103,7 @@ impl RunSpec {
                 if rejection.await?.is_some_and(|rejection| matches!(rejection.cause, Cause::Style { .. })) {
                     prepared = runner.prepare(Request { style: Style::exact(), ..pasted.request.clone() }).await?;
                 }
-                let text = pasted.text(prepared.thinking.as_ref());
+                let text = pasted.text(&prepared.composition);
                 (prepared, text)
             }
         };

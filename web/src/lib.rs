@@ -10,6 +10,7 @@ pub mod export;
 pub mod files;
 pub mod inspector;
 pub mod json;
+pub mod parts;
 pub mod paths;
 pub mod permalink;
 pub mod setup;

@@ -108,12 +108,22 @@ fn body(request: &Request) -> Fields {
 fn conversation(chat: &Chat) -> Vec<(&'static str, String)> {
     let mut fields = vec![("messages", json_array(chat.messages.iter().map(message)))];
     if !chat.tools.is_empty() {
+        let named = |name: &str| {
+            let is_custom = chat.tools.iter().any(|tool| tool.custom && tool.name == name);
+            json_object(&typed(if is_custom { "custom" } else { "function" }, &[("name", json(name))]))
+        };
         let choice = match &chat.tool_choice {
-            ToolChoice::Named(name) => json_object(&function(&[("name", json(name))])),
-            choice => json(choice),
+            ToolChoice::Named(name) => named(name),
+            mode => chat.allowed_tools.as_ref().map_or(json(mode), |names| {
+                let allowed = [("mode", json(mode)), ("tools", json_array(names.iter().map(|name| named(name))))];
+                json_object(&typed("allowed_tools", &allowed))
+            }),
         };
         fields.push(("tools", json_array(chat.tools.iter().map(tool))));
         fields.extend([("tool_choice", choice), ("parallel_tool_calls", json(&chat.parallel_tool_calls))]);
+    }
+    if chat.continue_final_message {
+        fields.push(("continue_final_message", json(&true)));
     }
     if !chat.template_kwargs.is_empty() {
         fields.push(("chat_template_kwargs", json(&chat.template_kwargs)));
@@ -128,7 +138,7 @@ fn message(message: &Message) -> String {
     fields.extend(optional.into_iter().filter_map(|(name, text)| Some((name, json(text.as_ref()?)))));
     if !message.tool_calls.is_empty() {
         let call = |ToolCall { id, name, arguments }: &ToolCall| {
-            let [kind, body] = function(&[("name", json(name)), ("arguments", json(arguments))]);
+            let [kind, body] = typed("function", &[("name", json(name)), ("arguments", json(arguments))]);
             json_object(&[("id", json(id)), kind, body])
         };
         fields.push(("tool_calls", json_array(message.tool_calls.iter().map(call))));
@@ -136,14 +146,20 @@ fn message(message: &Message) -> String {
     json_object(&fields)
 }
 
-fn tool(Tool { name, description, parameters, .. }: &Tool) -> String {
-    let mut fields = vec![("name", json(name)), ("parameters", compact_json(parameters))];
+fn tool(Tool { name, description, parameters, custom, grammar }: &Tool) -> String {
+    let mut fields = vec![("name", json(name))];
+    fields.extend((!custom).then(|| ("parameters", compact_json(parameters))));
+    fields.extend(grammar.as_ref().map(|grammar| {
+        let syntax = if matches!(grammar, Source::Regex(_)) { "regex" } else { "lark" };
+        ("format", json_object(&typed("grammar", &[("syntax", json(syntax)), ("definition", json(&*grammar.text()))])))
+    }));
     fields.extend(description.as_ref().map(|text| ("description", json(text))));
-    json_object(&function(&fields))
+    json_object(&typed(if *custom { "custom" } else { "function" }, &fields))
 }
 
-fn function(fields: &[(&str, String)]) -> [(&'static str, String); 2] {
-    [("type", json("function")), ("function", json_object(fields))]
+/// An object whose `type` names the member that has its `fields`.
+fn typed(kind: &'static str, fields: &[(&str, String)]) -> [(&'static str, String); 2] {
+    [("type", json(kind)), (kind, json_object(fields))]
 }
 
 #[cfg(test)]
@@ -155,6 +171,16 @@ mod tests {
         let request =
             Request { constraint: Some(Source::Schema("type: integer\nmaximum: 5".into())), ..Request::default() };
         assert!(json_object(&body(&request)).contains(r#""schema":{"type":"integer","maximum":5}"#));
+    }
+
+    #[test]
+    fn custom_and_allowed_tools_are_sent_as_such() {
+        let tools = vec![Tool::custom("f".into(), None, Some(Source::Regex("a".into())))];
+        let fields =
+            json_object(&conversation(&Chat { tools, allowed_tools: Some(vec!["f".into()]), ..Chat::default() }));
+        let format = r#""format":{"type":"grammar","grammar":{"syntax":"regex","definition":"a"}}"#;
+        let allowed = r#""allowed_tools":{"mode":"auto","tools":[{"type":"custom","custom":{"name":"f"}}]}"#;
+        assert!(fields.contains(format) && fields.contains(allowed), "{fields}");
     }
 
     #[test]

@@ -71,6 +71,7 @@ fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
             ("schema_in_prompt", json(&settings.schema_in_prompt)),
             ("think", json(&settings.think)),
             ("think_budget", json(&settings.think_budget)),
+            ("reasoning_effort", json(&settings.reasoning_effort)),
             ("min_tokens", json(&settings.min_tokens)),
             ("stop", json(&settings.stop)),
             ("stop_token_ids", json(&settings.stop_tokens)),

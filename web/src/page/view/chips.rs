@@ -5,6 +5,7 @@ use std::fmt::Write;
 use leptos::prelude::*;
 use leptos::{ev, html};
 use railmask_protocol::{Bytes, Step, StepKind, Token};
+use railmask_web::parts;
 use railmask_web::paths::{Branch, BranchId, word_for};
 use railmask_web::text::{percent, visible};
 use wasm_bindgen::JsCast;
@@ -29,6 +30,8 @@ struct Chip {
     special: bool,
     kind: StepKind,
     removed: Option<u32>,
+    /// The part of the reply that begins here.
+    part: Option<&'static str>,
 }
 
 impl Chip {
@@ -41,6 +44,7 @@ impl Chip {
             special,
             kind,
             removed: step.odds.as_ref().map(|odds| odds.removed.to_bits()),
+            part: None,
         }
     }
 
@@ -49,11 +53,13 @@ impl Chip {
         if let Some(removed) = self.removed {
             let _ = write!(about, ", {} removed", percent(f32::from_bits(removed)));
         }
+        about.extend(self.part.into_iter().flat_map(|part| [", starts the ", part]));
         html::span()
             .class(format!("chip {}", word_for(self.kind)))
             .id(selectable.then(|| chip_id(self.index)))
             .attr("role", selectable.then_some("option"))
             .attr("aria-label", selectable.then(|| about.clone()))
+            .attr("data-part", self.part)
             .title(about)
             .child(spelling(&Token { id: self.id, bytes: Bytes(self.bytes), special: self.special }))
             .into_any()
@@ -107,8 +113,11 @@ pub fn view(app: App) -> AnyView {
     let chips = Memo::new(move |_| {
         let chip = |(index, step)| Chip::new(index, step, kind_of(app, index, step));
         let (paths, shown) = (app.paths.read(), app.shown_tokens.get().unwrap_or(usize::MAX));
-        let steps = paths.get(app.selected.get()).map_or(&[][..], |branch| &branch.trace.steps);
-        steps.iter().take(shown).enumerate().map(chip).collect()
+        let Some(Branch { trace, .. }) = paths.get(app.selected.get()) else { return Vec::new() };
+        let steps = &trace.steps[..trace.steps.len().min(shown)];
+        let mut chips = Vec::from_iter(steps.iter().enumerate().map(chip));
+        parts::labels(&trace.header, steps).into_iter().for_each(|(index, part)| chips[index].part = Some(part));
+        chips
     });
     single("aria-selected", chips, move || Some(app.cursor.get()), scroll_to);
     single("data-fails", chips, move || app.failure.read().as_ref().map(|(step, _)| *step), |_| {});

@@ -25,7 +25,7 @@ def test_a_curl_example_gets_a_200(address, example):
     command = ["sh", "-ec", script.replace("127.0.0.1:7245", address)]
     output = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     assert output
-    assert '"error":' not in output
+    assert not re.search(r'"error":(?!null)', output)
 
 
 @pytest.mark.parametrize(

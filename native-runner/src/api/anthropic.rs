@@ -111,6 +111,9 @@ fn message(mut message: Fields, conversation: &mut Conversation, warnings: &mut 
     }
     let turns = conversation.0.len();
     let content = message.joined("content", |mut block| {
+        if block.object("citations").ok().flatten().is_some_and(|citations| citations.peek("enabled") == Some("true")) {
+            warnings.add(block.bad("citations", "has no effect: replies have none"));
+        }
         match (block.require::<String>("type")?.as_str(), role) {
             ("thinking", Role::Assistant) => {
                 let (text, signature): (String, Option<String>) =

@@ -96,7 +96,7 @@ impl Body {
     }
 }
 
-/// Parses a body of `/apply-template`: that of a chat completion, which here may also leave the assistant's turn unopened.
+/// Parses a body of `/apply-template`: that of a chat completion, which here need not open the assistant's turn.
 pub(crate) fn template_request(text: &str, defaults: &Request) -> Result<Request, BadField> {
     let mut fields = Fields::parse(text)?;
     let opens_turn = fields.take("add_generation_prompt")?.unwrap_or(true);

@@ -54,8 +54,8 @@ fn part(mut fields: Fields) -> Result<Option<String>, BadField> {
     }
 }
 
-/// What is inside `{"type": "function", "function": {…}}` or `{"type": "custom", "custom": {…}}`, after whether it is
-/// the latter.
+/// Whether a tool, call or choice is custom, and what is inside its `{"type": "function", "function": {…}}` or
+/// `{"type": "custom", "custom": {…}}`.
 fn unwrap(mut fields: Fields) -> Result<(bool, Fields), BadField> {
     match fields.take::<String>("type")?.as_deref() {
         None | Some("function") => Ok((false, fields.require_object("function")?)),

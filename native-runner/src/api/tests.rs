@@ -216,6 +216,21 @@ fn anthropics_blocks_become_text() {
 }
 
 #[test]
+fn a_hint_that_cannot_be_followed_gets_a_warning() {
+    let places =
+        |body: Body| Vec::from_iter(body.warnings.iter().map(|text| text.split(' ').next().unwrap().to_owned()));
+    let hints = json!({"reasoning": {"summary": "detailed"}, "text": {"verbosity": "low"}, "truncation": "auto"});
+    let expected = ["reasoning.summary", "text.verbosity", "truncation"];
+    assert_eq!(places(response(&greeting("input", hints)).unwrap()), expected);
+    let cited = json!({"type": "document", "source": {"type": "text", "data": "D"}, "citations": {"enabled": true}});
+    let edits = json!({"edits": [{"type": "clear_tool_uses_20250919"}]});
+    let body = json!({"messages": [{"role": "user", "content": [cited]}], "context_management": edits});
+    let expected = ["messages[0].content[0].citations", "context_management.edits[0].type"];
+    assert_eq!(places(message(&body).unwrap()), expected);
+    assert_eq!(places(ollama_chat(&greeting("messages", json!({"truncate": true}))).unwrap()), ["truncate"]);
+}
+
+#[test]
 fn in_anthropics_api_a_model_thinks_only_when_it_is_asked_to() {
     let thinking = |more| {
         let settings = request_of(message, greeting("messages", more)).settings;

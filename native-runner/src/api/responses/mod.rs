@@ -82,10 +82,12 @@ impl ResponsesBody {
         let tools = tools.finish(&mut fields, &mut chat, &mut warnings)?;
         request.prompt = Prompt::Chat(chat);
 
-        if let Some(mut reasoning) = fields.object("reasoning")?
-            && let Some(effort) = reasoning.take("effort")?
-        {
-            settings::set_effort(&mut request.settings, effort);
+        if let Some(mut reasoning) = fields.object("reasoning")? {
+            if let Some(effort) = reasoning.take("effort")? {
+                settings::set_effort(&mut request.settings, effort);
+            }
+            let asks = |name: &&str| !matches!(reasoning.peek(name), Some("\"auto\"" | "\"standard\""));
+            reasoning.rest().filter(asks).for_each(|name| warnings.add(reasoning.bad(name, "has no effect")));
         }
         let format = fields.object("text")?.map(|text| output_format(text, &mut warnings)).transpose()?.flatten();
         for (name, neutral) in [("context_management", "[]"), ("truncation", "\"disabled\"")] {

@@ -156,7 +156,10 @@ impl ResponseWriter {
     fn events_of(&self, change: Change, finish: Option<&Finish>) -> Vec<Value> {
         let (Change::Opened(index) | Change::Grew(index, ..) | Change::Closed(index)) = change;
         let block = &self.blocks.all[index];
-        let of_item = |stage: &str, status| json!({"type": format!("response.output_item.{stage}"), "output_index": index, "item": self.item(index, status)});
+        let of_item = |stage: &str, status| {
+            let kind = format!("response.output_item.{stage}");
+            json!({"type": kind, "output_index": index, "item": self.item(index, status)})
+        };
         let in_item = |name: &str, stage: &str, field: &str, value: Value| {
             let kind = format!("response.{name}.{stage}");
             let mut event = json!({"type": kind, "item_id": self.item_id(index), "output_index": index, field: value});

@@ -116,7 +116,9 @@ impl Machine {
         for definition in &mut rules.definitions {
             match definition {
                 Definition::Terminal(
-                    Leaf::Machine(Self::Text(lexeme, _)) | Leaf::AnyText(Self::Text(lexeme, _), _),
+                    Leaf::Machine(Self::Text(lexeme, _))
+                    | Leaf::Limited(Self::Text(lexeme, _), _)
+                    | Leaf::AnyText(Self::Text(lexeme, _), _),
                 ) => {
                     *lexeme = lexeme.escaped();
                 }

@@ -117,6 +117,12 @@ fn an_escaped_grammar_is_the_content_of_a_json_string() {
             );
         }
     }
+    let limited = Source::Grammar("start: word \"\\n\"\nword[max_tokens=2]: /[a\"]+é/".into());
+    let whole = followed_by_end(&compiler, ConstraintSpec::escaped(limited, Style::default()), "\"");
+    for seed in seeds(20) {
+        let written = checked_walk(&whole, &vocabulary, seed, "max_tokens");
+        assert!(serde_json::from_str::<String>(&format!("\"{written}")).unwrap().ends_with("é\n"), "{written}");
+    }
     let with_schema = ConstraintSpec::escaped(Source::Grammar("start: %json {}".into()), Style::default());
     assert!(compiler.compile(&with_schema).unwrap_err().to_string().contains("inside a JSON string"));
 }

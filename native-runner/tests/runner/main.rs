@@ -7,10 +7,12 @@ mod chat;
 mod checkpoints;
 mod cuts;
 mod faults;
+mod formats;
 mod four_failures;
 mod generate;
 mod http;
 mod prompts;
+mod protocols;
 mod request_fields;
 mod sampling;
 #[path = "../../../tests/support/scripted_model.rs"]

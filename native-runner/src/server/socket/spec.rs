@@ -5,7 +5,7 @@ use std::sync::Arc;
 use railmask_engine::{Cause, Style, TokenId};
 use railmask_protocol::{End, Fault, FaultKind, Output, Request};
 
-use crate::openai::Pasted;
+use crate::api::Pasted;
 use crate::runner::{self, Continuation, GenerationPlan, PreparedRequest, PresetToken, Runner, TRACE_CANDIDATES};
 use crate::server::App;
 
@@ -103,7 +103,7 @@ impl RunSpec {
                 if rejection.await?.is_some_and(|rejection| matches!(rejection.cause, Cause::Style { .. })) {
                     prepared = runner.prepare(Request { style: Style::exact(), ..pasted.request.clone() }).await?;
                 }
-                let text = pasted.text(prepared.thinking.as_ref());
+                let text = pasted.text(&prepared.composition);
                 (prepared, text)
             }
         };

@@ -166,7 +166,7 @@ fn a_bad_request_is_refused_with_the_field_and_the_cause() {
         (json!({"tool_choice": "required"}), "no tools"),
         (json!({"tools": [tool("f", json!({}))], "tool_choice": {"function": {"name": "g"}}}), "\"g\""),
         (json!({"tools": [tool("f", json!({})), tool("f", json!({}))]}), "two tools"),
-        (json!({"tools": [{"type": "custom"}]}), "tools[0].type"),
+        (json!({"tools": [{"type": "unknown"}]}), "tools[0].type"),
         (json!({"tools": [tool("f", json!(true))]}), "parameters is not valid"),
         (json!({"json_schema": person_schema(), "max_tokens": 2}), "a valid output needs"),
     ];

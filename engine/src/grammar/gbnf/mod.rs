@@ -74,6 +74,20 @@ impl<'a> Dialect<'a> for Parser<'a> {
     }
 }
 
+/// What has been read of a group, or of a rule's body.
+struct Group {
+    options: Vec<Expr>,
+    /// The alternative that is being read, and its offset.
+    parts: Vec<Expr>,
+    start: usize,
+}
+
+impl Group {
+    fn at(start: usize) -> Self {
+        Self { options: Vec::new(), parts: Vec::new(), start }
+    }
+}
+
 impl<'a> Parser<'a> {
     /// In XGrammar a name may have dots. In llama.cpp `a.b` is `a`, any character and `b`.
     fn name(&mut self) -> Option<(&'a str, Span)> {
@@ -118,45 +132,42 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Reads alternatives. The groups that are open wait in a list, so deep nesting takes no stack.
     fn choice(&mut self) -> Parsed<'a, Expr> {
-        let mut options = vec![self.sequence()?];
-        while self.scanner.eat("|") {
-            options.push(self.sequence()?);
-        }
-        self.scanner.within_depth(Expr::join(ExprKind::Choice, options, self.scanner.at))
-    }
-
-    fn sequence(&mut self) -> Parsed<'a, Expr> {
-        let (start, mut parts) = (self.scanner.at, Vec::new());
-        self.scanner.skip_blank_lines();
-        while let Some(mut part) = self.atom()? {
+        let (mut open, mut group) = (Vec::new(), Group::at(self.scanner.at));
+        loop {
+            self.scanner.skip_blank_lines();
+            let is_hint = self.scanner.nesting == 0 && self.scanner.looking_at("(=");
+            let mut part = if self.scanner.peek() == Some('(') && !is_hint {
+                let opened_at = self.scanner.open()?;
+                open.push((opened_at, std::mem::replace(&mut group, Group::at(self.scanner.at))));
+                continue;
+            } else if let Some(leaf) = self.leaf()? {
+                leaf
+            } else {
+                self.scanner.count_parts(1, &(group.start..group.start))?;
+                group.options.push(Expr::join(ExprKind::Sequence, std::mem::take(&mut group.parts), group.start));
+                if self.scanner.eat("|") {
+                    group.start = self.scanner.at;
+                    continue;
+                }
+                let mut whole =
+                    self.scanner.within_depth(Expr::join(ExprKind::Choice, group.options, self.scanner.at))?;
+                let Some((opened_at, outer)) = open.pop() else { return Ok(whole) };
+                self.scanner.close(opened_at, ")")?;
+                (whole.span, group) = (opened_at..self.scanner.at, outer);
+                whole
+            };
             self.scanner.skip_blank_lines();
             while let Some(counts) = self.scanner.counts()? {
                 part = self.scanner.repeat(part, counts)?;
                 self.scanner.skip_blank_lines();
             }
-            parts.push(part);
+            group.parts.push(part);
         }
-        self.scanner.count_parts(1, &(start..start))?;
-        Ok(Expr::join(ExprKind::Sequence, parts, start))
     }
 
-    fn atom(&mut self) -> Parsed<'a, Option<Expr>> {
-        if self.scanner.peek() != Some('(') {
-            return self.leaf();
-        } else if self.scanner.nesting == 0 && self.scanner.looking_at("(=") {
-            return Ok(None);
-        }
-        let start = self.scanner.at;
-        let opened_at = self.scanner.open()?;
-        let mut inner = self.choice()?;
-        self.scanner.close(opened_at, ")")?;
-        inner.span = start..self.scanner.at;
-        Ok(Some(inner))
-    }
-
-    /// An atom that is no group. Inlined, its locals would take stack space at every level of nested groups.
-    #[inline(never)]
+    /// An atom that is no group.
     fn leaf(&mut self) -> Parsed<'a, Option<Expr>> {
         let start = self.scanner.at;
         let kind = match self.scanner.peek() {

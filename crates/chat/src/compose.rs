@@ -74,8 +74,8 @@ pub(crate) fn schema_spec(tool: &Tool, format: &CallFormat, style: &Style) -> Sp
     }
 }
 
-/// Whether a tool's input is a text of its grammar, with no escapes. Such a text may hold any delimiter, so only the end
-/// of the reply shows where it ends, and its call is the last.
+/// Whether a tool's input is a text of its grammar, with no escapes. Such a text may hold any delimiter, so the guide
+/// cannot tell it from a further call, and its call is the last.
 pub(crate) fn has_raw_input(tool: &Tool, format: &CallFormat) -> bool {
     tool.grammar.is_some() && format.markup.as_ref().is_some_and(|markup| !markup.escapes_strings())
 }

@@ -3,32 +3,29 @@
 use railmask_engine::{Constraint, MarkupReader};
 use railmask_protocol::{CallFormat, Tool};
 
-use super::possible_end;
 use crate::compose::{around_input, has_raw_input};
+use crate::partial_match;
 use crate::pattern::{self, Match};
 
 #[derive(Clone)]
 pub(super) enum Arguments {
     Json(JsonValue),
     Markup(Box<MarkupReader>),
-    /// The input of a custom tool, which runs to the end of the reply.
-    Raw {
-        /// What stands before the input, until it has been read.
-        before: Option<String>,
-        /// All that follows the input.
-        after: String,
-    },
+    Raw(RawInput),
 }
 
 impl Arguments {
-    /// `schema` gives the constraint of the tool's schema, if that is needed.
-    pub fn new(tool: &Tool, format: &CallFormat, schema: &dyn Fn() -> Option<Constraint>) -> Option<Self> {
+    /// `source` gives the constraint of the tool's schema, or of its grammar if it has raw input.
+    pub fn new(tool: &Tool, format: &CallFormat, source: &dyn Fn() -> Option<Constraint>) -> Option<Self> {
         Some(match around_input(format) {
             None => Self::Json(JsonValue::default()),
-            Some([before, after]) if has_raw_input(tool, format) => {
-                Self::Raw { before: Some(before), after: after + &format.end }
+            Some([open, close]) if has_raw_input(tool, format) => {
+                let next = format.next.as_deref().map(pattern::fixed_start).filter(|next| !next.is_empty());
+                let ends = [format.end.as_str()].into_iter().chain(next).map(|rest| [&close, rest].concat()).collect();
+                let grammar = source()?;
+                Self::Raw(RawInput { open: Some(open), close_len: close.len(), ends, grammar, so_far: String::new() })
             }
-            Some(_) => Self::Markup(Box::new(schema()?.markup_reader(pattern::after_arguments(format))?)),
+            Some(_) => Self::Markup(Box::new(source()?.markup_reader(pattern::after_arguments(format))?)),
         })
     }
 
@@ -41,21 +38,42 @@ impl Arguments {
                 (json.len(), end.is_some())
             }
             Self::Markup(reader) => (reader.read(text, json), reader.is_over()),
-            Self::Raw { before, after } => {
-                let Match::Yes(start) = Match::fixed(before.as_deref().unwrap_or_default(), text) else {
-                    return (0, false);
-                };
-                json.extend(before.take().into_iter().flat_map(|_| ["{\"", Tool::INPUT, "\":\""]));
-                let end = text.len() - possible_end(&text[start..], after);
-                *json += &pattern::escaped(&text[start..end]);
-                (end, false)
-            }
+            Self::Raw(input) => input.read(text, json),
         }
     }
+}
 
-    /// The JSON that is still owed, if the output ends with `rest` unread.
-    pub fn finish(&self, rest: &str) -> &'static str {
-        if matches!(self, Self::Raw { before: None, after } if after == rest) { "\"}" } else { "" }
+/// The input of a custom tool, written with no escapes. It may hold any tag, so it ends at the first end of a call
+/// before which it is a whole text of its grammar.
+#[derive(Clone)]
+pub(super) struct RawInput {
+    /// What stands before the input, until it has been read.
+    open: Option<String>,
+    /// The ways in which its call can end. Each starts with the `close_len` bytes that close the input.
+    ends: Vec<String>,
+    close_len: usize,
+    grammar: Constraint,
+    so_far: String,
+}
+
+impl RawInput {
+    fn read(&mut self, text: &str, json: &mut String) -> (usize, bool) {
+        let Match::Yes(start) = Match::fixed(self.open.as_deref().unwrap_or_default(), text) else {
+            return (0, false);
+        };
+        json.extend(self.open.take().into_iter().flat_map(|_| ["{\"", Tool::INPUT, "\":\""]));
+        let text = &text[start..];
+        let is_whole = |&at: &usize| self.grammar.matches([&self.so_far, &text[..at]].concat().as_bytes());
+        let found = self.ends.iter().filter_map(|end| text.match_indices(end).map(|it| it.0).find(is_whole)).min();
+        let undecided = self.ends.iter().map(|end| partial_match(text, end)).max().unwrap_or(0);
+        let input = &text[..found.unwrap_or(text.len() - undecided)];
+        self.so_far += input;
+        *json += &pattern::escaped(input);
+        if found.is_none() {
+            return (start + input.len(), false);
+        }
+        *json += "\"}";
+        (start + input.len() + self.close_len, true)
     }
 }
 

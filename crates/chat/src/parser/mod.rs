@@ -14,6 +14,7 @@ use std::sync::Arc;
 use railmask_engine::{Constraint, Style};
 use railmask_protocol::{Calls, Composition, Thinking, Tool};
 
+use crate::compose::{arguments_spec, has_raw_input, schema_spec};
 use crate::partial_match;
 use crate::pattern::{self, Match};
 use arguments::Arguments;
@@ -76,6 +77,8 @@ enum State {
     Arguments(Box<Arguments>),
     /// After the arguments of a call.
     Tail,
+    /// After the raw input of a custom tool. The guide may have taken what follows for more input, so it is no call.
+    AfterRawInput,
     /// After the arguments of the last call.
     Over,
 }
@@ -159,7 +162,6 @@ impl ReplyParser {
                 if self.setup.composition.wrapper.as_ref().is_some_and(|it| !it.open.is_empty()) => {}
             State::Start | State::Opening | State::Text => emit(&mut deltas, Delta::Content, &rest),
             State::Answer if rest != self.setup.end_of_answer() => emit(&mut deltas, Delta::Content, &rest),
-            State::Arguments(arguments) => emit(&mut deltas, Delta::Arguments, arguments.finish(&rest)),
             _ => {}
         }
         deltas
@@ -215,8 +217,14 @@ impl Setup {
                 let mut json = String::new();
                 let (used, is_over) = arguments.read(held, &mut json);
                 emit(deltas, Delta::Arguments, &json);
-                (used, is_over.then_some(State::Tail))
+                let next = if matches!(**arguments, Arguments::Raw(_)) { State::AfterRawInput } else { State::Tail };
+                (used, is_over.then_some(next))
             }
+            State::AfterRawInput => match Match::fixed(calls.map_or("", |calls| &calls.format.end), held) {
+                Match::Yes(length) => (length, Some(State::Answer)),
+                Match::Undecided => (0, None),
+                Match::No => (0, Some(State::Answer)),
+            },
             State::Tail => calls.map_or((0, None), |calls| self.tail(calls, held, deltas)),
             State::Over => (0, None),
         }
@@ -266,13 +274,14 @@ impl Setup {
 
     fn start_call(&self, calls: &Calls, tool: &Tool, deltas: &mut Vec<Delta>) -> State {
         deltas.push(Delta::Call(tool.name.clone()));
-        let arguments = Arguments::new(tool, &calls.format, &|| self.schema(calls, tool));
+        let arguments = Arguments::new(tool, &calls.format, &|| self.source(calls, tool));
         arguments.map_or(State::Over, |arguments| State::Arguments(Box::new(arguments)))
     }
 
-    /// The constraint of a tool's schema, as the format writes it.
-    fn schema(&self, calls: &Calls, tool: &Tool) -> Option<Constraint> {
-        let spec = crate::compose::schema_spec(tool, &calls.format, &self.style);
+    /// The constraint of a tool's schema as the format writes it, or of its grammar if it has raw input.
+    fn source(&self, calls: &Calls, tool: &Tool) -> Option<Constraint> {
+        let spec_of = if has_raw_input(tool, &calls.format) { arguments_spec } else { schema_spec };
+        let spec = spec_of(tool, &calls.format, &self.style);
         let known = self.compiled.iter().find(|source| source.spec() == spec).cloned();
         known.or_else(|| railmask_engine::Compiler::shared().compile(&spec).ok())
     }

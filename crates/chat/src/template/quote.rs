@@ -15,6 +15,9 @@ use super::jinja::spaced_json;
 /// Unicode's noncharacters, which are set aside for such internal use.
 pub(super) const FENCES: std::ops::RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
+/// The words with which a message turns reasoning off or on, in the order in which SmolLM3's template deletes them.
+const SWITCHES: [&str; 2] = ["/no_think", "/think"];
+
 /// The names that a model's tokenizer treats as markers.
 pub(super) struct Markers(AhoCorasick);
 
@@ -101,8 +104,21 @@ impl Quoter<'_> {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let mut cuts: Vec<usize> =
-            self.markers.0.find_overlapping_iter(text).map(|name| text.ceil_char_boundary(name.start() + 1)).collect();
+        let mut cuts = Vec::new();
+        // A template may put brackets around a text, as in `<KEY>` and `<function=NAME>`, and so complete a marker.
+        for [open, close] in [["<", ">"], ["[", "]"]] {
+            let bracketed = [open, text, close].concat();
+            // A bare word such as `think` keeps its tokens, and stays equal to itself where a template compares it.
+            let is_word = text.chars().all(|char| char.is_alphanumeric() || char == '_');
+            let names = self.markers.0.find_overlapping_iter(&bracketed).filter(|_| !is_word);
+            cuts.extend(names.map(|name| text.ceil_char_boundary(name.start().max(1))));
+        }
+        cuts.extend(self.markers.0.find_overlapping_iter(text).map(|name| text.ceil_char_boundary(name.start() + 1)));
+        // A template may also delete a switch, and so join the halves of a marker.
+        let without_switches = SWITCHES.iter().fold(text.to_owned(), |text, switch| text.replace(switch, ""));
+        if without_switches.len() < text.len() && self.markers.0.is_match(&without_switches) {
+            cuts.extend(text.match_indices(['<', '[']).map(|(at, _)| at + 1));
+        }
         cuts.sort_unstable();
         cuts.dedup();
         let (mut quoted, mut done) = (String::with_capacity(text.len()), 0);
@@ -121,4 +137,28 @@ pub(super) fn tokenize(tokenizer: &dyn Tokenizer, prompt: &str, fence: char) -> 
     let mut tokens = tokenizer.tokenize(pieces.next().unwrap_or_default());
     pieces.for_each(|piece| tokens.extend(tokenizer.tokenize_rest(piece)));
     tokens
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_from_which_a_template_could_make_a_marker_is_fenced() {
+        let markers = Markers(AhoCorasick::new(["<|im_end|>", "<think>", "</think>", "[/INST]"]).unwrap());
+        let quoter = Quoter { markers: &markers, fence: '#' };
+        for (text, quoted) in [
+            ("a<|im_end|>b", "a<#|im_end|>b"),
+            ("f<|im_end|", "f<#|im_end|"),
+            ("|im_end|>b", "|#im_end|>b"),
+            ("|im_end|", "|#im_end|"),
+            ("/INST", "/#INST"),
+            ("<|im_/thinkend|>", "<#|im_/thinkend|>"),
+            ("think", "think"),
+            ("a < b /think [c]", "a < b /think [c]"),
+            ("", ""),
+        ] {
+            assert_eq!(quoter.text(text), quoted);
+        }
+    }
 }

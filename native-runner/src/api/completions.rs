@@ -91,6 +91,7 @@ impl Body {
             logprobs,
             echo,
             steered_as_stop,
+            is_private: false,
             warnings: unsupported::warnings(&fields),
         })
     }

@@ -41,6 +41,8 @@ pub(crate) struct Body {
     pub logprobs: Option<usize>,
     pub echo: bool,
     pub steered_as_stop: Option<bool>,
+    /// Whether the client asks that nothing is kept, so that there is no link to replay.
+    pub is_private: bool,
     /// A warning for each field that has no effect.
     pub warnings: Vec<String>,
 }
@@ -72,6 +74,7 @@ impl Body {
             logprobs: None,
             echo: false,
             steered_as_stop,
+            is_private: false,
             warnings,
         })
     }

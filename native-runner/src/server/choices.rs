@@ -174,12 +174,14 @@ impl Choices {
 
         let usage = Usage { prompt: requests.iter().map(|prepared| prepared.prompt.len()).sum(), ..Usage::default() };
         let steered_as_stop = body.steered_as_stop.unwrap_or(app.options.steered_as_stop);
+        let id = random_id().unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
+        let recent = app.recent.as_ref().filter(|_| !body.is_private);
         let mut choices = Self { all: Vec::new(), n, steered_as_stop, custom_tools, usage };
         for (index, permit) in permits.into_iter().enumerate() {
             let (prepared, choice) = (&requests[index / n], (index % n) as u32);
             let plan = GenerationPlan { choice, candidates: body.logprobs, ..GenerationPlan::default() };
             let generation = runner.submit(prepared, plan, permit).await?;
-            let record = app.recent.as_ref().and_then(|recent| recent.open(prepared, choice, created, body_bytes / n));
+            let record = recent.and_then(|recent| recent.open(&id, prepared, choice, created, body_bytes / n));
             let url =
                 record.as_ref().map(|record| format!("{}{LINK_PREFIX}{}", app.access.page_url(headers), record.id));
             choices.all.push(Choice {
@@ -197,7 +199,7 @@ impl Choices {
             warnings.extend((!warnings.contains(warning)).then(|| warning.clone()));
         }
         let head = Head {
-            id: random_id().unwrap_or_else(|| format!("{:032x}", fastrand::u128(..))),
+            id,
             created,
             model: runner.model().info.name.clone(),
             replay_url: choices.all.first().and_then(Choice::replay_url),

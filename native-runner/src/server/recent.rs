@@ -23,6 +23,8 @@ pub(super) fn random_id() -> Option<String> {
 /// One output. It is filled in as it is generated, so its link works from the first chunk on.
 pub(super) struct Record {
     pub id: String,
+    /// The id of the reply that holds the output.
+    reply_id: String,
     created: u64,
     request: Arc<Request>,
     choice: u32,
@@ -83,6 +85,7 @@ impl Recent {
     /// Starts the record of one output of a request whose body had `body_bytes`.
     pub fn open(
         &self,
+        reply_id: &str,
         prepared: &PreparedRequest,
         choice: u32,
         created: u64,
@@ -90,6 +93,7 @@ impl Recent {
     ) -> Option<Arc<Record>> {
         let record = Arc::new(Record {
             id: random_id()?,
+            reply_id: reply_id.into(),
             created,
             request: Arc::clone(&prepared.request),
             choice,
@@ -110,6 +114,11 @@ impl Recent {
     pub fn get(&self, id: &str) -> Option<Arc<Record>> {
         use subtle::ConstantTimeEq;
         lock(&self.0).iter().find(|record| record.id.as_bytes().ct_eq(id.as_bytes()).into()).cloned()
+    }
+
+    /// Drops the records of one reply.
+    pub fn forget(&self, reply_id: &str) {
+        lock(&self.0).retain(|record| record.reply_id != reply_id);
     }
 
     /// A summary of each recorded output that has ended.

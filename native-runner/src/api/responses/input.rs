@@ -37,7 +37,9 @@ impl<'h> Input<'h> {
             let (Context { messages, added_tools }, output) =
                 stored.ok_or_else(|| body.bad("previous_response_id", NOT_STORED))?;
             self.conversation = Conversation(messages);
+            let own = std::mem::take(&mut self.tools);
             added_tools.iter().try_for_each(|list| self.add_tools(body, "previous_response_id", list).map(drop))?;
+            self.tools = own.over(std::mem::take(&mut self.tools));
             output.iter().try_for_each(|item| self.item(Fields::parse(item)?))?;
         }
         match body.text("input") {

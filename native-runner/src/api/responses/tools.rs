@@ -59,6 +59,15 @@ impl Tools {
         Ok(names)
     }
 
+    /// These tools, and after them those `inherited` from earlier responses that have other names.
+    pub fn over(mut self, inherited: Self) -> Self {
+        for (name, tool) in inherited.all {
+            self.all.entry(name).or_insert(tool);
+        }
+        self.built_in.extend(inherited.built_in);
+        self
+    }
+
     /// `about` is the description of the namespace. The model reads it once, ahead of the first tool's own.
     fn add_one(
         &mut self,

@@ -17,6 +17,7 @@ use super::body::{JsonText, json_reply};
 use super::choices::Choices;
 use super::error::ApiError;
 use super::{App, info, stream};
+use crate::api::Body;
 use crate::api::responses::ResponsesBody;
 pub(super) use store::Store;
 use writer::ResponseWriter;
@@ -26,7 +27,7 @@ pub(super) async fn create(app: State<Arc<App>>, headers: HeaderMap, text: JsonT
     let (parsed, body_bytes) = (ResponsesBody::parse(&text.0, &app.options.defaults, &app.responses)?, text.0.len());
     drop(text);
     let ResponsesBody { body, tools, context, store, mut echoed } = parsed;
-    let is_streamed = body.stream;
+    let (is_streamed, body) = (body.stream, Body { is_private: !store, ..body });
     // The request also holds what it has taken from earlier responses.
     let request_bytes = body_bytes + context.bytes();
     let to_store = (store && app.options.keep_recent).then(|| (Arc::clone(&app), context));
@@ -58,6 +59,9 @@ pub(super) async fn retrieve(app: State<Arc<App>>, Path(id): Path<String>) -> Re
 
 pub(super) async fn delete(app: State<Arc<App>>, Path(id): Path<String>) -> Result<Json<Value>, ApiError> {
     let deleted = || Json(json!({"id": id, "object": "response", "deleted": true}));
+    if let Some((recent, reply_id)) = app.recent.as_ref().zip(id.strip_prefix("resp_")) {
+        recent.forget(reply_id);
+    }
     app.responses.remove(&id).then(deleted).ok_or_else(not_stored)
 }
 

@@ -120,6 +120,22 @@ fn a_tool_that_an_item_added_stays_for_the_responses_that_follow() {
     let result = json!({"type": "function_call_output", "call_id": first["output"][0]["call_id"], "output": "Again"});
     let second = served.post(RESPONSES, &json!({"previous_response_id": first["id"], "input": [result]})).ok();
     assert_eq!(second["output"][0]["name"], "rate");
+
+    let stricter = json!({"type": "object", "properties": {"score": {"const": 2}}, "required": ["score"]});
+    let body = json!({"previous_response_id": first["id"], "input": [result], "tools": [function("rate", stricter)]});
+    let arguments = served.post(RESPONSES, &body).ok()["output"][0]["arguments"].take();
+    assert_eq!(serde_json::from_str::<Value>(text(&arguments)).unwrap(), json!({"score": 2}));
+}
+
+#[test]
+fn a_response_that_is_deleted_or_not_stored_cannot_be_replayed() {
+    let served = Served::new(writes("Hi"));
+    let is_listed = |word| served.get("/requests").ok().to_string().contains(word);
+    let kept = served.post(RESPONSES, &json!({"input": "Kept"})).ok();
+    served.post(RESPONSES, &json!({"input": "Private", "store": false})).ok();
+    assert!(is_listed("Kept") && !is_listed("Private"));
+    served.send("DELETE", &format!("{RESPONSES}/{}", text(&kept["id"])), &[], b"").ok();
+    assert!(!is_listed("Kept"));
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl ReplyParser {
         parser.push("").iter().for_each(|delta| reply.add(delta));
         let is_valid = |(name, arguments): &(String, String)| {
             let tool = calls.tools.iter().find(|tool| tool.name == *name && tool.grammar.is_none());
-            tool.and_then(|tool| self.setup.schema(calls, tool)).is_some_and(|it| it.matches(arguments.as_bytes()))
+            tool.and_then(|tool| self.setup.source(calls, tool)).is_some_and(|it| it.matches(arguments.as_bytes()))
         };
         matches!(parser.state, State::Tail | State::Over)
             && Match::pattern(&calls.format.end, "", &parser.held) == Match::Yes(parser.held.len())

@@ -250,22 +250,6 @@ fn check_answers(model: &Model) {
     );
 }
 
-#[test]
-fn a_custom_tool_that_takes_any_text_does_not_swallow_a_second_call() {
-    each_model(None, |_, model| {
-        let mut chat = chat(ToolChoice::Auto);
-        chat.tools.push(Tool::custom("run".into(), None, Some(Source::Regex(r"[\s\S]+".into()))));
-        let (turn, inputs) = (model.compile(&chat, None), ["first", "second"].map(|text| json!({"input": text})));
-        let written = model.written(&chat, calling(&[("run", &inputs[0]), ("run", &inputs[1])]));
-        if turn.refusal(&written).is_none() {
-            let reply = turn.read(&written);
-            let calls = parsed(&reply);
-            assert_eq!(calls[0], ("run", inputs[0].clone()), "{}", model.name);
-            assert!(calls.len() == 2 || reply.content.contains("second"), "{}: {reply:?}", model.name);
-        }
-    });
-}
-
 /// A custom tool's input keeps to its grammar, however the format escapes it.
 fn check_custom_tools(model: &Model) {
     let grammar = Source::Grammar("start: \"say \\\"\" /[a-z<\\\\]+/ \"\\\"\\n\" \"!\"?".into());

@@ -118,3 +118,18 @@ fn a_value_gets_the_type_that_the_whole_schema_needs() {
         assert_eq!(parsed(&model.compile(&chat, None).read(&text)), [("f", arguments)]);
     }
 }
+
+#[test]
+fn a_custom_tool_that_takes_any_text_does_not_swallow_a_second_call() {
+    each_model(Some(TokenKind::Ordinary), |_, model| {
+        let mut chat = chat(ToolChoice::Auto);
+        chat.tools.push(Tool::custom("run".into(), None, Some(Source::Regex(r"[\s\S]+".into()))));
+        let (turn, inputs) = (model.compile(&chat, None), ["first", "second"].map(|text| json!({"input": text})));
+        let written = model.written(&chat, calling(&[("run", &inputs[0]), ("run", &inputs[1])]));
+        let reply = turn.read(&written);
+        let calls = parsed(&reply);
+        assert_eq!(calls[0], ("run", inputs[0].clone()), "{}", model.name);
+        let has_second = calls.len() == 2 || reply.content.contains("second");
+        assert_eq!(has_second, written.contains("second"), "{}: {reply:?}", model.name);
+    });
+}

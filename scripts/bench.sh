@@ -1,33 +1,53 @@
 #!/usr/bin/env bash
-# Builds the benchmarks and the peers, and runs the parts that are named: masks, python, serving, limits, prompts.
-# It wants a quiet machine.
+# Builds the benchmarks and the peers, and runs the parts that are named: masks, words, python, serving, limits,
+# prompts. It wants a quiet machine.
 #
-# EVERY=n runs only every nth MaskBench case, and PEERS names the peers.
+# For masks, PARTS lists what to run as WORKLOAD[@MODEL][/STRIDE], and EVERY=n multiplies each stride through MaskBench.
+# PEERS names the peers, and ARGS goes to railmask-bench. ARGS=--dump runs nothing, and writes the lines that a
+# contestant reads: `perf record target/release/bench-contestant < FILE` then profiles the engine on them.
 # shellcheck source=scripts/tools.sh
 source "$(dirname "$0")/tools.sh"
 source scripts/python.sh
 
 export RAILMASK_PAGE=none
 
+ALL_PARTS="maskbench maskbench@gemma4/4 maskbench@mistral/8 styled automata automata@gemma4 regexes grammars languages
+    tools xml-tools wasm/4 scale scale@gemma4 budget/3"
+
 masks() {
-    local peers=() name folder
-    for name in ${PEERS-llguidance GLRMask}; do
-        folder=$(tr '[:upper:]' '[:lower:]' <<<"$name")
-        say "building $name"
-        cargo build --locked --release --manifest-path "tests/bench/$folder/Cargo.toml" --target-dir target/bench
-        peers+=("$name=target/bench/release/bench-$folder")
-    done
-    need_chromium
-    need_npm_packages tests/browser
-    in_web cargo build --locked --profile web -p bench-wasm
-    in_web wasm-bindgen --target web --out-dir ../target/bench/wasm ../target/web/wasm32-unknown-unknown/web/bench_wasm.wasm
-    peers+=("WebAssembly=node tests/browser/support/contestant.js target/bench/wasm")
-    cargo build --locked --release -p railmask-bench
-    target/release/railmask-bench target/bench/results "${EVERY:-1}" "${peers[@]}"
+    local parts arguments name profile ours=target/release/bench-contestant
+    read -rd '' -a parts <<<"${PARTS:-$ALL_PARTS}" || true
+    read -ra arguments <<<"--every ${EVERY:-1} ${ARGS:-}"
+    cargo build --locked --release -p railmask-bench -p bench-contestant
+    if [[ ${ARGS:-} != *--dump* ]]; then
+        arguments+=(--with "railmask=$ours" --with "warmed=$ours --warm")
+        for name in $(tr '[:upper:]' '[:lower:]' <<<"${PEERS-llguidance GLRMask XGrammar}"); do
+            if [[ $name == xgrammar ]]; then
+                need_python_hosts tests/bench/python/requirements.txt
+                arguments+=(--with "$name=$PYTHON tests/bench/python/contestant.py $name")
+                continue
+            fi
+            say "building $name"
+            cargo build --locked --release --manifest-path "tests/bench/$name/Cargo.toml" --target-dir target/bench
+            arguments+=(--with "$name=target/bench/release/bench-$name")
+        done
+        if [[ ${parts[*]} == *wasm* ]]; then
+            need_chromium
+            need_npm_packages tests/browser
+            for name in playground npm; do
+                profile=${name/playground/web}
+                in_web cargo build --locked --profile "$profile" -p bench-wasm
+                in_web wasm-bindgen --target web --out-dir "../target/bench/$name" \
+                    "../target/web/wasm32-unknown-unknown/$profile/bench_wasm.wasm"
+                arguments+=(--with "$name=node tests/browser/support/contestant.js target/bench/$name")
+            done
+        fi
+    fi
+    target/release/railmask-bench "${arguments[@]}" "${parts[@]}"
 }
 
 python() {
-    local name contestants=(Rust=target/release/bench-contestant)
+    local name every=${EVERY:-24} contestants=(--with railmask=target/release/bench-contestant)
     need_python_hosts tests/bench/python/requirements.txt
     install_wheel release
     # Naming the binding too gives the Rust contestant the very build of the engine that the wheel has.
@@ -35,14 +55,18 @@ python() {
     # Only the contestants are timed, so the tests' build will do for the rest.
     cargo build --locked --workspace --bins --tests
     for name in railmask llguidance xgrammar; do
-        contestants+=("$name=$PYTHON tests/bench/python/contestant.py $name")
+        contestants+=(--with "${name/railmask/python}=$PYTHON tests/bench/python/contestant.py $name")
     done
-    OMP_NUM_THREADS=1 target/debug/railmask-bench --python "${EVERY:-24}" "${contestants[@]}"
+    target/debug/railmask-bench --out target/bench/python "${contestants[@]}" "binding/$(((every + 5) / 6))" "packages/$every"
     "$PYTHON" tests/bench/python/generation.py "$(target/debug/railmask pull)"
 }
 
 serving() {
     cargo bench --locked -p railmask --bench serving
+}
+
+words() {
+    cargo bench --locked -p railmask-engine --bench words
 }
 
 limits() {

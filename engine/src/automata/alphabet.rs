@@ -80,11 +80,10 @@ impl Alphabet {
         &self.texts
     }
 
-    /// Whether each edge of `dfa` has a writable character, so that no state of it is a dead end.
+    /// Whether each edge of `dfa`, or of its threads, has a writable character, so that no state is a dead end.
     pub fn can_follow_every_edge(&self, dfa: &Dfa) -> bool {
         self.texts.as_ref().is_some_and(|texts| {
-            let mut edges = (0..dfa.state_count() as u32).flat_map(|state| dfa.edges(state));
-            texts.is_any() || edges.all(|edge| texts.edges_within(Dfa::START, edge.lo, edge.hi).next().is_some())
+            texts.is_any() || dfa.ranges().all(|(lo, hi)| texts.edges_within(Dfa::START, lo, hi).next().is_some())
         })
     }
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::dfa::{Dfa, LAST_CHAR, Language, UNBOUNDED};
+use super::nfa::Nfa;
 use super::pattern::Pattern;
 use super::terms::{ANYTHING, Context, EMPTY, Letters, NEVER, Term, TermId, Terms};
 use crate::util::bits;
@@ -14,6 +15,9 @@ use crate::util::limits::{self, TooLarge};
 /// The most bytes that a [`Partition`] takes for each run while it is built, beside its sets.
 const RUN_BYTES: usize = 160;
 
+/// A derivative is compared with this many others of its state, to join their moves before they are looked up.
+const MAX_COMPARED_TARGETS: usize = 8;
+
 /// The index of each class of a pattern, by its ranges.
 pub(super) type Classes = FxHashMap<Vec<(u32, u32)>, u32>;
 
@@ -22,44 +26,87 @@ type State = SmallVec<[TermId; 4]>;
 
 /// The language of the texts that match `pattern` as a whole. It fails after `work` steps.
 pub(super) fn determinize(pattern: &Pattern, work: usize, cx: &CompileContext<'_>) -> Result<Language, TooLarge> {
-    let mut classes = FxHashMap::default();
-    collect_classes(pattern, &mut classes);
-    let (meter, max_work) = (cx.meter(), work.min(cx.limits.pattern_steps));
-    let (partition, letters) = Partition::new(&classes, &meter)?;
-    let mut lowering = Lowering::new(Terms::new(letters, max_work, meter), &classes);
-    let root = lowering.lower(pattern, EMPTY);
-    let Lowering { mut terms, lookbehinds, .. } = lowering;
+    let (mut derivatives, start) = Derivatives::new(pattern, work, cx)?;
+    Dfa::explore(cx, start, |state, moves| derivatives.expand(state, false, moves))
+}
 
-    let mut targets: Vec<Option<State>> = Vec::new();
-    Dfa::explore(cx, [root].into_iter().chain(lookbehinds).collect(), |state: &State, moves| {
+/// The nondeterministic automaton of `pattern`, whose threads are its partial derivatives. `None` if no text matches.
+pub(super) fn threads(pattern: &Pattern, cx: &CompileContext<'_>) -> Result<Option<Nfa>, TooLarge> {
+    let (mut derivatives, start) = Derivatives::new(pattern, usize::MAX, cx)?;
+    let written = derivatives.terms.len();
+    Nfa::explore(cx, start, &mut |state: &State, moves, outline| {
+        derivatives.terms.outline(state[0], written, outline);
+        outline.shape.extend_from_slice(&state[1..]);
+        derivatives.expand(state, true, moves)
+    })
+}
+
+/// Takes the derivatives of one pattern.
+struct Derivatives<'a> {
+    terms: Terms<'a>,
+    partition: Partition,
+    max_work: usize,
+    cx: &'a CompileContext<'a>,
+    /// The derivatives of the latest state, and for each letter its index among them.
+    targets: Vec<State>,
+    target_of: Vec<usize>,
+}
+
+impl<'a> Derivatives<'a> {
+    /// It comes with the state for the whole pattern.
+    fn new(pattern: &Pattern, work: usize, cx: &'a CompileContext<'a>) -> Result<(Self, State), TooLarge> {
+        let mut classes = FxHashMap::default();
+        collect_classes(pattern, &mut classes);
+        let (meter, max_work) = (cx.meter(), work.min(cx.limits.pattern_steps));
+        let (partition, letters) = Partition::new(&classes, &meter)?;
+        let mut lowering = Lowering::new(Terms::new(letters, max_work, meter), &classes);
+        let root = lowering.lower(pattern, EMPTY);
+        let Lowering { terms, lookbehinds, .. } = lowering;
+        let derivatives = Self { terms, partition, max_work, cx, targets: Vec::new(), target_of: Vec::new() };
+        Ok((derivatives, [root].into_iter().chain(lookbehinds).collect()))
+    }
+
+    /// Lists the moves of `state`, and says whether it accepts. With `splits`, each alternative of a derivative is a
+    /// move of its own.
+    fn expand(&mut self, state: &State, splits: bool, moves: &mut Vec<(u32, u32, State)>) -> Result<bool, TooLarge> {
+        let Self { terms, partition: Partition { runs, letter_count }, targets, target_of, .. } = self;
         let behind = terms.behind(&state[1..]);
         targets.clear();
-        targets.resize(partition.letter_count, None);
-        for letter in 0..partition.letter_count {
-            if targets[letter].is_some() {
+        target_of.clear();
+        target_of.resize(*letter_count, usize::MAX);
+        for letter in 0..*letter_count {
+            if target_of[letter] != usize::MAX {
                 continue;
             }
-            let mut context = Context::new(letter, &behind, partition.letter_count);
+            let mut context = Context::new(letter, &behind, *letter_count);
             let mut target: State = smallvec![terms.derive(state[0], &mut context)];
             if terms.looks_behind(target[0]) {
                 target.extend(state[1..].iter().map(|&tracker| terms.derive(tracker, &mut context)));
             }
-            for same in context.same_letters(partition.letter_count) {
-                targets[same] = Some(target.clone());
-            }
+            let known = targets.iter().take(MAX_COMPARED_TARGETS).position(|known| *known == target);
+            context.same_letters(*letter_count).for_each(|same| target_of[same] = known.unwrap_or(targets.len()));
+            targets.extend(known.is_none().then_some(target));
         }
-        terms.work += partition.runs.len() / 16;
-        cx.check()?;
-        TooLarge::check(terms.work, max_work, "steps to become an automaton")?;
-        for &(lo, hi, letter) in &partition.runs {
-            match (&targets[letter], moves.last_mut()) {
-                (Some(target), Some(last)) if last.1 + 1 == lo && last.2 == *target => last.1 = hi,
-                (Some(target), _) if target[0] != NEVER => moves.push((lo, hi, target.clone())),
-                _ => {}
+        terms.work += runs.len() / 16;
+        self.cx.check()?;
+        TooLarge::check(terms.work, self.max_work, "steps to become an automaton")?;
+        for alike in runs.chunk_by(|a, b| target_of[a.2] == target_of[b.2]) {
+            let (lo, hi, target) = (alike[0].0, alike[alike.len() - 1].1, &targets[target_of[alike[0].2]]);
+            match target[0] {
+                NEVER => {}
+                _ if !splits => moves.push((lo, hi, State::from_slice(target))),
+                rest => {
+                    for thread in terms.alternatives(rest) {
+                        let mut next =
+                            State::from_slice(if terms.looks_behind(thread) { target } else { &target[..1] });
+                        next[0] = thread;
+                        moves.push((lo, hi, next));
+                    }
+                }
             }
         }
         Ok(terms.accepts(state[0], &behind))
-    })
+    }
 }
 
 fn ranges(class: &ClassUnicode) -> Vec<(u32, u32)> {

@@ -1,28 +1,25 @@
 //! Deterministic automata over code points, with union, intersection and complement.
 //!
-//! An automaton is built whole when its constraint is compiled and never changes, so nothing can run out during a
-//! generation. Transitions are ranges of code points, not bytes: `\p{L}` is one step, not a tree of UTF-8 sequences,
-//! and the same automaton serves raw text and JSON escapes (see [`super::decode`]).
+//! An automaton is built whole when its constraint is compiled, unless it is [lazy](super::lazy). Either way each of
+//! its states can be finished. Transitions are ranges of code points, not bytes: `\p{L}` is one step, not a tree of
+//! UTF-8 sequences, and the same automaton serves raw text and JSON escapes (see [`super::decode`]).
 
 use std::hash::Hash;
-use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use rustc_hash::FxHashMap;
-
 use super::ending_bound::PLAIN;
-use crate::util::context::{CompileContext, Meter};
+use super::lazy::{self, LazyDfa};
+use super::table::Table;
+use crate::util::context::CompileContext;
 use crate::util::limits::{self, TooLarge};
-use crate::util::memo::{Identity, content_bytes};
-use crate::util::memory::{ALLOCATION_BYTES, Charge};
+use crate::util::memo::Identity;
+use crate::util::sort::CompactSort;
 
 pub(crate) type StateId = u32;
 
 /// The length that no finite text has.
 pub(crate) const UNBOUNDED: u32 = u32::MAX;
 pub(crate) const LAST_CHAR: u32 = char::MAX as u32;
-/// The most bytes that building and trimming an automaton take for each state, beside the value that stands for it.
-const STATE_BYTES: usize = 72;
 
 /// The code points `lo..=hi`, which hold no surrogate, lead to `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,20 +32,18 @@ pub(crate) struct Edge {
 /// A regular language. `None` is the empty one.
 pub(crate) type Language = Option<Arc<Dfa>>;
 
-type Expand<'a, S> = dyn FnMut(&S, &mut Vec<(u32, u32, S)>) -> Result<bool, TooLarge> + 'a;
-
 /// An automaton in which every state can still reach acceptance. It starts in [`Dfa::START`].
 #[derive(Debug)]
 pub(crate) struct Dfa {
     identity: Identity,
-    states: Vec<StateInfo>,
-    edges: Vec<Edge>,
-    /// The largest [`Dfa::shortest`] of any state.
-    farthest: u32,
-    /// Whether every state has infinitely many ways to finish.
-    endless: bool,
+    form: Form,
     plain_endings: OnceLock<bool>,
-    _charge: Charge,
+}
+
+#[derive(Debug)]
+enum Form {
+    Whole(Table),
+    Lazy(Box<LazyDfa>),
 }
 
 impl PartialEq for Dfa {
@@ -58,13 +53,6 @@ impl PartialEq for Dfa {
 }
 
 impl Eq for Dfa {}
-
-#[derive(Clone, Copy, Debug)]
-struct StateInfo {
-    edges: (u32, u32),
-    shortest: u32,
-    longest: u32,
-}
 
 /// How [`combine`] joins two languages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,21 +92,23 @@ impl SetOp {
 impl Dfa {
     pub const START: StateId = 0;
 
+    fn new(form: Form) -> Arc<Self> {
+        Arc::new(Self { identity: Identity::fresh(), form, plain_endings: OnceLock::new() })
+    }
+
+    /// The automaton with this table, which must be deterministic.
+    pub(super) fn whole(table: Table) -> Arc<Self> {
+        let is_universal = table.farthest == 0 && table.states().all(|state| table.is_total(state));
+        if is_universal { Self::any() } else { Self::new(Form::Whole(table)) }
+    }
+
+    pub(super) fn lazy(lazy: LazyDfa) -> Arc<Self> {
+        Self::new(Form::Lazy(Box::new(lazy)))
+    }
+
     /// The automaton of every text.
     pub fn any() -> Arc<Self> {
-        static ANY: LazyLock<Arc<Dfa>> = LazyLock::new(|| {
-            let edges = vec![Edge { lo: 0, hi: 0xD7FF, to: 0 }, Edge { lo: 0xE000, hi: LAST_CHAR, to: 0 }];
-            let states = vec![StateInfo { edges: (0, 2), shortest: 0, longest: UNBOUNDED }];
-            Arc::new(Dfa {
-                identity: Identity::fresh(),
-                states,
-                edges,
-                farthest: 0,
-                endless: true,
-                plain_endings: true.into(),
-                _charge: Charge::default(),
-            })
-        });
+        static ANY: LazyLock<Arc<Dfa>> = LazyLock::new(|| Dfa::new(Form::Whole(Table::any())));
         ANY.clone()
     }
 
@@ -129,40 +119,7 @@ impl Dfa {
         start: S,
         mut expand: impl FnMut(&S, &mut Vec<(u32, u32, S)>) -> Result<bool, TooLarge>,
     ) -> Result<Language, TooLarge> {
-        Self::explore_with(cx, start, &mut expand)
-    }
-
-    /// [`Self::explore`], with one copy of its code for each type of state and not for each caller.
-    #[inline(never)]
-    fn explore_with<S: Clone + Eq + Hash>(
-        cx: &CompileContext<'_>,
-        start: S,
-        expand: &mut Expand<'_, S>,
-    ) -> Result<Language, TooLarge> {
-        let mut ids = FxHashMap::from_iter([(start.clone(), 0)]);
-        let mut queue = vec![start];
-        let mut builder = DfaBuilder::default();
-        let mut moves = Vec::new();
-        // The bytes of the states. Each is in `queue` and in `ids`, which may both be half empty.
-        let (meter, mut state_bytes) = (cx.meter(), 0);
-        while let Some(state) = queue.get(builder.accepting.len()) {
-            let accepting = expand(state, &mut moves)?;
-            meter.grow_to(state_bytes + builder.peak_bytes(moves.len()))?;
-            for (lo, hi, target) in moves.drain(..) {
-                let to = *ids.entry(target).or_insert_with_key(|target| {
-                    let on_heap = if std::mem::needs_drop::<S>() { content_bytes(target) } else { 0 };
-                    state_bytes += STATE_BYTES + 5 * size_of::<S>() + 3 * on_heap;
-                    queue.push(target.clone());
-                    queue.len() as StateId - 1
-                });
-                builder.add_edge(lo, hi, to);
-            }
-            builder.end_state(accepting);
-            TooLarge::check(queue.len(), cx.limits.automaton_states, "automaton states")?;
-            TooLarge::check(builder.edges.len(), limits::MAX_AUTOMATON_EDGES, "automaton transitions")?;
-        }
-        drop((ids, queue));
-        Ok(builder.trim(meter))
+        Ok(Table::explore(cx, start, &mut expand)?.map(|explored| Self::whole(explored.table)))
     }
 
     /// The texts that lead to a state that passes `test`.
@@ -178,25 +135,77 @@ impl Dfa {
     }
 
     pub fn is_any(&self) -> bool {
-        self.states.len() == 1 && self.edges.len() == 2 && self.is_total(0)
+        matches!(&self.form, Form::Whole(table) if table.len() == 1 && table.is_universal(Self::START))
     }
 
+    /// Whether its states are made as they are reached. Their ids then go beyond [`Self::state_count`], and there are
+    /// too many to visit them all.
+    pub fn is_lazy(&self) -> bool {
+        self.as_lazy().is_some()
+    }
+
+    pub(super) fn as_lazy(&self) -> Option<&LazyDfa> {
+        if let Form::Lazy(lazy) = &self.form { Some(lazy) } else { None }
+    }
+
+    /// Its states and edges; for a lazy automaton, those of its threads.
+    pub(super) fn table(&self) -> &Table {
+        match &self.form {
+            Form::Whole(table) => table,
+            Form::Lazy(lazy) => &lazy.nfa.table,
+        }
+    }
+
+    fn is_complement(&self) -> bool {
+        self.as_lazy().is_some_and(LazyDfa::is_complement)
+    }
+
+    /// Whether every state is known to have infinitely many ways to finish.
     pub fn is_endless(&self) -> bool {
-        self.endless
+        self.table().is_endless || self.is_complement()
     }
 
+    /// The number of states, or of a lazy automaton's threads. No gap between the lengths of a state's endings is
+    /// wider.
     pub fn state_count(&self) -> usize {
-        self.states.len()
+        self.table().len()
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(self.states.as_slice()) + size_of_val(self.edges.as_slice())
+        self.table().heap_bytes()
+    }
+
+    /// Ranges of code points, with repeats. Two characters that none of them tells apart lead to the same state.
+    pub fn ranges(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
+        let table = self.table();
+        table.states().flat_map(|state| table.edges(state)).map(|edge| (edge.lo, edge.hi))
+    }
+
+    /// Calls `visit` with lists of disjoint edges, each in order, until it gives `None`. Two characters that lead to the
+    /// same target, or to none, in each list lead to the same state from any state.
+    pub fn try_each_edge_list(&self, visit: &mut dyn FnMut(&[Edge]) -> Option<()>) -> Option<()> {
+        let table = self.table();
+        table.states().try_for_each(|state| {
+            if !self.is_lazy() {
+                return visit(table.edges(state));
+            }
+            let mut edges = table.edges(state).to_vec();
+            edges.compact_sort_by_key(|edge| (edge.to, edge.lo));
+            edges.chunk_by(|a, b| a.to == b.to && a.hi < b.lo).try_for_each(&mut *visit)
+        })
+    }
+
+    /// Whether every state is known to allow every character, as in a pattern that is not anchored.
+    pub fn is_total(&self) -> bool {
+        !self.is_lazy() && self.table().states().all(|state| self.table().is_total(state))
     }
 
     #[inline]
     pub fn edges(&self, state: StateId) -> &[Edge] {
-        let (start, end) = self.states[state as usize].edges;
-        &self.edges[start as usize..end as usize]
+        match &self.form {
+            Form::Whole(table) => table.edges(state),
+            Form::Lazy(lazy) => lazy.edges(state),
+        }
     }
 
     /// The edges of `state` that hold a code point of `lo..=hi`, cut to that range.
@@ -222,31 +231,41 @@ impl Dfa {
     /// The fewest characters from `state` to acceptance.
     #[inline]
     pub fn shortest(&self, state: StateId) -> u32 {
-        self.states[state as usize].shortest
+        match &self.form {
+            Form::Whole(table) => table.shortest(state),
+            Form::Lazy(lazy) => lazy.distances(state).0,
+        }
     }
 
     /// The most characters from `state` to acceptance, or [`UNBOUNDED`].
     #[inline]
     pub fn longest(&self, state: StateId) -> u32 {
-        self.states[state as usize].longest
+        match &self.form {
+            Form::Whole(table) => table.longest(state),
+            Form::Lazy(lazy) => lazy.distances(state).1,
+        }
     }
 
-    /// The largest [`Dfa::shortest`] of any state.
+    /// No state has a larger [`Dfa::shortest`].
     pub fn farthest(&self) -> u32 {
-        self.farthest
+        if self.is_complement() { 1 } else { self.table().farthest }
     }
 
-    /// Whether every state has a shortest ending in [`PLAIN`] characters.
+    /// Whether every state is known to have a shortest ending in [`PLAIN`] characters.
     pub fn has_plain_endings(&self) -> bool {
         *self.plain_endings.get_or_init(|| {
-            let mut unfinished = (0..self.states.len() as StateId).filter(|&state| !self.accepts(state));
-            unfinished.all(|state| self.has_plain_edge(state, |next| self.shortest(next) < self.shortest(state)))
+            let table = self.table();
+            let nears_end = |state| {
+                let mut edges = table.edges(state).iter();
+                edges.any(|edge| is_plain(edge) && table.shortest(edge.to) < table.shortest(state))
+            };
+            !self.is_complement() && table.states().all(|state| table.shortest(state) == 0 || nears_end(state))
         })
     }
 
-    /// Whether a [`PLAIN`] character leads from `state` to one that passes `test`.
-    pub fn has_plain_edge(&self, state: StateId, test: impl Fn(StateId) -> bool) -> bool {
-        PLAIN.iter().any(|&(lo, hi)| self.edges_within(state, lo.into(), hi.into()).any(|edge| test(edge.to)))
+    /// Whether a [`PLAIN`] character leads anywhere from `state`.
+    pub fn has_plain_edge(&self, state: StateId) -> bool {
+        self.edges(state).iter().any(is_plain)
     }
 
     /// Whether `state` can wait for any number of characters.
@@ -254,14 +273,19 @@ impl Dfa {
         self.edges(state).iter().any(|edge| edge.to == state)
     }
 
+    /// Whether every state is known to have an ending of each length from its shortest on.
+    pub fn can_always_wait(&self) -> bool {
+        let table = self.table();
+        self.is_complement() || table.states().all(|state| table.edges(state).iter().any(|edge| edge.to == state))
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         text.chars().try_fold(Self::START, |state, char| self.next(state, char.into())).is_some_and(|s| self.accepts(s))
     }
+}
 
-    /// Whether every character leads somewhere from `state`.
-    fn is_total(&self, state: StateId) -> bool {
-        self.edges(state).iter().map(|edge| edge.hi - edge.lo + 1).sum::<u32>() == LAST_CHAR + 1 - 0x800
-    }
+fn is_plain(edge: &Edge) -> bool {
+    PLAIN.iter().any(|&(lo, hi)| edge.lo <= hi.into() && edge.hi >= lo.into())
 }
 
 /// Cuts the code points from the first of `ranges` to the last into consecutive ranges that none of them divides.
@@ -270,141 +294,6 @@ pub(crate) fn intervals(ranges: impl IntoIterator<Item = (u32, u32)>) -> Vec<(u3
     cuts.sort_unstable();
     cuts.dedup();
     cuts.windows(2).map(|pair| (pair[0], pair[1] - 1)).collect()
-}
-
-/// An automaton under construction, dead states included.
-#[derive(Default)]
-struct DfaBuilder {
-    accepting: Vec<bool>,
-    /// Where each state's edges end.
-    ends: Vec<u32>,
-    edges: Vec<Edge>,
-}
-
-impl DfaBuilder {
-    fn add_edge(&mut self, lo: u32, hi: u32, to: StateId) {
-        let first = self.ends.last().map_or(0, |&end| end as usize);
-        for (lo, hi) in [(lo, hi.min(0xD7FF)), (lo.max(0xE000), hi)] {
-            match self.edges[first..].last_mut() {
-                _ if lo > hi => {}
-                Some(last) if last.to == to && last.hi + 1 == lo => last.hi = hi,
-                _ => self.edges.push(Edge { lo, hi, to }),
-            }
-        }
-    }
-
-    /// The most memory that the edges take, up to the end of trimming, once `moves` more have been added.
-    fn peak_bytes(&self, moves: usize) -> usize {
-        // Leaving out the surrogates can make two edges of one move.
-        let edges = self.edges.len() + moves + 1;
-        // The list is copied when it grows and when it shrinks. The index of the edges by target is smaller than a
-        // copy.
-        (edges.next_power_of_two() + edges) * size_of::<Edge>() + 4 * STATE_BYTES
-    }
-
-    fn end_state(&mut self, accepting: bool) {
-        self.accepting.push(accepting);
-        self.ends.push(self.edges.len() as u32);
-    }
-
-    fn edge_range(&self, state: usize) -> Range<usize> {
-        state.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..self.ends[state] as usize
-    }
-
-    fn edges(&self, state: usize) -> &[Edge] {
-        &self.edges[self.edge_range(state)]
-    }
-
-    /// Drops the states that cannot accept, and measures the others. `meter` has counted the memory so far.
-    fn trim(mut self, meter: Meter<'_>) -> Language {
-        let (shortest, longest) = self.distances();
-        if shortest[0] == UNBOUNDED {
-            return None;
-        }
-        let live: Vec<usize> = (0..shortest.len()).filter(|&state| shortest[state] != UNBOUNDED).collect();
-        let mut renamed = vec![UNBOUNDED; shortest.len()];
-        for (new, &old) in live.iter().enumerate() {
-            renamed[old] = new as StateId;
-        }
-        // The edges that stay are moved down in place.
-        let (mut states, mut kept) = (Vec::with_capacity(live.len()), 0);
-        for &old in &live {
-            let start = kept;
-            for at in self.edge_range(old) {
-                let edge = Edge { to: renamed[self.edges[at].to as usize], ..self.edges[at] };
-                self.edges[kept] = edge;
-                kept += usize::from(edge.to != UNBOUNDED);
-            }
-            states.push(StateInfo {
-                edges: (start as u32, kept as u32),
-                shortest: shortest[old],
-                longest: longest[old],
-            });
-        }
-        let mut edges = self.edges;
-        edges.truncate(kept);
-        edges.shrink_to_fit();
-        let bytes = size_of::<Dfa>() + size_of_val(&states[..]) + size_of_val(&edges[..]) + 3 * ALLOCATION_BYTES;
-        let farthest = states.iter().map(|state| state.shortest).max().unwrap_or(0);
-        let endless = states.iter().all(|state| state.longest == UNBOUNDED);
-        let dfa = Dfa {
-            identity: Identity::fresh(),
-            states,
-            edges,
-            farthest,
-            endless,
-            plain_endings: OnceLock::new(),
-            _charge: meter.keep(bytes),
-        };
-        let universal = farthest == 0 && (0..live.len()).all(|state| dfa.is_total(state as StateId));
-        Some(if universal { Dfa::any() } else { Arc::new(dfa) })
-    }
-
-    /// For each state, the fewest and the most characters to acceptance.
-    fn distances(&self) -> (Vec<u32>, Vec<u32>) {
-        let count = self.accepting.len();
-        // The sources of all edges, grouped by target.
-        let mut starts = vec![0u32; count + 1];
-        self.edges.iter().for_each(|edge| starts[edge.to as usize] += 1);
-        (1..=count).for_each(|state| starts[state] += starts[state - 1]);
-        let mut sources = vec![0u32; self.edges.len()];
-        for state in 0..count {
-            for edge in self.edges(state) {
-                starts[edge.to as usize] -= 1;
-                sources[starts[edge.to as usize] as usize] = state as u32;
-            }
-        }
-        let sources_of = |state: usize| sources[starts[state] as usize..starts[state + 1] as usize].iter();
-
-        let mut shortest: Vec<u32> = self.accepting.iter().map(|&yes| if yes { 0 } else { UNBOUNDED }).collect();
-        let mut queue: Vec<usize> = (0..count).filter(|&state| self.accepting[state]).collect();
-        let mut next = 0;
-        while let Some(&state) = queue.get(next) {
-            next += 1;
-            for &source in sources_of(state) {
-                if shortest[source as usize] == UNBOUNDED {
-                    shortest[source as usize] = shortest[state] + 1;
-                    queue.push(source as usize);
-                }
-            }
-        }
-
-        // Peel off the states whose live successors are all measured. What remains reaches a cycle.
-        let live_edges = |state| self.edges(state).iter().filter(|edge| shortest[edge.to as usize] != UNBOUNDED);
-        let mut pending: Vec<usize> = (0..count).map(|state| live_edges(state).count()).collect();
-        let mut longest = vec![UNBOUNDED; count];
-        queue.retain(|&state| pending[state] == 0);
-        while let Some(state) = queue.pop() {
-            longest[state] = live_edges(state).map(|edge| longest[edge.to as usize] + 1).max().unwrap_or(0);
-            for &source in sources_of(state) {
-                pending[source as usize] -= 1;
-                if pending[source as usize] == 0 {
-                    queue.push(source as usize);
-                }
-            }
-        }
-        (shortest, longest)
-    }
 }
 
 /// Joins two languages. Results are cached, so that they keep their identity and with it their masks.
@@ -428,7 +317,10 @@ pub(crate) fn combine(
         SetOp::Or if same || a.is_any() => Ok(left.clone()),
         SetOp::Or if b.is_any() => Ok(right.clone()),
         SetOp::Minus if same || b.is_any() => Ok(None),
-        _ => cx.cached(("product", op, a.identity, b.identity), || product(cx, op, a, b)),
+        _ => cx.cached(("product", op, a.identity, b.identity), || match a.is_lazy() || b.is_lazy() {
+            true => lazy::combine(cx, op, a, b),
+            false => product(cx, op, a, b),
+        }),
     }
 }
 
@@ -451,7 +343,7 @@ pub(crate) fn up_to_first_match(
 }
 
 /// The product construction: runs both automata side by side, with `None` for one that has failed.
-fn product(cx: &CompileContext<'_>, op: SetOp, a: &Dfa, b: &Dfa) -> Result<Language, TooLarge> {
+pub(super) fn product(cx: &CompileContext<'_>, op: SetOp, a: &Dfa, b: &Dfa) -> Result<Language, TooLarge> {
     /// Where `at` leads, and the last code point that leads there too. Drops the edges that lie before `at`.
     fn run_at(edges: &mut &[Edge], at: u32) -> (Option<StateId>, u32) {
         while edges.first().is_some_and(|edge| edge.hi < at) {
@@ -466,6 +358,8 @@ fn product(cx: &CompileContext<'_>, op: SetOp, a: &Dfa, b: &Dfa) -> Result<Langu
 
     Dfa::explore(cx, (Some(Dfa::START), Some(Dfa::START)), |&(p, q), moves| {
         let (mut left, mut right) = (p.map_or(&[][..], |p| a.edges(p)), q.map_or(&[][..], |q| b.edges(q)));
+        let grown = [a, b].into_iter().filter_map(Dfa::as_lazy).map(LazyDfa::grown_bytes).sum();
+        TooLarge::check(grown, limits::MAX_EXPLORED_BYTES, "bytes of automaton states")?;
         let mut at = 0;
         while at <= LAST_CHAR {
             let ((p, left_end), (q, right_end)) = (run_at(&mut left, at), run_at(&mut right, at));

@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
         let needed = min.saturating_sub(length);
         let is_plain = PLAIN.iter().all(|&(lo, hi)| alphabet.lacks(ByteSet::range(lo, hi)).is_empty())
             && dfa.has_plain_endings()
-            && (needed == 0 || dfa.state_count() == 1 && dfa.has_plain_edge(0, |_| true));
+            && (needed == 0 || dfa.state_count() == 1 && dfa.has_plain_edge(0));
         let width = if is_plain { 1 } else { self.widest_char(alphabet) };
         self.longest_partial_char() + width * (u64::from(needed) + u64::from(dfa.farthest()))
     }

@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
-use super::dfa::{SetOp, UNBOUNDED, combine};
+use super::dfa::{Language, SetOp, UNBOUNDED, combine};
 use super::number::MAX_PLAIN_DIGITS;
 use super::pattern::BoundedLanguage;
-use super::{calendar, ecma};
+use super::{calendar, ecma, punycode};
 use crate::util::context::CompileContext;
 
 /// The texts of a format. Where it is not a regular language, `surely` is a subset of its texts and `at_most` a
@@ -22,10 +22,7 @@ impl Format {
     pub fn plain(&self) -> Option<&BoundedLanguage> {
         Some(self.plain.as_ref()?.get_or_init(|| {
             let short_runs = compile(&format!(r"(?![^]*\d{{{}}})[^]*", MAX_PLAIN_DIGITS + 1), UNBOUNDED);
-            let language =
-                combine(&CompileContext::built_in(), SetOp::And, &self.surely.language, &short_runs.language)
-                    .expect(BUILT_IN);
-            BoundedLanguage { language, ..self.surely }
+            join(SetOp::And, self.surely.clone(), &short_runs.language)
         }))
     }
 }
@@ -60,6 +57,12 @@ pub(crate) fn find(name: &str) -> Option<&'static Format> {
     Some(BUILT[index].get_or_init(|| build(name)))
 }
 
+/// `hostname` as drafts 4 and 6 define it, by RFC 1034 alone. Punycode is a label like any other there.
+pub(crate) fn old_hostname() -> &'static Format {
+    static BUILT: OnceLock<Format> = OnceLock::new();
+    BUILT.get_or_init(|| Format { surely: compile(&hostname(false), 253), at_most: None, plain: None })
+}
+
 const BUILT_IN: &str = "the built-in formats are well formed and small, as their tests show";
 
 fn build(name: &str) -> Format {
@@ -79,8 +82,8 @@ fn build(name: &str) -> Format {
             let international = format!(r"[a-zA-Z0-9_+\-{IDN_LETTERS}]{{1,20}}@(?=.{{1,48}}$){}", idn_hostname());
             between(compile(&format!("{}|{international}", email(&hostname(true))), 254), whole("[^]+@[^]+"))
         }
-        "hostname" => between(compile(&hostname(true), 253), compile(&hostname(false), 253)),
-        "idn-hostname" => between(compile(&format!("{}|{}", hostname(true), idn_hostname()), 253), whole("[^]+")),
+        "hostname" => between(known_hostnames(), old_hostname().surely.clone()),
+        "idn-hostname" => between(join(SetOp::Or, known_hostnames(), &whole(&idn_hostname()).language), whole("[^]+")),
         "ipv4" => regular(whole(&ipv4())),
         "ipv6" => regular(whole(&ipv6())),
         "uri" => regular(whole(&uri(false, false))),
@@ -99,6 +102,19 @@ fn build(name: &str) -> Format {
 fn compile(source: &str, max: u32) -> BoundedLanguage {
     let counted = ecma::parse(source).expect(BUILT_IN).pattern.compile(&CompileContext::built_in()).expect(BUILT_IN);
     BoundedLanguage { max: counted.max.min(max), ..counted }
+}
+
+/// Joins two languages within the lengths of the first.
+fn join(op: SetOp, left: BoundedLanguage, right: &Language) -> BoundedLanguage {
+    BoundedLanguage {
+        language: combine(&CompileContext::built_in(), op, &left.language, right).expect(BUILT_IN),
+        ..left
+    }
+}
+
+/// The host names that have no punycode, or only such as is known to be valid.
+fn known_hostnames() -> BoundedLanguage {
+    join(SetOp::And, old_hostname().surely.clone(), &punycode::known_names().expect(BUILT_IN))
 }
 
 const HEX: &str = "[0-9a-fA-F]";

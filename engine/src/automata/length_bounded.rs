@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decode::Candidates;
 use super::dfa::{Dfa, Edge, LAST_CHAR, Language, StateId, UNBOUNDED};
@@ -25,8 +25,8 @@ pub(crate) struct LengthBoundedDfa {
     pub min: u32,
     /// [`UNBOUNDED`] if there is no greatest length.
     pub max: u32,
-    /// Row `n` holds, for each state, its shortest ending of at least `n` characters. Only narrow ranges need it: an
-    /// automaton's ending lengths may have gaps, but none wider than its number of states.
+    /// Row `n` holds, for each state or thread, its shortest ending of at least `n` characters. Only narrow ranges need
+    /// it: an automaton's ending lengths may have gaps, but none wider than its number of states.
     at_least: Option<Arc<(Vec<u32>, Charge)>>,
 }
 
@@ -45,19 +45,18 @@ impl LengthBoundedDfa {
         }
         let min = if min <= dfa.shortest(Dfa::START) { 0 } else { min };
         let max = if max >= dfa.longest(Dfa::START) && max != COUNTED_ONLY { UNBOUNDED } else { max };
-        let count = dfa.state_count();
-        let has_gaps = || !(0..count as StateId).all(|state| dfa.loops(state));
+        let (count, threads) = (dfa.state_count(), dfa.table());
         let mut at_least = None;
-        if min > 0 && max != UNBOUNDED && ((max - min) as usize) < count && has_gaps() {
+        if min > 0 && max != UNBOUNDED && ((max - min) as usize) < count && !dfa.can_always_wait() {
             let entries = (min as usize + 1).saturating_mul(count);
             TooLarge::check(entries, limits::MAX_LENGTH_TABLE, "table entries")?;
             let charge = cx.charge(entries * size_of::<u32>())?;
             let mut table = Vec::with_capacity(entries);
-            table.extend((0..count as StateId).map(|state| dfa.shortest(state)));
+            table.extend(threads.states().map(|state| threads.shortest(state)));
             for row in 0..min as usize {
                 cx.check()?;
-                for state in 0..count as StateId {
-                    let best = dfa.edges(state).iter().map(|edge| table[row * count + edge.to as usize]).min();
+                for state in threads.states() {
+                    let best = threads.edges(state).iter().map(|edge| table[row * count + edge.to as usize]).min();
                     table.push(best.map_or(UNBOUNDED, |best| best.saturating_add(1)));
                 }
             }
@@ -136,7 +135,10 @@ impl LengthBoundedDfa {
         let remaining = match &self.at_least {
             _ if shortest >= need => shortest,
             _ if self.dfa.longest(at.state) < need => return None,
-            Some(table) => table.0[need as usize * self.dfa.state_count() + at.state as usize],
+            Some(table) => {
+                let row = &table.0[need as usize * self.dfa.state_count()..];
+                self.dfa.as_lazy().map_or_else(|| row[at.state as usize], |lazy| lazy.least(at.state, row))
+            }
             None => need,
         };
         (remaining != UNBOUNDED && at.length.saturating_add(remaining) <= self.max).then_some(remaining)
@@ -182,6 +184,18 @@ impl LengthBoundedDfa {
     pub fn state_number(&self, at: LengthBoundedState) -> u64 {
         let length = if self.max == UNBOUNDED { at.length.min(self.min) } else { at.length };
         u64::from(at.state) << 32 | u64::from(length)
+    }
+
+    /// Up to `limit` of the states after the start, the nearest first, of which no two have the same
+    /// [window](Self::length_window) in the same DFA state.
+    pub fn first_states(&self, horizon: u32, limit: usize) -> Vec<LengthBoundedState> {
+        let (mut states, mut known, mut done) = (vec![LengthBoundedState::default()], FxHashSet::default(), 0);
+        while let Some(&at) = states.get(done).filter(|_| states.len() <= limit) {
+            let next = self.moves(at, 0, LAST_CHAR).map(|step| step.1);
+            states.extend(next.filter(|&next| known.insert((next.state, self.length_window(next, horizon)))));
+            done += 1;
+        }
+        states.into_iter().skip(1).take(limit).collect()
     }
 
     /// The characters still needed and still allowed, as far as the next `horizon` characters can tell. Two states with

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use regex_syntax::hir::{self, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look};
 
-use super::determinize::determinize;
+use super::determinize::{determinize, threads};
 use super::dfa::{Dfa, Language, UNBOUNDED};
+use super::{lazy, lifted_lengths};
 use crate::util::context::CompileContext;
 use crate::util::limits::TooLarge;
 use crate::util::memo::Identity;
@@ -60,8 +61,8 @@ impl BoundedLanguage {
     }
 }
 
-/// A counted repeat this long goes into the length register where it can, instead of being unrolled.
-const MIN_LIFTED_COUNT: u32 = 8;
+/// A counted repeat this long goes into the length register where it can, and may else make the automaton lazy.
+const MIN_LONG_COUNT: u32 = 8;
 
 pub(crate) fn class(ranges: &[(char, char)]) -> ClassUnicode {
     ClassUnicode::new(ranges.iter().map(|&(lo, hi)| ClassUnicodeRange::new(lo, hi)))
@@ -273,26 +274,55 @@ impl Pattern {
 
     /// Like [`Self::compile`], but gives up after `work` steps if that is below the compiler's limit.
     pub fn compile_within(self, work: usize, cx: &CompileContext<'_>) -> Result<BoundedLanguage, TooLarge> {
-        let mut parts = self.into_parts();
-        let (min, max) = lift_count(&mut parts).unwrap_or((0, UNBOUNDED));
-        Ok(BoundedLanguage { language: determinize(&Self::Sequence(parts), work, cx)?, min, max })
+        let (pattern, min, max) = lifted_lengths::lift(self.into_parts());
+        Ok(BoundedLanguage { language: determinize(&pattern, work, cx)?, min, max })
     }
 
-    /// The texts that hold a match anywhere.
+    /// Like [`Self::compile`], but where long counts overlap the automaton is [lazy](super::lazy).
+    pub fn compile_lazily(self, cx: &CompileContext<'_>) -> Result<BoundedLanguage, TooLarge> {
+        let (pattern, min, max) = lifted_lengths::lift(self.into_parts());
+        let lazy = match pattern.has(Self::is_long_count).then(|| threads(&pattern, cx)) {
+            Some(Ok(None)) => return Ok(BoundedLanguage { language: None, min, max }),
+            Some(Ok(Some(nfa))) if nfa.has_few_overlaps(cx) => Some(lazy::automaton(cx, nfa)?),
+            _ => None,
+        };
+        let language = if lazy.is_some() { lazy } else { determinize(&pattern, usize::MAX, cx)? };
+        Ok(BoundedLanguage { language, min, max })
+    }
+
+    /// The texts that hold a match anywhere. The automaton may be lazy.
     pub fn compile_unanchored(self, cx: &CompileContext<'_>) -> Result<BoundedLanguage, TooLarge> {
         let mut parts = self.into_parts();
-        match parts.first() {
-            Some(Self::Start) => drop(parts.remove(0)),
-            _ => parts.insert(0, Self::anything()),
+        if !lifted_lengths::remove_start(&mut parts) {
+            parts.insert(0, Self::anything());
         }
         match parts.last() {
             Some(Self::End) => drop(parts.pop()),
             _ => parts.push(Self::anything()),
         }
-        Self::Sequence(parts).compile(cx)
+        Self::Sequence(parts).compile_lazily(cx)
     }
 
-    fn into_parts(self) -> Vec<Self> {
+    /// The largest number that is written in a counted repeat; 0 for any other pattern.
+    pub(super) fn count(&self) -> u32 {
+        match *self {
+            Self::Repeat { min, max, .. } => {
+                if max == UNBOUNDED {
+                    min
+                } else {
+                    max
+                }
+            }
+            _ => 0,
+        }
+    }
+
+    pub(super) fn is_long_count(&self) -> bool {
+        self.count() >= MIN_LONG_COUNT
+    }
+
+    /// The parts of a sequence, and of the sequences in it.
+    pub(super) fn into_parts(self) -> Vec<Self> {
         match self {
             Self::Sequence(parts) => parts.into_iter().flat_map(Self::into_parts).collect(),
             other => vec![other],
@@ -319,27 +349,8 @@ impl Pattern {
     }
 
     /// The length of every match, if all have the same.
-    fn fixed_length(&self) -> Option<u32> {
+    pub(super) fn fixed_length(&self) -> Option<u32> {
         let (least, most) = self.lengths();
         (least == most && most != UNBOUNDED).then_some(least)
     }
-}
-
-/// Where one long counted repeat alone decides the length of the text, turns it into a star and returns the lengths.
-fn lift_count(parts: &mut [Pattern]) -> Option<(u32, u32)> {
-    let count = |part: &Pattern| match part {
-        Pattern::Repeat { min, max: UNBOUNDED, .. } => *min,
-        Pattern::Repeat { max, .. } => *max,
-        _ => 0,
-    };
-    let at = (0..parts.len()).max_by_key(|&at| (parts[at].fixed_length().is_none(), count(&parts[at])))?;
-    let mut others = parts.iter().enumerate().filter(|(other, _)| *other != at);
-    let rest = others.try_fold(0u32, |sum, (_, part)| sum.checked_add(part.fixed_length()?))?;
-    if count(&parts[at]) < MIN_LIFTED_COUNT {
-        return None;
-    }
-    let Pattern::Repeat { body, min, max, .. } = &mut parts[at] else { return None };
-    let unit = body.fixed_length().filter(|&unit| unit > 0)?;
-    let length = |count: u32| count.saturating_mul(unit).saturating_add(rest);
-    Some((length(std::mem::replace(min, 0)), length(std::mem::replace(max, UNBOUNDED))))
 }

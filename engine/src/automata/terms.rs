@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::dfa::UNBOUNDED;
+use super::nfa::Outline;
 use crate::util::bits;
 use crate::util::context::Meter;
 use crate::util::sort::CompactSort;
@@ -112,6 +113,48 @@ impl<'a> Terms<'a> {
         })
     }
 
+    pub fn len(&self) -> usize {
+        self.terms.len()
+    }
+
+    /// Appends the shape of `term`, and the slack of each repeat in it that has begun. The terms below `written` are
+    /// those of the pattern itself, in which none has.
+    pub fn outline(&mut self, mut term: TermId, written: usize, outline: &mut Outline) {
+        // No term has these numbers.
+        const CONJUNCTION: u32 = u32::MAX;
+        const BOUNDED: u32 = u32::MAX - 1;
+        const AT_LEAST: u32 = u32::MAX - 2;
+        if let Term::And(operands) = self.terms[term as usize].clone() {
+            let mut parts = vec![Outline::default(); operands.len()];
+            operands.iter().zip(&mut parts).for_each(|(&operand, part)| self.outline(operand, written, part));
+            parts.compact_sort();
+            outline.shape.extend([CONJUNCTION, parts.len() as u32]);
+            for part in parts {
+                outline.shape.extend(part.shape);
+                outline.slack.extend(part.slack);
+            }
+            return;
+        }
+        while term as usize >= written {
+            self.work += 1;
+            let (head, tail) = self.split(term);
+            match self.terms[head as usize] {
+                Term::Repeat(body, min, max) if head as usize >= written && (max == UNBOUNDED || tail == ANYTHING) => {
+                    outline.shape.extend([AT_LEAST, body]);
+                    outline.slack.push(!min);
+                }
+                Term::Repeat(body, min, max) if head as usize >= written => {
+                    outline.shape.extend([BOUNDED, body, min]);
+                    outline.slack.push(max);
+                }
+                _ => outline.shape.extend([head]),
+            }
+            term = tail;
+        }
+        // A written term ends the outline, and a written head does not: this tells the two apart.
+        outline.shape.extend([term, NEVER]);
+    }
+
     pub fn looks_behind(&self, term: TermId) -> bool {
         self.looks_behind[term as usize]
     }
@@ -168,7 +211,7 @@ impl<'a> Terms<'a> {
         }
     }
 
-    fn alternatives(&self, term: TermId) -> Operands {
+    pub fn alternatives(&self, term: TermId) -> Operands {
         match &self.terms[term as usize] {
             Term::Never => Operands::new(),
             Term::Or(operands) => operands.clone(),

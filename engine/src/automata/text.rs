@@ -52,17 +52,28 @@ impl TextLexeme {
 
     /// The texts that match `regex` as a whole. Under the plain spelling, `\d` is [ASCII](super::perl_classes).
     pub fn from_regex(cx: &CompileContext<'_>, regex: &str, spelling: Spelling) -> Result<Self, CompileError> {
-        cx.cached(("regex", regex, spelling), || {
+        Self::compile(cx, regex, spelling, false)
+    }
+
+    /// Like [`Self::from_regex`], for a caller that can do with a [lazy](Dfa::is_lazy) automaton.
+    pub fn lazy_from_regex(cx: &CompileContext<'_>, regex: &str, spelling: Spelling) -> Result<Self, CompileError> {
+        Self::compile(cx, regex, spelling, true)
+    }
+
+    fn compile(cx: &CompileContext<'_>, regex: &str, spelling: Spelling, lazily: bool) -> Result<Self, CompileError> {
+        cx.cached(("regex", regex, spelling, lazily), || {
             let whole = |kind, message: String| {
                 CompileError::new(kind, Diagnostic::new(message).at(Location::new(regex, 0..regex.len()), ""))
             };
             let too_large = |limit| {
-                whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}"))
-                    .help("lower its counts, or avoid a count after a part that can match the same characters")
+                whole(CompileErrorKind::TooLarge, format!("this regex needs {limit}")).help(
+                    "lower its counts, or avoid a large least count after a part that can match the same characters",
+                )
             };
             let _trees = weight::charge(regex, cx).map_err(too_large)?;
             let meter = cx.meter();
-            let language = super::regex::parse(regex, spelling, &meter)?.compile(cx).map_err(too_large)?;
+            let pattern = super::regex::parse(regex, spelling, &meter)?;
+            let language = if lazily { pattern.compile_lazily(cx) } else { pattern.compile(cx) }.map_err(too_large)?;
             let lexeme = Self::new(cx, language).map_err(too_large)?;
             lexeme.ok_or_else(|| whole(CompileErrorKind::Unsatisfiable, "no text matches this regex".into()))
         })

@@ -196,9 +196,9 @@ fn compile_regex(cx: &CompileContext<'_>, regex: &str, spelling: Spelling) -> Re
             format!("write `{prefix}{body}`; or, if the text is to begin with a slash, write `[/]` for the first");
         return Err(CompileError::new(CompileErrorKind::Malformed, diagnostic.help(help)));
     }
-    TextLexeme::from_regex(cx, regex, spelling).or_else(|error| match error.kind() {
+    TextLexeme::lazy_from_regex(cx, regex, spelling).or_else(|error| match error.kind() {
         // If the plain spelling leaves no text, every spelling is allowed.
-        CompileErrorKind::Unsatisfiable => TextLexeme::from_regex(cx, regex, Spelling::Any),
+        CompileErrorKind::Unsatisfiable => TextLexeme::lazy_from_regex(cx, regex, Spelling::Any),
         _ => Err(error),
     })
 }

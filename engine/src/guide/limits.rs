@@ -2,6 +2,7 @@
 //! ambiguous grammar or a very long ending takes.
 
 use super::{Guide, GuideError};
+use crate::automata::lazy;
 use crate::util::context::{CompileContext, NEVER_STOPPED};
 use crate::util::memory::Charge;
 
@@ -51,8 +52,19 @@ impl Guide {
         if !self.store.output.work.end_limit() {
             return Err(GuideError::TooMuchWork { limit: self.limits.work });
         }
+        if lazy::has_grown() {
+            self.retire_grown_automaton()?;
+        }
         let bytes = self.store.grammar.chart_bytes();
         if bytes > self.limits.chart_bytes { self.charge_for_charts(bytes + bytes / 4) } else { Ok(()) }
+    }
+
+    /// Empties the compiler's cache of constraints, so that a lazy automaton which has grown large is freed with its
+    /// guides, and later outputs start a new one. Fails if the compiler's memory is full all the same.
+    #[cold]
+    fn retire_grown_automaton(&self) -> Result<(), GuideError> {
+        self.constraint.1.compiled.clear();
+        self.charge(0).map(drop)
     }
 
     fn charge_for_charts(&mut self, bytes: usize) -> Result<(), GuideError> {

@@ -7,6 +7,7 @@ mod error;
 mod forced;
 mod limits;
 mod narrow;
+mod steady;
 mod think;
 mod walk;
 mod warm_up;
@@ -20,6 +21,7 @@ use budget::Budget;
 pub use budget::Pick;
 pub use error::GuideError;
 use limits::StepLimits;
+use steady::Steady;
 use think::Thinking;
 
 use crate::mask::{MachineExits, MaskBuilder, MaskCache};
@@ -41,6 +43,7 @@ pub struct Guide {
     /// The state and the size of the store before each token, for rollback.
     history: Vec<(State, Mark)>,
     masks: ExclusiveCache,
+    steady: Steady,
     budget: Option<Box<Budget>>,
     thinking: Thinking,
     is_narrowed: bool,
@@ -86,6 +89,7 @@ impl Guide {
             tokens: Vec::new(),
             history: Vec::new(),
             masks: ExclusiveCache::default(),
+            steady: Steady::default(),
             budget: None,
             thinking: Thinking::default(),
             is_narrowed: false,
@@ -139,6 +143,9 @@ impl Guide {
     /// Writes the constraint's own mask. Without `with_whole`, it leaves out the tokens that only a token set allows.
     #[inline]
     fn scan(&mut self, mask: &mut [u32], with_whole: bool) -> Result<(), GuideError> {
+        if with_whole && self.steady.fill(mask) {
+            return Ok(());
+        }
         let (has_ended, is_complete) = (self.has_ended(), self.is_complete());
         self.start_limited_work();
         let mut builder = MaskBuilder::new(&self.vocabulary, self.constraint.mask_pool(), self.masks.get(), mask);
@@ -152,7 +159,11 @@ impl Guide {
             builder.allow(self.vocabulary.end_tokens());
         }
         drop(builder);
-        self.end_limited_work().inspect_err(|_| mask.fill(0))
+        self.end_limited_work().inspect_err(|_| mask.fill(0))?;
+        if with_whole {
+            self.steady.keep(mask);
+        }
+        Ok(())
     }
 
     /// Whether the constraint allows one token, found by reading its bytes. [`Guide::fits`] also asks the budgets.
@@ -181,19 +192,29 @@ impl Guide {
 
     #[inline]
     fn take(&mut self, token: TokenId) -> Result<(), GuideError> {
-        if self.vocabulary.kind(token).is_none() {
+        let Some((kind, bytes)) = self.vocabulary.kind(token).zip(self.vocabulary.bytes(token)) else {
             return Err(GuideError::UnknownToken { token, len: self.vocabulary.len() });
-        }
+        };
+        let is_steady =
+            kind == TokenKind::Ordinary && self.steady.is_kept_by(bytes) && self.vocabulary.usable().admits(bytes);
         let (completion, mark) = (self.next_completion(token), self.store.mark());
-        self.start_limited_work();
-        let next = self.read(token).ok_or(GuideError::NotAllowed { token });
-        let next = self.end_limited_work().and(next).inspect_err(|_| self.store.truncate(mark))?;
-        self.history.push((std::mem::replace(&mut self.state, next), mark));
-        self.tokens.push(token);
+        if is_steady {
+            self.store.output.text.extend_from_slice(self.vocabulary.bytes(token).unwrap_or_default());
+            self.history.push((self.state, mark));
+            self.tokens.push(token);
+        } else {
+            self.start_limited_work();
+            let next = self.read(token).ok_or(GuideError::NotAllowed { token });
+            let next = self.end_limited_work().and(next).inspect_err(|_| self.store.truncate(mark))?;
+            self.history.push((std::mem::replace(&mut self.state, next), mark));
+            self.tokens.push(token);
+            let bytes = self.machine.steady_bytes(&mut self.store, &next).filter(|_| kind != TokenKind::End);
+            self.steady.enter(self.tokens.len(), bytes);
+            self.track_thinking();
+        }
         if let Some(budget) = &mut self.budget {
             budget.completion = completion;
         }
-        self.track_thinking();
         Ok(())
     }
 
@@ -238,6 +259,7 @@ impl Guide {
         self.state = state;
         self.store.truncate(mark);
         self.masks.get().forget_offsets();
+        self.steady.truncate(kept);
         self.history.truncate(kept);
         self.tokens.truncate(kept);
         if let Some(budget) = &mut self.budget {

@@ -116,10 +116,9 @@ fn allow_whole(guide: &mut Guide, budget: &mut Budget, room: u64, whole: &WholeT
     while let Some((token, fits)) = first_token(&untried).and_then(|token| Some((token, fits(token)?))) {
         let mut class = untried.clone();
         for other in &whole.masks {
-            let flip = if is_set(other, token) { 0 } else { u32::MAX };
-            class.iter_mut().zip(other.iter()).for_each(|(word, other)| *word &= other ^ flip);
+            if is_set(other, token) { words::intersect(&mut class, other) } else { words::remove(&mut class, other) }
         }
-        untried.iter_mut().zip(&class).for_each(|(word, class)| *word &= !class);
+        words::remove(&mut untried, &class);
         if fits {
             add(mask, &class);
         }

@@ -5,7 +5,7 @@
 //! follows the completion.
 
 use super::{Guide, GuideError};
-use crate::mask::words::is_set;
+use crate::mask::words::{self, is_set};
 use crate::util::bits::{self, ByteSet};
 use crate::{TokenId, TokenKind};
 
@@ -29,8 +29,16 @@ impl Guide {
     /// Advances along a random path to a complete output, within the budget, and returns its tokens, with no end token.
     /// Each is looked up in a filled mask.
     pub fn random_walk(&mut self, seed: u64) -> Result<Vec<TokenId>, GuideError> {
-        let (mut random, start) = (Random(seed), self.tokens.len());
-        let mut mask = vec![0; self.vocabulary.mask_words()];
+        let (mut mask, start) = (vec![0; self.vocabulary.mask_words()], self.tokens.len());
+        self.wander(seed, &mut mask)?;
+        let ending = self.finishing_tokens();
+        self.follow(&ending, &mut mask)?;
+        if self.is_complete() { Ok(self.tokens[start..].to_vec()) } else { Err(self.dead_end()) }
+    }
+
+    /// The random part of a walk: up to a few hundred tokens and detours, which need not complete the output.
+    pub(super) fn wander(&mut self, seed: u64, mask: &mut [u32]) -> Result<(), GuideError> {
+        let mut random = Random(seed);
         let scale = 8 << random.below(6);
         for _ in 0..scale / 2 + random.below(scale) {
             if self.must_end() || (self.is_complete() && random.below(12) == 0) {
@@ -45,16 +53,14 @@ impl Guide {
             // A detour may turn out to repeat an item, or not to fit the budget.
             tokens.truncate(self.check_draft(&tokens));
             if tokens.is_empty() {
-                self.fill_mask_without_budget(&mut mask)?;
-                let token = self.random_token(&mask, &mut random).ok_or_else(|| self.dead_end())?;
+                self.fill_mask_without_budget(mask)?;
+                let token = self.random_token(mask, &mut random).ok_or_else(|| self.dead_end())?;
                 let is_end = self.vocabulary.kind(token) == Some(TokenKind::End);
                 tokens.extend((!is_end && (self.budget.is_none() || self.fits(token))).then_some(token));
             }
-            self.follow(&tokens, &mut mask)?;
+            self.follow(&tokens, mask)?;
         }
-        let ending = self.finishing_tokens();
-        self.follow(&ending, &mut mask)?;
-        if self.is_complete() { Ok(self.tokens[start..].to_vec()) } else { Err(self.dead_end()) }
+        Ok(())
     }
 
     /// Advances over `tokens`, and checks that each is in the constraint's mask.
@@ -89,7 +95,7 @@ impl Guide {
                 return chosen;
             }
         }
-        let mut skipped = random.below(mask.iter().map(|word| word.count_ones() as usize).sum());
+        let mut skipped = random.below(words::count(mask));
         mask.iter().enumerate().find_map(|(index, &word)| {
             let bit = bits::ones_of(word.into()).nth(skipped);
             skipped = skipped.saturating_sub(word.count_ones() as usize);

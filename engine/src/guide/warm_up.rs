@@ -1,8 +1,13 @@
 //! Work that a host may ask for ahead of its first guide.
 
 use super::Guide;
+use crate::mask::MaskBuilder;
 use crate::util::context::NEVER_STOPPED;
-use crate::{Compiler, ConstraintSpec, Source, Style, Vocabulary};
+use crate::{Compiler, Constraint, ConstraintSpec, Source, Style, Vocabulary};
+
+/// Warming takes this many random walks through JSON, and stops at a step that is more work than this.
+const WALKS: u64 = 4;
+const WALK_STEP_WORK: u64 = 200_000;
 
 impl Vocabulary {
     /// Builds now the tables that the first guide would otherwise wait for, and the masks of free strings and of
@@ -29,6 +34,30 @@ impl Compiler {
                     break;
                 }
             }
+        }
+    }
+}
+
+impl Constraint {
+    /// Computes now the masks that outputs are likely to need, for all guides over this vocabulary. It changes no mask,
+    /// and guides may step meanwhile, so call it from a spare thread while the model reads the prompt. The work is
+    /// bounded, and a second call does none.
+    ///
+    /// ```
+    /// # use railmask_engine::{Constraint, Source, Style, Vocabulary};
+    /// # fn serve(vocabulary: &Vocabulary) -> Result<(), Box<dyn std::error::Error>> {
+    /// let constraint = Constraint::compile(&Source::Regex("[a-z ]{1,80}".into()), &Style::default())?;
+    /// let (spare, shared) = (constraint.clone(), vocabulary.clone());
+    /// std::thread::spawn(move || spare.warm(&shared));
+    /// # Ok(()) }
+    /// ```
+    pub fn warm(&self, vocabulary: &Vocabulary) {
+        // Whatever fails here fails for the host's own guide too, which reports it.
+        let Some(mut guide) = Guide::new(self, vocabulary).ok().filter(|_| self.0.begin_warming()) else { return };
+        let mut mask = vec![0; vocabulary.mask_words()];
+        if guide.machine.warm(&MaskBuilder::new(vocabulary, self.mask_pool(), guide.masks.get(), &mut mask)) {
+            guide.set_work_limit(WALK_STEP_WORK);
+            let _ = (0..WALKS).try_for_each(|seed| guide.clone().wander(seed, &mut mask));
         }
     }
 }

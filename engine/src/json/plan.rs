@@ -90,6 +90,17 @@ struct CountRange {
     top: usize,
     /// Whether more than `top` is too many.
     strict: bool,
+    /// The number of ways in which the keys of the [scarce regions](ScarceRegion) can have been spent.
+    spendings: usize,
+}
+
+/// A region with so few keys left that the layers for its cases could ask for more. A plan then counts how many it has
+/// spent, as one digit of the index of its cell.
+#[derive(Clone, Copy)]
+struct ScarceRegion {
+    member: Member,
+    /// The value of that digit's place.
+    place: usize,
 }
 
 impl ObjectShape {
@@ -119,7 +130,18 @@ impl ObjectShape {
         let layers = self.diagram.as_ref().map_or(&[][..], |diagram| &diagram.layers);
         let (need, room) = (self.min.saturating_sub(count) as usize, self.max.checked_sub(count)? as usize);
         let strict = room < need + layers.len();
+        let (mut scarce, mut spendings) = (Vec::new(), 1);
+        for (region, _) in (0..).zip(&self.regions).filter(|(_, it)| it.size.is_some() && it.cases.nodes.len() > 1) {
+            let member = Member::Other(region);
+            let unseen = (0..self.cases(member).nodes.len()).filter(|&case| !self.occurred(progress, member, case));
+            let capacity = self.capacity(costs, progress, member) as usize;
+            if capacity < need + unseen.count() {
+                scarce.push(ScarceRegion { member, place: spendings });
+                spendings *= capacity + 1;
+            }
+        }
         let counts = CountRange {
+            spendings,
             need,
             strict,
             top: if layers.is_empty() {
@@ -131,34 +153,38 @@ impl ObjectShape {
             },
         };
 
-        // For each state of the diagram and each number of added members, the cheapest members that lead there.
-        let mut table: Table = smallvec![Plan::NONE; counts.top + 1];
+        // For each state of the diagram and each count of added members, the cheapest members that lead there.
+        let mut table: Table = smallvec![Plan::NONE; (counts.top + 1) * spendings];
         table[0] = plan;
         for (index, layer) in layers.iter().enumerate() {
             let width = layers.get(index + 1).map_or(1, Layer::width);
-            table = self.cross_layer(costs, progress, layer, &table, width, counts);
+            let place = scarce.iter().find(|region| region.member == layer.member).map(|region| region.place);
+            table = self.cross_layer(costs, progress, (layer, place), &table, width, counts);
         }
         let mut best = Plan::NONE;
-        for (added, &plan) in table.iter().enumerate().filter(|entry| entry.1.cost != IMPOSSIBLE) {
-            best.keep_cheaper(plan.and(self.filling(costs, progress, counts.need.saturating_sub(added))));
+        for (cell, &plan) in table.iter().enumerate().filter(|entry| entry.1.cost != IMPOSSIBLE) {
+            best.keep_cheaper(plan.and(self.filling(costs, progress, counts.need.saturating_sub(cell / spendings))));
         }
         (best.cost != IMPOSSIBLE && need <= room).then_some(best)
     }
 
-    /// Takes the table of cheapest plans across one layer of the diagram, to the `width` states of the next.
+    /// Takes the table of cheapest plans across one layer of the diagram, to the `width` states of the next. The
+    /// layer comes with its [place](ScarceRegion::place) if its region is scarce.
     fn cross_layer(
         &self,
         costs: &[Cost],
         progress: Progress<'_>,
-        layer: &Layer,
+        (layer, place): (&Layer, Option<usize>),
         table: &[Plan],
         width: usize,
         counts: CountRange,
     ) -> Table {
-        let mut next: Table = smallvec![Plan::NONE; width * (counts.top + 1)];
+        let mut next: Table = smallvec![Plan::NONE; width * (counts.top + 1) * counts.spendings];
         let (taken, capacity) = (layer.taken(self, progress), self.capacity(costs, progress, layer.member));
         for (cell, plan) in table.iter().enumerate().filter(|entry| entry.1.cost != IMPOSSIBLE) {
+            let (cell, spending) = (cell / counts.spendings, cell % counts.spendings);
             let (state, added) = (cell / (counts.top + 1), cell % (counts.top + 1));
+            let left = capacity - place.map_or(0, |place| (spending / place) as u64 % (capacity + 1));
             for branch in (0..layer.branches).filter(|&branch| taken == 0 || branch == taken) {
                 let target = layer.next[state * layer.branches + branch];
                 if target == Layer::FAILS {
@@ -167,10 +193,11 @@ impl ObjectShape {
                 let value =
                     if branch == 0 { 0 } else { costs[self.cases(layer.member).nodes[layer.case_of(branch)] as usize] };
                 let useful = counts.need.saturating_sub(added).max(1) as u64;
-                for times in u64::from(branch != taken)..=if branch == 0 { 0 } else { capacity.min(useful) } {
+                for times in u64::from(branch != taken)..=if branch == 0 { 0 } else { left.min(useful) } {
                     let total = added + times as usize;
                     if total <= counts.top || !counts.strict {
                         let cell = target as usize * (counts.top + 1) + total.min(counts.top);
+                        let cell = cell * counts.spendings + spending + place.unwrap_or(0) * times as usize;
                         next[cell].keep_cheaper(plan.and(self.adding(layer.member, value, times)));
                     }
                 }

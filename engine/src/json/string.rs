@@ -11,6 +11,7 @@ use crate::automata::excluding::{ExcludingDfa, Prefix};
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::{NameCursor, Names};
 use crate::automata::reader::{Encoding, Reader, ReaderState};
+use crate::automata::string_set::StringSet;
 use crate::json::Store;
 use crate::util::bits::{self, ByteSet};
 use crate::util::span::Span;
@@ -143,6 +144,39 @@ impl<'a> Json<'a> {
             }
         };
         Some(State { phase: Phase::String(string), threads: Span::since(first, &arena.threads)?, ..*state })
+    }
+
+    /// Reads at once the first of `bytes` that are ASCII characters of the string that `state` is in, adds them to the
+    /// store's text, and returns their number. That is 0 if they are not all viable.
+    #[inline]
+    pub fn read_characters(self, store: &mut Store, state: &mut State, bytes: &[u8]) -> usize {
+        let Phase::String(string @ InString { decoder: Decoder::Idle, .. }) = state.phase else { return 0 };
+        let run =
+            &bytes[..bytes.iter().take_while(|byte| matches!(byte, b' '..0x80) && !b"\"\\".contains(byte)).count()];
+        if run.len() < 2 || state.may_repeat_item {
+            return 0;
+        }
+        let (arena, chars) = (&mut store.json, || run.iter().copied().map(u32::from));
+        let first = arena.threads.len();
+        for index in state.threads.range() {
+            let thread = arena.threads[index];
+            let next = match self.track(arena, string.is_key, &thread) {
+                Track::Automaton(excluding) => chars()
+                    .try_fold(thread.prefix(string), |prefix, char| excluding.next(prefix, char))
+                    .map(|Prefix { at, name, .. }| Thread { at, name, ..thread }),
+                Track::Names(names, available) => (thread.name)
+                    .and_then(|name| chars().try_fold(name, |name, char| names.child(name, char)))
+                    .filter(|&name| leads_to_any(names, available, name))
+                    .map(|name| Thread { name: Some(name), ..thread }),
+            };
+            arena.threads.extend(next);
+        }
+        let Some(threads) = Span::since(first, &arena.threads) else { return 0 };
+        let after = |set: StringSet| set.and_then(|_| chars().fold(set, |set, char| arena.sets.child(set, char)));
+        let string = InString { seen: after(string.seen), item_string: after(string.item_string), ..string };
+        (state.phase, state.threads) = (Phase::String(string), threads);
+        store.text.extend_from_slice(run);
+        run.len()
     }
 
     #[inline]

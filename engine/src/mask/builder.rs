@@ -7,15 +7,15 @@ use elsa::FrozenMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::MaskIndex;
 use super::by_key::{Entry, MasksByKey, TableHandles};
-use super::crossings;
-use super::exits::LexemeExits;
+use super::crossings::Crossings;
+use super::exits::{LexemeExits, merged_rests};
 use super::reach::TokenReach;
 use super::replay::{ReplayKey, Replays};
 use super::split::{LexemeState, SplitKey, TokenSplit};
 use super::token_set::{SparseWord, TokenSet};
 use super::writer::MaskWriter;
+use super::{MachineExits, MaskIndex};
 use crate::automata::reader::{Reader, ReaderState};
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
@@ -29,10 +29,9 @@ pub(crate) struct MaskCache {
     /// The splits that this guide has used. They are looked up before the compiler's cache, so that a warm step takes
     /// no lock.
     splits: Splits,
+    crossings: KnownCrossings,
     replays: Replays,
     handles: TableHandles,
-    /// The latest mask that [`MaskBuilder::keep_mask`] was given.
-    kept: Option<Entry>,
     /// The count of [`Pool::overflows`] at the last mask.
     overflows: usize,
     /// This buffer and the next are reused, so that a warm step does not allocate.
@@ -41,6 +40,7 @@ pub(crate) struct MaskCache {
 }
 
 type Splits = FrozenMap<SplitKey, Arc<TokenSplit>, FxBuildHasher>;
+type KnownCrossings = FrozenMap<SplitKey, Arc<Crossings>, FxBuildHasher>;
 
 impl MaskCache {
     /// Drops what is cached by an offset in the output. Call it when the output is cut back, since an offset may then
@@ -55,6 +55,8 @@ impl MaskCache {
 const MAX_LOCAL_SPLITS: usize = 1024;
 /// A set of at most this many words is cheaper to copy than to refer to.
 const MAX_COPIED_WORDS: usize = 16;
+/// A mask is not cached if more tokens than this go on after its machine's end, since their rests are copied.
+const MAX_LEAVING_TOKENS: usize = 2_000;
 
 /// Collects allowed tokens. Everything is a union: a token is allowed if any way through the constraint takes it.
 ///
@@ -65,9 +67,9 @@ pub(crate) struct MaskBuilder<'a> {
     /// The compiler's memory for masks, with its cache.
     pool: &'a Pool,
     splits: &'a Splits,
+    crossings: &'a KnownCrossings,
     replays: &'a mut Replays,
     handles: &'a mut TableHandles,
-    kept: &'a mut Option<Entry>,
     mask_key: &'a mut Vec<u32>,
     writer: MaskWriter<'a>,
     sets: SmallVec<[Cow<'a, TokenSet>; 8]>,
@@ -91,22 +93,22 @@ impl<'a> MaskBuilder<'a> {
     /// A builder that overwrites `mask`, which must have [`Vocabulary::mask_words`] words.
     #[inline]
     pub fn new(vocabulary: &'a Vocabulary, pool: &'a Pool, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
-        let MaskCache { splits, replays, handles, kept, overflows, mask_key, words } = cache;
+        let MaskCache { splits, crossings, replays, handles, overflows, mask_key, words } = cache;
         if std::mem::replace(overflows, pool.overflows()) != *overflows {
             // What guides hold has filled the pool by itself.
-            (*splits, *handles, *kept) = Default::default();
+            (*splits, *crossings, *handles) = Default::default();
         }
-        if splits.as_mut().len() > MAX_LOCAL_SPLITS {
-            splits.as_mut().clear();
+        if splits.as_mut().len() + crossings.as_mut().len() > MAX_LOCAL_SPLITS {
+            (*splits, *crossings) = Default::default();
         }
         let (writer, sets) = (MaskWriter::new(mask), SmallVec::new());
         Self {
             vocabulary,
             pool,
             splits,
+            crossings,
             replays,
             handles,
-            kept,
             mask_key,
             writer,
             sets,
@@ -114,6 +116,14 @@ impl<'a> MaskBuilder<'a> {
             recent: 0,
             direct_writes: 0,
         }
+    }
+
+    pub fn vocabulary(&self) -> &'a Vocabulary {
+        self.vocabulary
+    }
+
+    pub fn pool(&self) -> &'a Pool {
+        self.pool
     }
 
     /// The root of the token trie.
@@ -140,6 +150,13 @@ impl<'a> MaskBuilder<'a> {
     pub fn allow_mask(&mut self, other: &[u32]) {
         self.direct_writes += 1;
         self.writer.add_mask(other);
+    }
+
+    /// Allows the tokens of sets that the builder cannot keep hold of.
+    #[inline]
+    pub fn allow_sets<'s>(&mut self, sets: impl Iterator<Item = &'s TokenSet> + Clone) {
+        self.direct_writes += 1;
+        self.writer.add(sets, &[]);
     }
 
     /// Marks the start of what [`Self::cache_replay`] or [`Self::cache_mask`] will cache.
@@ -180,40 +197,29 @@ impl<'a> MaskBuilder<'a> {
         self.mask_key
     }
 
-    /// Allows the tokens that `masks` has under the current mask key, and returns whether it has that key.
+    /// Allows the tokens that `masks` has under the current mask key, adds those that go on after the machine to
+    /// `leaving`, and returns whether it has that key.
     #[inline]
-    pub fn allow_cached(&mut self, masks: &MasksByKey) -> bool {
+    pub fn allow_cached(&mut self, masks: &MasksByKey, leaving: &mut MachineExits<'_>) -> bool {
         let Some(entry) = self.handles.find(self.pool, masks, self.mask_key) else { return false };
         self.direct_writes += 1;
         self.writer.add(entry.sets.iter(), &entry.words);
+        if let Some(rests) = &entry.rests {
+            leaving.held.push((rests.clone(), 0));
+        }
         true
     }
 
-    /// Stores what was allowed since the recording began in `masks`, under the current mask key.
-    pub fn cache_mask(&mut self, since: Recording, masks: &MasksByKey) {
-        if let Some(entry) = self.entry(since, self.mask_key) {
+    /// Stores in `masks`, under the current mask key, what was allowed since the recording began, and the tokens that go
+    /// on from the machine's `exits` with a byte of `follow`. Does nothing if the mask was written to directly meanwhile.
+    pub fn cache_mask(&mut self, since: Recording, masks: &MasksByKey, exits: &[TrieNode<'_>], follow: ByteSet) {
+        let leaving = exits.iter().flat_map(|exit| exit.children(follow)).map(|child| child.1.all_tokens().len());
+        if since.direct_writes == self.direct_writes && leaving.sum::<usize>() <= MAX_LEAVING_TOKENS {
+            let sets = self.sets[since.sets..].iter().map(|set| TokenSet::clone(set)).collect();
+            let mut entry = Entry::new(self.mask_key, sets, &self.words[since.words..]);
+            entry.rests = merged_rests(exits, follow);
             self.handles.insert(self.pool, masks, entry);
         }
-    }
-
-    /// Keeps what was allowed since the recording began, for this guide alone and in place of what it kept before.
-    pub fn keep_mask(&mut self, since: Recording, key: &[u32]) {
-        *self.kept = self.entry(since, key);
-    }
-
-    /// Allows the tokens that were kept under `key`, and returns whether there are such.
-    #[inline]
-    pub fn allow_kept(&mut self, key: &[u32]) -> bool {
-        let Some(entry) = self.kept.as_ref().filter(|entry| *entry.mask_key == *key) else { return false };
-        self.direct_writes += 1;
-        self.writer.add(entry.sets.iter(), &entry.words);
-        true
-    }
-
-    /// What was allowed since the recording began, unless some of it was written to the mask directly.
-    fn entry(&self, since: Recording, key: &[u32]) -> Option<Entry> {
-        let sets = self.sets.get(since.sets..).filter(|_| since.direct_writes == self.direct_writes)?;
-        Some(Entry::new(key, sets.iter().map(|set| TokenSet::clone(set)).collect(), &self.words[since.words..]))
     }
 
     /// Allows the tokens below `node` that stay inside a lexeme, and returns those that leave it, after at least one
@@ -241,13 +247,13 @@ impl<'a> MaskBuilder<'a> {
         node: TrieNode<'a>,
         follow: ByteSet,
     ) -> impl Iterator<Item = TrieNode<'a>> + use<'a> {
-        let key = SplitKey { crossings_only: true, ..SplitKey::new(reader, state, node, follow) };
-        let split = self.splits.get(&key).unwrap_or_else(|| {
-            let split = crossings::shared(self.vocabulary, self.pool, &key, reader, state, node, follow);
-            self.splits.insert(key, split)
+        let key = SplitKey::new(reader, state, node, follow);
+        let crossings = self.crossings.get(&key).unwrap_or_else(|| {
+            let shared = Crossings::shared(self.vocabulary, self.pool, reader, state, node, follow, ByteSet::ALL);
+            self.crossings.insert(key, shared)
         });
-        self.add(&split.inside);
-        split.exits.crossings(node)
+        self.add(&crossings.inside);
+        crossings.exits(node)
     }
 
     /// The tokens that [`Self::allow_inside`] returns, without allowing any.
@@ -293,7 +299,7 @@ impl<'a> MaskBuilder<'a> {
         let mut padded = [0; 16];
         let Some(start) = padded.get_mut(..text.len()) else { return self.allow(&find()) };
         start.copy_from_slice(text);
-        let key = SplitKey { node: node.key(), lexeme, state: LexemeState::Number(padded), crossings_only: false };
+        let key = SplitKey { node: node.key(), lexeme, state: LexemeState::Number(padded) };
         let split = self.splits.get(&key).unwrap_or_else(|| {
             let split = TokenSplit::cached(self.pool, &key, || {
                 let inside = TokenSet::from_tokens(find(), self.vocabulary.mask_words());

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::token_set::{SparseWord, TokenSet};
 use crate::util::memo::{Identity, lock};
 use crate::util::memory::{ALLOCATION_BYTES, Charge, Pool};
+use crate::vocabulary::trie::Trie;
 
 const INITIAL_SLOTS: usize = 128;
 /// The memory that a table takes however few entries it has.
@@ -66,12 +67,14 @@ pub(super) struct Entry {
     pub mask_key: Box<[u32]>,
     pub sets: SmallVec<[TokenSet; 3]>,
     pub words: Box<[SparseWord]>,
+    /// The rests of the tokens that go on after the machine's end, which are for whatever follows it to allow.
+    pub rests: Option<Arc<Trie>>,
     charge: Charge,
 }
 
 impl Entry {
     pub fn new(mask_key: &[u32], sets: SmallVec<[TokenSet; 3]>, words: &[SparseWord]) -> Self {
-        Self { mask_key: mask_key.into(), sets, words: words.into(), charge: Charge::default() }
+        Self { mask_key: mask_key.into(), sets, words: words.into(), rests: None, charge: Charge::default() }
     }
 }
 
@@ -139,6 +142,7 @@ impl CurrentTable {
         let bytes = new_sets.map(TokenSet::heap_bytes).sum::<usize>()
             + size_of_val(&*entry.mask_key)
             + size_of_val(&*entry.words)
+            + entry.rests.as_deref().map_or(0, |rests| rests.heap_bytes() + 4 * ALLOCATION_BYTES)
             + size_of::<Entry>()
             + 3 * ALLOCATION_BYTES
             + 8 * size_of::<OnceLock<Slot>>();

@@ -20,8 +20,6 @@ pub(crate) struct LexemeExits {
     follow: ByteSet,
     /// How many tokens leave, counted once for each node that they pass.
     tokens: usize,
-    /// For [crossings](super::crossings): the rests of the exits that are not in `list`.
-    rests: OnceLock<Trie>,
     /// The trie of [`Self::whole`], built on first use.
     whole: OnceLock<Trie>,
     /// The tries of [`Self::merged`], by its two options, each built on first use.
@@ -85,22 +83,6 @@ impl LexemeExits {
         Self { follow, ..Self::default() }
     }
 
-    /// Exits of which some are given by the indices of their nodes, and the others by a trie of their rests. Only
-    /// [`Self::crossings`] can read these.
-    pub(super) fn of_crossings(indices: Vec<u32>, rests: Option<Trie>) -> Self {
-        Self {
-            list: indices.into_iter().map(|index| Exit { index, path: (0, 0) }).collect(),
-            tokens: rests.as_ref().map_or(0, |rests| rests.root().all_tokens().len()),
-            rests: rests.map(OnceLock::from).unwrap_or_default(),
-            ..Self::default()
-        }
-    }
-
-    /// The nodes from which the tokens go on after the lexeme, for exits that [`Self::of_crossings`] made.
-    pub(super) fn crossings<'a>(&'a self, node: TrieNode<'a>) -> impl Iterator<Item = TrieNode<'a>> {
-        self.nodes(node).chain(self.rests.get().map(Trie::root))
-    }
-
     /// Records `node`, reached by `path`, if a token goes on from it with a byte that may follow.
     pub(super) fn add(&mut self, node: TrieNode<'_>, path: &[u8]) {
         if self.follow.is_empty() {
@@ -140,10 +122,6 @@ impl LexemeExits {
         Arc::new(self)
     }
 
-    pub fn len(&self) -> usize {
-        self.list.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
     }
@@ -155,7 +133,7 @@ impl LexemeExits {
 
     /// A trie of only the tokens that leave the lexeme, each with all of its bytes after `node`.
     pub fn whole(&self, node: TrieNode<'_>) -> TrieNode<'_> {
-        self.whole.get_or_init(|| self.trie(node, false, |path, rest| Some([path, rest].concat()))).root()
+        self.whole.get_or_init(|| self.trie(node, false, true, &|_| true)).root()
     }
 
     /// The exits of a JSON string, merged by their rests. `with_direct` adds the tokens that have the closing quote
@@ -164,9 +142,8 @@ impl LexemeExits {
         let depends_on_text = |rest: &[u8]| dependence.is_reached(rest);
         self.merged[usize::from(with_direct)][dependence as usize].get_or_init(|| {
             Box::new(MergedExits {
-                rests: self.trie(node, with_direct, |_, rest| (!depends_on_text(rest)).then(|| rest.to_vec())),
-                text_dependent: self
-                    .trie(node, with_direct, |path, rest| depends_on_text(rest).then(|| [path, rest].concat())),
+                rests: self.trie(node, with_direct, false, &|rest| !depends_on_text(rest)),
+                text_dependent: self.trie(node, with_direct, true, &depends_on_text),
             })
         })
     }
@@ -175,17 +152,32 @@ impl LexemeExits {
         &self.paths[exit.path.0 as usize..exit.path.1 as usize]
     }
 
-    /// The trie that files each token under the bytes that `entry` makes of its path and its rest.
-    fn trie(&self, node: TrieNode<'_>, with_direct: bool, entry: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Trie {
-        let mut entries: Vec<(Vec<u8>, &[TokenId])> = Vec::new();
+    /// The trie of the tokens whose rest passes `test`, each filed under that rest, after its path if `with_path`.
+    fn trie(&self, node: TrieNode<'_>, with_direct: bool, with_path: bool, test: &dyn Fn(&[u8]) -> bool) -> Trie {
+        let (mut bytes, mut entries, mut rest) = (Vec::new(), Vec::new(), Vec::new());
         let direct = with_direct.then_some(Exit { index: node.index(), path: (0, 0) });
         for exit in self.list.iter().chain(&direct) {
-            visit(node.at(exit.index), self.follow, &mut Vec::new(), &mut |rest, tokens| {
-                entries.extend(entry(self.path(exit), rest).map(|bytes| (bytes, tokens)));
+            visit(node.at(exit.index), self.follow, &mut rest, &mut |rest, tokens| {
+                if test(rest) {
+                    let start = bytes.len();
+                    bytes.extend_from_slice(if with_path { self.path(exit) } else { &[] });
+                    bytes.extend_from_slice(rest);
+                    entries.extend(tokens.iter().map(|&token| (start..bytes.len(), token)));
+                }
             });
         }
-        Trie::new(entries.iter().flat_map(|(bytes, tokens)| tokens.iter().map(|&token| (&bytes[..], token))).collect())
+        Trie::new(entries.into_iter().map(|(range, token)| (&bytes[range], token)).collect())
     }
+}
+
+/// One trie of the tokens that go on from any of the `nodes` with a byte of `follow`, unless there are none.
+pub(crate) fn merged_rests(nodes: &[TrieNode<'_>], follow: ByteSet) -> Option<Arc<Trie>> {
+    let mut rests = Vec::new();
+    for &node in nodes {
+        visit(node, follow, &mut Vec::new(), &mut |rest, tokens| rests.push((rest.to_vec(), tokens)));
+    }
+    let entries = rests.iter().flat_map(|(bytes, tokens)| tokens.iter().map(|&token| (&bytes[..], token)));
+    (!rests.is_empty()).then(|| Arc::new(Trie::new(entries.collect())))
 }
 
 /// Calls `found` with the bytes and the tokens of each descendant of `node` whose first byte is in `filter`.

@@ -21,8 +21,7 @@
 //! These make a split cheap to compute where a walk would visit most of the trie:
 //!
 //! - `slicer` decides most tokens 32 at a time, from the precomputed masks of `class_tables`, and reads the others with
-//!   `table_reader`.
-//! - `recent_masks` takes the short tokens from the mask of a similar state.
+//!   `table_reader`. `slices` works out from the automaton, seen through its `char_classes`, which masks decide what.
 //! - `crossings` finds only those exits of a grammar's terminal that can add a token to the mask.
 //!
 //! These save the JSON machine from running the exits again:
@@ -35,40 +34,43 @@
 
 mod builder;
 mod by_key;
+mod char_classes;
 mod class_tables;
 mod crossings;
 mod exits;
 pub(crate) mod logits;
 mod plain_tokens;
 mod reach;
-mod recent_masks;
 mod replay;
 mod slicer;
+mod slices;
 mod split;
 mod table_reader;
 mod token_set;
 pub(crate) mod words;
 mod writer;
 
+use std::sync::Arc;
+
 pub(crate) use builder::{MaskBuilder, MaskCache};
 pub(crate) use by_key::MasksByKey;
 use class_tables::ClassTables;
-pub(crate) use exits::{LexemeExits, TextDependence};
+pub(crate) use crossings::Crossings;
+pub(crate) use exits::{LexemeExits, TextDependence, merged_rests};
 pub(crate) use plain_tokens::PlainTokens;
 pub(crate) use reach::TokenReach;
-use recent_masks::RecentMasks;
 pub(crate) use replay::ReplayKey;
+pub(crate) use token_set::TokenSet;
 
 use crate::Vocabulary;
 use crate::util::bits::ByteSet;
-use crate::vocabulary::trie::TrieNode;
+use crate::vocabulary::trie::{Trie, TrieNode};
 
 /// The tables of masks that belong to one vocabulary. Their size is fixed; all that grows is in the cache of a
 /// compiler.
 struct MaskIndex {
     tables: ClassTables,
     reach: TokenReach,
-    recent_masks: RecentMasks,
 }
 
 impl MaskIndex {
@@ -80,7 +82,6 @@ impl MaskIndex {
             Self {
                 tables: ClassTables::new(&entries, vocabulary.mask_words()),
                 reach: TokenReach::new(entries.iter().map(|entry| entry.0)),
-                recent_masks: RecentMasks::default(),
             }
         })
     }
@@ -93,4 +94,16 @@ pub(crate) struct MachineExits<'a> {
     pub follow: ByteSet,
     /// The trie nodes at which the machine accepts and a token goes on.
     pub nodes: Vec<TrieNode<'a>>,
+    /// More such nodes, by their indices in tries that a cache may drop at any time.
+    pub held: Vec<(Arc<Trie>, u32)>,
+}
+
+impl<'a> MachineExits<'a> {
+    /// Adds a node of `trie`, or else of the trie in which the scan began at `start`. That node itself is no exit.
+    pub fn add(&mut self, trie: Option<&Arc<Trie>>, node: u32, start: TrieNode<'a>) {
+        match trie {
+            Some(trie) => self.held.push((trie.clone(), node)),
+            None => self.nodes.extend((node != start.index()).then_some(start.at(node))),
+        }
+    }
 }

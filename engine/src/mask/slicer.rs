@@ -1,309 +1,204 @@
-//! Finds the tokens inside a permissive lexeme, such as `[a-z ]+` or `.{0,80}`, without walking the whole trie.
+//! Finds the tokens inside a broad lexeme, such as `[a-z ]+` or `.{0,80}`, without walking the whole trie.
 //!
-//! After a token's first character, most such lexemes take any run of some character classes for some time, and never
-//! take some others. The vocabulary's [class tables](super::class_tables) then accept or reject nearly all tokens 32 at
-//! a time, and only the few in between are read.
-//!
-//! The aim is that of llguidance's slicer, but the slices are not fixed in advance: they are derived from the
-//! automaton.
-
-use std::cell::Cell;
+//! The vocabulary's [class tables](super::class_tables) accept or reject the tokens of each [slice](super::slices) 32 at
+//! a time, and only the few in doubt are read.
 
 use smallvec::SmallVec;
 
-use super::MaskIndex;
-use super::class_tables::{NON_ASCII, UNICODE_SPACES};
+use super::char_classes::{CharClasses, WIDE};
+use super::class_tables::{ClassTables, Position};
+use super::slices::{Analysis, Slice};
+use super::split::SplitWalk;
 use super::table_reader::TableReader;
-use crate::automata::dfa::{Edge, LAST_CHAR, UNBOUNDED};
-use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
-use crate::automata::reader::{Encoding, Reader};
+use super::token_set::set_bit;
+use super::{MaskIndex, words};
+use crate::automata::decode::Decoder;
+use crate::automata::dfa::UNBOUNDED;
+use crate::automata::length_bounded::LengthBoundedState;
+use crate::automata::reader::{Encoding, Reader, ReaderState};
 use crate::util::bits::{self, ByteSet};
 use crate::util::memory::Pool;
-use crate::util::sort::CompactSort;
+use crate::util::simd::widest;
 use crate::vocabulary::trie::TrieNode;
 use crate::{TokenId, Vocabulary};
 
-/// A slice has at least this many tokens. Smaller groups are left to a walk of the trie.
-const MIN_SLICE_TOKENS: usize = 600;
-/// A slice allows at least this many ASCII letters after its first character, unless the lexeme is about to end.
-const MIN_LETTERS: usize = 14;
-/// A slice allows a run of at least this many characters after its first, unless the lexeme is about to end.
-const MIN_RUN: u32 = 3;
-/// Classes are chosen as safe by trying runs of up to this many characters. Few tokens are longer.
-const TRIAL_RUN: u32 = 14;
-/// So few tokens have more characters than this that they may as well be read.
-pub(super) const LONG_TOKEN_CHARS: u32 = 24;
-/// This limit and the next two bound the analysis of an automaton. Past one, more tokens have to be read one by one,
-/// but the mask is still exact.
-const MAX_RUN_STATES: usize = 160;
-const MAX_REACHABLE_STATES: usize = 400;
-const MAX_EDGES: usize = 40_000;
+/// Below a node with fewer tokens than this, a walk is as fast as the tables.
+const MIN_NODE_TOKENS: usize = 800;
+/// If a slice leaves more tokens than this in doubt, and more than it accepts, a walk of the trie is faster.
+const MAX_DOUBTFUL_TOKENS: usize = 2_000;
+const SPACE: ByteSet = ByteSet::of(b" ");
 
-type States = SmallVec<[LengthBoundedState; 8]>;
+/// The bytes that lead to a node whose tokens the tables can tell from all others: a space or none, and then an ASCII
+/// character or none.
+pub(super) struct Prefix(SmallVec<[u8; 2]>);
 
-/// Classes that lead from one state to the same next states, with the number of tokens that start with them.
-struct Group {
-    classes: ByteSet,
-    targets: States,
-    tokens: usize,
+impl Prefix {
+    pub fn of(vocabulary: &Vocabulary, node: TrieNode<'_>) -> Option<Self> {
+        let root = vocabulary.usable().root();
+        (node.key().0 == root.key().0 && node.all_tokens().len() >= MIN_NODE_TOKENS).then_some(())?;
+        let bytes = vocabulary.bytes(*node.all_tokens().last()?)?;
+        let leads_there = |prefix: &&[u8]| {
+            prefix.iter().try_fold(root, |at, &byte| at.child(byte)).is_some_and(|at| at.index() == node.index())
+        };
+        let prefix = (0..=2).filter_map(|length| bytes.get(..length)).find(leads_there)?;
+        matches!(prefix, [] | [..0x80] | [b' ', ..0x80]).then(|| Self(prefix.into()))
+    }
 }
 
-/// The tokens that start with one of the `first` classes, with what the lexeme is known to allow in the rest of them.
-pub(super) struct Slice {
-    first: ByteSet,
-    /// Up to `run` characters of these classes are sure to be allowed after the first character.
-    safe: ByteSet,
-    run: u32,
-    /// More characters than this are never allowed after the first character, if all are safe ones.
-    longest_run: u32,
-    /// No other classes are ever allowed after the first character.
-    possible: ByteSet,
+/// The stems below one trie node, and the state of the lexeme there.
+struct Stems<'a> {
+    node: TrieNode<'a>,
+    is_spaced: bool,
+    /// Whether their first character lies before the node, and so outside the lexeme.
+    is_begun: bool,
+    at: LengthBoundedState,
+    slices: Vec<Slice>,
 }
 
-/// Works out the slices of one state of an automaton.
-struct Analysis<'a> {
-    automaton: &'a LengthBoundedDfa,
-    /// The classes that stand for themselves in this encoding.
-    literal: ByteSet,
-    root: TrieNode<'a>,
-    /// How many more edges the search for runs may look at.
-    edges_left: Cell<usize>,
+/// The making of one mask.
+struct Slicer<'a> {
+    pool: &'a Pool,
+    tables: &'a ClassTables,
+    classes: &'a CharClasses,
+    reader: Reader<'a>,
+    mask: Vec<u32>,
+    /// The tokens that have to be read.
+    doubtful: Vec<TokenId>,
+    scratch: Vec<u32>,
 }
 
-/// The slices of the vocabulary that are worth deciding by tables in the state `at`. Other tokens are left to a walk.
-pub(super) fn slices(reader: Reader<'_>, at: LengthBoundedState, root: TrieNode<'_>) -> Vec<Slice> {
+/// The mask of the tokens below `node` that stay inside the lexeme, or `None` where a walk of the trie is the better
+/// way.
+pub(super) fn inside(
+    vocabulary: &Vocabulary,
+    pool: &Pool,
+    classes: &CharClasses,
+    reader: Reader<'_>,
+    at: LengthBoundedState,
+    node: TrieNode<'_>,
+    Prefix(prefix): &Prefix,
+) -> Option<Vec<u32>> {
+    let (tables, automaton) = (&MaskIndex::of(vocabulary).tables, reader.automaton);
     let literal = match reader.encoding {
-        Encoding::Utf8 => ByteSet::range(0, NON_ASCII),
-        Encoding::Json => ByteSet::range(b' ', NON_ASCII).without(ByteSet::of(b"\"\\")),
-        Encoding::SingleQuoted => ByteSet::range(b' ', NON_ASCII).without(ByteSet::of(b"'\\")),
+        Encoding::Utf8 => ByteSet::ALL,
+        Encoding::Json => ByteSet::range(b' ', u8::MAX).without(ByteSet::of(b"\"\\")),
+        Encoding::SingleQuoted => ByteSet::range(b' ', u8::MAX).without(ByteSet::of(b"'\\")),
     };
-    let analysis = Analysis { automaton: reader.automaton, literal, root, edges_left: Cell::new(MAX_EDGES) };
-    analysis
-        .groups(&[at])
-        .into_iter()
-        .filter(|group| group.tokens >= MIN_SLICE_TOKENS)
-        .filter_map(|group| analysis.slice(&group))
-        .collect()
-}
-
-/// The ASCII characters of an edge.
-fn ascii(edge: Edge) -> ByteSet {
-    if edge.lo < 0x80 { ByteSet::range(edge.lo as u8, edge.hi.min(0x7F) as u8) } else { ByteSet::EMPTY }
-}
-
-/// The first bytes of the characters in some classes.
-fn lead_bytes(classes: ByteSet) -> ByteSet {
-    if classes.contains(NON_ASCII) {
-        classes.union(ByteSet::range(0xC2, 0xF4)).without(ByteSet::of(&[NON_ASCII]))
-    } else {
-        classes
-    }
-}
-
-impl Analysis<'_> {
-    /// The classes of which every character is allowed at `at`.
-    fn allowed(&self, at: LengthBoundedState) -> ByteSet {
-        let mut classes = ByteSet::EMPTY;
-        // The first character beyond ASCII that is not known to be allowed.
-        let mut next = 0x80;
-        for (edge, _) in self.automaton.moves(at, 0, LAST_CHAR) {
-            classes = classes.union(ascii(edge));
-            if edge.lo > next {
-                let gaps = UNICODE_SPACES.iter().chain(&[(0xD800, 0xDFFF)]);
-                if !gaps.into_iter().any(|&(lo, hi)| lo <= next && edge.lo <= hi + 1) {
-                    break;
-                }
-            }
-            next = next.max(edge.hi + 1);
+    let is_bounded = automaton.length_window(at, node.height()) != (0, UNBOUNDED);
+    let analysis = Analysis { automaton, classes, tables, literal, is_bounded, spare_rows: Default::default() };
+    let stems = |node, is_spaced, at| {
+        let wanted = if is_spaced { ByteSet::ALL } else { ByteSet::ALL.without(SPACE) };
+        Stems { node, is_spaced, is_begun: false, at, slices: analysis.slices(at, node, wanted) }
+    };
+    let space = node.child(b' ').filter(|_| prefix.is_empty()).zip(automaton.next(at, b' '.into()));
+    let own = match prefix[..] {
+        [] | [b' '] => stems(node, !prefix.is_empty(), at),
+        [_, first] | [first] => {
+            let slices = Vec::from_iter(analysis.slice_after(first, at));
+            Stems { node, is_spaced: prefix.len() == 2, is_begun: true, at, slices }
         }
-        if next > LAST_CHAR {
-            classes.insert(NON_ASCII);
-        }
-        classes.intersection(self.literal)
-    }
+        _ => return None,
+    };
+    let parts = [Some(own), space.map(|(node, at)| stems(node, true, at))];
+    let slices = || parts.iter().flatten().flat_map(|stems| &stems.slices);
+    slices().next()?;
 
-    /// Adds to `targets` where the classes lead from `at`.
-    fn follow(&self, at: LengthBoundedState, classes: ByteSet, targets: &mut States) {
-        let has_non_ascii = classes.contains(NON_ASCII);
-        for (edge, next) in self.automaton.moves(at, 0, if has_non_ascii { LAST_CHAR } else { 0x7F }) {
-            if (!ascii(edge).intersection(classes).is_empty() || (has_non_ascii && edge.hi >= 0x80))
-                && !targets.contains(&next)
-            {
-                targets.push(next);
-            }
-        }
-    }
+    let [mask, scratch] = [(); 2].map(|()| vec![0; vocabulary.mask_words()]);
+    let mut slicer = Slicer { pool, tables, classes, reader, mask, doubtful: Vec::new(), scratch };
+    parts.iter().flatten().for_each(|stems| slicer.add_stems(stems));
+    let Slicer { mut mask, doubtful, .. } = slicer;
+    space.iter().flat_map(|space| space.0.tokens()).for_each(|&token| set_bit(&mut mask, token));
 
-    /// The classes that are allowed at all of the states, grouped by where they lead from the first; those with the
-    /// most lower-case letters first.
-    fn groups(&self, states: &[LengthBoundedState]) -> Vec<Group> {
-        let allowed = states.iter().fold(self.literal, |all, &at| all.intersection(self.allowed(at)));
-        let by_edge = self.automaton.moves(states[0], 0, 0x7F).map(|(edge, _)| ascii(edge));
-        let mut groups: Vec<Group> = Vec::new();
-        for classes in by_edge
-            .chain([ByteSet::of(&[NON_ASCII])])
-            .map(|classes| classes.intersection(allowed))
-            .filter(|classes| !classes.is_empty())
+    let has_wide = |slice: &Slice| !slice.first.union(slice.safe).union(slice.doubtful).intersection(WIDE).is_empty();
+    let unfinished = if classes.divides_wide() && slices().any(has_wide) { &tables.unfinished[..] } else { &[] };
+    let escaped = if reader.encoding == Encoding::Utf8 { &[] } else { &tables.escaped[..] };
+    let mut table_reader = TableReader::new(reader, at);
+    for &token in [&doubtful, unfinished, escaped].into_iter().flatten() {
+        if !words::is_set(&mask, token)
+            && let Some(bytes) = vocabulary.bytes(token)
+            && bytes.iter().zip(prefix).all(|pair| pair.0 == pair.1)
+            && bytes.get(prefix.len()..).is_some_and(|rest| table_reader.read(rest).is_some())
         {
-            let mut targets = States::new();
-            self.follow(states[0], classes, &mut targets);
-            let tokens = self.root.children(lead_bytes(classes)).map(|child| child.1.all_tokens().len()).sum();
-            match groups.iter_mut().find(|group| group.targets == targets) {
-                Some(group) => (group.classes, group.tokens) = (group.classes.union(classes), group.tokens + tokens),
-                None => groups.push(Group { classes, targets, tokens }),
-            }
+            set_bit(&mut mask, token);
         }
-        // Letters count before tokens: half of all tokens start with a space, but hardly any has one further on.
-        groups.compact_sort_by_key(|group| {
-            std::cmp::Reverse((group.classes.intersection(LOWER_CASE).len(), group.tokens))
-        });
-        groups
+    }
+    node.tokens().iter().for_each(|&token| words::set(&mut mask, token, false));
+    Some(mask)
+}
+
+impl Slicer<'_> {
+    /// Decides the stems of each slice by tables, and the others by a walk. Those with an escape may be left out.
+    fn add_stems(&mut self, stems: &Stems<'_>) {
+        let state = ReaderState { at: stems.at, decoder: Decoder::Idle };
+        let (mut sliced, mut walked) = (ByteSet::EMPTY, ByteSet::EMPTY);
+        if !stems.is_spaced && !stems.is_begun {
+            sliced = SPACE;
+        }
+        if self.reader.encoding != Encoding::Utf8 {
+            sliced.insert(b'\\');
+        }
+        for slice in &stems.slices {
+            let has_wide = !slice.first.intersection(WIDE).is_empty();
+            let bytes = if has_wide { slice.first.union(WIDE) } else { slice.first };
+            let list = if self.add_slice(stems, slice) { &mut sliced } else { &mut walked };
+            *list = list.union(if stems.is_begun { ByteSet::ALL } else { bytes });
+        }
+        let filter = self.reader.next_bytes(state).without(sliced.without(walked));
+        for token in SplitWalk::run(self.reader, state, stems.node, filter, ByteSet::EMPTY).inside {
+            set_bit(&mut self.mask, token);
+        }
     }
 
-    /// For how many characters, up to `limit`, any run of the classes is allowed from all of the states.
-    fn run(&self, states: &States, classes: ByteSet, limit: u32) -> u32 {
-        let (mut level, mut visited) = (states.clone(), 0);
-        for length in 0..limit {
-            visited += level.len();
-            let edges = level.iter().map(|at| self.automaton.dfa.edges(at.state).len().min(0x80)).sum();
-            self.edges_left.set(self.edges_left.get().saturating_sub(edges));
-            if visited > MAX_RUN_STATES
-                || self.edges_left.get() == 0
-                || level.iter().any(|&at| !classes.without(self.allowed(at)).is_empty())
-            {
-                return length;
-            }
-            let mut next = States::new();
-            level.iter().for_each(|&at| self.follow(at, classes, &mut next));
-            let has_settled = next.iter().all(|new| level.iter().any(|old| old.state == new.state));
-            let is_unbounded = |at: LengthBoundedState| {
-                self.automaton.length_window(at, limit) == (0, UNBOUNDED) && at.length >= self.automaton.min
-            };
-            if next.is_empty() || (has_settled && is_unbounded(level[0])) {
-                break;
-            }
-            level = next;
+    /// Adds the tokens that the slice accepts, and lists those that it leaves in doubt. Returns `false` in place of
+    /// that list if a walk is the faster way to the rest.
+    fn add_slice(&mut self, stems: &Stems<'_>, slice: &Slice) -> bool {
+        let Self { tables, classes, pool, .. } = *self;
+        let having = |position, set| classes.tokens_having(tables, pool, position, set);
+        let (first, risky, doubtful) = (
+            having(Position::First, slice.first),
+            having(Position::Later, classes.all().without(slice.safe)),
+            having(Position::Later, slice.doubtful),
+        );
+        let automaton = self.reader.automaton;
+        let room = automaton.max.saturating_sub(stems.at.length).min(automaton.dfa.longest(stems.at.state));
+        let [short, not_too_long, fitting] = [(slice.run, 1), (slice.longest_run, 1), (room, stems.is_begun.into())]
+            .map(|(chars, more)| tables.at_most(chars.saturating_add(more)));
+        let masks = [&first, &*tables.spaced, &risky, &doubtful, short, not_too_long, fitting];
+        let (mask, unsure) = (&mut self.mask[..], &mut self.scratch[..]);
+        let (words_accepted, words_in_doubt) = widest(
+            #[inline(always)]
+            || sweep(mask, unsure, masks, stems.is_spaced),
+        );
+        if words_in_doubt == 0 {
+            return true;
         }
-        limit
-    }
-
-    /// The slice of the tokens that start with the group's classes, unless tables would decide too few of them.
-    fn slice(&self, group: &Group) -> Option<Slice> {
-        let groups = self.groups(&group.targets);
-        let mut candidates = groups.iter().map(|group| group.classes);
-        let letters = candidates.clone().fold(ByteSet::EMPTY, ByteSet::union).intersection(LETTERS);
-        let is_last = self.automaton.max - group.targets[0].length < MIN_RUN;
-        if letters.len() < MIN_LETTERS && !is_last {
-            return None;
+        let count = words::count(unsure);
+        if count > MAX_DOUBTFUL_TOKENS && words_in_doubt > words_accepted {
+            return false;
         }
-        let mut safe = candidates.next().unwrap_or_default();
-        let wanted = self.run(&group.targets, safe, TRIAL_RUN);
-        if (wanted < MIN_RUN || safe.is_empty()) && !is_last {
-            return None;
+        self.doubtful.reserve(count);
+        for (at, &word) in (0..).zip(&*unsure).filter(|entry| *entry.1 != 0) {
+            bits::ones_of(word.into()).for_each(|bit| self.doubtful.push(at * 32 + bit as TokenId));
         }
-        for classes in candidates {
-            if self.run(&group.targets, safe.union(classes), wanted) == wanted {
-                safe = safe.union(classes);
-            }
-        }
-        let run = self.run(&group.targets, safe, self.root.height()).max(wanted);
-        let longest_run = if run < LONG_TOKEN_CHARS { self.longest_run(&group.targets, safe) } else { UNBOUNDED };
-        Some(Slice { first: group.classes, safe, run, longest_run, possible: self.possible(&group.targets) })
-    }
-
-    /// A bound on the length of any run of the classes that is allowed from one of the states.
-    fn longest_run(&self, states: &States, classes: ByteSet) -> u32 {
-        let (mut level, mut visited) = (states.clone(), 0);
-        for length in 0..LONG_TOKEN_CHARS {
-            let mut next = States::new();
-            level.iter().for_each(|&at| self.follow(at, classes, &mut next));
-            visited += next.len();
-            if next.is_empty() {
-                return length;
-            }
-            if visited > MAX_RUN_STATES {
-                break;
-            }
-            level = next;
-        }
-        UNBOUNDED
-    }
-
-    /// A superset of the classes of which some character is ever allowed after the states.
-    fn possible(&self, states: &States) -> ByteSet {
-        let mut pending: Vec<_> = states.iter().map(|at| at.state).collect();
-        let mut known: rustc_hash::FxHashSet<_> = pending.iter().copied().collect();
-        let mut classes = ByteSet::EMPTY;
-        while let Some(state) = pending.pop() {
-            for &edge in self.automaton.dfa.edges(state) {
-                classes = classes.union(ascii(edge));
-                if edge.hi >= 0x80 {
-                    classes.insert(NON_ASCII);
-                }
-                if edge.to != state && known.insert(edge.to) {
-                    pending.push(edge.to);
-                }
-            }
-            if known.len() > MAX_REACHABLE_STATES {
-                return self.literal;
-            }
-        }
-        classes.intersection(self.literal)
+        true
     }
 }
 
-const LOWER_CASE: ByteSet = ByteSet::of(b"abcdefghijklmnopqrstuvwxyz");
-const LETTERS: ByteSet = LOWER_CASE.union(ByteSet::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
-
-impl Slice {
-    /// The slice that assumes nothing, and so reads every token that could be text. The tokens of one character must be
-    /// in the mask already.
-    pub const EVERYTHING: Self = {
-        let all = ByteSet::range(0, NON_ASCII);
-        Self { first: all, safe: ByteSet::EMPTY, run: 0, longest_run: UNBOUNDED, possible: all }
-    };
-
-    /// The bytes that the slice's tokens start with.
-    pub fn bytes(&self) -> ByteSet {
-        lead_bytes(self.first)
+/// Adds to `mask` the tokens that a slice accepts, and writes to `unsure` those that it leaves in doubt. Returns how many
+/// words have one of each.
+#[inline(always)]
+fn sweep(mask: &mut [u32], unsure: &mut [u32], masks: [&[u32]; 7], is_spaced: bool) -> (u32, u32) {
+    let (words, flip) = (mask.len(), if is_spaced { 0 } else { u32::MAX });
+    let [first, spaced, risky, doubtful, short, not_too_long, fitting] = masks;
+    let (first, spaced, risky, doubtful) = (&first[..words], &spaced[..words], &risky[..words], &doubtful[..words]);
+    let (short, not_too_long, fitting) = (&short[..words], &not_too_long[..words], &fitting[..words]);
+    let (unsure, mut counts) = (&mut unsure[..words], (0, 0));
+    for at in 0..words {
+        let own = first[at] & (spaced[at] ^ flip);
+        let accepted = own & !risky[at] & short[at];
+        let in_doubt = own & fitting[at] & (doubtful[at] | !short[at] & not_too_long[at]);
+        (mask[at], unsure[at]) = (mask[at] | accepted, in_doubt);
+        counts = (counts.0 + u32::from(accepted != 0), counts.1 + u32::from(in_doubt != 0));
     }
-
-    /// Adds to `mask` those of the slice's tokens that stay inside the lexeme, which has `room` for so many characters.
-    /// The tokens of at most `done` characters are there already.
-    pub fn add_to(
-        &self,
-        mask: &mut [u32],
-        vocabulary: &Vocabulary,
-        pool: &Pool,
-        table_reader: &mut TableReader<'_>,
-        done: u32,
-        room: u32,
-    ) {
-        let tables = &MaskIndex::of(vocabulary).tables;
-        let (first, unsafe_class, impossible) = (
-            tables.starting_with(pool, self.first),
-            tables.continuing_outside(pool, self.safe),
-            tables.continuing_outside(pool, self.possible),
-        );
-        let words = mask.len();
-        let [first, unsafe_class, impossible, irregular] =
-            [&first, &unsafe_class, &impossible, tables.irregular(table_reader.encoding())]
-                .map(|table: &[u32]| &table[..words]);
-        let [done, short, not_too_long, fitting] =
-            [done, self.run + 1, self.longest_run.saturating_add(1), room].map(|chars| &tables.at_most(chars)[..words]);
-        let mut to_read = vec![0; words];
-        for at in 0..words {
-            let open = first[at] & !done[at];
-            let sure = open & !unsafe_class[at] & short[at] & !irregular[at];
-            let unsure = !impossible[at] & fitting[at] & (unsafe_class[at] | not_too_long[at]);
-            mask[at] |= sure;
-            to_read[at] = open & !sure & (unsure | irregular[at]);
-        }
-        for (at, &word) in to_read.iter().enumerate().filter(|word| *word.1 != 0) {
-            for bit in bits::ones_of(word.into()) {
-                let bytes = vocabulary.bytes((at * 32 + bit) as TokenId).unwrap_or_default();
-                mask[at] |= u32::from(table_reader.read(bytes).is_some()) << bit;
-            }
-        }
-    }
+    counts
 }

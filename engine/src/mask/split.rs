@@ -5,11 +5,15 @@
 
 use std::sync::Arc;
 
-use super::MaskIndex;
+use rustc_hash::FxHashSet;
+
+use super::char_classes::CharClasses;
+use super::class_tables::ASCII;
 use super::exits::LexemeExits;
-use super::slicer::{self, LONG_TOKEN_CHARS, Slice};
+use super::slicer::{self, Prefix};
 use super::table_reader::TableReader;
-use super::token_set::{TokenSet, set_bit};
+use super::token_set::TokenSet;
+use super::{MaskIndex, words};
 use crate::automata::decode::Decoder;
 use crate::automata::dfa::{Dfa, StateId, UNBOUNDED};
 use crate::automata::length_bounded::LengthBoundedDfa;
@@ -40,8 +44,6 @@ pub(super) struct SplitKey {
     pub node: (Identity, u32),
     pub lexeme: Identity,
     pub state: LexemeState,
-    /// Whether the exits are only the [crossings](super::crossings).
-    pub crossings_only: bool,
 }
 
 /// A state of a lexeme, reduced to what a token can tell, so that more states share a split.
@@ -63,7 +65,7 @@ impl SplitKey {
     pub fn new(reader: Reader<'_>, state: ReaderState, node: TrieNode<'_>, follow: ByteSet) -> Self {
         let (window, encoding) = (reader.automaton.length_window(state.at, node.height()), reader.encoding);
         let state = LexemeState::Text { state: state.at.state, decoder: state.decoder, window, encoding, follow };
-        Self { node: node.key(), lexeme: reader.automaton.dfa.identity(), state, crossings_only: false }
+        Self { node: node.key(), lexeme: reader.automaton.dfa.identity(), state }
     }
 }
 
@@ -89,8 +91,7 @@ impl TokenSplit {
         follow: ByteSet,
     ) -> Arc<Self> {
         Self::cached(pool, &SplitKey::new(reader, state, node, follow), || {
-            let is_start = node.key() == vocabulary.usable().root().key() && state.decoder == Decoder::Idle;
-            is_start.then(|| Self::by_slicing(vocabulary, pool, reader, state, follow)).flatten().unwrap_or_else(|| {
+            Self::by_slicing(vocabulary, pool, reader, state, node, follow).unwrap_or_else(|| {
                 let walk = SplitWalk::run(reader, state, node, reader.next_bytes(state), follow);
                 let inside = TokenSet::from_tokens(walk.inside, vocabulary.mask_words());
                 Self::new(pool, inside, walk.longest, walk.exits.counted(pool))
@@ -98,71 +99,77 @@ impl TokenSplit {
         })
     }
 
-    /// The split at the trie's root, by way of the [`slicer`]. `None` where a walk of the trie is the better way.
+    /// The split by way of the [`slicer`]. `None` where a walk of the trie is the better way.
     fn by_slicing(
         vocabulary: &Vocabulary,
         pool: &Pool,
         reader: Reader<'_>,
         state: ReaderState,
+        node: TrieNode<'_>,
         follow: ByteSet,
     ) -> Option<Self> {
-        let (index, root) = (MaskIndex::of(vocabulary), vocabulary.usable().root());
-        let (need, room) = reader.automaton.length_window(state.at, root.height());
-        if reader.automaton.dfa.is_any() && (need, room) == (0, UNBOUNDED) && !follow.is_empty() {
-            return None;
-        }
-        let similar = index.recent_masks.closest(reader, state.at, root.height());
-        let is_close = similar.as_ref().is_some_and(|similar| similar.chars >= LONG_TOKEN_CHARS);
-        let slices = if is_close { vec![Slice::EVERYTHING] } else { slicer::slices(reader, state.at, root) };
-        if slices.is_empty() {
-            return None;
-        }
-        let mut table_reader = TableReader::new(reader, state.at);
-        let exits = if follow.is_empty() {
-            LexemeExits::default().counted(pool)
+        let (root, dfa) = (vocabulary.usable().root(), &reader.automaton.dfa);
+        (state.decoder == Decoder::Idle && (node.key() == root.key() || follow.is_empty())).then_some(())?;
+        let prefix = Prefix::of(vocabulary, node)?;
+        let classes = CharClasses::shared(dfa, &MaskIndex::of(vocabulary).tables, pool);
+        let is_unbounded = reader.automaton.length_window(state.at, node.height()) == (0, UNBOUNDED);
+        let free = Reader { automaton: &LengthBoundedDfa::whole(Dfa::any()), ..reader };
+        let inside = if classes.is_total && is_unbounded && !(dfa.is_any() && follow.is_empty()) {
+            Self::shared(vocabulary, pool, free, ReaderState::default(), node, ByteSet::EMPTY).inside.clone()
         } else {
-            // The exits of any lexeme are among those of free text, and many lexemes have the same ones.
-            let free = Reader { automaton: &LengthBoundedDfa::whole(Dfa::any()), ..reader };
-            let free = Self::shared(vocabulary, pool, free, ReaderState::default(), root, follow);
-            if free.exits.len() > MAX_FILTERED_EXITS {
-                return None;
-            }
-            let kept = free.exits.marked(|path| table_reader.read(path).is_some_and(|end| reader.accepts(end)));
-            let key = ("exits", root.key(), reader.encoding, follow, &kept);
-            pool.get_or(key, || (free.exits.subset(root, &kept).counted(pool), 0))
+            TokenSet::from_mask(&slicer::inside(vocabulary, pool, &classes, reader, state.at, node, &prefix)?)
         };
-        let mut mask = vec![0; index.tables.words()];
-        if let Some(similar) = &similar {
-            let short = similar.mask.iter().zip(index.tables.at_most(similar.chars));
-            mask.iter_mut().zip(short).for_each(|(word, (similar, short))| *word = similar & short);
+        if follow.is_empty() {
+            return Some(Self::new(pool, inside, node.height(), LexemeExits::default().counted(pool)));
         }
-        let done = similar.map_or(0, |similar| similar.chars);
-        slices.iter().for_each(|slice| slice.add_to(&mut mask, vocabulary, pool, &mut table_reader, done, room));
-        let others = slices.iter().fold(reader.next_bytes(state), |bytes, slice| bytes.without(slice.bytes()));
-        SplitWalk::run(reader, state, root, others, ByteSet::EMPTY)
-            .inside
-            .into_iter()
-            .for_each(|token| set_bit(&mut mask, token));
-        let inside = TokenSet::from_mask(&mask);
-        if let TokenSet::Dense(mask) = &inside {
-            index.recent_masks.insert(reader, state.at, root.height(), mask);
-        }
-        Some(Self::new(pool, inside, root.height(), exits))
+        // The exits of any lexeme are among those of free text, and many lexemes have the same ones.
+        let all = exits_of_free_text(vocabulary, pool, free, follow)?;
+        let mut table_reader = TableReader::new(reader, state.at);
+        let kept = all.marked(|path| table_reader.read(path).is_some_and(|end| reader.accepts(end)));
+        let key = ("exits", root.key(), reader.encoding, follow, &kept);
+        Some(Self::new(pool, inside, node.height(), pool.get_or(key, || (all.subset(root, &kept).counted(pool), 0))))
     }
 }
 
+/// The exits at the trie's root of a lexeme that takes any text. `None` if there are too many to test one by one.
+fn exits_of_free_text(
+    vocabulary: &Vocabulary,
+    pool: &Pool,
+    free: Reader<'_>,
+    follow: ByteSet,
+) -> Option<Arc<LexemeExits>> {
+    let root = vocabulary.usable().root();
+    pool.get_or(("exits of free text", root.key(), free.encoding, follow), || {
+        let tokens = MaskIndex::of(vocabulary).tables.holding(pool, follow.intersection(ASCII), false);
+        if !follow.without(ASCII).is_empty() || words::count(&tokens) > MAX_FILTERED_EXITS {
+            return (None, 0);
+        }
+        let (mut exits, mut known) = (LexemeExits::new(follow), FxHashSet::default());
+        for bytes in words::tokens(&tokens).filter_map(|token| vocabulary.bytes(token)) {
+            (1..bytes.len()).try_fold((root, ReaderState::default()), |(node, state), end| {
+                let (node, state) = (node.child(bytes[end - 1])?, free.step(state, bytes[end - 1])?);
+                if follow.contains(bytes[end]) && free.accepts(state) && known.insert(node.index()) {
+                    exits.add(node, &bytes[..end]);
+                }
+                Some((node, state))
+            });
+        }
+        (Some(exits.counted(pool)), 0)
+    })
+}
+
 /// Computes a split by a depth-first walk of the trie, in step with the lexeme's automaton.
-struct SplitWalk<'a> {
+pub(super) struct SplitWalk<'a> {
     reader: Reader<'a>,
     path: Vec<u8>,
-    inside: Vec<TokenId>,
+    pub inside: Vec<TokenId>,
     longest: u32,
     exits: LexemeExits,
 }
 
 impl<'a> SplitWalk<'a> {
     /// Reads the tokens that go on from `node` with a byte of `filter`.
-    fn run(reader: Reader<'a>, state: ReaderState, node: TrieNode<'_>, filter: ByteSet, follow: ByteSet) -> Self {
+    pub fn run(reader: Reader<'a>, state: ReaderState, node: TrieNode<'_>, filter: ByteSet, follow: ByteSet) -> Self {
         let mut walk =
             Self { reader, path: Vec::new(), inside: Vec::new(), longest: 0, exits: LexemeExits::new(follow) };
         walk.below(node, state, filter);

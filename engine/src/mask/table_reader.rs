@@ -35,10 +35,6 @@ impl<'a> TableReader<'a> {
         table_reader
     }
 
-    pub fn encoding(&self) -> Encoding {
-        self.reader.encoding
-    }
-
     /// The row of `state`, which is added if it is new; [`SLOW`] if the table is full.
     fn row(&mut self, state: StateId) -> u16 {
         if self.rows.len() == usize::from(SLOW) {

@@ -1,6 +1,7 @@
 //! Writes sets of tokens into the caller's mask buffer, which is cleared only if no dense set overwrites it first.
 
 use super::token_set::{SparseWord, TokenSet};
+use super::words;
 
 pub(super) struct MaskWriter<'a> {
     mask: &'a mut [u32],
@@ -28,7 +29,7 @@ impl<'a> MaskWriter<'a> {
         if std::mem::take(&mut self.is_stale) {
             self.mask.copy_from_slice(other);
         } else {
-            self.mask.iter_mut().zip(other).for_each(|(word, other)| *word |= other);
+            words::add(self.mask, other);
         }
     }
 

@@ -53,6 +53,7 @@ struct Bound {
     alphabet: Identity,
     end_tokens: Vec<TokenId>,
     machine: Arc<Machine>,
+    is_warmed: bool,
 }
 
 /// A constraint that is compiled when it is first needed. It holds `None` if that failed.
@@ -115,6 +116,11 @@ impl Compiled {
         cx.failure().map(|()| machine)
     }
 
+    /// Whether this is the first call for the machine that was last bound.
+    pub fn begin_warming(&self) -> bool {
+        lock(&self.bound).as_mut().is_some_and(|bound| !std::mem::replace(&mut bound.is_warmed, true))
+    }
+
     /// [`Self::bind`], as a part of other work. If `cx` has failed afterwards, the result is of no use.
     pub fn bind_within(&self, cx: &CompileContext<'_>, vocabulary: &Vocabulary) -> Result<Arc<Machine>, String> {
         let alphabet = vocabulary.usable().alphabet().identity();
@@ -126,7 +132,7 @@ impl Compiled {
         }
         let machine = self.machine.bind(cx, vocabulary).map(Arc::new);
         let kept = machine.clone().ok().filter(|_| !cx.is_aborted());
-        *bound = kept.map(|machine| Bound { alphabet, end_tokens: end_tokens.to_vec(), machine });
+        *bound = kept.map(|machine| Bound { alphabet, end_tokens: end_tokens.to_vec(), machine, is_warmed: false });
         machine
     }
 }

@@ -13,6 +13,7 @@ mod endings;
 mod store;
 #[cfg(test)]
 mod tests;
+mod warm;
 
 use std::sync::Arc;
 
@@ -184,6 +185,15 @@ impl Machine {
 
     /// Appends `bytes` to the store's text and reads them. The error is the index of the first that is not viable.
     pub fn read(&self, store: &mut Store, state: &State, bytes: &[u8]) -> Result<State, usize> {
+        if let (Self::Json(machine), State::Json(mut state)) = (self, *state) {
+            let (json, store) = (machine.view(), &mut store.output);
+            let read = json.read_characters(store, &mut state, bytes);
+            for (index, &byte) in bytes.iter().enumerate().skip(read) {
+                store.text.push(byte);
+                state = json.step(store, &state, byte).ok_or(index)?;
+            }
+            return Ok(State::Json(state));
+        }
         let mut state = *state;
         for (index, &byte) in bytes.iter().enumerate() {
             store.output.text.push(byte);
@@ -288,7 +298,7 @@ impl Machine {
 
     /// Allows the tokens below the trie's `node` whose remaining bytes are all viable from `state`. Where a token runs
     /// past the machine's end, after at least one byte, its trie node is added to `leaving`, unless the token is
-    /// allowed already. Leaves the store as it was.
+    /// allowed already. Text reports none: a grammar scans such terminals itself. Leaves the store as it was.
     pub fn scan<'a>(
         &self,
         store: &mut Store,
@@ -298,16 +308,23 @@ impl Machine {
         leaving: &mut MachineExits<'a>,
     ) {
         match (self, state) {
-            (Self::Text(lexeme, _), State::Text(state)) if leaving.follow.is_empty() => {
-                mask.allow_inside(lexeme.reader(), *state, node, ByteSet::EMPTY);
-            }
             (Self::Text(lexeme, _), State::Text(state)) => {
-                leaving.nodes.extend(mask.allow_inside_with_crossings(lexeme.reader(), *state, node, leaving.follow));
+                mask.allow_inside(lexeme.reader(), *state, node, ByteSet::EMPTY);
             }
             (Self::Json(machine), State::Json(state)) => machine.scan(&mut store.output, state, node, mask, leaving),
             (Self::Markup(machine), State::Markup(state)) => store.run(machine).scan(state, node, mask, leaving),
             (Self::Grammar(machine), State::Grammar(state)) => machine.scan(store, state, node, mask, leaving),
             _ => unreachable!("{FOREIGN_STATE}"),
+        }
+    }
+
+    /// In the middle of free text or a think block: the bytes of the ordinary tokens that lead to `state` again, if
+    /// they hold whole characters.
+    #[inline]
+    pub fn steady_bytes(&self, store: &mut Store, state: &State) -> Option<ByteSet> {
+        match (self, state) {
+            (Self::Grammar(machine), State::Grammar(state)) => machine.steady_bytes(store, state),
+            _ => None,
         }
     }
 

@@ -113,8 +113,13 @@ impl Builder<'_, '_> {
         // Planning an object's ending pairs each state with a count of members, which multiplies the states.
         let tallies =
             1 + shape.min as usize + if shape.max == UNBOUNDED { 0 } else { layers.len().min(shape.max as usize) };
+        // So do the keys that are left of a region, once they are too few for all of its cases.
+        let spendings = shape.regions.iter().filter(|region| region.cases.nodes.len() > 1).filter_map(|region| {
+            let (size, cases) = (region.size? as usize, region.cases.nodes.len());
+            Some(if size < shape.min as usize + cases { size + 1 } else { cases - 1 })
+        });
         TooLarge::check(
-            total.saturating_mul(tallies),
+            spendings.fold(total.saturating_mul(tallies), usize::saturating_mul),
             10 * limits::MAX_CONDITION_STATES,
             "states for the conditions and counts of one object",
         )?;

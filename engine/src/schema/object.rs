@@ -23,7 +23,7 @@ use crate::{CompileErrorKind, ExtraKeys, KeyOrder};
 
 /// A region with more keys than this cannot be used up by an output of a possible length.
 const MAX_EXHAUSTIBLE_KEYS: u64 = 1 << 24;
-/// A region whose keys fall under conditions, and could be used up, has its keys named if there are at most so many.
+/// A region whose keys fall under conditions has its keys named if there are at most so many.
 const MAX_LISTED_KEYS: u64 = 256;
 /// The most bytes for a shape in the program's list, with the least allocations of its own lists.
 const SHAPE_BYTES: usize = 2 * size_of::<ObjectShape>() + 256;
@@ -233,7 +233,7 @@ impl Builder<'_, '_> {
         let mut found: Vec<(StringSet, Vec<Case>)> = Vec::new();
         for PendingRegion { keys, value, atoms } in regions {
             let cases = self.cases(value, &atoms)?;
-            if cases.len() > 1 && self.name_if_few(node, &keys, named)? {
+            if cases.len() > 1 && self.name_if_few(&keys, named)? {
                 continue;
             }
             let is_alike = |other: &[Case]| matches!((other, &cases[..]), ([a], [b]) if (a.value, &a.fails) == (b.value, &b.fails));
@@ -245,23 +245,14 @@ impl Builder<'_, '_> {
         Ok(found)
     }
 
-    /// Adds all of `keys` to the `named` ones if an output could use them up, and returns whether it did. An output
-    /// could spend a small region on one case while a condition still needs another. Named keys are planned one by one,
-    /// so that cannot happen to them.
-    fn name_if_few(&mut self, node: NodeId, keys: &StringSet, named: &mut Vec<Rc<str>>) -> Result<bool> {
+    /// Adds all of `keys` to the `named` ones if they are few, and returns whether it did. An output could spend a small
+    /// region on one case while a condition still needs another. A plan has to count the keys of such a region, which
+    /// multiplies its states; named keys only add to them.
+    fn name_if_few(&mut self, keys: &StringSet, named: &mut Vec<Rc<str>>) -> Result<bool> {
         let names = &Names::new(&[]);
         let automata = keys.automata(self.algebra.cx, names)?;
-        let Some(size) = count(&automata, MAX_EXHAUSTIBLE_KEYS) else { return Ok(false) };
-        if size > MAX_LISTED_KEYS {
-            let message = format!("a negated or conditional rule applies to a pattern that only {size} keys match");
-            let error = self.algebra.schemas.documents.error(
-                CompileErrorKind::Unenforceable,
-                self.blamed_schema(node),
-                message,
-            );
-            return Err(error
-                .help("list the keys that matter in \"properties\", or let the pattern match any length")
-                .into());
+        if count(&automata, MAX_LISTED_KEYS).is_none_or(|size| size > MAX_LISTED_KEYS) {
+            return Ok(false);
         }
         for automaton in &automata {
             let (mut sets, mut seen) = (StringSetArena::default(), None);

@@ -174,6 +174,9 @@ impl<'s, 'a> KeywordReader<'s, 'a> {
             "minProperties" => Rule::AtLeast(SizeKind::Object, self.count(at)?),
             "maxProperties" => Rule::AtMost(SizeKind::Object, self.count(at)?),
             "pattern" => Rule::Pattern(self.string(at)?),
+            "format" if self.draft < Draft::Seven && &*self.string(at)? == "hostname" => {
+                Rule::Format(format::old_hostname())
+            }
             "format" => return Ok(format::find(&self.string(at)?).map(Rule::Format)),
             "$ref" | "$dynamicRef" | "$recursiveRef" => Rule::AllOf(vec![self.reference(name, at)?]),
             "allOf" => Rule::AllOf(self.schema_list(at)?),

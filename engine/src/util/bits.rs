@@ -1,4 +1,7 @@
 //! Small bit sets: of bytes, and of indices kept in a slice of words.
+//!
+//! The playground is compiled for size, where `#[inline]` has no effect and no loop is unrolled. So what a step calls
+//! often is written out word by word, and the shortest of it is always inlined.
 
 /// A set of bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -28,6 +31,7 @@ impl ByteSet {
         const fn below(end: u32, word: u32) -> u64 {
             u64::MAX.unbounded_shr((64 * word + 64).saturating_sub(end))
         }
+        #[inline(always)]
         const fn part(lo: u8, hi: u8, word: u32) -> u64 {
             below(hi as u32 + 1, word) & !below(lo as u32, word)
         }
@@ -38,13 +42,14 @@ impl ByteSet {
         *self = self.union(Self::range(lo, hi));
     }
 
-    #[inline]
+    #[inline(always)]
     pub const fn contains(&self, byte: u8) -> bool {
         self.0[byte as usize / 64] >> (byte % 64) & 1 != 0
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        *self == Self::EMPTY
+        self.0[0] | self.0[1] | self.0[2] | self.0[3] == 0
     }
 
     pub fn len(&self) -> usize {
@@ -58,12 +63,12 @@ impl ByteSet {
 
     #[inline]
     pub fn intersection(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+        Self([self.0[0] & other.0[0], self.0[1] & other.0[1], self.0[2] & other.0[2], self.0[3] & other.0[3]])
     }
 
     #[inline]
     pub fn without(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
+        Self([self.0[0] & !other.0[0], self.0[1] & !other.0[1], self.0[2] & !other.0[2], self.0[3] & !other.0[3]])
     }
 
     /// Removes and returns the least byte.

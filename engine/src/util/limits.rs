@@ -4,6 +4,8 @@
 const MAX_AUTOMATON_STATES: usize = 400_000;
 /// The most transitions of one automaton; each is a range of characters.
 pub(crate) const MAX_AUTOMATON_EDGES: usize = 4_000_000;
+/// The most bytes of states that lazy automata may make while one whole automaton is built from them.
+pub(crate) const MAX_EXPLORED_BYTES: usize = 128 << 20;
 /// The most derivative steps while one pattern becomes an automaton.
 pub(crate) const MAX_PATTERN_WORK: usize = 12_000_000;
 /// The most parts of a grammar, a regex or a pattern. A name, a literal, a repeat or a byte of a regex is one; what

@@ -60,6 +60,18 @@ impl Charge {
     pub(super) fn new(account: &Arc<Account>, bytes: usize) -> Self {
         Self(Some((account.clone(), bytes)))
     }
+
+    pub fn bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |charge| charge.1)
+    }
+
+    /// Counts `more` bytes, whether or not they fit. The pool makes room for them when it is next trimmed.
+    pub fn grow(&mut self, more: usize) {
+        if let Some((account, bytes)) = &mut self.0 {
+            account.add(more);
+            *bytes += more;
+        }
+    }
 }
 
 impl Drop for Charge {

@@ -1,5 +1,7 @@
 //! A trie of token bytes, or of the rests of tokens.
 
+use std::ops::Range;
+
 use crate::TokenId;
 use crate::util::bits::ByteSet;
 use crate::util::memo::Identity;
@@ -60,6 +62,10 @@ impl Trie {
         height
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&self.nodes[..]) + self.bytes.capacity() + size_of_val(&self.tokens[..])
+    }
+
     pub fn root(&self) -> TrieNode<'_> {
         TrieNode { trie: self, node: 0 }
     }
@@ -102,6 +108,28 @@ impl<'a> TrieNode<'a> {
     /// The tokens that end here or go on from here.
     pub fn all_tokens(self) -> &'a [TokenId] {
         &self.trie.tokens[self.info().own as usize..self.info().end as usize]
+    }
+
+    /// The positions of [`Self::all_tokens`] among all tokens of the trie, which are in the order of their bytes.
+    #[inline]
+    pub fn ranks(self) -> Range<u32> {
+        self.info().own..self.info().end
+    }
+
+    #[inline]
+    pub fn is_in_trie_of(self, other: TrieNode<'_>) -> bool {
+        self.trie.identity == other.trie.identity
+    }
+
+    /// Whether a token goes on from here with one of these bytes.
+    #[inline]
+    pub fn has_child_in(self, bytes: ByteSet) -> bool {
+        match self.child_bytes().1 {
+            children if children.len() > 24 && children.len() > 8 * bytes.len() => {
+                bytes.iter().any(|byte| self.child(byte).is_some())
+            }
+            children => children.iter().any(|&byte| bytes.contains(byte)),
+        }
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 """An engine's own Python package as a contestant of `railmask-bench`: `contestant.py railmask|llguidance|xgrammar`.
 
 It speaks the protocol of `bench-contestant`. Each engine is called in the quickest way that it offers, on one thread.
+Only XGrammar, which has no other contestant, reads more than schemas here.
 """
 
 import json
@@ -24,7 +25,7 @@ class Railmask:
         self.vocabulary.prepare()
         self.mask = numpy.zeros(self.vocabulary.mask_words, dtype=numpy.int32)
 
-    def compile(self, schema: str) -> Any:
+    def compile(self, kind: str, schema: str) -> Any:
         return self.railmask.Constraint.json_schema(schema, exact=True, warn=False)
 
     def start(self, compiled: Any) -> Any:
@@ -59,7 +60,7 @@ class Llguidance:
         self.mask = numpy.zeros((len(tokens) + 31) // 32, dtype=numpy.int32)
         self.address = self.mask.ctypes.data
 
-    def compile(self, schema: str) -> Any:
+    def compile(self, kind: str, schema: str) -> Any:
         # With forcing, a mask has only the tokenizer's own cut of a forced text, and the other engines' have every cut.
         grammar = '%llguidance {"no_forcing": true}\nstart: %json ' + schema
         matcher = self.matcher(self.tokenizer, grammar, log_level=0)
@@ -87,8 +88,14 @@ class Xgrammar:
         self.tensor = xgrammar.allocate_token_bitmask(1, len(tokens))
         self.mask = self.tensor[0].numpy()
 
-    def compile(self, schema: str) -> Any:
-        return self.compiler.compile_json_schema(schema, strict_mode=False)
+    def compile(self, kind: str, source: str) -> Any:
+        if kind == "Schema":
+            return self.compiler.compile_json_schema(source, strict_mode=False)
+        return {
+            "Regex": self.compiler.compile_regex,
+            "Grammar": self.compiler.compile_lark,
+            "StructuralTag": self.compiler.compile_structural_tag,
+        }[kind](source)
 
     def start(self, compiled: Any) -> Any:
         return self.matcher(compiled)
@@ -107,7 +114,7 @@ def named(tokens: Tokens) -> list[bytes]:
 def run(engine: Any, job: dict[str, Any], end: int) -> dict[str, Any]:
     """Compiles afresh and runs every text once."""
     started = perf_counter_ns()
-    compiled = engine.compile(job["source"])
+    compiled = engine.compile(job["kind"], job["source"])
     engine.step(engine.start(compiled), end)
     first, cold_steps, passed = (perf_counter_ns() - started) / 1000, 0, True
     steps: list[float] = []

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use bench_contestant::{Job, Kind, stopwatch};
 use railmask_engine::{Constraint, Guide, Source, Style, TokenId, Vocabulary};
 
-use crate::race::{Times, rounded};
-use crate::{Result, data};
+use crate::times::{Times, rounded};
+use crate::{Result, workloads};
 
 const SPARE_TOKENS: [usize; 5] = [100_000, 4_096, 1_024, 256, 32];
 const PASSES: usize = 3;
@@ -62,17 +62,15 @@ fn steps(outputs: &[Output<'_>], spare: Option<usize>, vocabulary: &Vocabulary) 
     Ok(Times::new(all.into_iter()))
 }
 
-pub fn report(vocabulary: &Vocabulary, schemas: Vec<Job>) -> Result<String> {
-    let grammars = data::walked(Kind::Grammar, vocabulary)?;
-    let calls = outputs(&schemas, 1).into_iter().step_by(5).map(|output| as_call(output, vocabulary));
+pub fn report(vocabulary: &Vocabulary, schemas: &[Job]) -> Result<String> {
+    let grammars = workloads::grammars(vocabulary)?;
+    let calls = outputs(schemas, 1).into_iter().step_by(5).map(|output| as_call(output, vocabulary));
     let workloads = [
-        ("MaskBench, default style", outputs(&schemas, 1)),
+        ("MaskBench, default style", outputs(schemas, 1)),
         ("A think block and a tool call", calls.collect::<Result<_>>()?),
         ("The example grammars", outputs(&grammars, usize::MAX)),
     ];
-    let mut out = String::from(
-        "\n### A budget, Llama 3\n\nMean step in µs (÷ with no budget), and p99.\n\n| tokens to spare | no budget |",
-    );
+    let mut out = String::from("Mean step in µs (÷ with no budget), and p99.\n\n| tokens to spare | no budget |");
     SPARE_TOKENS.iter().try_for_each(|spare| write!(out, " {spare} |"))?;
     writeln!(out, "\n|---|{}", "--:|".repeat(SPARE_TOKENS.len() + 1))?;
     for (name, outputs) in workloads {

@@ -1,98 +1,92 @@
-//! `make bench`: Railmask and its peers on the same cases and tokens, in one run.
-//!
-//! Usage: `railmask-bench OUT_DIR EVERY [NAME=COMMAND]…`, where each command speaks the protocol of
-//! `bench-contestant`, and only every `EVERY`th MaskBench case is run. The one named `WebAssembly` has a race of its
-//! own. With `--python` in place of `OUT_DIR`, the first two commands are Railmask from Rust and from Python. The second
-//! races the first, and then the others.
+//! `make bench-masks`: Railmask and its peers on the same cases and tokens, in one run. `scripts/bench.sh` builds the
+//! contestants and calls this.
 
 mod budget;
+mod contestants;
 mod data;
+mod parts;
 mod plot;
 mod process;
 mod race;
 mod scaling;
+mod session;
+mod slowest;
+mod table;
+mod targets;
+mod times;
+mod tools;
+mod workloads;
 
 use std::error::Error;
-use std::fmt::Write;
 use std::path::PathBuf;
+use std::time::Instant;
 
-use bench_contestant::Kind;
-use race::Race;
+use clap::Parser;
+use contestants::Contestant;
+use parts::Part;
+use session::Session;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Makes this program one of the contestants.
-const CONTESTANT: &str = "--contestant";
-
-fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [out, every, peers @ ..] = &arguments[..] else {
-        return match &arguments[..] {
-            [flag] if flag == CONTESTANT => Ok(bench_contestant::serve::<bench_contestant::railmask::Railmask>()?),
-            _ => Err("usage: railmask-bench OUT_DIR EVERY [NAME=COMMAND]…".into()),
-        };
-    };
-    let (out, every) = (PathBuf::from(out), every.parse::<usize>()?.max(1));
-    let mut programs =
-        vec![("Railmask".to_owned(), vec![std::env::current_exe()?.display().to_string(), CONTESTANT.to_owned()])];
-    for peer in peers {
-        let (name, program) = peer.split_once('=').ok_or("a peer is given as NAME=COMMAND")?;
-        programs.push((name.to_owned(), program.split(' ').map(str::to_owned).collect()));
-    }
-    if out.as_os_str() == "--python" {
-        return race_python(&programs[1..], every);
-    }
-    let in_browser = programs.extract_if(.., |program| program.0 == "WebAssembly").next();
-    std::fs::create_dir_all(&out)?;
-
-    // First, while this process has little else in memory.
-    let mut report = scaling::report()?;
-    let (llama3, mistral) = (data::vocabulary("llama3")?, data::vocabulary("mistral")?);
-    let doubled = data::doubled(&llama3)?;
-    let (maskbench, ours) = (data::maskbench()?, &programs[..1]);
-    let some = |stride: usize| maskbench.iter().step_by(every * stride);
-
-    report += &budget::report(&llama3, data::jobs(some(3), &llama3, Kind::StyledSchema))?;
-    let headline = Race::run(&programs, &llama3, data::jobs(some(1), &llama3, Kind::Schema))?;
-    std::fs::write(out.join("latency.svg"), plot::percentiles(&headline)?)?;
-    let mut races = vec![
-        ("MaskBench, exact, Llama 3 (128k)", headline),
-        (
-            "MaskBench, default style, Llama 3",
-            Race::run(ours, &llama3, data::jobs(some(1), &llama3, Kind::StyledSchema))?,
-        ),
-        (
-            "MaskBench, exact, Mistral (32k)",
-            Race::run(&programs, &mistral, data::jobs(some(8), &mistral, Kind::Schema))?,
-        ),
-        (
-            "MaskBench, exact, synthetic 256k",
-            Race::run(&programs, &doubled, data::jobs(some(8), &doubled, Kind::Schema))?,
-        ),
-        ("Regexes, Llama 3", Race::run(&programs, &llama3, data::walked(Kind::Regex, &llama3)?)?),
-        ("Grammars, Llama 3", Race::run(&programs, &llama3, data::walked(Kind::Grammar, &llama3)?)?),
-    ];
-    if let Some(in_browser) = in_browser {
-        let race = Race::run(&[in_browser, ours[0].clone()], &llama3, data::jobs(some(4), &llama3, Kind::Schema))?;
-        races.push(("MaskBench, exact, Llama 3, in Chromium", race));
-    }
-    for (title, race) in races {
-        write!(report, "\n### {title}\n\n{race}")?;
-    }
-    std::fs::write(out.join("report.md"), &report)?;
-    println!("{report}\nWritten to {}, with the plot.", out.display());
-    Ok(())
+/// Races Railmask against its peers, and holds the ratios against their targets.
+#[derive(Parser)]
+struct Arguments {
+    /// What to run, each as WORKLOAD[@MODEL][/STRIDE], such as `maskbench@gemma4/8`
+    #[arg(required = true)]
+    parts: Vec<Part>,
+    /// A program that speaks the protocol of `bench-contestant`
+    #[arg(long = "with", value_name = "ROLE=COMMAND")]
+    contestants: Vec<Contestant>,
+    /// Multiplies every stride
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    every: u16,
+    /// How many fresh processes run the cases with the slowest steps again
+    #[arg(long, default_value_t = 2)]
+    repeats: usize,
+    /// The folder for the report and the plot
+    #[arg(long, default_value = "target/bench/results")]
+    out: PathBuf,
+    /// Runs nothing, but writes the lines that a contestant would read into that folder
+    #[arg(long)]
+    dump: bool,
+    /// Runs the first part as `scale` in this process, and prints its section as JSON
+    #[arg(long, hide = true)]
+    scale: bool,
 }
 
-/// `programs` are the engine called from Rust, its Python package, and the peers' packages.
-fn race_python(programs: &[(String, Vec<String>)], every: usize) -> Result<()> {
-    let [rust, python, ..] = programs else { return Err("--python needs Railmask from Rust and from Python".into()) };
-    let (llama3, maskbench) = (data::vocabulary("llama3")?, data::maskbench()?);
-    let jobs = |every: usize| data::jobs(maskbench.iter().step_by(every), &llama3, Kind::Schema);
-    println!(
-        "### Python and Rust\n\n{}",
-        Race::run(&[python.clone(), rust.clone()], &llama3, jobs(every.div_ceil(6)))?
-    );
-    println!("### The Python packages\n\n{}", Race::run(&programs[1..], &llama3, jobs(every))?);
+fn main() -> Result<()> {
+    let mut arguments = Arguments::parse();
+    arguments.parts.iter_mut().for_each(|part| part.stride = part.stride.saturating_mul(arguments.every.into()));
+    if let (true, [part, ..]) = (arguments.scale, &arguments.parts[..]) {
+        println!("{}", serde_json::to_string(&scaling::report(part.model, part.stride)?)?);
+        return Ok(());
+    }
+    let mut session = Session::new(&arguments.contestants, arguments.repeats, &arguments.out)?;
+    if arguments.dump {
+        return arguments.parts.iter().try_for_each(|&part| session.dump(part));
+    }
+
+    // Each section is shown and saved as soon as it is there, so a run that is interrupted loses only one.
+    let (mut report, path) = (String::new(), arguments.out.join("report.md"));
+    let mut add = |title: &str, text: &str| {
+        let section = format!("### {title}\n\n{text}\n");
+        print!("{section}");
+        report += &section;
+        std::fs::write(&path, &report)
+    };
+    let mut rows = String::new();
+    for &part in &arguments.parts {
+        let (started, title) = (Instant::now(), part.title());
+        let section = session.run(part)?;
+        add(&title, &format!("{}\n`{part}` took {} s.\n", section.text, started.elapsed().as_secs()))?;
+        rows.extend(section.targets.iter().map(|target| target.row(&title)));
+    }
+    for (model, targets) in session.slowest_steps() {
+        rows.extend(targets.iter().map(|target| target.row(model.title())));
+    }
+    if !rows.is_empty() {
+        add("Targets", &[targets::HEADING, &rows].concat())?;
+    }
+    eprintln!("Written to {}.", path.display());
     Ok(())
 }

@@ -2,18 +2,22 @@
 
 use std::fmt::{self, Write};
 
-use crate::race::Race;
+use crate::race::{Entrant, Scope};
 
 const COLOURS: [&str; 3] = ["#0072b2", "#d55e00", "#009e73"];
 const DASHES: [&str; 3] = ["none", "7 4", "2 3"];
 const SIZE: (f64, f64) = (340.0, 260.0);
 
-pub fn percentiles(race: &Race) -> Result<String, fmt::Error> {
+/// Of up to three entrants, on the cases that they all pass.
+pub fn percentiles(entrants: &[&Entrant]) -> Result<String, fmt::Error> {
     let mut svg = String::from(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 360" font-family="sans-serif" font-size="12">"#,
     );
     svg += r#"<rect width="860" height="360" fill="white"/>"#;
-    let times: Vec<_> = race.0.iter().map(|entrant| race.shared(entrant)).collect();
+    let times: Vec<_> = entrants
+        .iter()
+        .map(|entrant| [Scope::Steps, Scope::FirstMasks].map(|scope| entrant.times(scope, entrants)))
+        .collect();
     // Each panel with the nines of its last percentile, and the powers of ten of its times in µs.
     for (panel, (title, nines, powers)) in [("One step", 4, -1..=4), ("First mask", 3, 1..=7)].into_iter().enumerate() {
         let x = |share: f64| SIZE.0 * -(1.0 - share).log10() / f64::from(nines);
@@ -57,10 +61,10 @@ pub fn percentiles(race: &Race) -> Result<String, fmt::Error> {
         }
         svg += "</g>\n";
     }
-    for (index, ((entrant, colour), dashes)) in race.0.iter().zip(COLOURS).zip(DASHES).enumerate() {
+    for (index, ((entrant, colour), dashes)) in entrants.iter().zip(COLOURS).zip(DASHES).enumerate() {
         let left = 64 + 150 * index;
         write!(svg, r#"<path d="M{left} 342h32" stroke="{colour}" stroke-width="2.5" stroke-dasharray="{dashes}"/>"#)?;
-        write!(svg, r#"<text x="{}" y="346">{}</text>"#, left + 38, entrant.name)?;
+        write!(svg, r#"<text x="{}" y="346">{}</text>"#, left + 38, entrant.name())?;
     }
     Ok(svg + "</svg>\n")
 }

@@ -10,7 +10,6 @@ use bench_contestant::Run;
 use crate::Result;
 
 const MEMORY_KIB: u64 = 6 << 20;
-const CASE_TIME: Duration = Duration::from_secs(10);
 const PREPARING_TIME: Duration = Duration::from_secs(120);
 
 pub struct Process {
@@ -27,6 +26,7 @@ impl Process {
             .args(["-c", &format!("ulimit -d {MEMORY_KIB} 2>/dev/null; exec \"$@\""), "sh"])
             .args(program)
             .env("RAYON_NUM_THREADS", "1")
+            .env("OMP_NUM_THREADS", "1")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -45,11 +45,7 @@ impl Process {
     }
 
     /// `None` if it died or took too long; it is then of no more use.
-    pub fn run(&mut self, job: &str) -> Option<Run> {
-        self.exchange(job, CASE_TIME)
-    }
-
-    fn exchange(&mut self, line: &str, timeout: Duration) -> Option<Run> {
+    pub fn exchange(&mut self, line: &str, timeout: Duration) -> Option<Run> {
         writeln!(self.child.stdin.as_mut()?, "{line}").ok()?;
         serde_json::from_str(&self.answers.recv_timeout(timeout).ok()?).ok()
     }

@@ -1,15 +1,20 @@
 //! What should not change with size: the cost of a step, the memory in use, and the speed of each of several threads.
 
 use std::fmt::Write;
-use std::hint::black_box;
 
 use bench_contestant::stopwatch;
-use railmask::cases::Case;
 use railmask_engine::{Constraint, Guide, Source, Style, Vocabulary};
 use serde_json::{Value, json};
 
-use crate::race::{Times, rounded};
-use crate::{Result, data};
+use crate::Result;
+use crate::data::{self, Case, Model};
+use crate::targets::{Section, Target};
+use crate::times::{Times, mask_copy, rounded};
+
+/// What may be used with 128k tokens, and twice over with 262k: MB for a prepared vocabulary, MB for the process after
+/// 20,000 patterns, and KB for a compiled schema with its guide.
+const MAX_MEMORY: [(&str, f64); 3] =
+    [("a prepared vocabulary", 25.0), ("the process after 20,000 patterns", 164.0), ("a schema with its guide", 156.0)];
 
 /// The resident memory of this process, in MB. Known only on Linux.
 fn resident() -> f64 {
@@ -42,23 +47,22 @@ fn mean(times: &[f32]) -> f64 {
     Times::new(times.iter().copied()).mean()
 }
 
-pub fn report() -> Result<String> {
-    let mut out = String::from("### Size and scale, Llama 3\n\n| | |\n|---|--:|\n");
+/// It reads the resident memory, so it wants a process of its own. Every `stride`th MaskBench case is measured.
+pub fn report(model: Model, stride: usize) -> Result<Section> {
+    let mut out = String::from("| | |\n|---|--:|\n");
     let (clock, before) = (stopwatch(), resident());
-    let vocabulary = &data::vocabulary("llama3")?;
+    let vocabulary = &model.vocabulary()?;
     let loaded = clock();
     vocabulary.prepare();
     writeln!(
         out,
-        "| reading `tokenizer.json`; preparing it | {:.0} ms; {:.0} ms |",
+        "| reading the vocabulary; preparing it | {:.0} ms; {:.0} ms |",
         loaded / 1000.0,
         (clock() - loaded) / 1000.0
     )?;
-    writeln!(out, "| memory for both | {:.0} MB |", resident() - before)?;
-
-    let (source, mut mask, started) = (vec![1u32; vocabulary.mask_words()], vec![0; vocabulary.mask_words()], clock());
-    (0..10_000).for_each(|_| black_box(&mut mask).copy_from_slice(black_box(&source)));
-    writeln!(out, "| copying one mask | {} µs |", rounded((clock() - started) / 10_000.0))?;
+    let prepared = resident() - before;
+    writeln!(out, "| memory for both | {prepared:.0} MB |")?;
+    writeln!(out, "| copying one mask | {} µs |", rounded(mask_copy(vocabulary)))?;
 
     let sentence = json!("The tide keeps time against the wall, and the gulls keep count of the boats that come in.");
     for (keyword, text) in [("maxLength", sentence), ("maxItems", json!((0..90).collect::<Vec<_>>()))] {
@@ -80,15 +84,42 @@ pub fn report() -> Result<String> {
         )?;
     }
 
-    threads(&mut out, &row, &rows, vocabulary)?;
+    threads(&mut out, &row, &rows, [vocabulary, &model.vocabulary()?])?;
     // In this order, since what the many guides leave to the allocator would hide any growth.
-    memory_over_many_schemas(&mut out, vocabulary)?;
-    memory_of_a_guide(&mut out, vocabulary)?;
-    Ok(out)
+    let process = memory_over_many_schemas(&mut out, vocabulary)?;
+    let memory = [prepared, process, memory_of_a_guide(&mut out, stride, vocabulary)?];
+    let factor = if model == Model::Gemma4 { 2.0 } else { 1.0 };
+    let target = |((what, max), used): ((&str, f64), f64)| {
+        Target::new(format!("memory of {what} ÷ {max}, its ceiling at 128k"), used / max, factor, None)
+    };
+    let mut targets: Vec<_> = MAX_MEMORY.into_iter().zip(memory).map(target).collect();
+    targets.extend(many_properties(vocabulary)?);
+    Ok(Section { text: out, targets })
+}
+
+/// An object with 5,000 optional properties, all of them written, against one with 500.
+fn many_properties(vocabulary: &Vocabulary) -> Result<[Target; 2]> {
+    let times = |count: usize| -> Result<[f64; 2]> {
+        let members =
+            |value: fn(usize) -> Value| Value::Object((0..count).map(|at| (format!("key{at}"), value(at))).collect());
+        let schema = json!({"properties": members(|at| json!({"type": "integer", "maximum": at}))});
+        let (source, mut compile) = (Source::Schema(schema.to_string()), f64::MAX);
+        for _ in 0..3 {
+            let clock = stopwatch();
+            let _constraint = Constraint::compile(&source, &Style::exact())?;
+            compile = compile.min(clock());
+        }
+        Ok([compile, mean(&steps(&schema, &members(|_| json!(0)), vocabulary)?)])
+    };
+    let (few, many) = (times(500)?, times(5_000)?);
+    Ok([
+        Target::new("compiling 5,000 optional properties ÷ 500", many[0] / few[0], 12.0, None),
+        Target::new("a step among 5,000 optional properties ÷ 500", many[1] / few[1], 1.5, None),
+    ])
 }
 
 /// Two cores may share their units or their cache, so the baseline is two threads that have no data in common.
-fn threads(out: &mut String, schema: &Value, text: &Value, vocabulary: &Vocabulary) -> Result<()> {
+fn threads(out: &mut String, schema: &Value, text: &Value, [vocabulary, twin]: [&Vocabulary; 2]) -> Result<()> {
     let tokens = vocabulary.tokenize(text.to_string().as_bytes())?;
     let work = |start: Guide| {
         let mut mask = vec![0; vocabulary.mask_words()];
@@ -103,7 +134,7 @@ fn threads(out: &mut String, schema: &Value, text: &Value, vocabulary: &Vocabula
         });
         clock()
     };
-    let (first, stranger) = (&guide(schema, vocabulary)?, &guide(schema, &data::vocabulary("llama3")?)?);
+    let (first, stranger) = (&guide(schema, vocabulary)?, &guide(schema, twin)?);
     let mut least = [f64::MAX; 3];
     for _ in 0..9 {
         let times = [timed(&[first]), timed(&[first, stranger]), timed(&[first, first])];
@@ -117,7 +148,7 @@ fn threads(out: &mut String, schema: &Value, text: &Value, vocabulary: &Vocabula
     )?)
 }
 
-fn memory_over_many_schemas(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
+fn memory_over_many_schemas(out: &mut String, vocabulary: &Vocabulary) -> Result<f64> {
     let mut mask = vec![0; vocabulary.mask_words()];
     // Each schema has a pattern of its own, so each brings new masks for the caches to hold or to drop.
     let mut sizes = Vec::new();
@@ -130,12 +161,14 @@ fn memory_over_many_schemas(out: &mut String, vocabulary: &Vocabulary) -> Result
         }
         sizes.extend((index % 5_000 == 0).then(|| format!("{:.0}", resident())));
     }
-    Ok(writeln!(out, "| the process after 5, 10, 15 and 20 thousand different schemas | {} MB |", sizes.join(", "))?)
+    writeln!(out, "| the process after 5, 10, 15 and 20 thousand different schemas | {} MB |", sizes.join(", "))?;
+    Ok(resident())
 }
 
-fn memory_of_a_guide(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
+fn memory_of_a_guide(out: &mut String, stride: usize, vocabulary: &Vocabulary) -> Result<f64> {
     let (cases, mut mask) = (data::maskbench()?, vec![0; vocabulary.mask_words()]);
-    let first_text = |case: &Case| vocabulary.tokenize(case.accept.first().map_or(&[], String::as_bytes));
+    let cases: Vec<_> = cases.iter().step_by(stride).collect();
+    let first_text = |case: &&Case| vocabulary.tokenize(case.accept.first().map_or(&[], String::as_bytes));
     let texts = cases.iter().map(first_text).collect::<std::result::Result<Vec<_>, _>>()?;
     let (before, mut kept) = (resident(), Vec::new());
     for (case, tokens) in cases.iter().zip(&texts) {
@@ -150,10 +183,7 @@ fn memory_of_a_guide(out: &mut String, vocabulary: &Vocabulary) -> Result<()> {
             kept.push(guide);
         }
     }
-    writeln!(
-        out,
-        "| a compiled MaskBench schema with its guide after one output, mean | {:.0} KB |",
-        (resident() - before) * 1024.0 / kept.len() as f64
-    )?;
-    Ok(())
+    let each = (resident() - before) * 1024.0 / kept.len() as f64;
+    writeln!(out, "| a compiled MaskBench schema with its guide after one output, mean | {each:.0} KB |")?;
+    Ok(each)
 }

@@ -18,6 +18,7 @@ use set::Interval;
 pub(crate) use set::{Boundary, NumberSet};
 
 use super::dfa::SetOp;
+use crate::util::bits::ByteSet;
 use crate::util::context::CompileContext;
 use crate::util::limits::TooLarge;
 use crate::util::memo::Identity;
@@ -71,6 +72,8 @@ struct Side {
     low: i64,
     /// No bound or step reaches past this scale, so all scales above it give the same answers.
     high: i64,
+    /// No member has a digit other than zero below this power of ten.
+    last_digit: Option<i64>,
 }
 
 impl NumberLexeme {
@@ -212,6 +215,15 @@ impl NumberLexeme {
         })
     }
 
+    /// A superset of the digits that are viable after `text`.
+    pub fn next_digits(&self, numeral: Numeral, text: &[u8]) -> ByteSet {
+        let side = &self.sides[usize::from(text.first() == Some(&b'-'))];
+        let greatest = side.intervals.last().and_then(|last| last.hi.as_ref()).filter(|_| numeral.part < Part::E);
+        let room = greatest.zip(side.last_digit).map(|(greatest, last)| greatest.value.magnitude() - last);
+        // Once there are as many significant digits as any member has, only zeros can follow.
+        if room.is_some_and(|room| Digits::read(text).significant >= room) { ByteSet::of(b"0") } else { DIGITS }
+    }
+
     /// Whether any `more` digits are sure to be viable after `text`, and to lead to different values.
     pub fn takes_any_digits(&self, numeral: Numeral, text: &[u8], more: u32) -> bool {
         if matches!(numeral.part, Part::Start | Part::Minus | Part::Zero) || !self.has_room(numeral, more) {
@@ -274,9 +286,11 @@ impl NumberLexeme {
         let least_member = side.intervals.first().map(|first| &first.lo.value).filter(|value| !value.is_zero());
         let first = least_member.map_or(natural, |value| natural.max(value.magnitude() - digits.significant));
         let up = first..=side.top_scale(digits.significant, 0).clamp(natural, most);
+        // A window that is narrower than every step can hold only its own start.
+        let (lo, hi) = window(&digits.mantissa, 0);
+        let least = side.last_digit.map_or(least, |last| least.max(last - lo.value.exponent()));
         let down = (side.low - digits.significant).min(natural - 1).max(least)..natural;
         let scales = up.chain(down.rev()).take_while(|_| digits.significant > 0);
-        let (lo, hi) = window(&digits.mantissa, 0);
         let windows = scales.map(move |scale| {
             (Boundary::below(lo.value.shifted(scale)), Some(Boundary::below(hi.value.shifted(scale))))
         });
@@ -325,7 +339,9 @@ impl Side {
             // Excluded multiples can hide a short run of candidates, hence the margin.
             high = steps.fold(high, |high, step| high.max(step.saturation() + 2));
         }
-        Self { intervals, low, high }
+        let options = intervals.iter().flat_map(|interval| &interval.options);
+        let last_digit = options.map(|option| option.of.as_ref().map(Decimal::exponent)).min().flatten();
+        Self { intervals, low, high, last_digit }
     }
 
     /// The largest scale worth trying for a mantissa of this many digits, with `more` to come.

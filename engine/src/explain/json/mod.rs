@@ -7,6 +7,7 @@
 //! 3. A keyword that can no longer hold (`validator`, `message`).
 //! 4. The few keywords that together still refuse the byte when all others are left out (`conflict`).
 
+mod abridged;
 pub(super) mod bound;
 mod conflict;
 mod graph;
@@ -19,7 +20,7 @@ mod validator;
 
 use message::MessageBuilder;
 use partial::{Kind, NodeId, PartialJson, ROOT};
-use validator::{KeywordId, Validator};
+use validator::{Detail, KeywordId, Validator};
 
 use super::{Cause, Counter, Position, Rejection, phrases};
 use crate::automata::number::Part;
@@ -48,6 +49,8 @@ pub(super) struct JsonCursor<'a> {
     machine: &'a JsonMachine,
     store: &'a mut Store,
     state: State,
+    /// In the text of an [`abridged`] array: the index that each of its items has in the output.
+    item_numbers: Vec<usize>,
 }
 
 /// Calls `look` with the schema as it is written. Reading it again costs little, since keywords are read on demand and
@@ -67,7 +70,7 @@ fn with_algebra<T>(constraint: &Compiled, look: impl FnOnce(&mut Algebra<'_>) ->
 
 impl<'a> JsonCursor<'a> {
     pub fn new(constraint: &'a Compiled, machine: &'a JsonMachine, store: &'a mut Store, state: State) -> Self {
-        Self { constraint, machine, store, state }
+        Self { constraint, machine, store, state, item_numbers: Vec::new() }
     }
 
     pub fn position(&mut self) -> Position {
@@ -111,6 +114,9 @@ impl<'a> JsonCursor<'a> {
 
     /// Why the machine refuses `text[offset]`, or the end if `offset` is the length.
     pub fn rejection(&mut self, text: &[u8], offset: usize, ends: bool) -> Rejection {
+        if let Some(rejection) = self.blame_repeat_in_long_array(text, offset) {
+            return rejection;
+        }
         let is_long = |run: &[u8]| run.iter().all(u8::is_ascii_digit);
         let truncated =
             text[offset..].windows(MAX_DIGITS_AHEAD).position(is_long).map(|start| offset + start + MAX_DIGITS_AHEAD);
@@ -154,7 +160,10 @@ impl<'a> JsonCursor<'a> {
             let whole = PartialJson::new(text, ends);
             truncated.into_iter().chain([(&shown, &shown), (&whole, &whole)]).find_map(|(partial, shown)| {
                 let validator = &mut Validator::new(algebra, partial);
-                let violation = validator.verdict(validator.algebra.schemas.root, ROOT).violation()?;
+                let mut violation = validator.verdict(validator.algebra.schemas.root, ROOT).violation()?;
+                if let Detail::Pair(first, second) = &mut violation.detail {
+                    [*first, *second] = [*first, *second].map(|item| *self.item_numbers.get(item).unwrap_or(&item));
+                }
                 Some(MessageBuilder { validator, shown }.rejection(violation, offset))
             })
         })

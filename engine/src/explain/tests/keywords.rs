@@ -4,6 +4,32 @@ use super::{compile, exact, rejects, schema};
 use crate::{Cause, Constraint, Source, Style, Whitespace};
 
 #[test]
+fn a_repeat_in_a_long_array_is_explained_as_in_a_short_one() {
+    let rows = |row: fn(usize) -> String| (0..300).map(row).collect::<Vec<_>>().join(", ");
+    let (unique, piece) = (r#"{"additionalProperties": {"uniqueItems": true}}"#, r#""uniqueItems": true"#);
+    let equals = |first| {
+        format!(
+            "item 300 equals item {first}, counting from 0; uniqueItems (/additionalProperties) asks that all differ"
+        )
+    };
+    let objects = rows(|id| format!(r#"{{"id":{id},"text":["\"],{{"]}}"#));
+    for last in [r#"{"id":17,"text":["\"],{"]»}"#, r#"{ "text":["\"],{"], "id":1.7e1»}"#] {
+        let rejection =
+            rejects(&exact(unique), &format!(r#"{{"a":[1],"b":[{objects},{last},7]}}"#), piece, &equals(17));
+        assert_eq!(rejection.path.as_deref(), Some("/b"));
+    }
+    rejects(&schema(unique), &format!(r#"{{"a":[{},2»]}}"#, rows(|id| id.to_string())), piece, &equals(2));
+
+    let listed = rows(|id| format!(r#""name {id}""#));
+    rejects(
+        &schema(&format!(r#"{{"uniqueItems": true, "items": {{"enum": [{listed}, "name x"]}}}}"#)),
+        &format!(r#"[{listed},"name »2…"#),
+        piece,
+        "the array already has every item that begins this way; uniqueItems asks that all differ",
+    );
+}
+
+#[test]
 fn a_scalar_keyword_is_named_with_what_it_asks_for() {
     rejects(
         &schema(r#"{"type": ["string", "null"]}"#),

@@ -173,8 +173,8 @@ impl MarkupMachine {
             (0..names.len()).all(|rank| names.name(rank).chars().all(|char| alphabet.spells(char.into())))
         };
         let spells = |LengthBoundedDfa { dfa, .. }: &LengthBoundedDfa| {
-            let mut edges = (0..dfa.state_count() as u32).flat_map(|state| dfa.edges(state));
-            edges.all(|edge| plainest_first(edge.lo, edge.hi).next().is_some_and(|char| alphabet.spells(char)))
+            let is_spelt = |(lo, hi)| plainest_first(lo, hi).next().is_some_and(|char| alphabet.spells(char));
+            !dfa.is_lazy() && dfa.ranges().all(is_spelt)
         };
         let Program { nodes, objects, .. } = &*self.json.program;
         let mut strings = nodes.iter().filter_map(|node| node.strings.as_deref());

@@ -45,7 +45,7 @@ impl Run<'_> {
                 (Phase::String(string), [PAD, END, ..]) if uses_cache && !node.is_small() => {
                     let (unpadded, Found { mask, leaving }) = (Thread { piece: Piece::NONE, ..thread }, &mut *found);
                     // A line break here is no part of the string, so the tokens that start with one are left to the walk.
-                    let mut exits = MachineExits { follow: leaving.follow, nodes: Vec::new() };
+                    let mut exits = MachineExits { follow: leaving.follow, ..MachineExits::default() };
                     mask.except(node.child(b'\n').as_slice(), |mask| {
                         self.try_out(|run| {
                             run.string(&unpadded, string, node, &mut Found { mask, leaving: &mut exits })

@@ -83,8 +83,10 @@ impl MaskKey<'_> {
 
     fn string(&mut self, state: &State, string: InString) -> Option<()> {
         let arena = &self.store.json;
-        (string.decoder == Decoder::Idle).then_some(())?;
-        self.out.extend([u32::from_le_bytes([3, string.is_key.into(), 0, 0]), state.threads.range().len() as u32]);
+        let is_escaping = !string.is_key && matches!(string.decoder, Decoder::Escape { read: 1, .. });
+        (string.decoder == Decoder::Idle || is_escaping).then_some(())?;
+        let phase = u32::from_le_bytes([3, string.is_key.into(), is_escaping.into(), 0]);
+        self.out.extend([phase, state.threads.range().len() as u32]);
         for thread in &arena.threads[state.threads.range()] {
             let owner = if string.is_key { thread.owner - state.container.frames.start } else { thread.owner };
             self.out.extend([owner, thread.track, NameCursor::number(thread.name)]);

@@ -56,13 +56,13 @@ impl JsonMachine {
             && MaskKey { json, store, reach, horizon, out: mask.new_mask_key() }
                 .write(state, machine_exits.follow)
                 .is_some();
-        if has_mask_key && mask.allow_cached(&self.masks) {
+        if has_mask_key && mask.allow_cached(&self.masks, machine_exits) {
             return;
         }
         let (recording, exits) = (mask.record(), machine_exits.nodes.len());
         Scan { json, store, mask, machine_exits }.below(state, node);
-        if has_mask_key && machine_exits.nodes.len() == exits && !store.work.is_over_limit() {
-            mask.cache_mask(recording, &self.masks);
+        if has_mask_key && !store.work.is_over_limit() {
+            mask.cache_mask(recording, &self.masks, &machine_exits.nodes[exits..], machine_exits.follow);
         }
     }
 }
@@ -261,7 +261,7 @@ fn viable_digits(
     longest: u32,
     tokens: &mut Vec<TokenId>,
 ) {
-    for (byte, child) in node.children(DIGITS) {
+    for (byte, child) in node.children(number.map_or(DIGITS, |number| number.next_digits(numeral, text))) {
         let Some(next) = numeral.next(byte) else { return };
         text.push(byte);
         if number.is_none_or(|number| number.is_viable(next, text)) {

@@ -84,7 +84,7 @@ impl<'a> Scan<'_, '_, 'a> {
         // The exits can be merged if it does not matter which allowed string each one closes.
         let in_unique = state.container.in_unique;
         let can_merge = !in_unique || (automaton.is_endless() && self.json.program.has_only_uniform_unique_arrays);
-        if !can_merge || self.can_close_excluded(state, exits.whole(node)) {
+        if !can_merge || self.can_close_excluded(state, exits, node) {
             self.walk_uncached(state, exits.whole(node), ByteSet::EMPTY);
             return false;
         }
@@ -122,14 +122,14 @@ impl<'a> Scan<'_, '_, 'a> {
         with_direct
     }
 
-    /// Whether one of these closing tokens could end the string of the state's only thread as an excluded one.
-    fn can_close_excluded(&self, state: &State, closing: TrieNode<'a>) -> bool {
+    /// Whether a token that takes one of these exits could end the string of the state's only thread as an excluded one.
+    fn can_close_excluded(&self, state: &State, exits: &LexemeExits, node: TrieNode<'a>) -> bool {
         let (Phase::String(string), arena) = (state.phase, &self.store.json) else { return false };
         let thread = &arena.threads[state.threads.start as usize];
         let names = self.json.names_and_automaton(arena, string.is_key, thread).0;
         let excluded =
             ExcludedStrings { names, sets: &arena.sets, name: thread.name, used: [string.seen, string.item_string] };
-        excluded.may_be_excluded() && excluded.can_be_closed(string.decoder, closing)
+        excluded.may_be_excluded() && excluded.can_be_closed(string.decoder, exits.whole(node))
     }
 
     /// If the string of the state's only thread can still become an excluded one: the bytes that can lead there.

@@ -12,15 +12,19 @@
 //! Under `%ignore` a terminal goes on in a context with a single [`Table::AFTER`] item, which wraps the real context
 //! and hides those of its terminals that would run together with this one.
 //!
+//! Prediction is put off until a byte comes, and then takes only the symbols that can start with that byte.
+//!
 //! A context does not depend on the text, so the chart is a cache that rollback leaves alone.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
+use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::adjacency::{Adjacency, ClassId};
 use super::table::{Dot, DotId, IMPOSSIBLE, SymbolId, Table};
@@ -37,6 +41,9 @@ pub(super) const EMPTY_CONTEXT: ContextId = 0;
 
 /// The most entries in [`Chart::walks`]. The cache is cleared when it is full.
 const MAX_CACHED_WALKS: usize = 256;
+
+/// A context is predicted for this many bytes one by one. After that it is predicted whole, which serves all bytes.
+const MAX_PARTIAL_PREDICTIONS: u8 = 4;
 
 /// An Earley item: a position in a rule, and the context that goes on when the rule ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,6 +72,10 @@ struct Context {
     /// [expanded](Chart::expand).
     starts: Option<Span>,
     first: ByteSet,
+    /// For how many bytes it has been predicted.
+    predictions: u8,
+    /// The last [completion](Chart::complete) that has reached it.
+    completed_in: u32,
 }
 
 /// The contexts that one grammar has met so far.
@@ -78,6 +89,12 @@ pub(super) struct Chart {
     /// The first context of a left-recursive group, by the items that wait for its members from outside.
     sccs: FxHashMap<Vec<(u32, Item)>, ContextId>,
     unions: FxHashMap<(ContextId, ContextId), ContextId>,
+    /// The terminals that can start with a byte, in contexts that are not expanded.
+    by_byte: FxHashMap<(ContextId, u8), Span>,
+    completions: u32,
+    /// Empty buffers for a prediction.
+    waiting: Waiting,
+    buffer: Vec<Item>,
     /// The tokens that a context takes below a trie node, cached where finding them took a long walk.
     walks: FxHashMap<(TrieNodeKey, ContextId), Arc<[TokenId]>>,
     /// The memory of the keys of `sccs`, and that of the values of `walks`.
@@ -92,7 +109,12 @@ pub(super) struct Chart {
 type TrieNodeKey = (Identity, u32);
 
 /// Items that wait for a symbol, by the symbol's rank. Each is already past that symbol.
-type Waiting = BinaryHeap<Reverse<(u32, Item)>>;
+#[derive(Clone, Debug, Default)]
+struct Waiting {
+    items: BinaryHeap<Reverse<(u32, Item)>>,
+    /// If there is one, only the symbols that can start with this byte are waited for.
+    byte: Option<u8>,
+}
 
 impl Chart {
     /// The chart, and the context at the start of the text.
@@ -106,7 +128,6 @@ impl Chart {
             _ => chart.add(table, &[Item { dot: Table::START, then: end, count: 0 }]),
         };
         let start = chart.restricted(table, start, table.adjacency.as_ref().map(|adjacency| adjacency.at_start));
-        chart.expand(table, start);
         (chart, start)
     }
 
@@ -121,7 +142,7 @@ impl Chart {
         size_of_val(self.contexts.as_slice())
             + size_of_val(self.items.as_slice())
             + size_of_val(self.starts.as_slice())
-            + MAP_ENTRY * (self.by_hash.len() + self.unions.len())
+            + MAP_ENTRY * (self.by_hash.len() + self.unions.len() + self.by_byte.len())
             + self.scc_bytes
             + self.walk_bytes
     }
@@ -140,7 +161,7 @@ impl Chart {
 
     #[inline]
     pub fn take_work(&mut self) -> usize {
-        std::mem::take(&mut self.work)
+        take(&mut self.work)
     }
 
     pub fn items(&self, context: ContextId) -> &[Item] {
@@ -158,13 +179,7 @@ impl Chart {
         self.items(context).get(self.contexts[context as usize].best as usize).copied()
     }
 
-    /// The indices into [`Self::starts`] of an expanded context.
-    #[inline]
-    pub fn starts_of(&self, context: ContextId) -> Range<usize> {
-        self.contexts[context as usize].starts.unwrap_or_default().range()
-    }
-
-    /// A superset of the bytes that can come first in an expanded context.
+    /// A superset of the bytes that can come first.
     #[inline]
     pub fn first(&self, context: ContextId) -> &ByteSet {
         &self.contexts[context as usize].first
@@ -197,19 +212,35 @@ impl Chart {
         union
     }
 
-    /// Works out the terminals that can come next, unless they are known.
+    /// The terminals that can come next, as indices into [`Self::starts`].
     #[inline]
-    pub fn expand(&mut self, table: &Table, context: ContextId) {
-        if self.contexts[context as usize].starts.is_none() {
-            self.predict(table, context);
+    pub fn expand(&mut self, table: &Table, context: ContextId) -> Range<usize> {
+        let starts = self.contexts[context as usize].starts.unwrap_or_else(|| self.predict(table, context, None));
+        self.contexts[context as usize].starts = Some(starts);
+        starts.range()
+    }
+
+    /// Like [`Self::expand`], but it may leave out the terminals that cannot start with `byte`.
+    #[inline]
+    pub fn expand_for(&mut self, table: &Table, context: ContextId, byte: u8) -> Range<usize> {
+        let Context { starts, predictions, .. } = &mut self.contexts[context as usize];
+        if let Some(known) = starts.or_else(|| self.by_byte.get(&(context, byte)).copied()) {
+            return known.range();
         }
+        if *predictions == MAX_PARTIAL_PREDICTIONS {
+            return self.expand(table, context);
+        }
+        *predictions += 1;
+        let starts = self.predict(table, context, Some(byte));
+        self.by_byte.insert((context, byte), starts);
+        starts.range()
     }
 
     /// `context` right after a terminal of this class.
-    fn restricted(&mut self, table: &Table, context: ContextId, class: Option<ClassId>) -> ContextId {
+    pub fn restricted(&mut self, table: &Table, context: ContextId, class: Option<ClassId>) -> ContextId {
         match class {
             Some(count) if context != EMPTY_CONTEXT => {
-                self.intern(table, &mut vec![Item { dot: Table::AFTER, then: context, count }])
+                self.intern_sorted(table, &[Item { dot: Table::AFTER, then: context, count }])
             }
             _ => context,
         }
@@ -221,12 +252,16 @@ impl Chart {
     }
 
     /// The terminals that the wrappers among the items of `context` let through.
-    fn admitted(&mut self, table: &Table, adjacency: &Adjacency, context: ContextId) -> Vec<Start> {
-        let wrappers: Vec<Item> = self.items(context).iter().copied().filter(|item| item.dot == Table::AFTER).collect();
+    fn admitted(&mut self, table: &Table, adjacency: &Adjacency, context: ContextId, byte: Option<u8>) -> Vec<Start> {
         let mut starts = Vec::new();
-        for Item { then, count: class, .. } in wrappers {
-            self.expand(table, then);
-            starts.extend(self.starts[self.starts_of(then)].iter().filter(|it| adjacency.admits(class, it.terminal)));
+        for index in self.contexts[context as usize].items.range() {
+            let Item { dot: Table::AFTER, then, count: class } = self.items[index] else { continue };
+            let all = match byte {
+                Some(byte) => self.expand_for(table, then, byte),
+                None => self.expand(table, then),
+            };
+            let has_byte = |start: &&Start| byte.is_none_or(|byte| table.symbol(start.terminal).first.contains(byte));
+            starts.extend(self.starts[all].iter().filter(has_byte).filter(|it| adjacency.admits(class, it.terminal)));
         }
         starts.compact_sort_by_key(|start: &Start| start.terminal);
         starts.dedup_by(|next, kept| {
@@ -238,19 +273,18 @@ impl Chart {
         starts
     }
 
-    /// Earley's prediction: finds the terminals that can come next in `context`, each with the context after it.
-    fn predict(&mut self, table: &Table, context: ContextId) {
+    /// Earley's prediction: finds the terminals that can come next in `context`, each with the context after it. With a
+    /// `byte`, only those that can start with it. Their contexts are the same either way, since whatever waits for such
+    /// a symbol can start with that byte too.
+    fn predict(&mut self, table: &Table, context: ContextId, byte: Option<u8>) -> Span {
         let adjacency = table.adjacency.as_deref();
-        let admitted = adjacency.map(|adjacency| self.admitted(table, adjacency, context)).unwrap_or_default();
-        let mut waiting = self.complete(table, context);
-        self.work += waiting.len();
-        let (start, mut first, mut items) = (self.starts.len() as u32, ByteSet::EMPTY, Vec::new());
-        for start in admitted {
-            first = first.union(table.symbol(start.terminal).first);
-            self.starts.push(start);
-        }
+        let admitted = adjacency.map(|adjacency| self.admitted(table, adjacency, context, byte)).unwrap_or_default();
+        let (mut waiting, mut items) = (Waiting { byte, ..take(&mut self.waiting) }, take(&mut self.buffer));
+        self.complete(table, context, &mut waiting);
+        let start = self.starts.len() as u32;
+        self.starts.extend(admitted);
         // Symbols are taken by rank, so that every item that waits for a symbol is known when its turn comes.
-        while let Some(&Reverse((rank, _))) = waiting.peek() {
+        while let Some(&Reverse((rank, _))) = waiting.items.peek() {
             let id = table.ranked[rank as usize];
             let symbol = table.symbol(id);
             if let Some(ranks) = &symbol.scc {
@@ -258,39 +292,44 @@ impl Chart {
                 continue;
             }
             items.clear();
-            take_before(&mut waiting, rank + 1, |_, item| self.flatten(table, item, &mut items));
+            waiting.take_before(rank + 1, |_, item| self.flatten(table, item, &mut items));
             let then = self.intern(table, &mut items);
-            if let Some(terminal) = &symbol.terminal {
+            if symbol.terminal.is_some() {
                 let then = self.restricted(table, then, adjacency.and_then(|adjacency| adjacency.class_of(id)));
                 self.starts.push(Start { terminal: id, then });
-                first = first.union(terminal.first);
             }
-            symbol.alternatives.iter().for_each(|&dot| wait(table, Item { dot, then, count: 0 }, &mut waiting));
+            symbol.alternatives.iter().for_each(|&dot| waiting.add(table, Item { dot, then, count: 0 }));
         }
-        let context = &mut self.contexts[context as usize];
-        (context.starts, context.first) = (Some(Span { start, end: self.starts.len() as u32 }), first);
+        (self.waiting, self.buffer) = (waiting, items);
+        Span { start, end: self.starts.len() as u32 }
     }
 
-    /// Earley's completion: the symbols that the items of `context` wait for, including those of the contexts that go
-    /// on where an item's rule can end.
-    fn complete(&self, table: &Table, context: ContextId) -> Waiting {
-        let (mut waiting, mut seen, mut pending) = (Waiting::new(), FxHashSet::default(), vec![context]);
+    /// Earley's completion: adds the symbols that the items of `context` wait for, including those of the contexts that
+    /// go on where an item's rule can end.
+    fn complete(&mut self, table: &Table, context: ContextId, waiting: &mut Waiting) {
+        self.completions += 1;
+        let mut pending = SmallVec::<[ContextId; 16]>::from_slice(&[context]);
         while let Some(context) = pending.pop() {
-            for &item in self.items(context).iter().filter(|item| item.dot != Table::AFTER) {
-                wait(table, item, &mut waiting);
-                if table.rest(item.dot, item.count) == 0 && item.then != EMPTY_CONTEXT && seen.insert(item.then) {
+            for &item in &self.items[self.contexts[context as usize].items.range()] {
+                waiting.add(table, item);
+                let then = &mut self.contexts[item.then as usize];
+                if item.dot != Table::AFTER
+                    && table.rest(item.dot, item.count) == 0
+                    && waiting.byte.is_none_or(|byte| then.first.contains(byte))
+                    && replace(&mut then.completed_in, self.completions) != self.completions
+                {
                     pending.push(item.then);
                 }
             }
         }
-        waiting
+        self.work += waiting.items.len();
     }
 
     /// Predicts the symbols with these `ranks`, which are one strongly connected component. Left-recursive symbols wait
     /// for each other, so their contexts form a cycle and are made together.
     fn predict_scc(&mut self, table: &Table, ranks: Range<u32>, waiting: &mut Waiting) {
         let (mut outside, mut flat) = (Vec::new(), Vec::new());
-        take_before(waiting, ranks.end, |rank, item| {
+        waiting.take_before(ranks.end, |rank, item| {
             self.flatten(table, item, &mut flat);
             outside.extend(flat.drain(..).map(|item| (rank, item)));
         });
@@ -301,10 +340,10 @@ impl Chart {
         let base = known.unwrap_or(self.contexts.len() as ContextId);
         for (then, rank) in (base..).zip(ranks.clone()) {
             let alternatives = &table.symbol(table.ranked[rank as usize]).alternatives;
-            alternatives.iter().for_each(|&dot| wait(table, Item { dot, then, count: 0 }, waiting));
+            alternatives.iter().for_each(|&dot| waiting.add(table, Item { dot, then, count: 0 }));
         }
         let mut members = vec![Vec::new(); ranks.len()];
-        take_before(waiting, ranks.end, |rank, item| members[(rank - ranks.start) as usize].push(item));
+        waiting.take_before(ranks.end, |rank, item| members[(rank - ranks.start) as usize].push(item));
         if known.is_some() {
             return;
         }
@@ -333,8 +372,12 @@ impl Chart {
             let has_enough = matches!(table.dots[kept.dot as usize], Dot::Loop { min, .. } if kept.count >= min);
             (next.dot, next.then) == (kept.dot, kept.then) && (next.count == kept.count || has_enough)
         });
-        let hash = FxBuildHasher.hash_one(&*items);
-        if let Some(&known) = self.by_hash.get(&hash).filter(|&&known| self.items(known) == &items[..]) {
+        self.intern_sorted(table, items)
+    }
+
+    fn intern_sorted(&mut self, table: &Table, items: &[Item]) -> ContextId {
+        let hash = FxBuildHasher.hash_one(items);
+        if let Some(&known) = self.by_hash.get(&hash).filter(|&&known| self.items(known) == items) {
             return known;
         }
         let context = self.add(table, items);
@@ -352,39 +395,50 @@ impl Chart {
         let start = self.items.len() as u32;
         self.items.extend(items);
         let items = Span { start, end: self.items.len() as u32 };
-        self.contexts.push(Context { items, cost: IMPOSSIBLE, best: 0, starts: None, first: ByteSet::EMPTY });
+        let (best, starts, first, predictions, completed_in) = Default::default();
+        self.contexts.push(Context { items, cost: IMPOSSIBLE, best, starts, first, predictions, completed_in });
         self.contexts.len() as ContextId - 1
     }
 
-    /// Looks for a shorter ending than the one known, and says whether there is one.
+    /// Looks for a shorter ending and for more first bytes than those known, and says whether there are any.
     fn improve(&mut self, table: &Table, context: ContextId) -> bool {
-        let cost = |item: &Item| match item.dot {
-            Table::ACCEPT => 0,
-            dot => table.rest(dot, item.count).saturating_add(self.cost(item.then)),
-        };
-        let mut max_cost = self.max_item_cost;
-        let costs = self.items(context).iter().map(cost);
-        let found = costs
-            .inspect(|&cost| max_cost = if cost == IMPOSSIBLE { max_cost } else { max_cost.max(cost) })
-            .zip(0..)
-            .min();
-        self.max_item_cost = max_cost;
-        let context = &mut self.contexts[context as usize];
-        found.filter(|found| found.0 < context.cost).map(|found| (context.cost, context.best) = found).is_some()
+        let known @ Context { mut cost, mut best, mut first, .. } = self.contexts[context as usize];
+        for (item, index) in self.items[known.items.range()].iter().zip(0..) {
+            let (rest, then) = (table.rest(item.dot, item.count), &self.contexts[item.then as usize]);
+            let own = if item.dot == Table::ACCEPT { 0 } else { rest.saturating_add(then.cost) };
+            if own != IMPOSSIBLE {
+                self.max_item_cost = self.max_item_cost.max(own);
+            }
+            if own < cost {
+                (cost, best) = (own, index);
+            }
+            first = first.union(table.first(item.dot)).union(if rest == 0 { then.first } else { ByteSet::EMPTY });
+        }
+        self.contexts[context as usize] = Context { cost, best, first, ..known };
+        (cost, first) != (known.cost, known.first)
     }
 }
 
-/// Adds `item` to `waiting`, once for each symbol that can come next in it.
-fn wait(table: &Table, item: Item, waiting: &mut Waiting) {
-    table.next(item.dot, item.count, |symbol, dot, count| {
-        waiting.push(Reverse((table.symbol(symbol).rank, Item { dot, then: item.then, count })));
-    });
-}
+impl Waiting {
+    /// Adds `item`, once for each symbol that can come next in it.
+    #[inline]
+    fn add(&mut self, table: &Table, item: Item) {
+        let Self { items, byte } = self;
+        if byte.is_none_or(|byte| table.first(item.dot).contains(byte)) {
+            table.next(item.dot, item.count, |symbol, dot, count| {
+                let symbol = table.symbol(symbol);
+                if byte.is_none_or(|byte| symbol.first.contains(byte)) {
+                    items.push(Reverse((symbol.rank, Item { dot, then: item.then, count })));
+                }
+            });
+        }
+    }
 
-/// Removes the waiting items whose symbols rank before `end`, and passes each to `take`.
-fn take_before(waiting: &mut Waiting, end: u32, mut take: impl FnMut(u32, Item)) {
-    while let Some(&Reverse((rank, item))) = waiting.peek().filter(|next| next.0.0 < end) {
-        waiting.pop();
-        take(rank, item);
+    /// Removes the items whose symbols rank before `end`, and passes each to `take`.
+    fn take_before(&mut self, end: u32, mut take: impl FnMut(u32, Item)) {
+        while let Some(&Reverse((rank, item))) = self.items.peek().filter(|next| next.0.0 < end) {
+            self.items.pop();
+            take(rank, item);
+        }
     }
 }

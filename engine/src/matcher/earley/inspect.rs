@@ -6,12 +6,11 @@ use std::sync::Arc;
 use super::chart::{ContextId, EMPTY_CONTEXT};
 use super::recogniser::{GrammarMachine, Recogniser};
 use super::state::{Progress, State};
-use super::table::{Definition, Dot, DotId, Symbol, SymbolId};
+use super::table::{Definition, Dot, SymbolId};
 use super::terminal::{Leaf, TerminalKind};
 use crate::matcher::Store;
 use crate::matcher::{self, Machine};
 use crate::util::sort::CompactSort;
-use crate::util::span::Span;
 
 /// [`Recogniser::enclosing`] stops once it has this many entries, and looks at this many items of each context.
 const MAX_ENCLOSING: usize = 12;
@@ -92,9 +91,7 @@ impl Recogniser {
         let mut terminals = Vec::new();
         self.each_thread(store, state, |store, thread| {
             let Definition::Terminal(leaf) = &self.rules().definitions[thread.terminal as usize] else { return };
-            let chart = &mut store.grammar.charts[state.chart as usize];
-            let then = chart.without_restrictions(thread.then);
-            chart.expand(&self.table, then);
+            let then = store.grammar.chart(state).without_restrictions(thread.then);
             let token = match &self.terminal(thread.terminal).kind {
                 TerminalKind::Tokens(tokens) => tokens.only(),
                 _ => None,
@@ -107,7 +104,7 @@ impl Recogniser {
                 is_fresh: matches!(thread.progress, Progress::Fresh),
                 spent_tokens: leaf.max_tokens().filter(|&limit| thread.tokens >= limit),
                 started_at: thread.started_at as usize,
-                after: State { threads: Span::default(), ready: then, ..*state },
+                after: state.at(then),
             });
         });
         terminals.compact_sort_by_key(|terminal| {
@@ -134,7 +131,9 @@ impl Recogniser {
                     _ => None,
                 };
                 found.extend(
-                    self.owner(item.dot).map(|owner| Enclosing { symbol_source: self.symbol_source(owner), count }),
+                    self.table
+                        .owner(item.dot)
+                        .map(|owner| Enclosing { symbol_source: self.symbol_source(owner), count }),
                 );
             }
             is_between &= self.table.rest(best.dot, best.count) == 0;
@@ -149,11 +148,5 @@ impl Recogniser {
 
     fn symbol_source(&self, symbol: SymbolId) -> Option<&SymbolSource> {
         self.rules().symbol_sources.get(symbol as usize)
-    }
-
-    /// The symbol whose rule holds `dot`.
-    fn owner(&self, dot: DotId) -> Option<SymbolId> {
-        let starts_before = |symbol: &Symbol| symbol.alternatives.first().is_some_and(|&it| it <= dot);
-        self.table.symbols.iter().rposition(starts_before).map(|symbol| symbol as SymbolId)
     }
 }

@@ -3,7 +3,7 @@
 //! [`Rules`] are numbered symbols whose terminals are other machines, or sets of tokens. `terminal` narrows those to a
 //! vocabulary, and `table` drops what cannot match and measures what is left. `recogniser` then reads bytes into a
 //! `state`, with Earley's items in `chart`; `scan` gives masks, `finish` endings, and `ending_bound` a limit on
-//! their length. `inspect` ties a state to the source again. `markers` is for structural tags, and
+//! their length. `steady` finds the bytes that change nothing. `inspect` ties a state to the source again. `markers` is for structural tags, and
 //! `token_limit` for terminals with `max_tokens`.
 
 pub(crate) mod adjacency;
@@ -15,6 +15,7 @@ mod markers;
 mod recogniser;
 mod scan;
 mod state;
+mod steady;
 mod table;
 mod terminal;
 mod token_limit;

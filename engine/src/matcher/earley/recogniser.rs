@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::adjacency::Adjacency;
 use super::chart::{Chart, ContextId, EMPTY_CONTEXT};
 use super::inspect::SymbolSource;
+use super::scan::SharedTables;
 use super::state::{Arena, Progress, State, Thread};
 use super::table::{Definition, IMPOSSIBLE, SymbolId, Table};
 use super::terminal::{Leaf, Terminal, TerminalKind, Tokens, WholeTokens};
@@ -48,6 +49,8 @@ pub(crate) struct Recogniser {
     identity: Identity,
     rules: Arc<Rules>,
     pub(super) table: Table,
+    /// What masks have worked out, which holds for the one vocabulary that it is narrowed to.
+    pub(super) tables: SharedTables,
     has_tokens: bool,
     has_think_blocks: bool,
     /// Whether some free text, here or in a part, has a limit on its tokens.
@@ -102,7 +105,13 @@ impl Rules {
             Definition::Choice(alternatives) => Ok(Definition::Choice(alternatives.clone())),
             &Definition::Repeat { item, min, max } => Ok(Definition::Repeat { item, min, max }),
         });
-        Ok((Table::new(definitions.collect::<Result<_, E>>()?, self.start, self.adjacency.clone()), charge))
+        let definitions: Vec<_> = definitions.collect::<Result<_, E>>()?;
+        let is_ignored = |&id: &SymbolId| {
+            self.symbol_sources[id as usize].rule.is_none()
+                && matches!(definitions[id as usize], Definition::Terminal(_))
+        };
+        let ignored = (0..self.symbol_sources.len() as SymbolId).filter(is_ignored).take(u32::BITS as usize).collect();
+        Ok((Table::new(definitions, self.start, self.adjacency.clone(), ignored), charge))
     }
 
     /// For each symbol, whether anything can come after it.
@@ -158,6 +167,7 @@ impl GrammarMachine {
             identity: Identity::fresh(),
             rules,
             table,
+            tables: SharedTables::default(),
             has_tokens,
             has_think_blocks,
             has_token_limits,
@@ -270,7 +280,7 @@ impl Recogniser {
         for index in state.threads.range() {
             visit(store, store.grammar.threads[index]);
         }
-        for index in store.grammar.chart(state).starts_of(state.ready) {
+        for index in store.grammar.charts[state.chart as usize].expand(&self.table, state.ready) {
             visit(store, Thread::fresh(store.grammar.chart(state).starts[index], store.output.text.len()));
         }
     }
@@ -292,7 +302,7 @@ impl Recogniser {
             self.step_thread(store, state, store.grammar.threads[index], byte, &mut next);
         }
         if store.grammar.chart(state).first(state.ready).contains(byte) {
-            for index in store.grammar.chart(state).starts_of(state.ready) {
+            for index in store.grammar.charts[state.chart as usize].expand_for(&self.table, state.ready, byte) {
                 let start = store.grammar.chart(state).starts[index];
                 if self.terminal(start.terminal).first.contains(byte) {
                     self.step_thread(store, state, Thread::fresh(start, store.output.text.len() - 1), byte, &mut next);
@@ -361,7 +371,6 @@ impl Recogniser {
         if next.threads.len() > 1 {
             self.merge(arena, state, &mut next.threads);
         }
-        arena.charts[state.chart as usize].expand(&self.table, next.ready);
         store.output.work.charge(arena.charts[state.chart as usize].take_work());
         let start = arena.threads.len() as u32;
         arena.threads.extend_from_slice(&next.threads);

@@ -1,6 +1,7 @@
 //! The state of a grammar's machine, and the arena behind it.
 
 use super::chart::{Chart, ContextId, Start};
+use super::scan::Scratch;
 use super::table::SymbolId;
 use crate::automata::reader::ReaderState;
 use crate::matcher;
@@ -13,8 +14,16 @@ pub(crate) struct State {
     /// The index of the grammar's chart in [`Arena::charts`].
     pub(super) chart: u32,
     pub(super) threads: Span,
-    /// The context that goes on after the terminals that end here. It is always [expanded](Chart::expand).
+    /// The context that goes on after the terminals that end here.
     pub(super) ready: ContextId,
+}
+
+impl State {
+    /// The state between two terminals in another context of the same chart.
+    #[inline]
+    pub(super) fn at(&self, context: ContextId) -> Self {
+        Self { threads: Span::default(), ready: context, ..*self }
+    }
 }
 
 /// A terminal that is being read, and the context that goes on after it.
@@ -54,6 +63,8 @@ pub(crate) struct Arena {
     pub(super) charts: Vec<Chart>,
     /// For each chart, its grammar and its first context.
     pub(super) owners: Vec<(Identity, ContextId)>,
+    /// `None` while a mask uses it.
+    pub(super) scratch: Option<Box<Scratch>>,
 }
 
 #[derive(Clone, Copy, Debug)]

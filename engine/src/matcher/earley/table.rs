@@ -47,7 +47,7 @@ impl<T> Definition<T> {
     /// The most memory that its symbol and its dots take in a [`Table`], whose lists of dots may be half empty.
     pub(super) fn table_bytes(&self) -> usize {
         let dots = if let Self::Choice(all) = self { all.iter().map(|parts| parts.len() + 1).sum() } else { 1 };
-        size_of::<Symbol>() + 2 * ALLOCATION_BYTES + 2 * dots * (size_of::<Dot>() + size_of::<u64>())
+        size_of::<Symbol>() + 2 * ALLOCATION_BYTES + 2 * dots * (size_of::<Dot>() + size_of::<Rest>())
     }
 }
 
@@ -69,6 +69,17 @@ pub(super) enum Dot {
     After,
 }
 
+/// What is known of a rule from one of its dots on.
+#[derive(Clone, Copy, Debug)]
+struct Rest {
+    /// For a dot of a sequence, the cost of the symbols from there on.
+    cost: u64,
+    /// The bytes that it can start with.
+    first: ByteSet,
+    /// The symbol whose rule it is. `None` outside all rules.
+    owner: Option<SymbolId>,
+}
+
 /// A terminal or a nonterminal, with what is known of it before any text.
 #[derive(Debug, Default)]
 pub(super) struct Symbol {
@@ -85,6 +96,10 @@ pub(super) struct Symbol {
     pub scc: Option<Range<u32>>,
     /// The bytes that it can start with.
     pub first: ByteSet,
+    /// The terminals of ignored text that it can start with, as a bit for each of [`Table::ignored`].
+    pub ignored: u32,
+    /// The bytes of [`Self::first`] that other terminals start with.
+    pub first_unignored: ByteSet,
     /// The bytes that can come after it.
     pub follow: ByteSet,
     /// Whether the text can end after it.
@@ -95,8 +110,10 @@ pub(super) struct Symbol {
 pub(super) struct Table {
     pub symbols: Vec<Symbol>,
     pub dots: Vec<Dot>,
-    /// For each dot of a sequence, the cost of the symbols from there on.
-    rests: Vec<u64>,
+    /// Indexed by dot.
+    rests: Vec<Rest>,
+    /// The first 32 terminals of ignored text.
+    pub ignored: Vec<SymbolId>,
     /// The symbols by rank.
     pub ranked: Vec<SymbolId>,
     pub start: SymbolId,
@@ -109,18 +126,24 @@ impl Table {
     /// The dot before the start symbol.
     pub const START: DotId = 2;
 
-    pub fn new(definitions: Vec<Definition<Terminal>>, start: SymbolId, adjacency: Option<Arc<Adjacency>>) -> Self {
+    pub fn new(
+        definitions: Vec<Definition<Terminal>>,
+        start: SymbolId,
+        adjacency: Option<Arc<Adjacency>>,
+        ignored: Vec<SymbolId>,
+    ) -> Self {
         let costs = shortest(&definitions);
         let mut table = Self {
             symbols: Vec::with_capacity(definitions.len()),
             dots: vec![Dot::Accept, Dot::After],
-            rests: vec![0, 0],
+            rests: vec![Rest::of(None); 2],
+            ignored,
             ranked: Vec::new(),
             start,
             adjacency,
         };
-        table.add_sequence(&[start], &costs);
-        for (definition, &(cost, best)) in definitions.into_iter().zip(&costs) {
+        table.add_sequence(None, &[start], &costs);
+        for ((definition, &(cost, best)), id) in definitions.into_iter().zip(&costs).zip(0..) {
             let mut symbol = Symbol { cost, ..Symbol::default() };
             match definition {
                 _ if cost == IMPOSSIBLE => {}
@@ -128,7 +151,7 @@ impl Table {
                 Definition::Choice(alternatives) => {
                     for (index, parts) in alternatives.iter().enumerate() {
                         if total(parts.iter().map(|&part| costs[part as usize].0)) != IMPOSSIBLE {
-                            let dot = table.add_sequence(parts, &costs);
+                            let dot = table.add_sequence(Some(id), parts, &costs);
                             symbol.alternatives.push(dot);
                             symbol.shortest = if index == best { dot } else { symbol.shortest };
                         }
@@ -143,23 +166,24 @@ impl Table {
                     symbol.shortest = table.dots.len() as DotId;
                     symbol.alternatives.push(symbol.shortest);
                     table.dots.push(dot);
-                    table.rests.push(0);
+                    table.rests.push(Rest::of(Some(id)));
                 }
             }
             table.symbols.push(symbol);
         }
         let left_corners = table.left_corners();
         table.rank(&left_corners);
-        table.find_follows(&left_corners);
+        table.find_firsts(&left_corners);
+        table.find_follows();
         table
     }
 
-    fn add_sequence(&mut self, parts: &[SymbolId], costs: &[(u64, usize)]) -> DotId {
+    fn add_sequence(&mut self, owner: Option<SymbolId>, parts: &[SymbolId], costs: &[(u64, usize)]) -> DotId {
         let first = self.dots.len();
         self.dots.extend(parts.iter().map(|&part| Dot::Before(part)).chain([Dot::End]));
-        self.rests.resize(self.dots.len(), 0);
+        self.rests.resize(self.dots.len(), Rest::of(owner));
         for (dot, &part) in (first..first + parts.len()).zip(parts).rev() {
-            self.rests[dot] = self.rests[dot + 1].saturating_add(costs[part as usize].0);
+            self.rests[dot].cost = self.rests[dot + 1].cost.saturating_add(costs[part as usize].0);
         }
         first as DotId
     }
@@ -170,11 +194,60 @@ impl Table {
     }
 
     /// The length of the shortest text from `dot` to the end of its rule.
+    #[inline]
     pub fn rest(&self, dot: DotId, count: u32) -> u64 {
         match self.dots[dot as usize] {
             Dot::Loop { item, min, .. } => u64::from(min.saturating_sub(count)) * self.symbol(item).cost,
-            _ => self.rests[dot as usize],
+            _ => self.rests[dot as usize].cost,
         }
+    }
+
+    /// A superset of the bytes that the rest of a rule can start with.
+    #[inline]
+    pub fn first(&self, dot: DotId) -> ByteSet {
+        self.rests[dot as usize].first
+    }
+
+    /// The symbol whose rule holds `dot`.
+    #[inline]
+    pub fn owner(&self, dot: DotId) -> Option<SymbolId> {
+        self.rests[dot as usize].owner
+    }
+
+    /// `symbol`, and the others of its strongly connected component.
+    #[inline]
+    pub fn left_recursive_with(&self, symbol: SymbolId) -> &[SymbolId] {
+        let Symbol { rank, scc, .. } = self.symbol(symbol);
+        let ranks = scc.clone().unwrap_or(*rank..rank + 1);
+        &self.ranked[ranks.start as usize..ranks.end as usize]
+    }
+
+    /// The least count at `dot` that the next `bytes` bytes cannot tell from `count`.
+    #[inline]
+    pub fn count_within(&self, dot: DotId, count: u32, bytes: u32) -> u32 {
+        match self.dots[dot as usize] {
+            Dot::Loop { min, .. } if count.saturating_add(bytes) < min => 0,
+            Dot::Loop { min, max, .. } if count >= min && count.saturating_add(bytes) < max => min,
+            _ => count,
+        }
+    }
+
+    /// The symbol right after `dot`, with the dot and the count after that.
+    #[inline]
+    pub fn symbol_at(&self, dot: DotId, count: u32) -> Option<(SymbolId, DotId, u32)> {
+        match self.dots[dot as usize] {
+            Dot::Before(symbol) => Some((symbol, dot + 1, 0)),
+            // Past the least count an endless repeat need not count, and its items then repeat too.
+            Dot::Loop { item, min, max: UNBOUNDED } => Some((item, dot, (count + 1).min(min))),
+            Dot::Loop { item, max, .. } if count < max => Some((item, dot, count + 1)),
+            Dot::Loop { .. } | Dot::End | Dot::Accept | Dot::After => None,
+        }
+    }
+
+    /// Whether `dot` is before a symbol of a sequence that can be empty.
+    #[inline]
+    pub fn can_skip(&self, dot: DotId) -> bool {
+        matches!(self.dots[dot as usize], Dot::Before(symbol) if self.symbol(symbol).cost == 0)
     }
 
     /// Whether the rule has nothing more after `dot`. A repeat that has reached a greatest count above 1 is not over,
@@ -191,20 +264,12 @@ impl Table {
     /// be empty are also stepped over, so the recogniser never has to complete an empty match.
     #[inline]
     pub fn next(&self, mut dot: DotId, count: u32, mut found: impl FnMut(SymbolId, DotId, u32)) {
-        loop {
-            match self.dots[dot as usize] {
-                Dot::Before(symbol) => {
-                    dot += 1;
-                    found(symbol, dot, 0);
-                    if self.symbol(symbol).cost > 0 {
-                        return;
-                    }
-                }
-                // Past the least count an endless repeat need not count, and its items then repeat too.
-                Dot::Loop { item, min, max: UNBOUNDED } => return found(item, dot, (count + 1).min(min)),
-                Dot::Loop { item, max, .. } if count < max => return found(item, dot, count + 1),
-                Dot::Loop { .. } | Dot::End | Dot::Accept | Dot::After => return,
+        while let Some((symbol, after, count)) = self.symbol_at(dot, count) {
+            found(symbol, after, count);
+            if !self.can_skip(dot) {
+                return;
             }
+            dot = after;
         }
     }
 
@@ -231,44 +296,64 @@ impl Table {
         }
     }
 
-    /// Computes the FIRST and FOLLOW sets of every symbol, as bytes, and whether the text can end after it.
-    fn find_follows(&mut self, left_corners: &[Vec<u32>]) {
-        let count = self.symbols.len();
-        let mut parents = vec![Vec::new(); count];
-        for (parent, left_corners) in (0..).zip(left_corners) {
-            left_corners.iter().for_each(|&corner| parents[corner as usize].push(parent));
+    /// Computes the FIRST sets of every symbol and every dot, as bytes.
+    fn find_firsts(&mut self, left_corners: &[Vec<u32>]) {
+        for (bit, &id) in self.ignored.iter().enumerate() {
+            self.symbols[id as usize].ignored = 1 << bit;
         }
-        let own = |symbol: &Symbol| symbol.terminal.as_ref().map_or(ByteSet::EMPTY, |terminal| terminal.first);
-        let mut firsts: Vec<ByteSet> = self.symbols.iter().map(own).collect();
-        spread(&mut firsts, &parents, ByteSet::union);
+        // A symbol ranks before its left corners, and those of one component all have the same.
+        let mut end = self.ranked.len();
+        while let Some(&last) = self.ranked[..end].last() {
+            let start = end - self.left_recursive_with(last).len();
+            let symbol = self.symbol(last);
+            let (mut first, mut ignored) =
+                (symbol.terminal.as_ref().map_or(ByteSet::EMPTY, |it| it.first), symbol.ignored);
+            let mut unignored = if ignored == 0 { first } else { ByteSet::EMPTY };
+            for corner in self.ranked[start..end].iter().flat_map(|&member| &left_corners[member as usize]) {
+                let corner = self.symbol(*corner);
+                (first, unignored) = (first.union(corner.first), unignored.union(corner.first_unignored));
+                ignored |= corner.ignored;
+            }
+            for &member in &self.ranked[start..end] {
+                let symbol = &mut self.symbols[member as usize];
+                (symbol.first, symbol.first_unignored, symbol.ignored) = (first, unignored, ignored);
+            }
+            end = start;
+        }
+        for dot in (0..self.dots.len()).rev() {
+            if let Some((symbol, ..)) = self.symbol_at(dot as DotId, 0) {
+                let after = if self.can_skip(dot as DotId) { self.rests[dot + 1].first } else { ByteSet::EMPTY };
+                self.rests[dot].first = self.symbol(symbol).first.union(after);
+            }
+        }
+    }
 
-        let mut follows = vec![(ByteSet::EMPTY, false); count];
+    /// Computes the FOLLOW set of every symbol, as bytes, and whether the text can end after it.
+    fn find_follows(&mut self) {
+        let mut follows = vec![(ByteSet::EMPTY, false); self.symbols.len()];
         follows[self.start as usize].1 = true;
-        let mut lasts = vec![Vec::new(); count];
-        for (symbol, lasts) in self.symbols.iter().zip(&mut lasts) {
-            for &first in &symbol.alternatives {
-                let dots = &self.dots[first as usize..];
-                if let Dot::Loop { item, max, .. } = dots[0] {
-                    let again = if max > 1 { firsts[item as usize] } else { ByteSet::EMPTY };
-                    follows[item as usize].0 = follows[item as usize].0.union(again);
-                    lasts.push(item);
-                }
-                let (mut after, mut is_last) = (ByteSet::EMPTY, true);
-                for part in sequence(dots).collect::<Vec<_>>().into_iter().rev() {
-                    follows[part as usize].0 = follows[part as usize].0.union(after);
-                    lasts.extend(is_last.then_some(part));
-                    if self.symbol(part).cost > 0 {
-                        (after, is_last) = (ByteSet::EMPTY, false);
-                    }
-                    after = after.union(firsts[part as usize]);
-                }
+        let mut lasts = vec![Vec::new(); self.symbols.len()];
+        for (dot, (kind, rest)) in self.dots.iter().zip(&self.rests).enumerate() {
+            let (part, after, is_last) = match *kind {
+                Dot::Before(part) => (part, self.rests[dot + 1].first, self.rests[dot + 1].cost == 0),
+                Dot::Loop { item, max, .. } => (item, if max > 1 { rest.first } else { ByteSet::EMPTY }, true),
+                _ => continue,
+            };
+            follows[part as usize].0 = follows[part as usize].0.union(after);
+            if let Some(owner) = rest.owner.filter(|_| is_last) {
+                lasts[owner as usize].push(part);
             }
         }
         spread(&mut follows, &lasts, |a, b| (a.0.union(b.0), a.1 || b.1));
-        for ((symbol, follow), first) in self.symbols.iter_mut().zip(follows).zip(firsts) {
-            symbol.first = first;
+        for (symbol, follow) in self.symbols.iter_mut().zip(follows) {
             (symbol.follow, symbol.can_be_last) = follow;
         }
+    }
+}
+
+impl Rest {
+    fn of(owner: Option<SymbolId>) -> Self {
+        Self { cost: 0, first: ByteSet::EMPTY, owner }
     }
 }
 

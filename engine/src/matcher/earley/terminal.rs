@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::table::Definition;
 use super::utf8::{self, Transition};
+use crate::automata::reader::Reader;
 use crate::automata::text::TextLexeme;
 use crate::mask::MaskBuilder;
 use crate::matcher::Compiled;
@@ -318,6 +319,12 @@ impl Terminal {
         if let TerminalKind::Machine(machine) = &self.kind { Some(machine) } else { None }
     }
 
+    /// Its lexeme, if it is one of text.
+    #[inline]
+    pub fn reader(&self) -> Option<Reader<'_>> {
+        if let Machine::Text(lexeme, _) = self.machine()? { Some(lexeme.reader()) } else { None }
+    }
+
     /// Whether it takes a whole token anywhere.
     pub fn has_tokens(&self) -> bool {
         match &self.kind {
@@ -346,6 +353,13 @@ impl Tokens {
     /// The bytes of the only member.
     pub fn only(&self) -> Option<&[u8]> {
         if let [token] = self.few[..] { self.vocabulary.bytes(token) } else { None }
+    }
+
+    /// A superset of the bytes that its ordinary tokens start with.
+    pub fn ordinary_starts(&self) -> ByteSet {
+        let ordinary = self.few.iter().filter(|&&token| self.vocabulary.kind(token) == Some(TokenKind::Ordinary));
+        let starts = ordinary.filter_map(|&token| self.vocabulary.bytes(token)?.first().copied());
+        if self.few.len() < MAX_LISTED_TOKENS { starts.collect() } else { ByteSet::ALL }
     }
 
     /// Whether the token may be generated at all, and makes this set's UTF-8 transition.

@@ -22,6 +22,9 @@ pub enum Kind {
     StyledSchema,
     Regex,
     Grammar,
+    StructuralTag,
+    /// Railmask's `ConstraintSpec` as JSON, which is how the runner composes think blocks and tool calls.
+    Composition,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,6 +34,16 @@ pub struct Job {
     pub source: String,
     /// Each text as tokens, and whether it must be accepted.
     pub texts: Vec<(Vec<u32>, bool)>,
+    /// Whether to read the clock only around each text, and give its steps their mean. A browser's clock ticks every few
+    /// microseconds, and takes as long to read as a short step.
+    #[serde(default)]
+    pub is_timed_by_text: bool,
+}
+
+impl Job {
+    pub fn new(id: String, kind: Kind, source: String, texts: Vec<(Vec<u32>, bool)>) -> Self {
+        Self { id, kind, source, texts, is_timed_by_text: false }
+    }
 }
 
 /// Times are in microseconds.
@@ -39,6 +52,9 @@ pub struct Run {
     pub passed: bool,
     /// From the source text to the first filled mask. In the answer to [`Tokens`]: to a prepared vocabulary.
     pub first: Option<f32>,
+    /// The part of `first` that went into [`Engine::warm`].
+    #[serde(default)]
+    pub warming: Option<f32>,
     /// One mask and one advance each.
     pub steps: Vec<f32>,
     /// How many of them belong to the first text, which no earlier one has prepared the way for.
@@ -51,6 +67,10 @@ pub trait Engine {
 
     fn prepare(tokens: &Tokens) -> Self;
     fn compile(&self, kind: Kind, source: &str) -> Option<Self::Compiled>;
+    /// Does the work ahead that a host may ask for, and says whether there is any.
+    fn warm(&self, _compiled: &Self::Compiled) -> bool {
+        false
+    }
     fn start<'a>(&self, compiled: &'a Self::Compiled) -> Option<Self::Sequence<'a>>;
     /// Computes the whole mask, and takes `token` if it is in it.
     fn step(&mut self, sequence: &mut Self::Sequence<'_>, token: u32) -> bool;
@@ -64,17 +84,27 @@ pub fn is_set(mask: &[u32], token: u32) -> bool {
 fn run<E: Engine>(engine: &mut E, job: &Job, end: u32, clock: impl Fn() -> f64) -> Run {
     let started = clock();
     let Some(compiled) = engine.compile(job.kind, &job.source) else { return Run::default() };
+    let compiled_at = clock();
+    let warming = engine.warm(&compiled).then(|| (clock() - compiled_at) as f32);
     let Some(mut sequence) = engine.start(&compiled) else { return Run::default() };
     engine.step(&mut sequence, end);
-    let mut run = Run { passed: true, first: Some((clock() - started) as f32), ..Run::default() };
+    let mut run = Run { passed: true, first: Some((clock() - started) as f32), warming, ..Run::default() };
     for (index, (tokens, is_valid)) in job.texts.iter().enumerate() {
         let Some(mut sequence) = engine.start(&compiled) else { return Run::default() };
-        let accepted = tokens.iter().chain([&end]).all(|&token| {
-            let started = clock();
-            let allowed = engine.step(&mut sequence, token);
-            run.steps.push((clock() - started) as f32);
-            allowed
-        });
+        let mut tokens = tokens.iter().copied().chain([end]);
+        let accepted = if job.is_timed_by_text {
+            let (mut count, started) = (0, clock());
+            let accepted = tokens.inspect(|_| count += 1).all(|token| engine.step(&mut sequence, token));
+            run.steps.extend(std::iter::repeat_n(((clock() - started) / count as f64) as f32, count));
+            accepted
+        } else {
+            tokens.all(|token| {
+                let started = clock();
+                let allowed = engine.step(&mut sequence, token);
+                run.steps.push((clock() - started) as f32);
+                allowed
+            })
+        };
         run.passed &= accepted == *is_valid;
         if index == 0 {
             run.cold_steps = run.steps.len();

@@ -1,15 +1,18 @@
 //! Railmask as a contestant.
 
-use railmask_engine::{Constraint, Guide, Source, Style, TokenKind, Vocabulary};
+use railmask_engine::{Compiler, Constraint, ConstraintSpec, Guide, Source, Style, TokenKind, Vocabulary};
 
 use crate::{Engine, Kind, Tokens, is_set};
 
-pub struct Railmask {
+/// With `WARMS`, each constraint is warmed before its first mask.
+pub struct Railmask<const WARMS: bool> {
+    /// For tool calls, where a host's compiler keeps each tool's schema from one request to the next.
+    compiler: Compiler,
     vocabulary: Vocabulary,
     mask: Vec<u32>,
 }
 
-impl Engine for Railmask {
+impl<const WARMS: bool> Engine for Railmask<WARMS> {
     type Compiled = Constraint;
     type Sequence<'a> = Guide;
 
@@ -22,7 +25,7 @@ impl Engine for Railmask {
         });
         let vocabulary = Vocabulary::new(entries).expect("a usable vocabulary");
         vocabulary.prepare();
-        Self { mask: vec![0; vocabulary.mask_words()], vocabulary }
+        Self { compiler: Compiler::default(), mask: vec![0; vocabulary.mask_words()], vocabulary }
     }
 
     fn compile(&self, kind: Kind, source: &str) -> Option<Constraint> {
@@ -30,8 +33,20 @@ impl Engine for Railmask {
             Kind::Schema | Kind::StyledSchema => Source::Schema(source.into()),
             Kind::Regex => Source::Regex(source.into()),
             Kind::Grammar => Source::Grammar(source.into()),
+            Kind::StructuralTag => {
+                let spec = ConstraintSpec::new(Source::StructuralTag(source.into()), Style::default());
+                return self.compiler.compile(&spec).ok();
+            }
+            Kind::Composition => return self.compiler.compile(&serde_json::from_str(source).ok()?).ok(),
         };
         Constraint::compile(&source, &if kind == Kind::StyledSchema { Style::default() } else { Style::exact() }).ok()
+    }
+
+    fn warm(&self, compiled: &Constraint) -> bool {
+        if WARMS {
+            compiled.warm(&self.vocabulary);
+        }
+        WARMS
     }
 
     fn start(&self, compiled: &Constraint) -> Option<Guide> {

@@ -30,6 +30,7 @@ impl Engine for Glrmask {
             Kind::Schema | Kind::StyledSchema => Grammar::from_json_schema(source),
             Kind::Regex => Grammar::from_lark(format!("start: /{}/", source.replace('/', "\\/"))),
             Kind::Grammar => Grammar::from_lark(source),
+            Kind::StructuralTag | Kind::Composition => return None,
         };
         grammar.ok()?.compile(&self.vocabulary).ok()
     }

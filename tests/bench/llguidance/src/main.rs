@@ -29,6 +29,7 @@ impl Engine for Llguidance {
             Kind::Schema | Kind::StyledSchema => TopLevelGrammar::from_json_schema(serde_json::from_str(source).ok()?),
             Kind::Regex => TopLevelGrammar::from_regex(source),
             Kind::Grammar => TopLevelGrammar::from_lark(source.to_owned()),
+            Kind::StructuralTag | Kind::Composition => return None,
         };
         Some(Matcher::new(self.0.create_parser(grammar))).filter(|matcher| !matcher.is_error())
     }

@@ -6,14 +6,14 @@ use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
 extern "C" {
-    /// In milliseconds. It ticks only every few microseconds, so the mean step is right and the percentiles are coarse.
+    /// In milliseconds. It ticks only every few microseconds, so the jobs here are timed by the text.
     #[wasm_bindgen(js_namespace = performance)]
     fn now() -> f64;
 }
 
 #[wasm_bindgen]
 #[derive(Default)]
-pub struct Contestant(Session<Railmask>);
+pub struct Contestant(Session<Railmask<false>>);
 
 #[wasm_bindgen]
 impl Contestant {

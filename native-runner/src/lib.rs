@@ -7,6 +7,7 @@ mod api;
 #[doc(hidden)]
 pub mod cases;
 mod cli;
+mod custom_input;
 mod cuts;
 mod device;
 mod doctor;

@@ -11,7 +11,7 @@ test.beforeEach(async ({ playground, files }) => {
   await playground.click("Manual");
 });
 
-test("errors and warnings are underlined where they are", async ({ playground }) => {
+test("errors, warnings and advice are underlined where they are", async ({ playground }) => {
   await playground.write('{"title": "é😀", "type": "strnig"}');
   await expect(playground.problems).toContainText("Error");
   await expect(playground.editor.locator(".cm-lintRange-error")).toContainText(['"strnig"']);
@@ -20,6 +20,10 @@ test("errors and warnings are underlined where they are", async ({ playground })
   await expect(playground.problems).toContainText(/1 warning.*maxLength/);
   await expect(playground.editor.locator(".cm-lintRange-warning")).toContainText(["maxLenght"]);
   await expect(playground.editor.locator(".cm-lintRange-error")).toHaveCount(0);
+
+  await playground.write('{"enum": ["billing", "shipping"]}');
+  await expect(playground.problems).toContainText(/Advice.*no way out.*other/);
+  await expect(playground.editor.locator(".cm-lintRange-info")).toContainText(["enum"]);
 });
 
 test("tokens are picked, searched for and typed, with no probability anywhere", async ({ playground, page }) => {

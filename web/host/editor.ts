@@ -88,7 +88,7 @@ export class Editor {
     this.view.dispatch({ changes: { from: 0, to: doc.length, insert: text }, annotations: fromPage.of(true) });
   }
 
-  /** Underlines errors and warnings. */
+  /** Underlines errors, warnings and advice. */
   underline(diagnostics: Diagnostic[]): void {
     this.view.dispatch(setDiagnostics(this.view.state, this.within(diagnostics)));
   }

@@ -24,6 +24,7 @@ export const theme: Extension = [
     ".cm-cause": { backgroundColor: "var(--masked-wash)", outline: "1.5px solid var(--masked)", borderRadius: "2px" },
     ".cm-lintRange-error": wavy("--masked"),
     ".cm-lintRange-warning": wavy("--steered"),
+    ".cm-lintRange-info": wavy("--accent"),
     ".cm-tooltip": {
       backgroundColor: "var(--card)",
       border: "1px solid var(--line)",

@@ -146,6 +146,16 @@ def test_a_prompt_is_that_of_transformers(host, formats, expected, case):
                 assert host.decode(found) == host.decode(wanted) and found == wanted, (name, think)
 
 
+def test_a_tool_keeps_its_order_of_keys_and_strict(formats, expected):
+    parameters = {"properties": PROPERTIES, "required": [], "type": "object"}
+    function = {"description": "Gets it.", "name": "weather", "parameters": parameters, "strict": True}
+    tools = [{"function": function, "type": "function"}]
+    for name, chat in formats.items():
+        if "tools" not in REARRANGED.get(name, ()):
+            wanted = expected(name, [USER], tools, add_generation_prompt=True)
+            assert chat.turn([USER], tools=tools).prompt == wanted, name
+
+
 def test_a_continued_message_ends_as_in_transformers(formats, expected):
     for name, chat in formats.items():
         for text in ["One, two,", "One, "]:

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use railmask_engine::{CompileError, Compiler, Constraint, ConstraintSpec as Spec, KeyOrder, Source, Style};
+use railmask_engine::{CompileError, Compiler, Constraint, ConstraintSpec as Spec, KeyOrder, Markup, Source, Style};
 use railmask_protocol::{CallFormat, Calls, Chat, Composition, Thinking, Tool, ToolChoice, Wrapper};
 
 use crate::pattern::{self, NAME};
@@ -74,15 +74,31 @@ pub(crate) fn schema_spec(tool: &Tool, format: &CallFormat, style: &Style) -> Sp
     }
 }
 
-/// Whether a tool's input is a text of its grammar, with no escapes. Such a text may hold any delimiter, so the guide
-/// cannot tell it from a further call, and its call is the last.
+/// Whether a tool's input is a text of its grammar, with no escapes: because the format has none, or because the grammar
+/// holds a schema or another grammar, which cannot be enforced through them.
 pub(crate) fn has_raw_input(tool: &Tool, format: &CallFormat) -> bool {
-    tool.grammar.is_some() && format.markup.as_ref().is_some_and(|markup| !markup.escapes_strings())
+    match &tool.grammar {
+        Some(Source::Grammar(text)) if text.contains("%json") || text.contains("%lark") => true,
+        grammar => grammar.is_some() && !escapes_strings(format),
+    }
 }
 
-/// What stands before and after the input of a custom tool, in a format with a markup.
-pub(crate) fn around_input(format: &CallFormat) -> Option<[String; 2]> {
-    format.markup.as_ref().map(|markup| markup.around_string(Tool::INPUT))
+fn escapes_strings(format: &CallFormat) -> bool {
+    format.markup.as_ref().is_none_or(Markup::escapes_strings)
+}
+
+/// What stands before and after the input of a custom tool. Raw input has no quotes where a string in quotes would have
+/// escapes, since the model would then write those.
+pub(crate) fn around_input(tool: &Tool, format: &CallFormat) -> [String; 2] {
+    let [mut before, mut after] = match &format.markup {
+        Some(markup) => markup.around_string(Tool::INPUT),
+        None => [["{\"", Tool::INPUT, "\": \""].concat(), "\"}".into()],
+    };
+    if has_raw_input(tool, format) && escapes_strings(format) {
+        before.pop();
+        after.remove(0);
+    }
+    [before, after]
 }
 
 /// `answer` between its markers. Without one, free text that does not hold `excluded`.
@@ -109,9 +125,9 @@ fn optional(spec: Spec) -> Spec {
     spec.repeat(0, Some(1))
 }
 
-/// Any one of the `options`, if there are any.
-fn any_of(mut options: Vec<Spec>) -> Option<Spec> {
-    if options.len() > 1 { Some(Spec::choice(options)) } else { options.pop() }
+/// Any one of the `options`.
+fn any_of(mut options: Vec<Spec>) -> Spec {
+    if options.len() == 1 { options.remove(0) } else { Spec::choice(options) }
 }
 
 struct Composer<'a> {
@@ -154,10 +170,7 @@ impl Composer<'_> {
         if !self.calls.parallel || !pattern::has_separate_calls(self.format) {
             return Spec::choice([text, Spec::sequence([before, self.run(trigger)])]);
         }
-        let [call, last_call] = [false, true]
-            .map(|is_raw| Some(Spec::sequence([before.clone(), self.first_call(trigger, is_raw)?, self.end()])));
-        let calls = call.map(|call| call.repeat(0, None));
-        Spec::sequence(calls.into_iter().chain(any_of(last_call.into_iter().chain([text]).collect())))
+        Spec::sequence([Spec::sequence([before, self.first_call(trigger), self.end()]).repeat(0, None), text])
     }
 
     /// Free text that does not begin as a call does.
@@ -178,44 +191,38 @@ impl Composer<'_> {
 
     /// One call or several, and their end. The text `written` has begun the first already.
     fn run(&self, written: &str) -> Spec {
-        let mut several = self.first_call(written, false);
-        if let Some(next) = self.format.next.as_deref().filter(|_| self.calls.parallel) {
-            let more = self.call(next, false).map(|call| call.repeat(0, None));
-            let last = self.call(next, true).map(optional);
-            several = several.map(|first| Spec::sequence([first].into_iter().chain(more).chain(last)));
-        }
-        let calls = Spec::choice(several.into_iter().chain(self.first_call(written, true)));
-        Spec::sequence([calls, self.end()])
+        let next = self.format.next.as_deref().filter(|_| self.calls.parallel);
+        let more = next.map(|next| self.call(next).repeat(0, None));
+        Spec::sequence([self.first_call(written)].into_iter().chain(more).chain([self.end()]))
     }
 
     fn end(&self) -> Spec {
         Spec::sequence(pattern::spec(&self.format.end, ""))
     }
 
-    fn first_call(&self, written: &str, is_raw: bool) -> Option<Spec> {
+    fn first_call(&self, written: &str) -> Spec {
         let rests = self.format.starts.iter().filter_map(|start| start.trim_start().strip_prefix(written));
-        any_of(rests.filter_map(|rest| self.call(rest, is_raw)).collect())
+        any_of(rests.map(|rest| self.call(rest)).collect())
     }
 
-    /// `pattern` and then the arguments, for any of the tools that [have raw input](has_raw_input) or any of the others.
-    fn call(&self, pattern: &str, is_raw: bool) -> Option<Spec> {
+    /// `pattern` and then the arguments, for any of the tools.
+    fn call(&self, pattern: &str) -> Spec {
         // The text before the name is one terminal for all tools.
         let (shared, own) = pattern.split_at(pattern.find(NAME).unwrap_or(pattern.len()));
-        let tools = self.calls.tools.iter().filter(|tool| has_raw_input(tool, self.format) == is_raw);
-        let each = tools.map(|tool| {
+        let each = self.calls.tools.iter().map(|tool| {
             let mut parts = pattern::spec(own, &pattern::spelt(pattern, &tool.name));
             self.add_arguments(tool, &mut parts);
             Spec::sequence(parts)
         });
-        let any = any_of(each.collect())?;
-        Some(Spec::sequence(pattern::spec(shared, "").into_iter().chain([any])))
+        Spec::sequence(pattern::spec(shared, "").into_iter().chain([any_of(each.collect())]))
     }
 
     fn add_arguments(&self, tool: &Tool, parts: &mut Vec<Spec>) {
         let source = arguments_spec(tool, self.format, self.style);
         if tool.grammar.is_none() {
             parts.push(source);
-        } else if let Some([before, after]) = around_input(self.format) {
+        } else if self.format.markup.is_some() || has_raw_input(tool, self.format) {
+            let [before, after] = around_input(tool, self.format);
             parts.extend([Spec::marked(&before), source, Spec::marked(&after)]);
         } else {
             let key = Spec::literal(&["{\"", Tool::INPUT, "\":"].concat());

@@ -153,6 +153,11 @@ pub struct Tool {
     /// The grammar or regex that the input of a custom tool must satisfy. `None` allows any text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grammar: Option<Source>,
+    /// The JSON text of a function as its client wrote it, `{"type": "function", "function": {…}}`, with `null` for the
+    /// name, the description and the parameters. From it a chat template gets the order of the keys, and any others,
+    /// such as `strict`. `None` is those three, in that order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub layout: Option<String>,
 }
 
 impl Tool {
@@ -165,7 +170,7 @@ impl Tool {
     /// a [`ToolCall`] to it are `{"input": "…"}`. The grammar applies to that string's value, however it is escaped.
     pub fn custom(name: String, description: Option<String>, grammar: Option<Source>) -> Self {
         let parameters = r#"{"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"], "additionalProperties": false}"#;
-        Self { name, description, parameters: parameters.into(), custom: true, grammar }
+        Self { name, description, parameters: parameters.into(), custom: true, grammar, layout: None }
     }
 }
 
@@ -220,6 +225,9 @@ pub struct Settings {
     pub budget: bool,
     /// Write the tokens that the constraint forces without sampling them.
     pub forced_tokens: bool,
+    /// Let a string fill its `maxLength`. Without this it ends before the first word that is seen not to fit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mid_word_cuts: bool,
     /// Whether to describe the constraint in the prompt. `None` does in a chat with a schema or a choice, unless the
     /// messages hold the schema already.
     #[serde(skip_serializing_if = "is_default")]
@@ -270,6 +278,7 @@ impl Default for Settings {
             seed: None,
             budget: true,
             forced_tokens: true,
+            mid_word_cuts: false,
             schema_in_prompt: None,
             think: None,
             reasoning_effort: None,

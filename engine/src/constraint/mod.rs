@@ -91,6 +91,26 @@ impl Constraint {
         warnings(&self.0)
     }
 
+    /// The habits in a schema that make a model's answers worse, each with a fix: an answer before its reasoning, a
+    /// required field that cannot be absent, an `enum` with no way out. Other constraints have none.
+    ///
+    /// ```
+    /// use railmask_engine::{Constraint, Source, Style};
+    ///
+    /// let schema = r#"{"properties": {"answer": {"type": "integer"}, "reasoning": {"type": "string"}}}"#;
+    /// let advice = Constraint::compile(&Source::Schema(schema.into()), &Style::default())?.advice();
+    /// assert!(advice[0].message.starts_with(r#""answer" comes before "reasoning""#));
+    /// # Ok::<(), railmask_engine::CompileError>(())
+    /// ```
+    pub fn advice(&self) -> Vec<Diagnostic> {
+        match self.input() {
+            Some(CompileInput { source: Source::Schema(text), documents, .. }) => {
+                schema::advice(text, documents, &self.0.context())
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Where its guides cache their masks.
     #[inline]
     pub(crate) fn mask_pool(&self) -> &Pool {

@@ -11,8 +11,10 @@
 //! 5. `solve`, `unique`: the length of each node's shortest text, which proves the node satisfiable.
 //!
 //! `overlooked` runs the passes again for the keywords that an older draft ignores. `conflict` explains a schema that
-//! nothing satisfies, and `lint` finds likely mistakes. `writable` leaves out the strings that a markup cannot hold.
+//! nothing satisfies, `lint` finds likely mistakes, and `advice` the habits that hurt answers. `writable` leaves out the
+//! strings that a markup cannot hold.
 
+mod advice;
 pub(crate) mod algebra;
 mod alternatives;
 mod array;
@@ -47,6 +49,7 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+pub(crate) use advice::advice;
 use algebra::Algebra;
 use build::Builder;
 use documents::Documents;

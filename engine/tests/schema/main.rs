@@ -1,5 +1,6 @@
 //! What each keyword, style option and fault means, as texts that a schema accepts and rejects.
 
+mod advice;
 mod containers;
 mod cuts;
 mod descriptions;

@@ -153,6 +153,13 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// The members that have not been taken and are not `null`, each with its JSON text, in the order of the source.
+    pub fn in_order(&self) -> Vec<(&str, &'a str)> {
+        let mut members = Vec::from_iter(self.names().filter_map(|name| Some((name, self.peek(name)?))));
+        members.sort_by_key(|(_, text)| text.as_ptr());
+        members
+    }
+
     /// The names of the members that have not been taken.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.members.keys().map(String::as_str).filter(|name| self.peek(name).is_some())

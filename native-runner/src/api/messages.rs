@@ -1,6 +1,7 @@
 //! The conversation and the tools of a chat completion.
 
 use railmask_protocol::{Chat, Message, Role, Tool, ToolCall};
+use serde_json::json;
 
 use super::conversation::not_text;
 use super::{BadField, Fields, tools};
@@ -76,7 +77,26 @@ pub(super) fn calls(message: &mut Fields) -> Result<Vec<ToolCall>, BadField> {
 }
 
 fn tool(fields: Fields) -> Result<Tool, BadField> {
+    let is_type_last = fields.in_order().last().is_some_and(|&(name, _)| name == "type");
     let (is_custom, mut tool) = unwrap(fields)?;
+    let layout = layout(&tool, is_type_last);
     let name = tool.require("name")?;
-    if is_custom { tools::custom(&mut tool, name) } else { tools::function(&mut tool, name, "parameters") }
+    if is_custom {
+        return tools::custom(&mut tool, name);
+    }
+    Ok(Tool { layout, ..tools::function(&mut tool, name, "parameters")? })
+}
+
+/// The [layout](Tool::layout) of a function, unless it is the usual one.
+fn layout(function: &Fields, is_type_last: bool) -> Option<String> {
+    const USUAL: [&str; 3] = ["name", "description", "parameters"];
+    let members = function.in_order();
+    let names = Vec::from_iter(members.iter().map(|member| member.0));
+    if !is_type_last && (names == USUAL || names == ["name", "parameters"]) {
+        return None;
+    }
+    let member = |&(name, text)| format!("{}:{}", json!(name), if USUAL.contains(&name) { "null" } else { text });
+    let function = format!(r#""function":{{{}}}"#, Vec::from_iter(members.iter().map(member)).join(","));
+    let kind = r#""type":"function""#;
+    Some(if is_type_last { format!("{{{function},{kind}}}") } else { format!("{{{kind},{function}}}") })
 }

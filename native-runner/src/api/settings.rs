@@ -44,6 +44,7 @@ pub(super) fn read(fields: &mut Fields, settings: &mut Settings) -> Result<(), B
     fields.update("stop_token_ids", &mut settings.stop_tokens)?;
     fields.update("budget", &mut settings.budget)?;
     fields.update("forced_tokens", &mut settings.forced_tokens)?;
+    fields.update("mid_word_cuts", &mut settings.mid_word_cuts)?;
     fields.update("schema_in_prompt", &mut settings.schema_in_prompt)?;
     if fields.take("ignore_eos")? == Some(true) {
         settings.min_tokens = u32::MAX;

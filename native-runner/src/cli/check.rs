@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
+use annotate_snippets::Level;
 use railmask_engine::{Constraint, Rejection};
 
 use super::constraint_args::ConstraintArgs;
 use super::render::Named;
-use super::terminal::{print, print_styled};
+use super::terminal::{eprint_styled, print, print_styled};
 use super::{Failure, input};
 
-/// Compile a constraint and show its warnings; with FILE, say whether that text matches
+/// Compile a constraint and show its warnings and advice; with FILE, say whether that text matches
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,7 +26,12 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let compiled = args.constraint.require()?;
-    let Some(path) = args.file else { return print("ok: the constraint can be enforced") };
+    let Some(path) = args.file else {
+        for advice in compiled.constraint.advice() {
+            eprint_styled(&format!("{}\n", compiled.sources.diagnostic(Level::NOTE.with_name("advice"), &advice)));
+        }
+        return print("ok: the constraint can be enforced");
+    };
     let name = input::name(&path);
     let Attempt { text, changes, verdict } = best_attempt(&compiled.constraint, &input::read_bytes(&path)?);
     if !changes.is_empty() {

@@ -35,6 +35,10 @@ pub struct Model {
     pub(crate) suppressed: Vec<TokenId>,
     /// The header of its GGUF file, from which the playground reads the vocabulary.
     pub header: Option<Arc<[u8]>>,
+    /// The bytes of its weights.
+    pub(crate) weight_bytes: u64,
+    /// The number of its parameters.
+    pub(crate) parameters: u64,
 }
 
 impl Model {
@@ -57,6 +61,8 @@ impl Model {
             eos: None,
             suppressed: Vec::new(),
             header: None,
+            weight_bytes: 0,
+            parameters: 0,
         }
     }
 

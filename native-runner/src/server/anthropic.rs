@@ -173,11 +173,13 @@ fn write_end(finish: &Finish, message: &mut Value) {
     finish.write_into(message);
 }
 
-/// Anthropic's `input_tokens` leaves out those that were read from a cache.
+/// Anthropic's `input_tokens` leaves out those that were read from a cache. It is never 0: a client that takes 0 at the
+/// end of a stream for "as before" would add the cached tokens to the whole prompt of `message_start`.
 fn usage_value(usage: &Usage) -> Value {
+    let cached = usage.cached.min(usage.prompt.saturating_sub(1));
     json!({
-        "input_tokens": usage.prompt.saturating_sub(usage.cached),
-        "cache_read_input_tokens": usage.cached,
+        "input_tokens": usage.prompt - cached,
+        "cache_read_input_tokens": cached,
         "cache_creation_input_tokens": 0,
         "output_tokens": usage.completion,
     })

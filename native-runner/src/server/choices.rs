@@ -13,10 +13,10 @@ use railmask_protocol::{FinishReason, LINK_PREFIX, Prompt, Step, Timings};
 use serde_json::Value;
 
 use super::App;
-use super::custom_input::CustomInput;
 use super::error::ApiError;
 use super::recent::{Record, random_id};
 use crate::api::{BadField, Body};
+use crate::custom_input::CustomInput;
 use crate::cuts::Cuts;
 use crate::runner::{Done, Event, Generation, GenerationPlan, PreparedRequest};
 

@@ -8,7 +8,6 @@ mod blocks;
 mod body;
 mod choices;
 mod completions;
-mod custom_input;
 mod error;
 mod format;
 mod info;

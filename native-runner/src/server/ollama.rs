@@ -20,6 +20,7 @@ use super::format::token_logprobs;
 use super::stream::{self, Encoder};
 use super::{App, now, timestamp};
 use crate::api::{self, Fields, Route};
+use crate::model::Model;
 
 /// The release of Ollama whose API these routes follow. Clients refuse a server whose version is too low.
 const API_VERSION: &str = "0.14.0";
@@ -169,17 +170,18 @@ pub(super) async fn version() -> Json<Value> {
 }
 
 /// `/api/tags` and `/api/ps`: the one model, which is always loaded. Typed clients need every field, so those that are
-/// not known are zero or empty.
+/// not known are empty.
 pub(super) async fn models(app: State<Arc<App>>) -> Answer<Json<Value>> {
-    let info = &app.runner()?.model().info;
+    let model = app.runner()?.model();
+    let info = &model.info;
     let digest = Sha256::new_with_prefix(&info.name).chain_update(&info.vocabulary_hash).finalize();
     let model = json!({
         "name": info.name,
         "model": info.name,
         "modified_at": timestamp(app.started),
-        "size": 0,
+        "size": model.weight_bytes,
         "digest": format!("{digest:x}"),
-        "details": details(),
+        "details": details(model),
         "context_length": info.context,
     });
     Ok(Json(json!({"models": [model]})))
@@ -197,23 +199,29 @@ pub(super) async fn show(app: State<Arc<App>>, body: JsonText) -> Answer<Json<Va
     Ok(Json(json!({
         "modified_at": timestamp(app.started),
         "template": model.template.as_deref().unwrap_or_default(),
-        "details": details(),
+        "details": details(model),
         "model_info": {
             "general.architecture": ARCHITECTURE,
             "general.basename": model.info.name,
+            "general.parameter_count": model.parameters,
             format!("{ARCHITECTURE}.context_length"): model.info.context,
         },
         "capabilities": Vec::from_iter(capabilities.into_iter().filter_map(|(name, has)| has.then_some(name))),
     })))
 }
 
-fn details() -> Value {
+fn details(model: &Model) -> Value {
+    let parameter_size = match model.parameters as f64 {
+        count @ 1e9.. => format!("{:.1}B", count / 1e9),
+        count @ 1e6.. => format!("{:.2}M", count / 1e6),
+        count => format!("{:.0}K", count / 1e3),
+    };
     json!({
         "parent_model": "",
         "format": "gguf",
         "family": ARCHITECTURE,
         "families": [ARCHITECTURE],
-        "parameter_size": "",
+        "parameter_size": parameter_size,
         "quantization_level": "",
     })
 }

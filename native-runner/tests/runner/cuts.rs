@@ -80,6 +80,10 @@ fn the_real_model_is_seen_to_be_cut() {
     let messages = json!([{"role": "user", "content": "She lives in San Francisco. Which city does she live in?"}]);
     let choice = choice(&served, json!({"json_schema": schema, "messages": messages}));
     assert_eq!((&choice["cut"], &choice["cut_by"]), (&json!(["/city"]), &json!(["maxLength"])), "{choice}");
+    let city = |choice: Value| choice["message"]["content"].as_str().unwrap().parse::<Value>().unwrap()["city"].take();
+    assert_eq!(city(choice), "San");
+    let filled = self::choice(&served, json!({"json_schema": schema, "messages": messages, "mid_word_cuts": true}));
+    assert_eq!(city(filled).as_str().unwrap().len(), 8);
 }
 
 #[test]

@@ -315,6 +315,43 @@ fn gemma_4_reads_a_tool_loop_in_its_own_tokens() {
 }
 
 #[test]
+fn a_turn_is_open_after_the_result_of_a_call_with_text_beside_it() {
+    let chat = |content: &str| {
+        let turn = json!({"role": "assistant", "content": content, "tool_calls": [call("1", "Oslo")]});
+        with_tools(json!([says("user", "Go"), turn, result("1", "snow")]))
+    };
+    for (name, template) in Templated::all() {
+        let [with_text, without] = ["Looking.", ""].map(|content| template.text(chat(content), json!({"think": true})));
+        let [with_text, without] = [&with_text, &without].map(|text| text.rsplit_once("snow").unwrap().1);
+        let added = if name.contains("gemma-4") { "Looking.<turn|>\n<|turn>model\n" } else { "" };
+        assert_eq!(with_text, [without, added].concat(), "{name}");
+    }
+    let Some(gemma) = Templated::named("google-gemma-4-31B-it") else { return };
+    let text = gemma.text(chat("Looking."), json!({"think": false}));
+    assert!(text.ends_with("Looking.<turn|>\n<|turn>model\n<|channel>thought\n<channel|>"), "{text}");
+}
+
+#[test]
+fn a_word_that_a_template_makes_a_tag_of_stays_text() {
+    let Some(source) = source("Qwen3-Coder") else { return };
+    let mut model = load_tiny(TinyModel::default(), Default::default()).0;
+    model.set_template(source);
+    let (tokenizer, template) = (Arc::clone(&model.tokenizer), Templated::of(model));
+    let render = |word: &str, keyword: &str| {
+        let tools = json!([{"name": "f", "parameters": json!({"type": "object", keyword: 1}).to_string()}]);
+        template.render(json!({"messages": [says("user", word)], "tools": tools}), json!({})).unwrap()
+    };
+    let (hostile, plain) = (render("Hi", "tool_call"), render("tool_call", "other"));
+    assert_says(hostile.text, &["<tool_call>1</tool_call>"]);
+    for marker in ["<tool_call>", "</tool_call>"] {
+        let [marker] = tokenizer.tokenize(marker)[..] else { panic!("{marker} is not one token") };
+        let count = |tokens: &[u32]| tokens.iter().filter(|&&token| token == marker).count();
+        assert_eq!(count(&hostile.tokens), count(&plain.tokens));
+    }
+    assert_eq!(plain.tokens, tokenizer.tokenize(&plain.text));
+}
+
+#[test]
 #[cfg(unix)]
 fn the_date_in_a_prompt_is_local() {
     let recipe = TinyModel { template: Template::Custom("{{ strftime_now('%z') }}"), ..TinyModel::default() };

@@ -43,6 +43,16 @@ fn check_answers_for_every_kind_of_constraint() {
 }
 
 #[test]
+fn check_gives_advice_with_its_place_and_still_succeeds() {
+    let folder = poem();
+    folder.write("team.json", r#"{"properties": {"topic": {"enum": ["billing", "shipping"]}}, "required": ["topic"]}"#);
+    let ran = folder.run(&["check", "--schema", "team.json"]);
+    ran.exits(0).prints("ok").says("advice: this enum has no way out").says("team.json:1:27").says("\"other\"");
+    assert_eq!(folder.pipe(r#"{"topic": "billing"}"#, &["check", "--schema", "team.json", "-"]).exits(0).err, "");
+    assert_eq!(folder.run(&["check", "--schema", "poem.json"]).exits(0).err, "");
+}
+
+#[test]
 fn bad_usage_exits_2() {
     let folder = poem();
     folder.run(&["check"]).exits(2).says("--schema");

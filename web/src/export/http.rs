@@ -2,6 +2,7 @@
 
 use railmask_engine::Source;
 use railmask_protocol::{Chat, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
+use serde_json::Value;
 
 use super::{Server, changed_settings, json, json_array, json_object, quoted, style_options};
 use crate::json::{compact_json, pretty_json, schema_json, string_len};
@@ -146,15 +147,29 @@ fn message(message: &Message) -> String {
     json_object(&fields)
 }
 
-fn tool(Tool { name, description, parameters, custom, grammar }: &Tool) -> String {
+fn tool(Tool { name, description, parameters, custom, grammar, layout }: &Tool) -> String {
     let mut fields = vec![("name", json(name))];
+    fields.extend(description.as_ref().map(|text| ("description", json(text))));
     fields.extend((!custom).then(|| ("parameters", compact_json(parameters))));
     fields.extend(grammar.as_ref().map(|grammar| {
         let syntax = if matches!(grammar, Source::Regex(_)) { "regex" } else { "lark" };
         ("format", json_object(&typed("grammar", &[("syntax", json(syntax)), ("definition", json(&*grammar.text()))])))
     }));
-    fields.extend(description.as_ref().map(|text| ("description", json(text))));
-    json_object(&typed(if *custom { "custom" } else { "function" }, &fields))
+    match layout {
+        Some(layout) => {
+            let layout: Value = serde_json::from_str(layout).unwrap_or_default();
+            let members = layout["function"].as_object().into_iter().flatten().map(|(name, value)| {
+                let known = fields.iter().find(|field| field.0 == name);
+                (name.as_str(), known.map_or_else(|| json(value), |field| field.1.clone()))
+            });
+            let mut whole = typed("function", &Vec::from_iter(members));
+            if layout.as_object().and_then(|layout| layout.keys().next()).is_some_and(|first| first == "function") {
+                whole.reverse();
+            }
+            json_object(&whole)
+        }
+        None => json_object(&typed(if *custom { "custom" } else { "function" }, &fields)),
+    }
 }
 
 /// An object whose `type` names the member that has its `fields`.
@@ -181,6 +196,21 @@ mod tests {
         let format = r#""format":{"type":"grammar","grammar":{"syntax":"regex","definition":"a"}}"#;
         let allowed = r#""allowed_tools":{"mode":"auto","tools":[{"type":"custom","custom":{"name":"f"}}]}"#;
         assert!(fields.contains(format) && fields.contains(allowed), "{fields}");
+    }
+
+    #[test]
+    fn a_function_keeps_its_layout() {
+        let layout = Some(r#"{"function":{"parameters":null,"strict":true,"name":null},"type":"function"}"#.into());
+        let function = Tool { name: "f".into(), parameters: "{}".into(), layout, ..Tool::default() };
+        assert_eq!(tool(&function), r#"{"function":{"parameters":{},"strict":true,"name":"f"},"type":"function"}"#);
+    }
+
+    #[test]
+    fn a_continued_message_and_the_effort_are_sent() {
+        let prompt = Prompt::Chat(Chat { continue_final_message: true, ..Chat::default() });
+        let mut request = Request { prompt, ..Request::default() };
+        request.settings.reasoning_effort = Some("low".into());
+        assert!(json_object(&body(&request)).ends_with(r#""continue_final_message":true,"reasoning_effort":"low"}"#));
     }
 
     #[test]

@@ -68,6 +68,7 @@ fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
             ("seed", json(&settings.seed)),
             ("budget", json(&settings.budget)),
             ("forced_tokens", json(&settings.forced_tokens)),
+            ("mid_word_cuts", json(&settings.mid_word_cuts)),
             ("schema_in_prompt", json(&settings.schema_in_prompt)),
             ("think", json(&settings.think)),
             ("think_budget", json(&settings.think_budget)),

@@ -23,18 +23,18 @@ pub trait Question: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sy
 /// the end tokens, and whether it is for the second slot.
 pub const LOAD_VOCABULARY: &str = "vocabulary";
 
-/// Does it compile? The answer is the warnings, or the error.
+/// Does it compile? The answer is the warnings and the advice, or the error.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Compile(pub Rules);
 
 impl Question for Compile {
     const NAME: &'static str = "compile";
-    type Answer = Result<Vec<Diagnostic>, Diagnostic>;
+    type Answer = Result<(Vec<Diagnostic>, Vec<Diagnostic>), Diagnostic>;
 
     fn answer(self, inspector: &mut Inspector) -> Result<Self::Answer, String> {
         Ok(inspector
             .compile(&self.0)
-            .map(|compiled| compiled.answer.warnings())
+            .map(|compiled| (compiled.answer.warnings(), compiled.answer.advice()))
             .map_err(|error| error.diagnostic().clone()))
     }
 }

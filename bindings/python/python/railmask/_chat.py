@@ -190,8 +190,13 @@ def _tool(tool: Mapping[str, Any]) -> dict[str, Any]:
     if unknown := function.keys() - {"type", "name", "description", "parameters", "strict"}:
         raise ValueError(f"a tool has the field {min(unknown)!r}, which is not read; its schema goes in parameters")
     # Arguments are an object, whether or not the schema says so.
-    schema = {"type": "object", **(function.get("parameters") or {"properties": {}, "additionalProperties": False})}
-    return {"name": function["name"], "description": function.get("description"), "parameters": json_text(schema)}
+    schema = function.get("parameters") or {"properties": {}, "additionalProperties": False}
+    schema = schema if "type" in schema else {"type": "object", **schema}
+    read = {"name": function["name"], "description": function.get("description"), "parameters": json_text(schema)}
+    if function is tool:
+        return read
+    members = {key: None if key in read else value for key, value in function.items() if value is not None}
+    return {**read, "layout": json_text({**tool, "function": members})}
 
 
 def _reply(composition: dict[str, Any], answer: Constraint | None, text: str) -> Reply:

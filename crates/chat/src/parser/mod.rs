@@ -11,7 +11,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use railmask_engine::{Constraint, Style};
+use railmask_engine::{Constraint, ConstraintSpec, Style};
 use railmask_protocol::{Calls, Composition, Thinking, Tool};
 
 use crate::compose::{arguments_spec, has_raw_input, schema_spec};
@@ -77,7 +77,8 @@ enum State {
     Arguments(Box<Arguments>),
     /// After the arguments of a call.
     Tail,
-    /// After the raw input of a custom tool. The guide may have taken what follows for more input, so it is no call.
+    /// After the raw input of a custom tool, where the guide may have taken what follows for more input. That is held
+    /// back, and checked once it is whole.
     AfterRawInput,
     /// After the arguments of the last call.
     Over,
@@ -154,6 +155,9 @@ impl ReplyParser {
             return deltas;
         }
         let mut deltas = self.push("");
+        if matches!(self.state, State::AfterRawInput) {
+            deltas.extend(self.split_after_raw_input());
+        }
         let rest = std::mem::take(&mut self.held);
         match &self.state {
             State::Reasoning => emit(&mut deltas, Delta::Reasoning, rest.trim_end()),
@@ -217,16 +221,11 @@ impl Setup {
                 let mut json = String::new();
                 let (used, is_over) = arguments.read(held, &mut json);
                 emit(deltas, Delta::Arguments, &json);
-                let next = if matches!(**arguments, Arguments::Raw(_)) { State::AfterRawInput } else { State::Tail };
+                let next = if is_over && arguments.may_go_on() { State::AfterRawInput } else { State::Tail };
                 (used, is_over.then_some(next))
             }
-            State::AfterRawInput => match Match::fixed(calls.map_or("", |calls| &calls.format.end), held) {
-                Match::Yes(length) => (length, Some(State::Answer)),
-                Match::Undecided => (0, None),
-                Match::No => (0, Some(State::Answer)),
-            },
             State::Tail => calls.map_or((0, None), |calls| self.tail(calls, held, deltas)),
-            State::Over => (0, None),
+            State::AfterRawInput | State::Over => (0, None),
         }
     }
 
@@ -281,7 +280,10 @@ impl Setup {
     /// The constraint of a tool's schema as the format writes it, or of its grammar if it has raw input.
     fn source(&self, calls: &Calls, tool: &Tool) -> Option<Constraint> {
         let spec_of = if has_raw_input(tool, &calls.format) { arguments_spec } else { schema_spec };
-        let spec = spec_of(tool, &calls.format, &self.style);
+        self.compiled(spec_of(tool, &calls.format, &self.style))
+    }
+
+    fn compiled(&self, spec: ConstraintSpec) -> Option<Constraint> {
         let known = self.compiled.iter().find(|source| source.spec() == spec).cloned();
         known.or_else(|| railmask_engine::Compiler::shared().compile(&spec).ok())
     }

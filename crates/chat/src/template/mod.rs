@@ -181,9 +181,13 @@ impl ChatTemplate {
         if let Some(last) = messages.last_mut().filter(|_| chat.continue_final_message) {
             last.content.extend([&end, " "]);
         }
-        let think_markers = self.formats.think_markers().filter(|_| variables["add_generation_prompt"] == true);
-        let prompt = self.shape.render(&self.jinja, &messages, &tools, variables);
+        let opens_turn = variables["add_generation_prompt"] == true;
+        let think_markers = self.formats.think_markers().filter(|_| opens_turn);
+        let prompt = self.shape.render(&self.jinja, &messages, &tools, variables.clone());
         let mut prompt = prompt.map_err(|error| TemplateError::Refused(error.to_string()))?;
+        if opens_turn && messages.last().is_some_and(|last| last.role == Role::Tool) {
+            prompt.extend(self.missing_header(&prompt, variables));
+        }
         let thinking = if let Some(last) = messages.last().filter(|_| chat.continue_final_message) {
             let (kept, rest) = prompt.rsplit_once(&end).ok_or(TemplateError::NotContinuable)?;
             // A template that trims messages would have trimmed this one.
@@ -192,8 +196,24 @@ impl ChatTemplate {
         } else {
             think_markers.and_then(|markers| self.think_switch.finish(&mut prompt, markers, think))
         };
-        let tokens = quote::tokenize(tokenizer, &prompt, quoter.fence);
-        Ok(RenderedPrompt { text: prompt.replace(quoter.fence, ""), tokens, thinking, warning })
+        let (text, tokens) = quoter.tokenize(tokenizer, &prompt);
+        Ok(RenderedPrompt { text, tokens, thinking, warning })
+    }
+
+    /// What opens the assistant's turn, if `prompt` ends as a closed turn does. Gemma 4's template closes the turn after
+    /// a result if there was text beside the call, and then takes the turn for still open.
+    fn missing_header(&self, prompt: &str, mut variables: Value) -> Option<String> {
+        let mut render = |messages: &[(Role, &str)], opens_turn: bool| {
+            variables["add_generation_prompt"] = opens_turn.into();
+            self.shape.render(&self.jinja, &plain_messages(messages), &[], variables.clone()).ok()
+        };
+        let answered = render(&[(Role::User, "?"), (Role::Assistant, PROBE)], false)?;
+        let end_of_turn = answered.rsplit_once(PROBE)?.1;
+        if end_of_turn.trim().is_empty() || !prompt.ends_with(end_of_turn) {
+            return None;
+        }
+        let (closed, open) = (render(&[(Role::User, "?")], false)?, render(&[(Role::User, "?")], true)?);
+        open.strip_prefix(&closed).filter(|header| !prompt.ends_with(header)).map(String::from)
     }
 
     /// The text of one turn's calls, as the model is to write them.
@@ -253,8 +273,9 @@ impl ChatTemplate {
 
     /// The template's variables, except for the messages and the tools.
     fn variables(&self, chat: &Chat, quoter: &Quoter, think: Option<bool>) -> Value {
-        let mut variables = Value::Object(chat.template_kwargs.clone());
-        quoter.value(&mut variables);
+        let mut variables = chat.template_kwargs.clone();
+        variables.values_mut().for_each(|variable| quoter.value(variable));
+        let mut variables = Value::Object(variables);
         // As in `transformers`, this is none rather than undefined.
         variables["documents"] = variables["documents"].take();
         variables["bos_token"] = self.bos_token.as_str().into();

@@ -2,7 +2,10 @@
 //!
 //! A template pastes messages between its own markers, and the result is one string. So before rendering, a *fence* is
 //! put inside every marker's name that a message contains; afterwards the prompt is cut at the fences and each piece is
-//! tokenised alone. The model sees the same text, in ordinary tokens.
+//! tokenised alone. The model sees the same text, in ordinary tokens. A text that a template might complete to a marker
+//! is fenced too, and the prompt is cut there only if it did.
+
+use std::collections::HashSet;
 
 use aho_corasick::AhoCorasick;
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
@@ -19,7 +22,11 @@ pub(super) const FENCES: std::ops::RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}
 const SWITCHES: [&str; 2] = ["/no_think", "/think"];
 
 /// The names that a model's tokenizer treats as markers.
-pub(super) struct Markers(AhoCorasick);
+pub(super) struct Markers {
+    names: AhoCorasick,
+    /// The names without their brackets, as `think` for `</think>`. A template may make a tag of any text.
+    words: HashSet<String>,
+}
 
 impl Markers {
     /// Collects the names of control tokens, and of those ordinary tokens (`<think>`) that are markers: the tags that
@@ -35,7 +42,23 @@ impl Markers {
                 || is_barred && inside.contains(char::is_alphabetic);
             (is_marker && name.chars().nth(1).is_some()).then_some(name)
         });
-        AhoCorasick::new(names).map(Self)
+        Self::of_names(&Vec::from_iter(names), sources)
+    }
+
+    fn of_names(names: &[&str], sources: &[&str]) -> Result<Self, aho_corasick::BuildError> {
+        let is_in_word = |char: char| char.is_alphanumeric() || char == '_';
+        // A word that a template looks up or compares has to stay equal to itself.
+        let mut known = HashSet::new();
+        for source in sources {
+            for (at, _) in source.match_indices(['.', '\'', '"']) {
+                let (before, rest) = source[at..].split_at(1);
+                let (word, after) = rest.split_at(rest.find(|char| !is_in_word(char)).unwrap_or(rest.len()));
+                known.extend((before == "." || after.starts_with(before)).then_some(word));
+            }
+        }
+        let words = names.iter().map(|name| name.trim_matches(|char| !is_in_word(char)));
+        let words = words.filter(|word| !word.is_empty() && !known.contains(word)).map(String::from).collect();
+        Ok(Self { names: AhoCorasick::new(names)?, words })
     }
 
     /// A quoter whose fence does not occur in `text`, which is all that the client sent.
@@ -79,7 +102,8 @@ impl Quoter<'_> {
 
     pub fn tool(&self, tool: Tool) -> Tool {
         let description = tool.description.as_deref().map(|text| self.text(text));
-        Tool { name: self.text(&tool.name), description, parameters: self.json(&tool.parameters), ..tool }
+        let layout = tool.layout.as_deref().map(|layout| self.json(layout));
+        Tool { name: self.text(&tool.name), description, parameters: self.json(&tool.parameters), layout, ..tool }
     }
 
     /// Quotes the strings and keys of `value`.
@@ -108,15 +132,19 @@ impl Quoter<'_> {
         // A template may put brackets around a text, as in `<KEY>` and `<function=NAME>`, and so complete a marker.
         for [open, close] in [["<", ">"], ["[", "]"]] {
             let bracketed = [open, text, close].concat();
-            // A bare word such as `think` keeps its tokens, and stays equal to itself where a template compares it.
             let is_word = text.chars().all(|char| char.is_alphanumeric() || char == '_');
-            let names = self.markers.0.find_overlapping_iter(&bracketed).filter(|_| !is_word);
+            let names = self.markers.names.find_overlapping_iter(&bracketed).filter(|_| !is_word);
             cuts.extend(names.map(|name| text.ceil_char_boundary(name.start().max(1))));
         }
-        cuts.extend(self.markers.0.find_overlapping_iter(text).map(|name| text.ceil_char_boundary(name.start() + 1)));
+        cuts.extend(
+            self.markers.names.find_overlapping_iter(text).map(|name| text.ceil_char_boundary(name.start() + 1)),
+        );
+        if cuts.is_empty() && self.markers.words.contains(text) {
+            cuts.push(text.len());
+        }
         // A template may also delete a switch, and so join the halves of a marker.
         let without_switches = SWITCHES.iter().fold(text.to_owned(), |text, switch| text.replace(switch, ""));
-        if without_switches.len() < text.len() && self.markers.0.is_match(&without_switches) {
+        if without_switches.len() < text.len() && self.markers.names.is_match(&without_switches) {
             cuts.extend(text.match_indices(['<', '[']).map(|(at, _)| at + 1));
         }
         cuts.sort_unstable();
@@ -129,14 +157,36 @@ impl Quoter<'_> {
         }
         quoted + &text[done..]
     }
-}
 
-/// The tokens of a rendered prompt, without its fences.
-pub(super) fn tokenize(tokenizer: &dyn Tokenizer, prompt: &str, fence: char) -> Vec<TokenId> {
-    let mut pieces = prompt.split(fence);
-    let mut tokens = tokenizer.tokenize(pieces.next().unwrap_or_default());
-    pieces.for_each(|piece| tokens.extend(tokenizer.tokenize_rest(piece)));
-    tokens
+    /// The text of a rendered prompt without its fences, and its tokens.
+    pub fn tokenize(&self, tokenizer: &dyn Tokenizer, prompt: &str) -> (String, Vec<TokenId>) {
+        let (text, cuts) = self.unfenced(prompt);
+        let ends = Vec::from_iter(cuts.into_iter().chain([text.len()]));
+        let mut tokens = tokenizer.tokenize(&text[..ends[0]]);
+        ends.windows(2).for_each(|piece| tokens.extend(tokenizer.tokenize_rest(&text[piece[0]..piece[1]])));
+        (text, tokens)
+    }
+
+    /// A prompt without its fences, and the offsets of those that stood inside a marker's name.
+    fn unfenced(&self, prompt: &str) -> (String, Vec<usize>) {
+        let (mut text, mut fences) = (String::with_capacity(prompt.len()), Vec::new());
+        for piece in prompt.split(self.fence) {
+            text += piece;
+            fences.push(text.len());
+        }
+        fences.pop();
+        if fences.is_empty() {
+            return (text, fences);
+        }
+        let mut cuts = Vec::new();
+        for name in self.markers.names.find_overlapping_iter(&text) {
+            let later = &fences[fences.partition_point(|&fence| fence <= name.start())..];
+            cuts.extend(later.iter().take_while(|&&fence| fence < name.end()));
+        }
+        cuts.sort_unstable();
+        cuts.dedup();
+        (text, cuts)
+    }
 }
 
 #[cfg(test)]
@@ -145,7 +195,8 @@ mod tests {
 
     #[test]
     fn a_text_from_which_a_template_could_make_a_marker_is_fenced() {
-        let markers = Markers(AhoCorasick::new(["<|im_end|>", "<think>", "</think>", "[/INST]"]).unwrap());
+        let names = ["<|im_end|>", "<think>", "</think>", "[/INST]", "<|user|>", "<code>"];
+        let markers = Markers::of_names(&names, &["{{ '<think>' if m.role == 'user' else m.code }}"]).unwrap();
         let quoter = Quoter { markers: &markers, fence: '#' };
         for (text, quoted) in [
             ("a<|im_end|>b", "a<#|im_end|>b"),
@@ -154,11 +205,15 @@ mod tests {
             ("|im_end|", "|#im_end|"),
             ("/INST", "/#INST"),
             ("<|im_/thinkend|>", "<#|im_/thinkend|>"),
-            ("think", "think"),
+            ("think", "think#"),
+            ("im_end", "im_end#"),
+            ("user", "user"),
+            ("code", "code"),
             ("a < b /think [c]", "a < b /think [c]"),
             ("", ""),
         ] {
             assert_eq!(quoter.text(text), quoted);
         }
+        assert_eq!(quoter.unfenced("think# <think#>a<think>"), ("think <think>a<think>".into(), vec![12]));
     }
 }

@@ -32,7 +32,11 @@ pub(super) fn with_grammar_shown(tool: &Tool) -> Tool {
 }
 
 pub(super) fn value(tool: &Tool, repair: Repair) -> Value {
-    let (mut function, mut parameters) = (json!({"name": tool.name}), parsed(&tool.parameters));
+    let layout = tool.layout.as_deref().map(parsed).filter(|layout| layout["function"].is_object());
+    let has_parameters = layout.as_ref().is_none_or(|layout| layout["function"].get("parameters").is_some());
+    let mut whole = layout.unwrap_or_else(|| json!({"type": "function", "function": {}}));
+    let (function, mut parameters) = (&mut whole["function"], parsed(&tool.parameters));
+    function["name"] = tool.name.as_str().into();
     if let Some(description) = tool.description.as_deref().or((repair > Repair::None).then_some("")) {
         function["description"] = description.into();
     }
@@ -42,8 +46,10 @@ pub(super) fn value(tool: &Tool, repair: Repair) -> Value {
     if let Some(keywords) = parameters.as_object_mut().filter(|_| repair > Repair::None) {
         complete(keywords);
     }
-    function["parameters"] = parameters;
-    json!({"type": "function", "function": function})
+    if has_parameters || repair > Repair::None {
+        function["parameters"] = parameters;
+    }
+    whole
 }
 
 /// Gives the schema of an object `properties` and `required` of the usual types, and each property one type.

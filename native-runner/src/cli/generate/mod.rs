@@ -103,6 +103,9 @@ struct SamplingArgs {
     /// Sample even the tokens that the constraint forces
     #[arg(long)]
     no_forced_tokens: bool,
+    /// Let a string fill its maxLength, even if that ends it inside a word
+    #[arg(long)]
+    mid_word_cuts: bool,
 }
 
 impl SamplingArgs {
@@ -120,6 +123,7 @@ impl SamplingArgs {
             schema_in_prompt: self.description.setting(),
             budget: !self.no_budget,
             forced_tokens: !self.no_forced_tokens,
+            mid_word_cuts: self.mid_word_cuts,
             ..Settings::default()
         }
     }

@@ -5,6 +5,7 @@ use railmask_engine::TokenId;
 use railmask_protocol::End;
 use serde_json::{Value, json};
 
+use crate::custom_input::CustomInput;
 use crate::cuts::Cuts;
 use crate::runner::{Event, PreparedRequest};
 
@@ -14,12 +15,16 @@ pub(super) struct Transcript {
     tokens: Vec<TokenId>,
     pub cuts: Cuts,
     warnings: Vec<String>,
+    custom_tools: Vec<String>,
 }
 
 impl Transcript {
     pub fn new(prepared: &PreparedRequest) -> Self {
         let (reply, tokens, cuts) = Default::default();
-        Self { parser: prepared.parser(), reply, tokens, cuts, warnings: prepared.warnings().cloned().collect() }
+        let tools = prepared.composition.calls.iter().flat_map(|calls| &calls.tools);
+        let custom_tools = tools.filter(|tool| tool.custom).map(|tool| tool.name.clone()).collect();
+        let warnings = prepared.warnings().cloned().collect();
+        Self { parser: prepared.parser(), reply, tokens, cuts, warnings, custom_tools }
     }
 
     /// The deltas that the event adds.
@@ -55,7 +60,11 @@ impl Transcript {
             line["reasoning"] = reasoning.as_str().into();
         }
         if !calls.is_empty() {
-            line["tool_calls"] = calls.iter().map(|(name, text)| json!({"name": name, "arguments": text})).collect();
+            let call = |(name, arguments): &(String, String)| match self.custom_tools.contains(name) {
+                true => json!({"name": name, "input": CustomInput::default().push(arguments)}),
+                false => json!({"name": name, "arguments": arguments}),
+            };
+            line["tool_calls"] = calls.iter().map(call).collect();
         }
         line
     }

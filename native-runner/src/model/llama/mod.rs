@@ -249,6 +249,7 @@ fn describe(weights: Arc<LlamaModel>, info: ModelInfo) -> Result<Model, String> 
     let (adds_bos, suppressed) =
         (vocab.should_add_bos(), vocab.suppress_tokens().iter().copied().filter_map(id).collect());
     let mut model = Model { bos, eos, adds_bos, suppressed, ..Model::new(info, vocabulary, tokenizer) };
+    (model.weight_bytes, model.parameters) = (weights.size(), weights.n_params());
     // The bindings' `chat_template` frees a template's name before llama.cpp reads it, so that one is read by its key.
     let mut tool_template = weights.meta_val_str("tokenizer.chat_template.tool_use").ok();
     let template = weights.chat_template(None).ok().and_then(|template| template.to_string().ok());

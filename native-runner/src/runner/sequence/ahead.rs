@@ -82,20 +82,21 @@ impl Sequence {
         catch_unwind(AssertUnwindSafe(draw)).ok()?
     }
 
-    /// Takes the step of a draw, and the steps after it that need no logits. False if the token does not fit a budget:
-    /// then nothing is taken, and the step needs its row after all.
+    /// Takes the step of a draw, and the steps after it that need no logits. False if the token does not fit a budget,
+    /// or a string may have to be closed: then nothing is taken, and the step needs its row after all.
     pub fn take_draw(&mut self, Draw { token, first_choice }: Draw) -> bool {
         if self.is_over() {
             return true;
         }
         let take = || {
             self.first_logits.get_or_insert_with(Instant::now);
-            let fits = self.fits(token);
+            let cut = self.cut(first_choice, token);
+            let fits = self.fits(token) && !self.may_close_at_word(cut.as_ref());
             if fits {
                 self.filled_ahead = None;
                 let origin = Origin::Sampled { steered: false };
                 let mut step = self.new_step(token, origin);
-                step.cut = self.cut(first_choice, token);
+                step.cut = cut;
                 self.take_step(step, origin);
             }
             fits

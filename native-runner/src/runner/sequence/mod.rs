@@ -7,6 +7,7 @@
 //! guide can be slow, and the scheduler calls every other method on the model's thread, or waits for it.
 
 mod ahead;
+mod whole_words;
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -246,9 +247,13 @@ impl Sequence {
             Some(&origin) => (self.tokens[self.first_logits_at() + 1], origin),
             None => self.sample(logits)?,
         };
-        let mut step = self.new_step(token, origin);
         let first_choice = self.first_choice(logits);
-        step.cut = self.cut(first_choice, token);
+        let cut = self.cut(first_choice, token);
+        let token = match origin {
+            Origin::Sampled { .. } => self.closing_token(logits, first_choice, cut.as_ref()).unwrap_or(token),
+            _ => token,
+        };
+        let mut step = Step { cut, ..self.new_step(token, origin) };
         if self.meter.is_some() {
             self.fill_mask(Guide::fill_mask_without_budget)?;
         }

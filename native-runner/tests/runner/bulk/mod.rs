@@ -226,3 +226,16 @@ fn a_setting_on_a_line_is_honoured_or_fails_the_line() {
         assert_says(line["error"]["message"].as_str().unwrap(), &[saying]);
     }
 }
+
+#[test]
+fn a_call_to_a_custom_tool_has_its_input_as_text() {
+    let format = json!({"type": "grammar", "grammar": {"syntax": "regex", "definition": "say \"on\""}});
+    let tools = json!([{"type": "custom", "custom": {"name": "lamp", "format": format}}]);
+    let row = json!({"prompt": "Go", "tools": tools, "tool_choice": "required", "parallel_tool_calls": false});
+    let workdir = workdir(Nan::Never, [row.to_string()]);
+    workdir.run(BULK, &[]).fails(0, &[]);
+    assert_eq!(
+        json_lines(&workdir.read("out.jsonl"))[0]["tool_calls"],
+        json!([{"name": "lamp", "input": "say \"on\""}])
+    );
+}

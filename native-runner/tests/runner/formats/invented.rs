@@ -4,7 +4,7 @@ use super::*;
 
 /// A template in which `turn` writes a message `m` of the assistant, and `call` one of its calls `c`, which `turn` has
 /// as `calls`, joined by `separator`.
-fn template(turn: &str, call: &str, separator: &str) -> String {
+pub fn template(turn: &str, call: &str, separator: &str) -> String {
     format!(
         "{{% if tools %}}<|sys|>{{{{ tools | tojson }}}}<|over|>{{% endif %}}\
          {{% for m in messages %}}{{% if m.role == 'assistant' %}}\

@@ -1,6 +1,7 @@
 //! Each model's own form of reasoning and tool calls.
 
 mod invented;
+mod published;
 mod round_trip;
 mod served;
 

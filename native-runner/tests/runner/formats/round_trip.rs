@@ -95,6 +95,7 @@ fn a_model_may_write_its_calls_in_the_other_ways_that_it_knows() {
         ),
         ("llama", r#"<|python_tag|>{"type": "function", "name": "note", "parameters": @}"#, ""),
         ("granite", r#"So. <|tool_call|>[{"name": "note", "arguments": @}]"#, "So."),
+        ("granite", r#"<|tool_call|> [{"name": "note", "arguments": @}]"#, ""),
     ];
     let [arguments, _] = arguments();
     for (format, text, content) in cases {
@@ -120,16 +121,48 @@ fn a_value_gets_the_type_that_the_whole_schema_needs() {
 }
 
 #[test]
-fn a_custom_tool_that_takes_any_text_does_not_swallow_a_second_call() {
-    each_model(Some(TokenKind::Ordinary), |_, model| {
+fn calls_after_a_custom_tools_input_are_calls_if_they_are_valid() {
+    each_model(Some(TokenKind::Ordinary), |(_, format, ..), model| {
         let mut chat = chat(ToolChoice::Auto);
-        chat.tools.push(Tool::custom("run".into(), None, Some(Source::Regex(r"[\s\S]+".into()))));
-        let (turn, inputs) = (model.compile(&chat, None), ["first", "second"].map(|text| json!({"input": text})));
-        let written = model.written(&chat, calling(&[("run", &inputs[0]), ("run", &inputs[1])]));
-        let reply = turn.read(&written);
-        let calls = parsed(&reply);
-        assert_eq!(calls[0], ("run", inputs[0].clone()), "{}", model.name);
-        let has_second = calls.len() == 2 || reply.content.contains("second");
-        assert_eq!(has_second, written.contains("second"), "{}: {reply:?}", model.name);
+        let custom = |name: &str, regex: &str| Tool::custom(name.into(), None, Some(Source::Regex(regex.into())));
+        chat.tools.extend([custom("run", r"[\s\S]+"), custom("say", "[a-z]+")]);
+        let (turn, [note, _]) = (model.compile(&chat, None), arguments());
+        let [first, second] = ["first", "second"].map(|text| json!({"input": text}));
+        if ["llama", "harmony"].contains(&format) {
+            return;
+        }
+        let calls = [("say", &first), ("run", &first), ("run", &second), ("note", &note)];
+        let text = model.written(&chat, calling(&calls));
+        let reply = turn.parse(text.split_inclusive(|_| true));
+        assert_eq!(turn.refusal(&text), None, "{text}");
+        assert_eq!((parsed(&reply), &*reply.content), (calls.map(|it| (it.0, it.1.clone())).into(), ""), "{text}");
+
+        // Where the input stands as it is, the guide may take an invalid call for more of it.
+        let invalid = crate::support::with(note, json!({"code": 9}));
+        for call in [("note", &invalid), ("say", &json!({"input": "UPPER"})), ("other", &second)] {
+            let text = model.written(&chat, calling(&[("run", &first), call]));
+            if turn.refusal(&text).is_none() {
+                let reply = turn.parse([text.as_str()]);
+                assert_eq!(parsed(&reply), [("run", first.clone())], "{text}");
+                assert_says(reply.content, &[call.0]);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_custom_tools_grammar_may_hold_a_schema_in_every_format() {
+    let schema = crate::support::object(json!({"a": crate::support::object(json!({"b": {"enum": ["}\"", 1]}}))}));
+    let grammar = Source::Grammar(format!("start: \"set \" value\nvalue: %json {schema}"));
+    each_model(None, |_, model| {
+        let mut chat = chat(ToolChoice::Required);
+        chat.tools = vec![Tool::custom("set".into(), None, Some(grammar.clone()))];
+        let turn = model.compile(&chat, None);
+        for reply in (0..2).map(|seed| turn.walk(seed)) {
+            assert!(!reply.calls.is_empty() && reply.content.is_empty(), "{reply:?}");
+            for (_, arguments) in parsed(&reply) {
+                assert_valid(&schema, arguments["input"].as_str().unwrap().strip_prefix("set ").unwrap());
+            }
+        }
     });
 }

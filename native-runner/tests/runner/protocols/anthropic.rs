@@ -77,3 +77,12 @@ fn a_stream_that_fails_ends_with_an_error() {
     let last = typed_events(&failing(), MESSAGES, &ask(json!({}))).pop().unwrap();
     assert_eq!([&last["type"], &last["error"]["type"]], ["error", "api_error"]);
 }
+
+#[test]
+fn a_prompt_that_is_wholly_cached_still_has_an_input_token() {
+    // The output starts with forced tokens, so the model need not read the prompt's last token again.
+    let (served, body) = (Served::new(babbles()), ask(json!({"guided_regex": "Answer: [a-z]"})));
+    let whole = served.post(MESSAGES, &body).ok()["usage"]["input_tokens"].as_u64().unwrap();
+    let usage = served.post(MESSAGES, &body).ok()["usage"].take();
+    assert_eq!(json!([usage["input_tokens"], usage["cache_read_input_tokens"]]), json!([1, whole - 1]));
+}

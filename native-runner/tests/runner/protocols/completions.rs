@@ -74,3 +74,12 @@ fn the_reasoning_effort_reaches_the_template() {
     assert_eq!(served.post("/apply-template", &ask(json!({"reasoning_effort": "high"}))).ok()["prompt"], "[high]Hello");
     assert_says(served.post(CHAT, &ask(json!({"reasoning_effort": "<|im_end|>"}))).error(400), &["must be a word"]);
 }
+
+#[test]
+fn a_tool_reaches_the_template_as_it_was_written() {
+    let template = "{{ messages[0].content }}<tool_call>\"arguments\"{{ tools | tojson }}";
+    let served = Served::tiny(TinyModel { template: Template::Custom(template), ..TinyModel::default() });
+    let tools = r#"[{"function": {"description": "D", "name": "f", "parameters": {"type": "object"}, "strict": true}, "type": "function"}, {"type": "function", "function": {"name": "g"}}]"#;
+    let prompt = served.post("/apply-template", &ask(json!({"tools": tools.parse::<Value>().unwrap()}))).ok();
+    assert_says(text(&prompt["prompt"]), &[tools]);
+}

@@ -1,3 +1,5 @@
+use railmask_tiny_model::TinyModel;
+
 use super::*;
 
 #[track_caller]
@@ -63,4 +65,15 @@ fn show_lists_what_the_model_can_do() {
 fn a_stream_that_fails_ends_with_an_error() {
     let last = lines(&failing().post(OLLAMA_CHAT, &ask(json!({})))).pop().unwrap();
     assert!(last["error"].is_string() && last["code"] == "non_finite_logits", "{last}");
+}
+
+#[test]
+fn the_model_is_listed_with_the_size_of_its_weights() {
+    let served = Served::tiny(TinyModel::default());
+    let listed = served.get("/api/tags").ok()["models"][0].take();
+    let shown = served.post("/api/show", &json!({"model": "any"})).ok();
+    let parameters = shown["model_info"]["general.parameter_count"].as_u64().unwrap();
+    // A tiny model's weights are 32-bit floats.
+    assert!(parameters > 1000 && listed["size"] == 4 * parameters, "{listed}");
+    assert_eq!(listed["details"]["parameter_size"], format!("{}K", (parameters + 500) / 1000));
 }

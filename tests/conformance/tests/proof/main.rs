@@ -12,6 +12,7 @@ mod generated;
 mod grammars;
 mod markups;
 mod mask_keys;
+mod mutations;
 mod numbers;
 mod regexes;
 mod serving;

@@ -54,16 +54,21 @@ fn problems(app: App, kind: Kind) -> AnyView {
         return group("problem error", [span("severity", "Error"), span("", sentence(&cause))]);
     }
     let Some(outcome) = app.compiled.get() else { return paragraph("compiles faint", "Compiling…") };
-    let (severity, diagnostics) = editor::sorted(&outcome);
-    let (class, word) = if severity == "error" { ("problem error", "Error") } else { ("problem warning", "Warning") };
     let summary = match (kind, &outcome) {
         (Kind::Free, _) => paragraph("compiles", "No constraint: any text is allowed"),
         (Kind::Choice, Ok(_)) => paragraph("compiles", "Compiles, with one option on each line"),
-        (_, Ok(warnings)) if warnings.is_empty() => paragraph("compiles", "Compiles"),
-        (_, Ok(warnings)) => paragraph("compiles", format!("Compiles, with {}", counted(warnings.len(), "warning"))),
+        (_, Ok((warnings, _))) if warnings.is_empty() => paragraph("compiles", "Compiles"),
+        (_, Ok((warnings, _))) => {
+            paragraph("compiles", format!("Compiles, with {}", counted(warnings.len(), "warning")))
+        }
         (_, Err(_)) => nothing(),
     };
-    let problem = |diagnostic: &Diagnostic| {
+    let problem = |(severity, diagnostic): (&str, &Diagnostic)| {
+        let (class, word) = match severity {
+            "error" => ("problem error", "Error"),
+            "warning" => ("problem warning", "Warning"),
+            _ => ("problem advice", "Advice"),
+        };
         let places = diagnostic.labels.iter().filter(|label| label.location.document.is_none()).map(|label| {
             let pointer = label.location.pointer.as_deref().unwrap_or_default();
             group("where", [place(app, &label.location), span("pointer", pointer), span("", label.note.as_str())])
@@ -77,5 +82,5 @@ fn problems(app: App, kind: Kind) -> AnyView {
             [span("severity", word), span("", sentence(&diagnostic.message)), all(places), help],
         )
     };
-    all([summary, all(diagnostics.iter().take(LISTED).map(problem))])
+    all([summary, all(editor::sorted(&outcome).into_iter().take(LISTED).map(problem))])
 }

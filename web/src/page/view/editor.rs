@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use railmask_engine::{Diagnostic, Location};
-use railmask_web::inspector::Compile;
+use railmask_web::inspector::{Compile, Question};
 use railmask_web::setup::Kind;
 use railmask_web::text::{sentence, utf16_offset};
 use serde::Serialize;
@@ -67,9 +67,8 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
     effect(move || {
         app.compiled.with(|Compile(rules), outcome| {
             let text = rules.source.as_ref().map(|source| source.text()).unwrap_or_default();
-            let (severity, diagnostics) = sorted(outcome);
             let mut marks = Vec::new();
-            for diagnostic in diagnostics {
+            for (severity, diagnostic) in sorted(outcome) {
                 let here = diagnostic.labels.iter().filter(|label| label.location.document.is_none());
                 marks.extend(here.map(|label| Mark {
                     severity,
@@ -100,10 +99,12 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
     });
 }
 
-/// The diagnostics of a compile, and their severity.
-pub fn sorted(outcome: &Result<Vec<Diagnostic>, Diagnostic>) -> (&'static str, &[Diagnostic]) {
+/// The diagnostics of a compile, the gravest first, each with its severity as CodeMirror names it. Advice is `info`.
+pub fn sorted(outcome: &<Compile as Question>::Answer) -> Vec<(&'static str, &Diagnostic)> {
     match outcome {
-        Ok(warnings) => ("warning", warnings),
-        Err(error) => ("error", std::slice::from_ref(error)),
+        Ok((warnings, advice)) => {
+            warnings.iter().map(|it| ("warning", it)).chain(advice.iter().map(|it| ("info", it))).collect()
+        }
+        Err(error) => vec![("error", error)],
     }
 }

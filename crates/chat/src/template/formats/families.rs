@@ -85,7 +85,9 @@ pub(super) fn described(source: &str, question: &str) -> Option<CallFormat> {
         Some(CallFormat { markup: "python".parse().ok(), ..calls })
     } else if source.contains("<|start_of_role|>") && !source.contains("<tool_call>") {
         let call = r#"{"name": "{name}", "arguments": "#;
-        Some(list("<|tool_call|>", &["[", call].concat(), &["}, ", call].concat(), "}]"))
+        let mut calls = list("<|tool_call|>", &["[", call].concat(), &["}, ", call].concat(), "}]");
+        calls.starts.push(["<|tool_call|> [", call].concat());
+        Some(calls)
     } else {
         (question.contains("<tool_call>") && question.contains("\"arguments\"")).then(CallFormat::default)
     }

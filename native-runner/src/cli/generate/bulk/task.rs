@@ -13,7 +13,7 @@ use crate::near_miss;
 use crate::runner::{Event, GenerationPlan, Runner};
 
 /// The request fields whose misspellings are looked for. Those that are everyday words, such as `budget`, are left out.
-const SETTINGS: [&str; 32] = [
+const SETTINGS: [&str; 33] = [
     "add_special_tokens",
     "chat_template_kwargs",
     "enable_thinking",
@@ -28,6 +28,7 @@ const SETTINGS: [&str; 32] = [
     "max_completion_tokens",
     "max_new_tokens",
     "max_tokens",
+    "mid_word_cuts",
     "min_p",
     "min_tokens",
     "n_predict",

@@ -4,7 +4,7 @@
 const QUOTES_BEFORE_VALUE: usize = 3;
 
 #[derive(Default)]
-pub(super) struct CustomInput {
+pub(crate) struct CustomInput {
     /// The quotes so far that were not escaped.
     quotes: usize,
     /// An escape that is not yet whole.

@@ -28,6 +28,22 @@ test("a first visit shows a recorded run, with reasons and without its vocabular
   await expect(playground.before.locator(".masked .chip").first()).toHaveCSS("text-decoration-line", "line-through");
 });
 
+test("a recorded value is coloured by its confidence, and a path by hand has none", async ({ playground, files }) => {
+  await playground.open(files.url);
+  await playground.tab("Text");
+  const list = playground.details.getByRole("group", { name: "Confidence" });
+  await expect(list.locator(".mono")).toHaveText(["the whole", "/poem"]);
+  const { steps } = JSON.parse(gallery("poem.trace.json"));
+  const kept = steps.filter(({ token }) => !token.special).reduce((kept, { odds }) => kept * (1 - odds.removed), 1);
+  expect(kept).toBeLessThan(0.001);
+  await expect(list.locator(".value").first()).toHaveClass("value overruled");
+  await expect(list.locator(".figure").nth(1)).toHaveText(/^(>99\.9|100)%$/);
+
+  await playground.click("Manual");
+  await playground.output.fill("{}");
+  await expect(list).toHaveCount(0);
+});
+
 test("every example's recording and tests agree with the engine", async ({ playground, files }) => {
   await playground.open(files.url);
   await playground.tab("Tests");

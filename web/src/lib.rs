@@ -5,6 +5,7 @@
 
 pub mod address;
 pub mod automaton;
+pub mod confidence;
 pub mod diagnosis;
 pub mod export;
 pub mod files;

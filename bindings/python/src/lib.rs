@@ -5,6 +5,7 @@
 
 mod buffer;
 mod chat;
+mod confidence;
 mod constraint;
 mod errors;
 mod guide;
@@ -15,6 +16,8 @@ mod vocabulary;
 mod native {
     #[pymodule_export]
     use super::chat::{ChatTemplate, ReplyParser};
+    #[pymodule_export]
+    use super::confidence::confidence;
     #[pymodule_export]
     use super::constraint::{Compiler, Constraint};
     #[pymodule_export]

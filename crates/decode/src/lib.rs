@@ -3,6 +3,8 @@
 //! | to | use |
 //! |---|---|
 //! | Draw a token under a mask, check logits, or measure the model's odds | [`sampling`] |
+//! | Say how sure the model was of each value of an output | [`confidence`] |
+//! | Score the options of a choice or an enum over all their tokens | [`options`] |
 //! | Be a logits processor in a loop that another program owns | [`Tracker`] |
 //! | Mask the logits of a loop that tells each token itself | [`LogitsGuide`] |
 //! | Read a vocabulary from either kind of file | [`read_vocabulary`] |
@@ -11,12 +13,16 @@
 //! Like the engine, it has no I/O, threads or clock. The interface may change in any release.
 #![warn(missing_docs)]
 
+mod answer;
+pub mod confidence;
 mod logits_guide;
+pub mod options;
 pub mod sampling;
 mod style;
 mod tracker;
 mod vocabulary_file;
 
+pub use answer::is_json;
 pub use logits_guide::LogitsGuide;
 pub use sampling::{BadLogits, check_logits};
 pub use style::StyleOptions;

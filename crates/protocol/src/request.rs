@@ -232,6 +232,13 @@ pub struct Settings {
     /// messages hold the schema already.
     #[serde(skip_serializing_if = "is_default")]
     pub schema_in_prompt: Option<bool>,
+    /// Say how sure the model was of each value of the output, and how much the mask removed there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confidence: bool,
+    /// Whether to pick a value that has few options by the probability of each whole option, and not token by token.
+    /// `None` does with `confidence`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub score_options: Option<bool>,
     /// Whether a reasoning model thinks first. `None` follows the runner's flag, then the chat template.
     #[serde(skip_serializing_if = "is_default")]
     pub think: Option<bool>,
@@ -280,6 +287,8 @@ impl Default for Settings {
             forced_tokens: true,
             mid_word_cuts: false,
             schema_in_prompt: None,
+            confidence: false,
+            score_options: None,
             think: None,
             reasoning_effort: None,
             think_budget: None,
@@ -296,6 +305,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether options are to be scored.
+    pub fn scores_options(&self) -> bool {
+        self.score_options.unwrap_or(self.confidence)
+    }
+
     /// The sampling that these settings ask for, with `defaults` where they do not say.
     pub fn sampling(&self, defaults: &Sampling) -> Sampling {
         Sampling {

@@ -127,6 +127,8 @@ fn decoding(model: &Path) {
     let settings = json!({"max_tokens": TOKENS, "seed": 1, "budget": false, "forced_tokens": false});
     let mut constrained = settings.clone();
     (constrained["prompt"], constrained["json_schema"]) = (PROMPT.into(), people.clone());
+    let mut confident = constrained.clone();
+    confident["confidence"] = true.into();
     let traced = json!({"prompt": {"raw": PROMPT}, "constraint": {"schema": people.to_string()}, "settings": settings});
     let text = json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
     let budgeted = json!({"prompt": PROMPT, "max_tokens": TOKENS, "seed": 1, "json_schema": {"type": "array", "items": text}, "min_tokens": TOKENS, "forced_tokens": false});
@@ -139,12 +141,13 @@ fn decoding(model: &Path) {
         ("constrained", Box::new(|| ours.complete(&constrained))),
         ("constrained, closed by the budget", Box::new(|| ours.complete(&budgeted))),
         ("constrained and traced", Box::new(|| ours.trace(&traced))),
+        ("constrained, with confidence", Box::new(|| ours.complete(&confident))),
     ];
     if let Some(theirs) = &theirs {
         single.push(("llama-server, unconstrained", Box::new(|| theirs.complete(&free))));
         single.push(("llama-server, constrained", Box::new(|| theirs.complete(&constrained))));
     }
-    report(&mut single, &[(1, 0, 0.97), (2, 1, 0.97), (3, 1, 0.97), (4, 1, 0.90)]);
+    report(&mut single, &[(1, 0, 0.97), (2, 1, 0.97), (3, 1, 0.97), (4, 1, 0.90), (5, 2, 0.93)]);
 
     let invoice = object([
         ("customer_full_legal_name", json!({"type": "string", "maxLength": 30})),

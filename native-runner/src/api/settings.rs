@@ -46,6 +46,8 @@ pub(super) fn read(fields: &mut Fields, settings: &mut Settings) -> Result<(), B
     fields.update("forced_tokens", &mut settings.forced_tokens)?;
     fields.update("mid_word_cuts", &mut settings.mid_word_cuts)?;
     fields.update("schema_in_prompt", &mut settings.schema_in_prompt)?;
+    fields.update("confidence", &mut settings.confidence)?;
+    fields.update("score_options", &mut settings.score_options)?;
     if fields.take("ignore_eos")? == Some(true) {
         settings.min_tokens = u32::MAX;
     }

@@ -97,6 +97,8 @@ pub struct Done {
     pub cached_tokens: usize,
     /// The stop string that ended it.
     pub stop: Option<String>,
+    /// The `confidence` of its result, if the request asked for that.
+    pub confidence: Option<serde_json::Value>,
 }
 
 impl Done {
@@ -108,6 +110,7 @@ impl Done {
             steered: false,
             cached_tokens: 0,
             stop: None,
+            confidence: None,
         }
     }
 }
@@ -162,7 +165,7 @@ impl Drop for Generation {
 pub(super) struct EventSender {
     events: UnboundedSender<Event>,
     cancel: Cancel,
-    permit: QueuePermit,
+    permit: Option<QueuePermit>,
     /// Steps that have not been sent yet. They go in groups, so that the reader is woken less often.
     buffered: Vec<StepOutput>,
     interval: Duration,
@@ -172,6 +175,12 @@ pub(super) struct EventSender {
 impl EventSender {
     pub fn cancel(&self) -> &Cancel {
         &self.cancel
+    }
+
+    /// A sender that nobody listens to, and that is cancelled with this one.
+    pub fn silent(&self) -> Self {
+        let (events, cancel) = (unbounded_channel().0, self.cancel.clone());
+        Self { events, cancel, permit: None, buffered: Vec::new(), interval: self.interval, flushed: None }
     }
 
     pub fn buffer(&mut self, output: StepOutput) {
@@ -202,7 +211,7 @@ impl EventSender {
 
 pub(super) fn channel(permit: QueuePermit, interval: Duration) -> (Generation, EventSender) {
     let (sender, events) = unbounded_channel();
-    let cancel = Cancel::default();
+    let (cancel, permit) = (Cancel::default(), Some(permit));
     let sender =
         EventSender { events: sender, cancel: cancel.clone(), permit, buffered: Vec::new(), interval, flushed: None };
     (Generation { events, cancel }, sender)

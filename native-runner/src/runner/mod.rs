@@ -207,7 +207,7 @@ impl Runner {
         let (runner, prepared) = (Arc::clone(self), Arc::clone(prepared));
         let sequence = blocking(move || Sequence::new(&runner, prepared, plan, sender)).await?;
         if sequence.is_over() {
-            sequence.close();
+            sequence.hand_over(0);
         } else if self.commands.send(SchedulerCommand::Run(Box::new(sequence))).is_err() {
             return Err(shutting_down());
         }

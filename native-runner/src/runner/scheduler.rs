@@ -221,16 +221,23 @@ impl Scheduler {
                 // Any NaN that it left in the KV cache must not be blamed on the next isolated sequence.
                 self.slots.wipe();
             }
-            sequence.close();
+            self.hand_over(*sequence);
         }
         while let Some(index) = self.waiting.iter().position(|sequence| sequence.is_over()) {
-            self.waiting.remove(index).into_iter().for_each(|sequence| sequence.close());
+            self.waiting.remove(index).into_iter().for_each(|sequence| self.hand_over(*sequence));
             self.may_admit = true;
         }
         // A sequence that is with a worker is closed when it comes back, but others need not wait for its slot.
         while let Some(slot) = self.offloaded.iter_mut().filter(|it| it.cancel.is_set()).find_map(|it| it.slot.take()) {
             self.release(slot);
         }
+    }
+
+    /// Closes a sequence that has no slot. Those that go on in its place come first in the queue.
+    fn hand_over(&mut self, sequence: Sequence) {
+        let promised = self.running() + self.waiting.iter().filter(|waiting| waiting.has_begun()).count();
+        let successors = sequence.hand_over(self.slots.limits().slots.saturating_sub(promised + 1));
+        successors.into_iter().rev().for_each(|successor| self.waiting.push_front(Box::new(successor)));
     }
 
     fn remove(&mut self, index: usize) -> Box<Sequence> {
@@ -272,7 +279,7 @@ impl Scheduler {
                 continue;
             }
             // Cache that may hold NaN is not swapped out, so that the next step shows the NaN.
-            if self.running() == 0 && !self.has_unchecked_cache {
+            if self.running() == 0 && !self.has_unchecked_cache && !sequence.has_begun() {
                 self.slots.swap_out_for(reusable);
             }
             let slot = self.slots.acquire(reusable, sequence.prompt_len(), sequence.branch_points());
@@ -555,7 +562,7 @@ impl Scheduler {
              help: `railmask doctor -m MODEL --prompt-file FILE`, with this prompt in FILE, tells which"
         );
         sequence.fail(Fault { step: Some(step as u32), ..Fault::new(FaultKind::Logits, message) });
-        sequence.close();
+        sequence.hand_over(0);
     }
 
     /// The channel to the fallback scheduler, which is started if need be and loads its model on its own thread.
@@ -569,7 +576,7 @@ impl Scheduler {
                         while let Ok(SchedulerCommand::Run(mut sequence)) = inbox.receiver.recv() {
                             let message = format!("the logits were not finite, and the fallback failed: {reason}");
                             sequence.fail(Fault::new(FaultKind::Logits, message));
-                            sequence.close();
+                            sequence.hand_over(0);
                         }
                     }
                 });

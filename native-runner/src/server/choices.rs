@@ -88,6 +88,7 @@ pub(super) struct Finish {
     pub stop: Option<String>,
     pub timings: Timings,
     cuts: Cuts,
+    confidence: Option<Value>,
     replay_url: Option<String>,
 }
 
@@ -105,6 +106,7 @@ impl Finish {
     pub fn write_into(&self, reply: &mut Value) {
         reply["steered"] = self.steered.into();
         self.cuts.write_into(reply);
+        self.confidence.iter().for_each(|confidence| reply["confidence"] = confidence.clone());
         self.replay_url.iter().for_each(|url| reply["replay_url"] = url.as_str().into());
     }
 }
@@ -250,7 +252,7 @@ impl Choices {
                 }
                 update.step = (!output.ends).then_some(output.step);
             }
-            Event::Done(Done { end, cached_tokens, stop, .. }) => {
+            Event::Done(Done { end, cached_tokens, stop, confidence, .. }) => {
                 choice.generation = None;
                 choice.link.iter().for_each(|(record, _)| record.end(end.clone()));
                 if let Some(fault) = end.fault {
@@ -270,8 +272,15 @@ impl Choices {
                     (true, _) => Reason::ToolCalls,
                 };
                 let (cuts, replay_url) = (std::mem::take(&mut choice.cuts), choice.replay_url());
-                update.finish =
-                    Some(Finish { reason, steered: end.steered, stop, timings: end.timings, cuts, replay_url });
+                update.finish = Some(Finish {
+                    reason,
+                    steered: end.steered,
+                    stop,
+                    timings: end.timings,
+                    cuts,
+                    confidence,
+                    replay_url,
+                });
             }
         }
         Ok(update)

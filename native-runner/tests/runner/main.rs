@@ -5,6 +5,7 @@ mod batching;
 mod bulk;
 mod chat;
 mod checkpoints;
+mod confidence;
 mod cuts;
 mod faults;
 mod formats;

@@ -29,8 +29,8 @@ pub(super) fn generate(request: &Request) -> String {
             "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty"
             | "repeat_last_n" | "think_budget" => lines.push(format!("--{flag} {value}")),
             "think" => lines.push(format!("--think {}", if value == "true" { "on" } else { "off" })),
-            "schema_in_prompt" | "mid_word_cuts" if value == "true" => lines.push(format!("--{flag}")),
-            "schema_in_prompt" | "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),
+            "schema_in_prompt" | "mid_word_cuts" | "confidence" | "score_options" if value == "true" => lines.push(format!("--{flag}")),
+            "schema_in_prompt" | "score_options" | "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),
             "stop" => lines.extend(request.settings.stop.iter().map(|text| option("--stop", text))),
             _ => left_out.push(name),
         }

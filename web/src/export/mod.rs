@@ -70,6 +70,8 @@ fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
             ("forced_tokens", json(&settings.forced_tokens)),
             ("mid_word_cuts", json(&settings.mid_word_cuts)),
             ("schema_in_prompt", json(&settings.schema_in_prompt)),
+            ("confidence", json(&settings.confidence)),
+            ("score_options", json(&settings.score_options)),
             ("think", json(&settings.think)),
             ("think_budget", json(&settings.think_budget)),
             ("reasoning_effort", json(&settings.reasoning_effort)),

@@ -29,6 +29,7 @@ class Processor:
         max_tokens: int | None,
         think_budget: int | None,
         trace: bool,
+        confidence: bool,
         context: int | None = None,
         is_sequential: bool = False,
     ) -> None:
@@ -45,7 +46,7 @@ class Processor:
             max_tokens=max_tokens,
             context=context,
             think_budget=think_budget,
-            candidates=_CANDIDATES if trace else None,
+            candidates=_CANDIDATES if trace else 0 if confidence else None,
             is_sequential=is_sequential,
         )
         self._model = {"name": model_name, "device": "CPU"}

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from . import _native
 from ._constraint import Constraint
 from ._explanations import Cut
 from ._notebook import run_html
@@ -44,6 +45,19 @@ class Result:
                 "help: give the processor the same token limit as the host, and leave out stop strings"
             )
         return self._constraint.parse(self.text)
+
+    @cached_property
+    def confidence(self) -> dict[str, dict[str, float]] | None:
+        """For each value by its JSON pointer, `""` for the whole: its `probability`, and the share that the mask `removed`.
+
+        Both are of the logits as they reached the processor. None unless that has `confidence=True` or `trace=True`.
+        """
+        steps, request = self._trace["steps"], self._constraint._request
+        if not any("odds" in step for step in steps):
+            return None
+        parts = (steps, request and request["constraint"], self._constraint._composition)
+        confidence: dict[str, dict[str, float]] = json.loads(_native.confidence(*map(json.dumps, parts)))
+        return confidence
 
     def trace(self) -> dict[str, Any]:
         """The run in the format that the playground opens. With `trace=True` it has the prompt and the model's odds."""

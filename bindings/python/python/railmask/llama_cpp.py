@@ -20,6 +20,7 @@ class LogitsProcessor(Processor):
     `constraint` is a Pydantic model or any type, a schema, or a `Constraint`.
     Given the same `max_tokens` as the call, every output is whole and valid within that and the context.
     `think_budget` limits a think block. With `trace`, results have the prompt and the model's odds.
+    With `confidence`, results say how sure the model was of each value.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class LogitsProcessor(Processor):
         *,
         think_budget: int | None = None,
         trace: bool = False,
+        confidence: bool = False,
     ) -> None:
         if llm.draft_model is not None:
             raise ValueError(
@@ -44,6 +46,7 @@ class LogitsProcessor(Processor):
             max_tokens=max_tokens if max_tokens and max_tokens > 0 else None,
             think_budget=think_budget,
             trace=trace,
+            confidence=confidence,
             context=llm.n_ctx(),
             is_sequential=True,
         )

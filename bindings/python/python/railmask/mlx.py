@@ -19,6 +19,7 @@ class LogitsProcessor(Processor):
     Given the same `max_tokens` as `generate`, every output is whole and valid within it.
     `end_tokens` replaces the tokenizer's, and `think_budget` limits a think block.
     With `trace`, results have the prompt and the model's odds.
+    With `confidence`, results say how sure the model was of each value.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class LogitsProcessor(Processor):
         end_tokens: Iterable[int | str] | None = None,
         think_budget: int | None = None,
         trace: bool = False,
+        confidence: bool = False,
     ) -> None:
         # The host would write any other end token into the text.
         end_tokens = getattr(tokenizer, "eos_token_ids", None) if end_tokens is None else end_tokens
@@ -40,6 +42,7 @@ class LogitsProcessor(Processor):
             max_tokens=None if max_tokens == -1 else max_tokens,
             think_budget=think_budget,
             trace=trace,
+            confidence=confidence,
         )
         self._model["device"] = mx.default_device().type.name.upper()
 

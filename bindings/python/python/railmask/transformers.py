@@ -21,6 +21,7 @@ class LogitsProcessor(Processor, transformers.LogitsProcessor):  # type: ignore[
     Given the same `max_new_tokens` as `generate`, every output is whole and valid within it.
     `end_tokens` replaces the tokenizer's, and `think_budget` limits a think block.
     With `trace`, results have the prompt and the model's odds, at the price of a copy of the logits at each step.
+    With `confidence`, results say how sure the model was of each value, at the same price.
     """
 
     # Continuous batching shows a processor only each row's last token.
@@ -35,6 +36,7 @@ class LogitsProcessor(Processor, transformers.LogitsProcessor):  # type: ignore[
         end_tokens: Iterable[int | str] | None = None,
         think_budget: int | None = None,
         trace: bool = False,
+        confidence: bool = False,
     ) -> None:
         if isinstance(tokenizer, Vocabulary):
             vocabulary = tokenizer if end_tokens is None else tokenizer.with_end_tokens(end_tokens)
@@ -42,7 +44,13 @@ class LogitsProcessor(Processor, transformers.LogitsProcessor):  # type: ignore[
             vocabulary = Vocabulary.from_transformers(tokenizer, end_tokens)
         name = getattr(tokenizer, "name_or_path", "")
         super().__init__(
-            vocabulary, constraint, model_name=name, max_tokens=max_new_tokens, think_budget=think_budget, trace=trace
+            vocabulary,
+            constraint,
+            model_name=name,
+            max_tokens=max_new_tokens,
+            think_budget=think_budget,
+            trace=trace,
+            confidence=confidence,
         )
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:

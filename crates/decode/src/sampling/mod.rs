@@ -63,6 +63,13 @@ pub fn check_logits(logits: &[f32], mask: &[u32]) -> Result<TokenId, BadLogits> 
     best.first().map(|best| best.token).ok_or(BadLogits::NoneFinite)
 }
 
+/// The logarithm of the sum of the exponentials of a row. A logit less this is its token's log probability.
+pub(crate) fn log_total(logits: &[f32]) -> Result<f64, BadLogits> {
+    let all = full_mask(logits.len());
+    let max = logits[check_logits(logits, &all)? as usize];
+    Ok(scan::exp_sum(logits, &all, max).ln() + f64::from(max))
+}
+
 /// Draws the tokens of one output.
 pub struct Sampler {
     settings: Settings,
@@ -131,7 +138,7 @@ impl Sampler {
         let floor = first.logit + min_p.ln();
         let total = if top_k == 0 {
             scan::top(logits, mask, usize::MAX, floor.next_down(), candidates)?;
-            if top_p < 1.0 { scan::exp_sum(logits, mask, true, first.logit) } else { 0.0 }
+            if top_p < 1.0 { scan::exp_sum(logits, mask, first.logit) } else { 0.0 }
         } else {
             candidates.sort_unstable_by(scan::likelier);
             let total = candidates.iter().map(|scored| weight(scored, 1.0)).sum();
@@ -149,6 +156,22 @@ impl Sampler {
             left < 0.0
         });
         Ok(drawn.unwrap_or(&first).token)
+    }
+
+    /// The index of one of several things with these log probabilities, drawn by the temperature and the filters. Each
+    /// `stream` above 0 has random numbers that are independent of the tokens'. `None` if none has any probability.
+    pub(crate) fn choose(&self, logprobs: &[f64], step: usize, stream: u64) -> Option<usize> {
+        let max = logprobs.iter().copied().reduce(f64::max)?;
+        let logits = Vec::from_iter(logprobs.iter().map(|logprob| (logprob - max) as f32));
+        let mut plain = Self { sampling: self.sampling, ..Self::new(&Settings::default(), self.seed ^ stream << 56) };
+        plain.sample(&logits, &full_mask(logits.len()), step).ok().map(|index| index as usize)
+    }
+
+    /// What is added to the logit of each token that has a bias.
+    pub(crate) fn biases(&self) -> HashMap<TokenId, f32> {
+        let mut biases = HashMap::new();
+        self.settings.logit_bias.iter().for_each(|&(token, bias)| *biases.entry(token).or_default() += bias);
+        biases
     }
 
     /// Fills `adjusted` with the logits after bias and penalties, if there are any.

@@ -1,4 +1,4 @@
-//! The model's probabilities at one step, before and after the mask. Only traces and `logprobs` pay for this.
+//! The model's probabilities at one step, before and after the mask. Traces, `logprobs` and confidence pay for this.
 
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{Bytes, Candidate, Odds, Token};
@@ -35,7 +35,10 @@ impl OddsMeter {
     pub fn measure(&mut self, logits: &[f32], mask: &[u32], token: TokenId) -> Result<(Odds, bool), BadLogits> {
         let k = self.candidates.max(1);
         scan::top(logits, &self.all, k, f32::NEG_INFINITY, &mut self.before)?;
-        scan::top(logits, mask, k, f32::NEG_INFINITY, &mut self.after)?;
+        match self.before[..] {
+            [first] if k == 1 && allows(mask, first.token) => self.after.clone_from(&self.before),
+            _ => scan::top(logits, mask, k, f32::NEG_INFINITY, &mut self.after)?,
+        }
         self.before.sort_unstable_by(scan::likelier);
         self.after.sort_unstable_by(scan::likelier);
         let (Some(first), Some(first_allowed)) = (self.before.first(), self.after.first()) else {
@@ -43,8 +46,8 @@ impl OddsMeter {
         };
         // The allowed and the masked tokens are each summed against their own maximum, so that neither sum underflows
         // when the other holds nearly all the probability.
-        let kept = scan::exp_sum(logits, mask, true, first_allowed.logit).ln() + f64::from(first_allowed.logit);
-        let masked = scan::exp_sum(logits, mask, false, first.logit);
+        let (kept, masked) = scan::exp_sums(logits, mask, first_allowed.logit, first.logit);
+        let kept = kept.ln() + f64::from(first_allowed.logit);
         let total = masked + (kept - f64::from(first.logit)).exp();
         let all = total.ln() + f64::from(first.logit);
 

@@ -143,11 +143,10 @@ fn keep(best: &mut Vec<Scored>, k: usize) -> f32 {
     least
 }
 
-/// The sum of `exp(logit - max)` over the tokens in `mask`, or over those outside it. `max` is at least each of them.
-pub(super) fn exp_sum(logits: &[f32], mask: &[u32], inside: bool, max: f32) -> f64 {
+/// The sum of `exp(logit - max)` over the tokens in `mask`. `max` is at least each of them.
+pub(super) fn exp_sum(logits: &[f32], mask: &[u32], max: f32) -> f64 {
     let mut lanes = [0.0f32; 32];
     let Ok(()) = for_each_block::<Infallible>(logits, mask, |_, block, word| {
-        let word = if inside { word } else { !word };
         if word != 0 {
             for lane in 0..32 {
                 let counted = u32::from(word & BITS[lane] != 0).wrapping_neg();
@@ -157,6 +156,30 @@ pub(super) fn exp_sum(logits: &[f32], mask: &[u32], inside: bool, max: f32) -> f
         Ok(())
     });
     lanes.iter().map(|&lane| f64::from(lane)).sum()
+}
+
+/// [`exp_sum`] over the tokens in `mask` and over those outside it, each against its own maximum, in one pass.
+pub(super) fn exp_sums(logits: &[f32], mask: &[u32], max_inside: f32, max_outside: f32) -> (f64, f64) {
+    let (mut inside, mut outside) = ([0.0f32; 32], [0.0f32; 32]);
+    let Ok(()) = for_each_block::<Infallible>(logits, mask, |_, block, word| {
+        if word == 0 || word == u32::MAX {
+            let (lanes, max) = if word == 0 { (&mut outside, max_outside) } else { (&mut inside, max_inside) };
+            for lane in 0..32 {
+                lanes[lane] += exp(block[lane] - max);
+            }
+            return Ok(());
+        }
+        for lane in 0..32 {
+            let is_inside = u32::from(word & BITS[lane] != 0).wrapping_neg();
+            let max = f32::from_bits(max_inside.to_bits() & is_inside | max_outside.to_bits() & !is_inside);
+            let term = exp(block[lane] - max).to_bits();
+            inside[lane] += f32::from_bits(term & is_inside);
+            outside[lane] += f32::from_bits(term & !is_inside);
+        }
+        Ok(())
+    });
+    let sum = |lanes: [f32; 32]| lanes.iter().map(|&lane| f64::from(lane)).sum();
+    (sum(inside), sum(outside))
 }
 
 /// `e^x` for `x <= 0`, to about six digits, and 0 below -60. The standard one is a call, which stops vectorising.

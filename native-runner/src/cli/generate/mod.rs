@@ -106,6 +106,15 @@ struct SamplingArgs {
     /// Let a string fill its maxLength, even if that ends it inside a word
     #[arg(long)]
     mid_word_cuts: bool,
+    /// Say how sure the model was of each value, and how much the mask removed there
+    #[arg(long)]
+    confidence: bool,
+    /// Pick a choice, an enum or a boolean by the probability of each whole option [default: with --confidence]
+    #[arg(long, overrides_with = "no_score_options")]
+    score_options: bool,
+    /// Pick them token by token
+    #[arg(long)]
+    no_score_options: bool,
 }
 
 impl SamplingArgs {
@@ -124,6 +133,8 @@ impl SamplingArgs {
             budget: !self.no_budget,
             forced_tokens: !self.no_forced_tokens,
             mid_word_cuts: self.mid_word_cuts,
+            confidence: self.confidence,
+            score_options: (self.score_options || self.no_score_options).then_some(self.score_options),
             ..Settings::default()
         }
     }
@@ -150,7 +161,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let text = text.unwrap_or_default();
     request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
     let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
-    let runner = args.model.start(args.n as usize, RunnerOptions::default())?;
+    // Options are scored side by side, in as many slots as there are.
+    let outputs = if request.settings.scores_options() { usize::MAX } else { args.n as usize };
+    let runner = args.model.start(outputs, RunnerOptions::default())?;
     exit_if_interrupted(runtime()?.block_on(generate(&args, &runner, request, trace_file)))
 }
 

@@ -4,10 +4,14 @@ use std::io::{IsTerminal, Write};
 
 use railmask_chat::Delta;
 use railmask_protocol::{End, FinishReason};
+use serde_json::Value;
 
 use super::transcript::Transcript;
 use crate::cli::Failure;
 use crate::cli::terminal::{print, print_part};
+
+/// The likeliest options of a value that are listed outside `--json`.
+const SHOWN_OPTIONS: usize = 5;
 
 pub(super) struct Screen {
     /// Show only the line of JSON at the end.
@@ -48,12 +52,28 @@ impl Screen {
             print_part("\n")?;
         }
         transcript.cuts.sentences().for_each(|sentence| tracing::warn!("{sentence}"));
+        let values = transcript.confidence.iter().filter_map(Value::as_object).flatten();
+        values.for_each(|(pointer, entry)| tracing::info!("{}", confidence_line(pointer, entry)));
         if end.reason == FinishReason::Length {
             let what = if end.steered { "closed, valid, to fit" } else { "cut at" };
             tracing::info!("note: the output was {what} the token limit");
         }
         Ok(())
     }
+}
+
+/// One entry of `confidence`, in words.
+fn confidence_line(pointer: &str, entry: &Value) -> String {
+    let percent = |share: &Value| format!("{:.1}%", 100.0 * share.as_f64().unwrap_or_default());
+    let value = if pointer.is_empty() { "the whole".into() } else { pointer.escape_debug().to_string() };
+    let mut line =
+        format!("{value}: probability {}, removed {}", percent(&entry["probability"]), percent(&entry["removed"]));
+    if let Some(options) = entry["options"].as_object() {
+        let listed = options.iter().take(SHOWN_OPTIONS).map(|(name, share)| format!("{name:?} {}", percent(share)));
+        line += &format!("; options {}", Vec::from_iter(listed).join(", "));
+        line += if options.len() > SHOWN_OPTIONS { ", …" } else { "" };
+    }
+    line + &entry["expected"].as_f64().map_or(String::new(), |mean| format!("; expected {mean:.2}"))
 }
 
 /// Reasoning is output and not a log line, so it is written as it comes. A closed standard error is no reason to stop.

@@ -14,17 +14,18 @@ pub(super) struct Transcript {
     reply: Reply,
     tokens: Vec<TokenId>,
     pub cuts: Cuts,
+    pub confidence: Option<Value>,
     warnings: Vec<String>,
     custom_tools: Vec<String>,
 }
 
 impl Transcript {
     pub fn new(prepared: &PreparedRequest) -> Self {
-        let (reply, tokens, cuts) = Default::default();
+        let (reply, tokens, cuts, confidence) = Default::default();
         let tools = prepared.composition.calls.iter().flat_map(|calls| &calls.tools);
         let custom_tools = tools.filter(|tool| tool.custom).map(|tool| tool.name.clone()).collect();
         let warnings = prepared.warnings().cloned().collect();
-        Self { parser: prepared.parser(), reply, tokens, cuts, warnings, custom_tools }
+        Self { parser: prepared.parser(), reply, tokens, cuts, confidence, warnings, custom_tools }
     }
 
     /// The deltas that the event adds.
@@ -34,7 +35,10 @@ impl Transcript {
                 self.tokens.extend((!output.ends).then_some(output.step.token.id));
                 self.parser.push(&output.text)
             }
-            Event::Done(_) => self.parser.finish(),
+            Event::Done(done) => {
+                self.confidence.clone_from(&done.confidence);
+                self.parser.finish()
+            }
         };
         deltas.iter().for_each(|delta| self.reply.add(delta));
         if let Event::Step(output) = event {
@@ -53,6 +57,7 @@ impl Transcript {
         if !self.cuts.is_empty() {
             self.cuts.write_into(&mut line);
         }
+        self.confidence.iter().for_each(|confidence| line["confidence"] = confidence.clone());
         if !self.warnings.is_empty() {
             line["warnings"] = self.warnings.as_slice().into();
         }

@@ -7,6 +7,7 @@
 //! guide can be slow, and the scheduler calls every other method on the model's thread, or waits for it.
 
 mod ahead;
+mod scoring;
 mod whole_words;
 
 use std::collections::VecDeque;
@@ -16,14 +17,18 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use railmask_chat::TextStream;
+use railmask_decode::confidence;
+use railmask_decode::options::{OptionFinder, OptionProbabilities};
 use railmask_engine::{Cut, Guide, GuideError, TokenId, TokenKind, Vocabulary};
-use railmask_protocol::{End, Fault, FaultKind, FinishReason, Step, StepKind, Timings};
+use railmask_protocol::{End, Fault, FaultKind, FinishReason, Settings, Step, StepKind, Timings};
+use serde_json::Value;
 
 use super::generation::{Cancel, Continuation, Done, EventSender, GenerationPlan, PresetToken, StepOutput};
 use super::{Metrics, PreparedRequest, Runner, validate};
 use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
 pub(super) use ahead::Draw;
 use ahead::FilledMask;
+use scoring::Scoring;
 
 /// Where a token came from.
 #[derive(Clone, Copy)]
@@ -52,6 +57,8 @@ pub(super) struct Sequence {
     sender: EventSender,
     continuation: Continuation,
     end_step: bool,
+    /// The most tokens that the model can hold.
+    context: usize,
 
     /// The prompt, the output, and then the tokens that are known to come next.
     tokens: Vec<TokenId>,
@@ -70,6 +77,15 @@ pub(super) struct Sequence {
     filled_ahead: Option<Result<(), GuideError>>,
     sampler: Sampler,
     meter: Option<OddsMeter>,
+    /// Whether the client asked for the odds. Otherwise they are measured only for confidence.
+    sends_odds: bool,
+    /// With confidence, the steps so far; and once the output is over, what they come to.
+    measured: Option<Vec<Step>>,
+    confidence: Option<Value>,
+    finder: Option<Box<OptionFinder>>,
+    scoring: Scoring,
+    /// The options of the values that have been scored.
+    options: Vec<OptionProbabilities>,
     text: TextStream,
     /// The latest step. It is sent once it is known whether it is the last, which carries the text that was held back.
     unsent: Option<StepOutput>,
@@ -100,34 +116,28 @@ impl Sequence {
             let message = format!("the prefix has {} tokens, and the limit is {}", plan.prefix.len(), prepared.limit);
             return Err(Fault::new(FaultKind::Budget, message));
         }
+        let guide = prepared.guide();
+        // A pause would lose the rest of an option that has been picked.
+        let scores = settings.scores_options() && plan.continuation == Continuation::Sample;
+        let finder = guide.as_ref().zip(prepared.request.constraint.as_ref()).filter(|_| scores);
+        let finder = finder.and_then(|(guide, it)| OptionFinder::new(guide, vocabulary, it, &prepared.composition));
+        let candidates = plan.candidates.or((settings.confidence || finder.is_some()).then_some(0));
         let mut sequence = Self {
-            vocabulary: vocabulary.clone(),
-            metrics: Arc::clone(&runner.metrics),
-            sender,
             continuation: plan.continuation,
             end_step: plan.end_step,
+            context: runner.model.info.context as usize,
             tokens: prepared.prompt.clone(),
-            pending: VecDeque::new(),
             preset: plan.preset,
-            expected: VecDeque::new(),
-            guide: prepared.guide(),
+            guide,
             mask: sampling::full_mask(vocabulary.len()),
-            lent: None,
-            filled_ahead: None,
             sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(plan.choice.into()))
                 .banning(&runner.model.suppressed),
-            meter: plan.candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
-            text: prepared.text_stream(),
-            unsent: None,
+            meter: candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
+            sends_odds: plan.candidates.is_some(),
+            measured: (settings.confidence && plan.prefix.is_empty()).then(Vec::new),
+            finder: finder.map(Box::new),
             steered: plan.steered,
-            ending: None,
-            ended_complete: false,
-            admitted: None,
-            first_logits: None,
-            mask_time: Duration::ZERO,
-            forward_passes: 0,
-            cached_tokens: 0,
-            prepared,
+            ..Self::blank(&prepared, vocabulary, &runner.metrics, sender)
         };
         for token in plan.prefix {
             if sequence.is_over() {
@@ -143,6 +153,50 @@ impl Sequence {
         sequence.check_start()?;
         sequence.advance_without_logits();
         Ok(sequence)
+    }
+
+    /// A sequence with no tokens and no guide.
+    fn blank(
+        prepared: &Arc<PreparedRequest>,
+        vocabulary: &Vocabulary,
+        metrics: &Arc<Metrics>,
+        sender: EventSender,
+    ) -> Self {
+        Self {
+            prepared: Arc::clone(prepared),
+            vocabulary: vocabulary.clone(),
+            metrics: Arc::clone(metrics),
+            sender,
+            continuation: Continuation::Sample,
+            end_step: false,
+            context: 0,
+            tokens: Vec::new(),
+            pending: VecDeque::new(),
+            preset: Vec::new(),
+            expected: VecDeque::new(),
+            guide: None,
+            mask: Vec::new(),
+            lent: None,
+            filled_ahead: None,
+            sampler: Sampler::new(&Settings::default(), 0),
+            meter: None,
+            sends_odds: false,
+            measured: None,
+            confidence: None,
+            finder: None,
+            scoring: Scoring::None,
+            options: Vec::new(),
+            text: prepared.text_stream(),
+            unsent: None,
+            steered: false,
+            ending: None,
+            ended_complete: false,
+            admitted: None,
+            first_logits: None,
+            mask_time: Duration::ZERO,
+            forward_passes: 0,
+            cached_tokens: 0,
+        }
     }
 
     /// Checks that a token that the user chose is allowed, and that after it, or after the prefix, a valid ending still
@@ -183,7 +237,7 @@ impl Sequence {
     }
 
     pub fn branch_points(&self) -> &[usize] {
-        &self.prepared.branch_points
+        if let Scoring::Probe(probe) = &self.scoring { &probe.branch_point } else { &self.prepared.branch_points }
     }
 
     /// The length of the output, which is the index of the next step.
@@ -191,8 +245,14 @@ impl Sequence {
         self.first_logits_at() + 1 - self.prompt_len()
     }
 
+    /// Whether the sequence has ended, been cancelled, or been suspended. It is then to [hand over](Self::hand_over).
     pub fn is_over(&self) -> bool {
-        self.ending.is_some() || self.cancel().is_set()
+        self.ending.is_some() || self.cancel().is_set() || matches!(self.scoring, Scoring::Suspended(_))
+    }
+
+    /// Whether the sequence has had a slot before, or stands in for one that has.
+    pub fn has_begun(&self) -> bool {
+        self.admitted.is_some()
     }
 
     pub fn cancel(&self) -> &Cancel {
@@ -229,7 +289,10 @@ impl Sequence {
     /// with. A guide's error or a panic ends this sequence.
     pub fn process_logits<'a>(&mut self, mut rows: impl Iterator<Item = &'a [f32]>) -> Result<(), BadLogits> {
         self.wait_for_guide();
-        let process = || rows.try_for_each(|row| if self.is_over() { Ok(()) } else { self.process_row(row) });
+        let process = || {
+            self.take_kept_step()?;
+            rows.try_for_each(|row| if self.is_over() { Ok(()) } else { self.process_row(row) })
+        };
         match catch_unwind(AssertUnwindSafe(process)) {
             Ok(Ok(())) => {}
             Ok(Err(StepError::Logits(bad))) => return Err(bad),
@@ -243,18 +306,30 @@ impl Sequence {
     fn process_row(&mut self, logits: &[f32]) -> Result<(), StepError> {
         self.first_logits.get_or_insert_with(Instant::now);
         let logits = self.row(logits);
+        if self.read_as_probe(logits)? {
+            return Ok(());
+        }
         let (token, origin) = match self.pending.front() {
             Some(&origin) => (self.tokens[self.first_logits_at() + 1], origin),
             None => self.sample(logits)?,
         };
+        if self.suspend_for_options(logits, (token, origin))? {
+            return Ok(());
+        }
         let first_choice = self.first_choice(logits);
         let cut = self.cut(first_choice, token);
-        let token = match origin {
-            Origin::Sampled { .. } => self.closing_token(logits, first_choice, cut.as_ref()).unwrap_or(token),
-            _ => token,
+        let closing = match origin {
+            Origin::Sampled { .. } => self.closing_token(logits, first_choice, cut.as_ref()),
+            _ => None,
         };
+        let token = closing.unwrap_or(token);
         let mut step = Step { cut, ..self.new_step(token, origin) };
-        if self.meter.is_some() {
+        // The sampler has just used the constraint's own mask, unless a budget or `min_tokens` took tokens out of it.
+        let has_mask = matches!(origin, Origin::Sampled { steered: false })
+            && closing.is_none()
+            && self.pending.is_empty()
+            && self.output_len() >= self.prepared.request.settings.min_tokens as usize;
+        if self.meter.is_some() && !has_mask {
             self.fill_mask(Guide::fill_mask_without_budget)?;
         }
         if let Some(meter) = &mut self.meter {
@@ -367,6 +442,11 @@ impl Sequence {
             self.sender.buffer(output);
         }
         self.ended_complete = self.ending.is_some() && self.guide.as_ref().is_some_and(Guide::is_complete);
+        if let Some(steps) = self.measured.take_if(|_| self.ending.is_some()) {
+            let PreparedRequest { request, composition, .. } = &*self.prepared;
+            let values = confidence::of_values(&steps, request.constraint.as_ref(), composition);
+            self.confidence = Some(confidence::to_json(&values, &self.options));
+        }
         self.sender.flush_if_due();
     }
 
@@ -378,7 +458,7 @@ impl Sequence {
         let no_more = self.preset.is_empty() && self.continuation == Continuation::End;
         // Where a bound may have ended the output, only the model's logits tell whether it had more to write.
         let at_bound = must_end && self.guide.as_mut().is_some_and(Guide::ends_at_bound);
-        let shows_end = self.end_step || !self.preset.is_empty() || at_bound;
+        let shows_end = self.end_step || !self.preset.is_empty() || at_bound || (must_end && self.weighs_end());
         if must_end && ((room == 0 && !at_bound) || no_more || !shows_end) {
             self.finish_complete();
         } else if room == 0 && !must_end {
@@ -409,6 +489,13 @@ impl Sequence {
         }
     }
 
+    /// Whether the confidence of the answer counts its end token. JSON other than a number shows its end by itself.
+    fn weighs_end(&self) -> bool {
+        let Some(steps) = &self.measured else { return false };
+        let in_number = steps.last().and_then(|step| step.token.bytes.0.last()).is_some_and(u8::is_ascii_digit);
+        in_number || !railmask_decode::is_json(self.prepared.request.constraint.as_ref())
+    }
+
     fn forced(&mut self) -> Vec<TokenId> {
         let guide = self.guide.as_mut().filter(|_| self.prepared.request.settings.forced_tokens);
         guide.map(Guide::forced_tokens).unwrap_or_default()
@@ -435,7 +522,7 @@ impl Sequence {
     }
 
     /// Makes the first pending token part of the output.
-    fn commit(&mut self, step: Step) {
+    fn commit(&mut self, mut step: Step) {
         let (token, index) = (step.token.id, self.output_len());
         if let Err(fault) = self.advance(token) {
             return self.fail(fault);
@@ -450,6 +537,8 @@ impl Sequence {
         }
         self.metrics.generated_tokens.add(usize::from(!ends));
         self.metrics.forced_tokens.add(usize::from(!ends && step.kind == StepKind::Forced));
+        self.measured.iter_mut().for_each(|steps| steps.push(step.clone()));
+        step.odds.take_if(|_| !self.sends_odds);
         if let Some(earlier) = self.unsent.replace(StepOutput { index, step, text, ends }) {
             self.sender.buffer(earlier);
         }
@@ -459,7 +548,8 @@ impl Sequence {
     fn advance(&mut self, token: TokenId) -> Result<(), Fault> {
         if let Some(guide) = &mut self.guide {
             let start = Instant::now();
-            let advanced = guide.advance(token);
+            let advanced =
+                guide.advance(token).and_then(|()| self.finder.iter_mut().try_for_each(|it| it.advance(token)));
             self.mask_time += start.elapsed();
             advanced.map_err(|error| match error {
                 GuideError::NotAllowed { .. } => self.rejection(token),
@@ -520,7 +610,7 @@ impl Sequence {
     }
 
     /// Sends the last events. A sequence that had not ended was cancelled.
-    pub fn close(mut self) {
+    fn close(mut self) {
         let (reason, fault) = self.ending.take().unwrap_or((FinishReason::Cancelled, None));
         if let Some(mut last) = self.unsent.take() {
             if reason != FinishReason::Cancelled {
@@ -547,7 +637,8 @@ impl Sequence {
         let whole = reason == FinishReason::Length && self.ended_complete;
         let end = End { reason, steered: self.steered && whole, fault, timings };
         let stop = self.text.stop_string().map(str::to_owned);
-        self.sender.close(Done { end, steered: self.steered, cached_tokens: self.cached_tokens, stop });
+        let (steered, cached_tokens, confidence) = (self.steered, self.cached_tokens, self.confidence);
+        self.sender.close(Done { end, steered, cached_tokens, stop, confidence });
     }
 }
 

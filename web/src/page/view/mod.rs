@@ -7,6 +7,7 @@ mod chart;
 mod chips;
 mod code;
 mod compare;
+mod confidence;
 mod constraint;
 mod diagnosis;
 mod dialogs;

@@ -9,7 +9,7 @@ use super::widgets::{
     Button, all, copy_button, group, keyed, listing, live, live_text, named_group, nothing, paragraph, region, span,
     subheading,
 };
-use super::{automaton, code, compare, diagnosis, tests, tokens};
+use super::{automaton, code, compare, confidence, diagnosis, tests, tokens};
 use crate::app::App;
 
 pub fn view(app: App) -> AnyView {
@@ -68,6 +68,7 @@ fn text(app: App) -> AnyView {
     all([
         group("title", [subheading("The output"), copy_button(output)]),
         listing("The output", live_text(output)),
+        confidence::view(app),
         prompt,
     ])
 }

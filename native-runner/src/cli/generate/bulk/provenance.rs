@@ -73,6 +73,10 @@ impl Job {
         Ok(Self(words.join(" ")))
     }
 
+    pub fn has(&self, word: &str) -> bool {
+        self.0.split(' ').any(|own| own == word)
+    }
+
     /// A clause for each thing in which this job differs from an earlier one.
     pub fn differences(&self, earlier: &Self) -> Vec<String> {
         let [then, now] =

@@ -38,6 +38,7 @@ const SETTINGS: [&str; 33] = [
     "repeat_penalty",
     "repetition_penalty",
     "response_format",
+    "score_options",
     "seed",
     "stop",
     "stop_token_ids",
@@ -86,7 +87,11 @@ pub(super) struct Task {
 
 impl Task {
     pub fn read(row: &Record, defaults: &Defaults) -> Result<Self, BadField> {
-        let is_column = |name: &str, value: &str| COMMON_COLUMNS.contains(&name) && value.starts_with(['"', '[']);
+        // Many data sets have a `confidence` of their own, which is seldom a boolean.
+        let is_column = |name: &str, value: &str| match name {
+            "confidence" => !matches!(value, "true" | "false"),
+            _ => COMMON_COLUMNS.contains(&name) && value.starts_with(['"', '[']),
+        };
         let mut body = row.clone();
         body.retain(|name, value| !is_column(name, value));
         // As a conversation, a prompt can have tools and the template's variables too.

@@ -4,7 +4,7 @@ use std::io;
 
 use indexmap::IndexSet;
 
-use super::{Format, RESULT_FIELDS, has_provenance, not_a_result};
+use super::{Format, has_provenance, not_a_result};
 use crate::cli::generate::bulk::input::Row;
 use crate::cli::generate::bulk::provenance;
 use crate::cli::generate::bulk::record::{self, Record};
@@ -15,6 +15,8 @@ const START: &str = "{\"id\":";
 pub(super) struct JsonLines<'a> {
     /// The columns of the input.
     pub columns: &'a IndexSet<String>,
+    /// The names of a result's fields.
+    pub fields: &'a [&'a str],
 }
 
 impl JsonLines<'_> {
@@ -22,7 +24,7 @@ impl JsonLines<'_> {
     /// with one gets the prefix `input_`.
     fn field_name(&self, column: &str) -> String {
         let mut name = column.to_owned();
-        if RESULT_FIELDS.contains(&column) || ["value", provenance::FIELD].contains(&column) {
+        if self.fields.contains(&column) || ["value", provenance::FIELD].contains(&column) {
             while self.columns.contains(&name) {
                 name.insert_str(0, "input_");
             }

@@ -24,8 +24,8 @@ use file::LockedFile;
 use json_lines::JsonLines;
 use sheet::Sheet;
 
-/// The fields that a result may have, beside `id`, `value` and its provenance.
-const RESULT_FIELDS: [&str; 13] = [
+/// The fields that a result may have, beside `id`, `value` and its provenance. See [`result_fields`] for the last.
+const RESULT_FIELDS: [&str; 14] = [
     "text",
     "tokens",
     "finish_reason",
@@ -39,7 +39,17 @@ const RESULT_FIELDS: [&str; 13] = [
     "tool_calls",
     "logprobs",
     "error",
+    "confidence",
 ];
+
+/// The names that are kept for results. Inputs and schemas often have a `confidence`, so that one is left to them unless
+/// it is asked for.
+fn result_fields(input: &Input, job: &Job) -> &'static [&'static str] {
+    let mut bodies = input.rows.iter().flat_map(|row| &row.body);
+    let is_asked =
+        job.has("confidence=true") || bodies.any(|body| body.get("confidence").is_some_and(|it| it == "true"));
+    &RESULT_FIELDS[..RESULT_FIELDS.len() - usize::from(!is_asked)]
+}
 
 /// How records are laid out in a kind of file.
 trait Format {
@@ -87,14 +97,17 @@ impl<'a> Output<'a> {
     /// Takes the file for this run and reads its results. Errors are not among them, so their rows are run again.
     pub fn open(path: &'a Path, input: &'a Input, job: &'a Job) -> Result<(Self, Vec<Saved>), Failure> {
         let (file, bytes) = LockedFile::open(path).map_err(|error| cannot_write(path, error))?;
+        let fields = result_fields(input, job);
         let format = || -> Box<dyn Format> {
             match super::extension(path).as_str() {
-                "tsv" if file.is_regular() => Box::new(Sheet::new(&input.columns, b'\t')),
+                "tsv" if file.is_regular() => Box::new(Sheet::new(&input.columns, fields, b'\t')),
                 // A spreadsheet that saved semicolons expects them too.
-                "csv" if file.is_regular() => {
-                    Box::new(Sheet::new(&input.columns, input.delimiter.filter(|&used| used == b';').unwrap_or(b',')))
-                }
-                _ => Box::new(JsonLines { columns: &input.columns }),
+                "csv" if file.is_regular() => Box::new(Sheet::new(
+                    &input.columns,
+                    fields,
+                    input.delimiter.filter(|&used| used == b';').unwrap_or(b','),
+                )),
+                _ => Box::new(JsonLines { columns: &input.columns, fields }),
             }
         };
         let (mut format, mut aside_format) = (format(), format());

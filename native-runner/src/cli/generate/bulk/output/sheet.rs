@@ -8,7 +8,7 @@ use std::io;
 
 use indexmap::IndexSet;
 
-use super::{Format, RESULT_FIELDS, has_provenance, not_a_result};
+use super::{Format, has_provenance, not_a_result};
 use crate::cli::generate::bulk::input::Row;
 use crate::cli::generate::bulk::provenance;
 use crate::cli::generate::bulk::record::{self, Record};
@@ -31,20 +31,22 @@ const OF_OUTPUT: &str = " (output)";
 pub(super) struct Sheet<'a> {
     /// The columns of the input.
     columns: &'a IndexSet<String>,
+    /// The names of a result's fields.
+    fields: &'a [&'a str],
     delimiter: u8,
     /// The columns that the file has now.
     header: IndexSet<String>,
 }
 
 impl<'a> Sheet<'a> {
-    pub fn new(columns: &'a IndexSet<String>, delimiter: u8) -> Self {
-        Self { columns, delimiter, header: IndexSet::new() }
+    pub fn new(columns: &'a IndexSet<String>, fields: &'a [&'a str], delimiter: u8) -> Self {
+        Self { columns, fields, delimiter, header: IndexSet::new() }
     }
 
     /// The column for a result's `field`. The input's columns keep their names, so a field of the same name gets
     /// `suffix`. It keeps the suffix in a file that has it, even when the input no longer has the column.
     fn column_for(&self, field: &str, suffix: &str) -> String {
-        let is_reserved = suffix != OF_OUTPUT && (RESULT_FIELDS.contains(&field) || field == provenance::FIELD);
+        let is_reserved = suffix != OF_OUTPUT && (self.fields.contains(&field) || field == provenance::FIELD);
         let mut name = format!("{field}{}", if is_reserved { suffix } else { "" });
         while self.columns.contains(&name) || self.header.contains(&format!("{name}{suffix}")) {
             name += suffix;
@@ -72,7 +74,7 @@ impl<'a> Sheet<'a> {
     /// Adds an empty `NAME (output)` cell for each result field that `record` lacks and whose name an input column has
     /// too. That column tells `refresh` later that the plain `NAME` is the input's.
     fn with_renamed_fields(&self, mut record: Record) -> Record {
-        for field in RESULT_FIELDS.into_iter().filter(|&field| self.columns.contains(field)) {
+        for field in self.fields.iter().copied().filter(|&field| self.columns.contains(field)) {
             record.entry(self.column_for(field, OF_OUTPUT)).or_insert_with(|| EMPTY.into());
         }
         record
@@ -145,7 +147,7 @@ impl Format for Sheet<'_> {
         // The input may have gained a column with a name that a field of the result has had until now.
         let text = saved.get(&self.column_for("text", OF_OUTPUT)).or(saved.get("text"));
         let value = value_fields(&text.map(|text| record::plain(text)).unwrap_or_default());
-        let fields = RESULT_FIELDS.into_iter().map(|field| (field, OF_OUTPUT));
+        let fields = self.fields.iter().copied().map(|field| (field, OF_OUTPUT));
         for (field, suffix) in fields.chain(value.keys().map(|field| (field.as_str(), OF_VALUE))) {
             let name = self.column_for(field, suffix);
             if let Some(index) = saved.get_index_of(field).filter(|_| self.columns.contains(field)) {

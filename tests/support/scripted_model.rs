@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use railmask::model::{BatchEntry, DecodeError, Decoder, DecoderLimits, Model, Tokenizer};
+use railmask::model::{BatchEntry, DecodeError, Decoder, DecoderLimits, Model, PassCosts, Tokenizer};
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use railmask_protocol::ModelInfo;
 
@@ -23,6 +23,8 @@ pub struct Scripted {
     pub vocabulary: Vocabulary,
     /// The capacities of its decoder.
     pub limits: DecoderLimits,
+    /// What it claims that its passes cost.
+    pub costs: PassCosts,
     /// Its chat template.
     pub template: Option<String>,
     /// The logits that it has beyond the vocabulary's tokens.
@@ -42,6 +44,7 @@ impl Scripted {
         Self {
             vocabulary,
             limits: DecoderLimits { slots: 4, context: 4096, batch: 64, min_batch: 1, spare_cores: 0 },
+            costs: PassCosts::on_gpu(0, 1),
             template: None,
             padding: 0,
             recurrent: false,
@@ -103,6 +106,14 @@ struct ScriptedDecoder {
 impl Decoder for ScriptedDecoder {
     fn limits(&self) -> DecoderLimits {
         self.recipe.limits
+    }
+
+    fn pass_costs(&self) -> PassCosts {
+        self.recipe.costs
+    }
+
+    fn is_recurrent(&self) -> bool {
+        self.recipe.recurrent
     }
 
     fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError> {

@@ -253,6 +253,23 @@ pub struct Timings {
     pub mask_ms: f64,
     /// The batches that held tokens of this generation, those of the prompt too.
     pub forward_passes: u32,
+    /// The tokens that were guessed and then verified by the model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub draft_n: u32,
+    /// Those of them that were right.
+    #[serde(skip_serializing_if = "is_default")]
+    pub draft_n_accepted: u32,
+}
+
+impl std::ops::AddAssign for Timings {
+    fn add_assign(&mut self, other: Self) {
+        self.prompt_ms += other.prompt_ms;
+        self.decode_ms += other.decode_ms;
+        self.mask_ms += other.mask_ms;
+        self.forward_passes += other.forward_passes;
+        self.draft_n += other.draft_n;
+        self.draft_n_accepted += other.draft_n_accepted;
+    }
 }
 
 /// A refusal or a failure.

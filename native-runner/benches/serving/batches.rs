@@ -19,7 +19,7 @@ pub fn schema() -> Value {
 }
 
 pub fn run(model: &Path) {
-    let server = Server::railmask(model, &["--parallel", "64"]);
+    let server = Server::railmask(model, &["--parallel", "64", "--no-drafts"]);
     println!("\n{}\n\n| sequences at once | tokens/s | ratio | target |\n|---|---|---|---|", server.device());
     let weights = bare::load(model);
     // Every token is sampled, and each request has a seed of its own.

@@ -1,7 +1,7 @@
 //! The runner's speed, as ratios in one run: `cargo bench -p railmask --bench serving [-- PART…]`.
 //!
-//! The parts are `sampling`, `decoding`, `cancelling` and `isolation`. The server is the real binary at its default
-//! settings, and is timed by a client over loopback. Contestants take turns, and each one's median round counts. If
+//! The parts are `sampling`, `decoding`, `drafts`, `cancelling` and `isolation`. The server is the real binary, and is
+//! timed by a client over loopback. Contestants take turns, and each one's median round counts. If
 //! `llama-server` is on `PATH`, or named by `LLAMA_SERVER`, it is shown beside them. `MODEL` names another model than
 //! the default, and `ROUNDS` another number of rounds than 9.
 //!
@@ -10,6 +10,7 @@
 
 mod bare;
 mod batches;
+mod drafts;
 mod isolation;
 mod random_model;
 mod sampling;
@@ -24,6 +25,7 @@ use server::Server;
 
 const TOKENS: usize = 128;
 const PROMPT: &str = "Here is a list of the people who work at the museum, as JSON:\n";
+const INVOICE_PROMPT: &str = "Ada Byron of London ordered 3 lamps for 120 euros, paid, by courier. As JSON:\n";
 
 /// Something to time. It returns the tokens that it generated.
 type Contestant<'a> = (&'a str, Box<dyn FnMut() -> usize + 'a>);
@@ -53,6 +55,9 @@ fn main() {
     };
     if wanted("decoding") {
         decoding(&model());
+    }
+    if wanted("drafts") {
+        drafts::run(&model());
     }
     if wanted("cancelling") {
         cancelling(&model());
@@ -114,8 +119,21 @@ fn object(properties: impl IntoIterator<Item = (&'static str, Value)>) -> Value 
     json!({"type": "object", "properties": properties, "required": Vec::from_iter(properties.keys()), "additionalProperties": false})
 }
 
+/// Long keys and short values, so that most is forced.
+fn invoice() -> Value {
+    object([
+        ("customer_full_legal_name", json!({"type": "string", "maxLength": 30})),
+        ("invoice_total_amount_in_euros", json!({"type": "integer"})),
+        ("number_of_items_in_the_order", json!({"type": "integer"})),
+        ("payment_has_been_received_in_full", json!({"type": "boolean"})),
+        ("preferred_method_of_delivery", json!({"enum": ["courier", "collection"]})),
+        ("destination_city_for_the_delivery", json!({"type": "string", "maxLength": 20})),
+    ])
+}
+
+/// These rows measure masks, forced tokens and batches, so drafts are off.
 fn decoding(model: &Path) {
-    let (ours, theirs) = (Server::railmask(model, &[]), Server::llama_server(model));
+    let (ours, theirs) = (Server::railmask(model, &["--no-drafts"]), Server::llama_server(model));
     let person = object([
         ("name", json!({"type": "string"})),
         ("age", json!({"type": "integer"})),
@@ -149,15 +167,7 @@ fn decoding(model: &Path) {
     }
     report(&mut single, &[(1, 0, 0.97), (2, 1, 0.97), (3, 1, 0.97), (4, 1, 0.90), (5, 2, 0.93)]);
 
-    let invoice = object([
-        ("customer_full_legal_name", json!({"type": "string", "maxLength": 30})),
-        ("invoice_total_amount_in_euros", json!({"type": "integer"})),
-        ("number_of_items_in_the_order", json!({"type": "integer"})),
-        ("payment_has_been_received_in_full", json!({"type": "boolean"})),
-        ("preferred_method_of_delivery", json!({"enum": ["courier", "collection"]})),
-        ("destination_city_for_the_delivery", json!({"type": "string", "maxLength": 20})),
-    ]);
-    let prompt = "Ada Byron of London ordered 3 lamps for 120 euros, paid, by courier. As JSON:\n";
+    let (prompt, invoice) = (INVOICE_PROMPT, invoice());
     let extract = |forced: bool| json!({"prompt": prompt, "json_schema": invoice, "seed": 1, "forced_tokens": forced});
     let mut extraction: Vec<Contestant> = vec![
         ("extraction without forced tokens", Box::new(|| ours.complete(&extract(false)))),

@@ -100,8 +100,13 @@ impl Server {
         format!("{} on {}, {offloaded} of {layers} layers offloaded", model["name"], model["device"])
     }
 
+    pub fn metric(&self, name: &str) -> u64 {
+        let prefix = format!("railmask_{name} ");
+        self.get("/metrics").lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok()).unwrap()
+    }
+
     pub fn busy_slots(&self) -> u64 {
-        self.get("/metrics").lines().find_map(|line| line.strip_prefix("railmask_slots_busy ")?.parse().ok()).unwrap()
+        self.metric("slots_busy")
     }
 }
 

@@ -8,6 +8,7 @@ mod completions;
 mod constraint_args;
 mod description_args;
 mod doctor;
+mod draft_args;
 mod explain;
 mod export_site;
 mod failure;

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use llama_cpp_2::context::params::KvCacheType;
 
+use super::draft_args::DraftArgs;
 use super::{Failure, input};
 use crate::device::{Choice, Placement, hardware};
 use crate::hub;
@@ -93,6 +94,8 @@ pub(super) struct ModelArgs {
     /// Close a think block after this many tokens
     #[arg(long, value_name = "N")]
     think_budget: Option<u32>,
+    #[command(flatten)]
+    drafts: DraftArgs,
 }
 
 fn layers(word: &str) -> Result<u32, std::num::ParseIntError> {
@@ -157,7 +160,7 @@ impl ModelArgs {
 
     /// Fetches the model if need be, loads and tests it, and says where it runs.
     pub fn start(&self, outputs: usize, options: RunnerOptions) -> Result<Arc<Runner>, Failure> {
-        let template = self.template()?;
+        let (template, draft_model) = (self.template()?, self.drafts.resolve()?);
         let placement = self.place(&hub::resolve(&self.model)?, outputs)?;
         if let Some(hint) = self.unused_gpu_hint() {
             tracing::info!("note: {hint}");
@@ -177,9 +180,15 @@ impl ModelArgs {
             info.context,
             info.llama_cpp
         );
+        let drafting = self.drafts.load(draft_model, &placement, (&model, &*decoder))?;
         let fallback = (self.on_nan == OnNan::Cpu && info.layers_offloaded > 0).then(|| placement.into_fallback());
-        let options =
-            RunnerOptions { think: self.think.setting(), think_budget: self.think_budget, fallback, ..options };
+        let options = RunnerOptions {
+            think: self.think.setting(),
+            think_budget: self.think_budget,
+            fallback,
+            drafting,
+            ..options
+        };
         Ok(Runner::start(model, decoder, options))
     }
 }

@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 
-const ONE_DASH: [(&str, &str); 6] = [
+const ONE_DASH: [(&str, &str); 8] = [
     ("-hf", "--model"),
+    ("-md", "--draft-model"),
+    ("-hfd", "--draft-model"),
     ("-ngl", "--n-gpu-layers"),
     ("-np", "--parallel"),
     ("-fa", "--flash-attn"),

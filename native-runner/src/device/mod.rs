@@ -91,6 +91,14 @@ impl Placement {
         Ok(Self { gpus, named: *choice != Choice::Auto, model_bytes, options, load })
     }
 
+    /// The place of a second model that works with this one: on the same GPUs, with a context of this many tokens.
+    pub fn beside(&self, path: &Path, name: Option<String>, context: u32) -> Self {
+        let (model_bytes, path) = (crate::hub::model_bytes(path), path.to_owned());
+        let options = LoadOptions { name, context: Some(context), gpu_layers: None, ..self.options.clone() };
+        let load = Arc::new(move |options: &LoadOptions| llama::load(&path, options));
+        Self { gpus: self.gpus.clone(), named: self.named, model_bytes, options, load }
+    }
+
     /// The model, on a device that has passed its self-test or else on the CPU.
     pub fn open(&self, warn: &mut dyn FnMut(String)) -> Result<Loaded, DeviceError> {
         if self.gpus.is_empty() {

@@ -8,6 +8,7 @@ pub mod llama;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use railmask_chat::Tokenizer;
 use railmask_engine::{TokenId, Vocabulary};
@@ -92,6 +93,16 @@ pub trait Decoder: Send {
     /// The sizes of the decoder's slots, context and batches.
     fn limits(&self) -> DecoderLimits;
 
+    /// An estimate of what its forward passes cost.
+    fn pass_costs(&self) -> PassCosts {
+        PassCosts::on_gpu(0, 1)
+    }
+
+    /// Whether it has state that can never be [rewound](Self::can_rewind).
+    fn is_recurrent(&self) -> bool {
+        false
+    }
+
     /// Appends each entry's token to its slot. The entries of a slot are in order, and there are at most
     /// [`DecoderLimits::batch`] in all.
     fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError>;
@@ -100,7 +111,7 @@ pub trait Decoder: Send {
     /// tokens, but not fewer.
     fn logits(&self, index: usize) -> &[f32];
 
-    /// Whether the first `len` tokens of this slot, which holds more, can be kept or copied. Recurrent state is all or
+    /// Whether the first `len` tokens of this slot, which may hold more, can be kept or copied. Recurrent state is all or
     /// nothing, and a sliding window goes back only as far as its cache still reaches.
     fn can_rewind(&self, slot: usize, len: usize) -> bool;
 
@@ -156,6 +167,30 @@ pub struct DecoderLimits {
     pub min_batch: usize,
     /// The cores that a forward pass leaves free for masks and sampling. There are none if any layer is on the CPU.
     pub spare_cores: usize,
+}
+
+/// What a forward pass costs, as far as that can be told without running one. It decides how long drafts are.
+#[derive(Clone, Copy, Debug)]
+pub struct PassCosts {
+    /// The time of a pass over one token. It is good only for comparing two models.
+    pub single: Duration,
+    /// What a pass costs more for having several tokens, as a share of that time.
+    pub batching: f32,
+    /// What each token after the first adds, as a share of that time.
+    pub token: f32,
+}
+
+impl PassCosts {
+    /// A CPU reads the weights at the speed of its memory for one token, and is bound by arithmetic for several.
+    pub fn on_cpu(weight_bytes: u64) -> Self {
+        Self { single: Duration::from_nanos(1 + weight_bytes / 20), batching: 0.45, token: 0.28 }
+    }
+
+    /// A GPU has arithmetic to spare, but takes a while to start each layer, and each row of logits has to be fetched.
+    pub fn on_gpu(weight_bytes: u64, layers: u32) -> Self {
+        let single = Duration::from_nanos(weight_bytes / 500) + layers.max(1) * Duration::from_micros(50);
+        Self { single, batching: 0.25, token: 0.12 }
+    }
 }
 
 /// A copy of the part of a slot that cannot be rewound: its recurrent state, or its sliding window.

@@ -1,6 +1,7 @@
 //! A sequence that has a slot, and what it keeps of a batch's logits. The next batch overwrites the decoder's own.
 
 use super::sequence::{Draw, Sequence};
+use super::slots::{Slots, common_len};
 use crate::sampling::BadLogits;
 
 /// A sequence that has been given a slot.
@@ -11,6 +12,8 @@ pub(super) struct Active {
     pub slot: usize,
     /// The sequence must take its next step in a batch of its own, to show whether it is the source of bad logits.
     pub isolated: bool,
+    /// Its slot may end with draft tokens that it has not taken.
+    pub has_draft: bool,
     /// The token for its next step, and the entry of the batch whose row that was drawn from.
     draw: Option<(Draw, usize)>,
     /// Without a draw, the rows of logits that a worker is to process, end to end.
@@ -28,7 +31,15 @@ pub(super) enum Outcome {
 
 impl Active {
     pub fn new(id: u64, sequence: Box<Sequence>, slot: usize) -> Self {
-        Self { id, sequence, slot, isolated: false, draw: None, rows: Vec::new() }
+        Self { id, sequence, slot, isolated: false, has_draft: false, draw: None, rows: Vec::new() }
+    }
+
+    /// Cuts from its slot what the sequence has not taken of a draft.
+    pub fn drop_draft(&mut self, slots: &mut Slots) {
+        if std::mem::take(&mut self.has_draft) {
+            let read = &self.sequence.tokens()[..self.sequence.first_logits_at()];
+            slots.take_back(self.slot, common_len(slots.tokens(self.slot), read));
+        }
     }
 
     pub fn has_logits(&self) -> bool {
@@ -71,7 +82,7 @@ pub(super) struct Reading<'a> {
     rows: Vec<(usize, &'a [f32])>,
     /// The sequence has a guide, which is to run on a worker.
     pub needs_worker: bool,
-    /// What is wrong with the last row, in a batch where it may have harmed the rows of others.
+    /// What is wrong with the last row, in a batch where it may have harmed other rows.
     pub corruption: Option<BadLogits>,
     /// What is wrong with the first row that no step can follow.
     pub bad_logits: Option<BadLogits>,
@@ -90,7 +101,9 @@ impl<'a> Reading<'a> {
     /// Draws a token, or else checks the rows and copies them for a worker. It takes no step and calls no guide.
     pub fn read(&mut self, is_batch_shared: bool) {
         let Some(&(entry, last)) = self.rows.last() else { return };
-        self.active.draw = self.active.sequence.draw(last).map(|draw| (draw, entry));
+        if !self.active.has_draft {
+            self.active.draw = self.active.sequence.draw(last).map(|draw| (draw, entry));
+        }
         if self.active.draw.is_some() {
             return;
         }
@@ -104,7 +117,7 @@ impl<'a> Reading<'a> {
             }
         }
         let is_checked = self.needs_worker && self.bad_logits.is_none();
-        if is_batch_shared && !is_checked {
+        if (is_batch_shared || self.active.has_draft) && !is_checked {
             self.corruption = BadLogits::find(last);
         }
     }

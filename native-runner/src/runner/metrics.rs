@@ -42,6 +42,12 @@ pub struct Metrics {
     pub generated_tokens: Counter,
     /// Tokens of outputs that a constraint forced.
     pub forced_tokens: Counter,
+    /// Drafts that the model has verified.
+    pub drafts: Counter,
+    /// The guessed tokens of those drafts.
+    pub drafted_tokens: Counter,
+    /// Guessed tokens that became part of an output.
+    pub accepted_tokens: Counter,
     /// Batches that the model has decoded.
     pub forward_passes: Counter,
     /// Rows of logits from which no token could be drawn.

@@ -8,6 +8,7 @@ mod active;
 mod checkpoints;
 mod compile;
 mod compile_queue;
+mod draft;
 mod generation;
 mod metrics;
 mod prefill;
@@ -31,6 +32,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::model::{Decoder, Model};
 use compile_queue::CompileQueue;
+pub use draft::{DraftModel, DraftModelError, Drafting};
 pub use generation::{Cancel, Continuation, Done, Event, Generation, GenerationPlan, PresetToken, StepOutput};
 pub use metrics::Metrics;
 pub use prepare::PreparedRequest;
@@ -72,6 +74,8 @@ pub struct RunnerOptions {
     pub think_budget: Option<u32>,
     /// Where to go on after logits that are not finite. `None` fails the request.
     pub fallback: Option<Fallback>,
+    /// Where draft tokens come from. Their number follows the measured time of passes only if there is a `pass_time`.
+    pub drafting: Drafting,
 }
 
 impl Default for RunnerOptions {
@@ -86,6 +90,7 @@ impl Default for RunnerOptions {
             think: None,
             think_budget: None,
             fallback: None,
+            drafting: Drafting::Off,
         }
     }
 }
@@ -96,6 +101,8 @@ pub struct Runner {
     template: Result<ChatTemplate, Fault>,
     /// Whether the model goes back in a prompt only by checkpoints.
     takes_checkpoints: bool,
+    makes_drafts: bool,
+    has_draft_model: bool,
     stream_interval: Duration,
     think: Option<bool>,
     think_budget: Option<u32>,
@@ -118,6 +125,9 @@ impl Runner {
     pub fn start(mut model: Model, decoder: Box<dyn Decoder>, options: RunnerOptions) -> Arc<Self> {
         let metrics = Arc::new(Metrics::default());
         let (slots, takes_checkpoints) = (decoder.limits().slots, decoder.checkpoint_limits().is_some());
+        let drafting = if decoder.is_recurrent() { Drafting::Off } else { options.drafting };
+        let (makes_drafts, has_draft_model) =
+            (!matches!(drafting, Drafting::Off), matches!(drafting, Drafting::Model(_)));
         let mut limits = Limits::default();
         limits.cached_constraints = options.cached_constraints;
         limits.memory = options.constraint_memory.unwrap_or(limits.memory);
@@ -127,7 +137,7 @@ impl Runner {
         let pacing = Pacing { pass_time: options.pass_time, guide_wait: options.guide_wait };
         let shared = Arc::clone(&metrics);
         let (commands, thread) = scheduler::spawn(move |inbox| {
-            Scheduler::new(decoder, device, pacing, options.fallback, shared, inbox).run()
+            Scheduler::new(decoder, device, pacing, drafting, options.fallback, shared, inbox).run()
         });
         let template = model.compile_template();
         model.info.call_format = template.as_ref().ok().map(|template| template.format_name().into());
@@ -135,6 +145,8 @@ impl Runner {
             template,
             model,
             takes_checkpoints,
+            makes_drafts,
+            has_draft_model,
             stream_interval: options.stream_interval,
             think: options.think,
             think_budget: options.think_budget,

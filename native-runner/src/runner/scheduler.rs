@@ -24,6 +24,7 @@ use railmask_engine::TokenId;
 use railmask_protocol::{Fault, FaultKind};
 
 use super::active::{Active, Outcome, Reading};
+use super::draft::{Drafting, Speculator, Turn};
 use super::generation::Cancel;
 use super::prefill::PrefillBudget;
 use super::sequence::Sequence;
@@ -93,6 +94,7 @@ pub(super) struct Scheduler {
     slots: Slots,
     device: String,
     prefill_budget: PrefillBudget,
+    speculator: Option<Speculator>,
     pacing: Pacing,
     /// How long a batch waits for workers. `None` runs guides on this thread.
     guide_wait: Option<Duration>,
@@ -131,6 +133,7 @@ impl Scheduler {
         decoder: Box<dyn Decoder>,
         device: String,
         pacing: Pacing,
+        drafting: Drafting,
         fallback: Option<Fallback>,
         metrics: Arc<Metrics>,
         inbox: Inbox,
@@ -141,6 +144,7 @@ impl Scheduler {
             guide_wait: pacing.guide_wait.or((spare_cores > 0).then_some(Duration::MAX)),
             workers: WorkerPool::new(spare_cores, inbox.sender.clone()),
             prefill_budget: PrefillBudget::new(pacing.pass_time, decoder.limits().batch),
+            speculator: Speculator::new(drafting, decoder.pass_costs(), pacing.pass_time.is_some()),
             slots: Slots::new(decoder),
             device,
             pacing,
@@ -241,6 +245,7 @@ impl Scheduler {
     }
 
     fn remove(&mut self, index: usize) -> Box<Sequence> {
+        self.active[index].drop_draft(&mut self.slots);
         let Active { mut sequence, slot, .. } = self.active.remove(index);
         sequence.flush();
         self.has_unchecked_cache |= (1..sequence.prompt_len()).contains(&self.slots.len(slot));
@@ -320,6 +325,7 @@ impl Scheduler {
 
     /// Decodes one batch. If the context is full, makes room for the next attempt instead.
     fn step(&mut self) {
+        self.active.iter_mut().for_each(|active| active.drop_draft(&mut self.slots));
         self.fill_batch();
         self.workers.yield_to_model();
         let start = Instant::now();
@@ -332,15 +338,21 @@ impl Scheduler {
                 self.metrics.forward_passes.add(1);
                 self.metrics.evaluated_tokens.add(self.batch.len());
                 self.dispatch_logits();
+                self.speculator.iter_mut().for_each(|speculator| speculator.record(self.batch.len(), start.elapsed()));
                 if let Some(guide_wait) = self.guide_wait {
                     self.run_guides(guide_wait.max(pass_time / 4));
                 }
             }
-            Err(DecodeError::Full) if self.slots.evict() => {}
+            Err(DecodeError::Full) if self.retry_without_drafts() || self.slots.evict() => {}
             Err(DecodeError::Full) if self.running() > 1 => self.preempt_youngest(),
             Err(DecodeError::Full) => self.fail_batch("its context is full"),
             Err(DecodeError::Failed(reason)) => self.fail_batch(&reason),
         }
+    }
+
+    /// Has the next batch go without drafts. False if the last one had none, and so failed for another reason.
+    fn retry_without_drafts(&mut self) -> bool {
+        self.speculator.as_mut().is_some_and(Speculator::hold_back)
     }
 
     /// Takes the slot of the youngest sequence, which goes to the front of the queue now or when its worker is done.
@@ -385,9 +397,8 @@ impl Scheduler {
         };
         let decoding = self.parts.iter().filter(|(index, positions)| is_decoding(*index, positions)).count();
         let mut spare = self.prefill_budget.tokens().min(limits.batch.saturating_sub(decoding));
-        if matches!(&self.parts[..], [(_, positions)] if decoding == 1 && positions.len() < limits.min_batch) {
-            spare = 0;
-        }
+        let is_small =
+            matches!(&self.parts[..], [(_, positions)] if decoding == 1 && positions.len() < limits.min_batch);
         self.batch.clear();
         self.parts.retain_mut(|(index, range)| {
             let Active { sequence, slot, .. } = &self.active[*index];
@@ -406,6 +417,14 @@ impl Scheduler {
             *range = first..self.batch.len();
             count > 0
         });
+        let turn = Turn { prefill_tokens: self.prefill_budget.tokens(), guide_wait: self.guide_wait };
+        let has_drafts = self.speculator.as_mut().is_some_and(|speculator| {
+            speculator.add_drafts(&mut self.batch, &mut self.parts, &mut self.active, &self.slots, turn)
+        });
+        if is_small && !has_drafts {
+            self.batch.truncate(1);
+            self.parts[0].1 = 0..1;
+        }
     }
 
     /// Gives each sequence of the batch its rows of logits. One that needs a worker keeps what it needs of them; any
@@ -430,6 +449,14 @@ impl Scheduler {
         let corrupted: Vec<_> = readings.iter().filter_map(|it| Some((it.index, it.corruption?))).collect();
         if !corrupted.is_empty() {
             self.active.iter_mut().for_each(Active::forget_logits);
+            // A draft token may be the cause, which the output would never have had.
+            if self.retry_without_drafts() {
+                self.active
+                    .iter_mut()
+                    .filter(|active| active.has_draft)
+                    .for_each(|active| active.sequence.stop_drafting());
+                return self.slots.wipe();
+            }
             return self.isolate_bad_logits(&corrupted, 0);
         }
         readings.iter_mut().for_each(|reading| reading.active.sequence.count_pass());
@@ -571,7 +598,9 @@ impl Scheduler {
             FallbackScheduler::Unloaded(load) => {
                 let (pacing, metrics) = (self.pacing, Arc::clone(&self.metrics));
                 let (sender, thread) = spawn(move |inbox| match load() {
-                    Ok((decoder, device)) => Self::new(decoder, device, pacing, None, metrics, inbox).run(),
+                    Ok((decoder, device)) => {
+                        Self::new(decoder, device, pacing, Drafting::Lookup, None, metrics, inbox).run()
+                    }
                     Err(reason) => {
                         while let Ok(SchedulerCommand::Run(mut sequence)) = inbox.receiver.recv() {
                             let message = format!("the logits were not finite, and the fallback failed: {reason}");

@@ -114,6 +114,21 @@ impl Slots {
         }
     }
 
+    /// Whether tokens that a slot reads in its next batch can be cut off again without a checkpoint.
+    pub fn can_take_back(&self, slot: usize) -> bool {
+        self.len(slot) == 0 || self.decoder.can_rewind(slot, self.len(slot))
+    }
+
+    /// Leaves a slot with at most `len` tokens: with fewer only if a sliding window has moved on too far.
+    pub fn take_back(&mut self, slot: usize, len: usize) {
+        if len >= self.len(slot) || self.is_at_hand(slot, len) {
+            return self.truncate(slot, len);
+        }
+        let saved = self.checkpoints.latest(slot, len).map_or(0, |(position, _)| position);
+        let prefix = self.slots[slot].tokens[..saved].to_vec();
+        if saved == 0 { self.truncate(slot, 0) } else { self.reuse(slot, slot, &prefix) }
+    }
+
     /// Asks for a slot's first `len` tokens, some of which it has yet to read, to stay reusable.
     pub fn mark(&mut self, slot: usize, len: usize) {
         self.checkpoints.mark(slot, len);

@@ -118,6 +118,8 @@ pub(super) struct Usage {
     pub completion: usize,
     /// Of a single output: its tokens up to the last one of its reasoning.
     pub reasoning: usize,
+    /// Those of the outputs that have ended, added up.
+    pub timings: Timings,
 }
 
 /// What is known of a reply before its first token.
@@ -263,6 +265,7 @@ impl Choices {
                 if index.is_multiple_of(self.n) {
                     self.usage.cached += cached_tokens;
                 }
+                self.usage.timings += end.timings;
                 let whole = end.reason == FinishReason::Stop || end.steered && self.steered_as_stop;
                 let PreparedRequest { request, limit, .. } = &*choice.prepared;
                 let reason = match (whole, choice.calls) {

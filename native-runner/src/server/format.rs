@@ -197,12 +197,25 @@ fn name(token: &Token) -> String {
         .unwrap_or_else(|_| token.bytes.0.iter().fold("bytes:".into(), |name, byte| format!("{name}\\x{byte:02x}")))
 }
 
-fn with_usage(mut envelope: Value, &Usage { prompt, cached, completion, .. }: &Usage) -> Value {
+fn with_usage(mut envelope: Value, &Usage { prompt, cached, completion, timings, .. }: &Usage) -> Value {
     envelope["usage"] = json!({
         "prompt_tokens": prompt,
         "completion_tokens": completion,
         "total_tokens": prompt + completion,
         "prompt_tokens_details": {"cached_tokens": cached},
+    });
+    // These are llama-server's names.
+    let per_second = |tokens: usize, ms: f64| if ms > 0.0 { 1000.0 * tokens as f64 / ms } else { 0.0 };
+    envelope["timings"] = json!({
+        "cache_n": cached,
+        "prompt_n": prompt - cached,
+        "prompt_ms": timings.prompt_ms,
+        "prompt_per_second": per_second(prompt - cached, timings.prompt_ms),
+        "predicted_n": completion,
+        "predicted_ms": timings.decode_ms,
+        "predicted_per_second": per_second(completion, timings.decode_ms),
+        "draft_n": timings.draft_n,
+        "draft_n_accepted": timings.draft_n_accepted,
     });
     envelope
 }

@@ -47,11 +47,14 @@ pub(super) async fn metrics(app: State<Arc<App>>) -> Result<Response, ApiError> 
     ];
     let samples = reasons.map(|(reason, counter)| (format!("{{reason=\"{reason}\"}}"), counter.get()));
     family("outputs_total", "Outputs that have ended. A pause counts as cancelled.", &samples);
-    let sizes = [
+    let rest = [
         ("constraint_bytes", "Memory of constraints, cached or in use, and of compiles.", memory.constraints as u64),
         ("mask_bytes", "Memory of cached masks.", memory.masks as u64),
         ("constraint_memory_limit_bytes", "The limit on the memory of constraints and masks.", memory_limit as u64),
+        ("spec_decode_num_drafts_total", "Drafts that the model has verified.", metrics.drafts.get()),
+        ("spec_decode_num_draft_tokens_total", "Tokens that those drafts guessed.", metrics.drafted_tokens.get()),
+        ("spec_decode_num_accepted_tokens_total", "Guessed tokens that were right.", metrics.accepted_tokens.get()),
     ];
-    sizes.into_iter().for_each(|(name, help, value)| family(name, help, &[(String::new(), value)]));
+    rest.into_iter().for_each(|(name, help, value)| family(name, help, &[(String::new(), value)]));
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

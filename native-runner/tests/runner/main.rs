@@ -7,6 +7,7 @@ mod chat;
 mod checkpoints;
 mod confidence;
 mod cuts;
+mod drafts;
 mod faults;
 mod formats;
 mod four_failures;

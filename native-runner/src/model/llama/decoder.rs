@@ -10,10 +10,12 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
 use super::ffi;
-use crate::model::{BatchEntry, Checkpoint, CheckpointLimits, DecodeError, Decoder, DecoderLimits};
+use crate::model::{BatchEntry, Checkpoint, CheckpointLimits, DecodeError, Decoder, DecoderLimits, PassCosts};
 
 /// The most memory that swapped-out slots may take. Copying more would delay a request by more than it saves.
 const MAX_SWAP_BYTES: usize = 256 << 20;
+/// What a token of a small batch is taken to cost more in a mixture of experts, as a share of a pass over one token.
+const EXPERT_TOKEN_COST: f32 = 0.2;
 
 self_cell::self_cell! {
     struct OwnedContext {
@@ -112,6 +114,22 @@ impl LlamaDecoder {
 impl Decoder for LlamaDecoder {
     fn limits(&self) -> DecoderLimits {
         self.limits
+    }
+
+    fn pass_costs(&self) -> PassCosts {
+        let model = self.context.borrow_owner();
+        let costs = match self.limits.spare_cores {
+            0 => PassCosts::on_cpu(model.size()),
+            _ => PassCosts::on_gpu(model.size(), model.n_layer()),
+        };
+        // In a mixture of experts, each further token needs other weights.
+        let architecture = model.meta_val_str("general.architecture").unwrap_or_default();
+        let has_experts = model.meta_val_str(&format!("{architecture}.expert_count")).is_ok_and(|count| count != "0");
+        PassCosts { token: costs.token + if has_experts { EXPERT_TOKEN_COST } else { 0.0 }, ..costs }
+    }
+
+    fn is_recurrent(&self) -> bool {
+        self.recurrent
     }
 
     fn decode(&mut self, batch: &[BatchEntry]) -> Result<(), DecodeError> {

@@ -98,6 +98,7 @@ impl Sequence {
                 let mut step = self.new_step(token, origin);
                 step.cut = cut;
                 self.take_step(step, origin);
+                self.next_draft();
             }
             fits
         };

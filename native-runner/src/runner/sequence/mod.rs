@@ -3,10 +3,11 @@
 //! A sequence holds all its own state and none of the model's. So it can lose its slot at any moment, and go on in
 //! another slot or on another device once its tokens have been read again.
 //!
-//! **Invariant: only [`Sequence::new`], [`Sequence::process_logits`] and [`Sequence::take_draw`] call the guide.** A
+//! **Invariant: only [`Sequence::new`], [`Sequence::process_logits`] and [`Sequence::take_draw`] call a guide.** A
 //! guide can be slow, and the scheduler calls every other method on the model's thread, or waits for it.
 
 mod ahead;
+mod drafts;
 mod scoring;
 mod whole_words;
 
@@ -28,6 +29,7 @@ use super::{Metrics, PreparedRequest, Runner, validate};
 use crate::sampling::{self, BadLogits, OddsMeter, Sampler};
 pub(super) use ahead::Draw;
 use ahead::FilledMask;
+use drafts::SequenceDrafts;
 use scoring::Scoring;
 
 /// Where a token came from.
@@ -75,6 +77,7 @@ pub(super) struct Sequence {
     lent: Option<Receiver<FilledMask>>,
     /// How filling the next step's mask went, if `mask` holds that already.
     filled_ahead: Option<Result<(), GuideError>>,
+    drafts: SequenceDrafts,
     sampler: Sampler,
     meter: Option<OddsMeter>,
     /// Whether the client asked for the odds. Otherwise they are measured only for confidence.
@@ -152,6 +155,7 @@ impl Sequence {
         }
         sequence.check_start()?;
         sequence.advance_without_logits();
+        sequence.start_drafting(runner, plan.choice);
         Ok(sequence)
     }
 
@@ -178,6 +182,7 @@ impl Sequence {
             mask: Vec::new(),
             lent: None,
             filled_ahead: None,
+            drafts: SequenceDrafts::default(),
             sampler: Sampler::new(&Settings::default(), 0),
             meter: None,
             sends_odds: false,
@@ -291,9 +296,11 @@ impl Sequence {
         self.wait_for_guide();
         let process = || {
             self.take_kept_step()?;
-            rows.try_for_each(|row| if self.is_over() { Ok(()) } else { self.process_row(row) })
+            rows.try_for_each(|row| if self.is_over() || !self.needs_next_row() { Ok(()) } else { self.process_row(row) })
         };
-        match catch_unwind(AssertUnwindSafe(process)) {
+        let processed = catch_unwind(AssertUnwindSafe(process));
+        self.next_draft();
+        match processed {
             Ok(Ok(())) => {}
             Ok(Err(StepError::Logits(bad))) => return Err(bad),
             Ok(Err(StepError::Guide(error))) => self.fail(self.guide_fault(&error)),
@@ -633,6 +640,8 @@ impl Sequence {
             decode_ms: millis(now - first_logits),
             mask_ms: millis(self.mask_time),
             forward_passes: self.forward_passes,
+            draft_n: self.drafts.drafted,
+            draft_n_accepted: self.drafts.accepted,
         };
         let whole = reason == FinishReason::Length && self.ended_complete;
         let end = End { reason, steered: self.steered && whole, fault, timings };

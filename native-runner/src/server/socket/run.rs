@@ -198,11 +198,7 @@ impl Task {
                 }
                 Event::Done(done) => {
                     plan.preset.drain(..steps.min(plan.preset.len()));
-                    let Timings { prompt_ms, decode_ms, mask_ms, forward_passes } = done.end.timings;
-                    self.timings.prompt_ms += prompt_ms;
-                    self.timings.decode_ms += decode_ms;
-                    self.timings.mask_ms += mask_ms;
-                    self.timings.forward_passes += forward_passes;
+                    self.timings += done.end.timings;
                     return done;
                 }
             }

@@ -5,6 +5,7 @@
 //! | Draw a token under a mask, check logits, or measure the model's odds | [`sampling`] |
 //! | Say how sure the model was of each value of an output | [`confidence`] |
 //! | Score the options of a choice or an enum over all their tokens | [`options`] |
+//! | Sample from the model's distribution given the constraint | [`particles`] |
 //! | Be a logits processor in a loop that another program owns | [`Tracker`] |
 //! | Mask the logits of a loop that tells each token itself | [`LogitsGuide`] |
 //! | Read a vocabulary from either kind of file | [`read_vocabulary`] |
@@ -17,6 +18,7 @@ mod answer;
 pub mod confidence;
 mod logits_guide;
 pub mod options;
+pub mod particles;
 pub mod sampling;
 mod style;
 mod tracker;

@@ -239,6 +239,9 @@ pub struct Settings {
     /// `None` does with `confidence`.
     #[serde(skip_serializing_if = "is_default")]
     pub score_options: Option<bool>,
+    /// Write this many outputs side by side, and pick one as the model would have, given the constraint. `None` is 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub particles: Option<u32>,
     /// Whether a reasoning model thinks first. `None` follows the runner's flag, then the chat template.
     #[serde(skip_serializing_if = "is_default")]
     pub think: Option<bool>,
@@ -289,6 +292,7 @@ impl Default for Settings {
             schema_in_prompt: None,
             confidence: false,
             score_options: None,
+            particles: None,
             think: None,
             reasoning_effort: None,
             think_budget: None,

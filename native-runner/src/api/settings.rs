@@ -48,6 +48,7 @@ pub(super) fn read(fields: &mut Fields, settings: &mut Settings) -> Result<(), B
     fields.update("schema_in_prompt", &mut settings.schema_in_prompt)?;
     fields.update("confidence", &mut settings.confidence)?;
     fields.update("score_options", &mut settings.score_options)?;
+    fields.update("particles", &mut settings.particles)?;
     if fields.take("ignore_eos")? == Some(true) {
         settings.min_tokens = u32::MAX;
     }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use railmask_engine::TokenId;
-use railmask_protocol::{End, Fault, FinishReason, Step, Timings};
+use railmask_protocol::{End, Fault, FinishReason, Settings, Step, Timings};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::QueuePermit;
@@ -19,6 +19,8 @@ use super::QueuePermit;
 pub struct GenerationPlan {
     /// Added to the request's seed, to tell its outputs apart.
     pub choice: u32,
+    /// Which of the output's particles this is. Only the runner sets it.
+    pub particle: Option<usize>,
     /// Tokens that the output already has. They make no events.
     pub prefix: Vec<TokenId>,
     /// Whether the budget steered any token of the prefix.
@@ -31,6 +33,13 @@ pub struct GenerationPlan {
     pub candidates: Option<usize>,
     /// Ask the model about the end token even where nothing else can follow.
     pub end_step: bool,
+}
+
+impl GenerationPlan {
+    /// The seed of this output of a request with these settings.
+    pub(super) fn seed(&self, settings: &Settings) -> u64 {
+        settings.seed.unwrap_or(0).wrapping_add(self.choice.into())
+    }
 }
 
 /// A token that does not come from the sampler.
@@ -74,7 +83,7 @@ pub enum Event {
 }
 
 /// One token of an output.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct StepOutput {
     /// The token's index in the output.
     pub index: usize,
@@ -99,6 +108,8 @@ pub struct Done {
     pub stop: Option<String>,
     /// The `confidence` of its result, if the request asked for that.
     pub confidence: Option<serde_json::Value>,
+    /// Of a particle: the logarithm of the weight of these steps.
+    pub(super) log_weight: f64,
 }
 
 impl Done {
@@ -111,6 +122,7 @@ impl Done {
             cached_tokens: 0,
             stop: None,
             confidence: None,
+            log_weight: 0.0,
         }
     }
 }
@@ -177,10 +189,11 @@ impl EventSender {
         &self.cancel
     }
 
-    /// A sender that nobody listens to, and that is cancelled with this one.
-    pub fn silent(&self) -> Self {
-        let (events, cancel) = (unbounded_channel().0, self.cancel.clone());
-        Self { events, cancel, permit: None, buffered: Vec::new(), interval: self.interval, flushed: None }
+    /// A channel for a sequence that works for this one's, and is cancelled with it. Its steps come all at its end.
+    pub fn child(&self) -> (UnboundedReceiver<Event>, Self) {
+        let ((events, receiver), cancel) = (unbounded_channel(), self.cancel.clone());
+        let (interval, flushed) = (Duration::MAX, Some(Instant::now()));
+        (receiver, Self { events, cancel, permit: None, buffered: Vec::new(), interval, flushed })
     }
 
     pub fn buffer(&mut self, output: StepOutput) {

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use railmask_protocol::FinishReason;
+
 /// A number that any thread may change.
 #[derive(Debug, Default)]
 pub struct Counter(AtomicU64);
@@ -56,4 +58,16 @@ pub struct Metrics {
     pub preemptions: Counter,
     /// Constraints that were not in the cache.
     pub compiles: Counter,
+}
+
+impl Metrics {
+    pub(super) fn count_output(&self, reason: FinishReason) {
+        let counter = match reason {
+            FinishReason::Stop => &self.stopped,
+            FinishReason::Length => &self.limited,
+            FinishReason::Cancelled => &self.cancelled,
+            FinishReason::Error => &self.failed,
+        };
+        counter.add(1);
+    }
 }

@@ -11,6 +11,7 @@ mod compile_queue;
 mod draft;
 mod generation;
 mod metrics;
+mod particles;
 mod prefill;
 mod prepare;
 mod prompt;
@@ -35,6 +36,7 @@ use compile_queue::CompileQueue;
 pub use draft::{DraftModel, DraftModelError, Drafting};
 pub use generation::{Cancel, Continuation, Done, Event, Generation, GenerationPlan, PresetToken, StepOutput};
 pub use metrics::Metrics;
+use particles::ParticleRun;
 pub use prepare::PreparedRequest;
 pub use prompt::PromptText;
 use scheduler::{Pacing, Scheduler, SchedulerCommand};
@@ -112,6 +114,9 @@ pub struct Runner {
     permits: Arc<Semaphore>,
     capacity: usize,
     slots: usize,
+    /// One permit for each slot. Outputs with particles wait for these, since between their rounds they would otherwise
+    /// take each other's cache.
+    particle_slots: Semaphore,
     commands: Sender<SchedulerCommand>,
     scheduler: Mutex<Option<JoinHandle<()>>>,
     metrics: Arc<Metrics>,
@@ -155,6 +160,7 @@ impl Runner {
             permits: Arc::new(Semaphore::new(slots + options.queue)),
             capacity: slots + options.queue,
             slots,
+            particle_slots: Semaphore::new(slots),
             commands,
             scheduler: Mutex::new(thread),
             metrics,
@@ -217,6 +223,10 @@ impl Runner {
     ) -> Result<Generation, Fault> {
         let (generation, sender) = generation::channel(permit, self.stream_interval);
         let (runner, prepared) = (Arc::clone(self), Arc::clone(prepared));
+        if prepared.particles() > 1 && plan.continuation == Continuation::Sample {
+            tokio::spawn(blocking(move || ParticleRun::new(runner, prepared, plan, sender)).await?.run());
+            return Ok(generation);
+        }
         let sequence = blocking(move || Sequence::new(&runner, prepared, plan, sender)).await?;
         if sequence.is_over() {
             sequence.hand_over(0);

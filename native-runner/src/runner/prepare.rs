@@ -72,6 +72,21 @@ impl PreparedRequest {
         self.answer.is_some() || self.composition.calls.is_some()
     }
 
+    /// How many particles an output has. Without a constraint they would all weigh the same.
+    pub(super) fn particles(&self) -> usize {
+        self.request.settings.particles.filter(|_| self.is_constrained()).unwrap_or(1) as usize
+    }
+
+    /// What the request asks for in vain, because it has particles or because it cannot have them.
+    fn particle_warning(&self) -> Option<&'static str> {
+        let settings = &self.request.settings;
+        if self.particles() == 1 {
+            (settings.particles > Some(1)).then_some("particles has no effect without a constraint or tools")
+        } else {
+            settings.score_options.unwrap_or(settings.confidence).then_some("with particles, options are not scored")
+        }
+    }
+
     /// Takes an output of this request apart into reasoning, content and calls.
     pub(crate) fn parser(&self) -> ReplyParser {
         self.parser.clone()
@@ -142,6 +157,7 @@ impl Runner {
         }
         let scored = prepared.request.constraint.as_ref().filter(|_| prepared.request.settings.scores_options());
         prepared.request_warnings.extend(scored.and_then(railmask_decode::options::warning));
+        prepared.request_warnings.extend(prepared.particle_warning().map(String::from));
         Ok(Arc::new(prepared))
     }
 

@@ -46,6 +46,8 @@ const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) enum SchedulerCommand {
     Run(Box<Sequence>),
+    /// Sequences that are to be admitted together. If they go on from earlier ones, they come first in the queue.
+    RunTogether(Vec<Sequence>),
     /// A worker has processed a sequence's logits.
     Stepped(Active, Outcome),
     Stop,
@@ -209,6 +211,12 @@ impl Scheduler {
         match command {
             SchedulerCommand::Run(sequence) => {
                 self.waiting.push_back(sequence);
+                self.may_admit = true;
+            }
+            SchedulerCommand::RunTogether(sequences) => {
+                let overtaking = sequences.iter().filter(|sequence| sequence.has_begun()).count();
+                self.waiting.extend(sequences.into_iter().map(Box::new));
+                self.waiting.rotate_right(overtaking);
                 self.may_admit = true;
             }
             SchedulerCommand::Stepped(active, outcome) => self.take_back(active, outcome),

@@ -8,6 +8,7 @@ use railmask_protocol::{Chat, Fault, FaultKind, Prompt, Request, Role, Sampling,
 const MAX_STOP_STRINGS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
 const MAX_STOP_TOKENS: usize = 256;
+const MAX_PARTICLES: u32 = 64;
 pub(crate) const MAX_TOOLS: usize = 256;
 pub(crate) const MAX_TOOL_NAME_BYTES: usize = 256;
 
@@ -68,6 +69,10 @@ fn settings(settings: &Settings, vocabulary: usize) -> Result<(), Fault> {
         "the reasoning effort must be a word, such as low, medium or high".into()
     })?;
     require(settings.max_tokens != Some(0), || "max_tokens must be at least 1".into())?;
+    let particles = settings.particles.unwrap_or(1);
+    require((1..=MAX_PARTICLES).contains(&particles), || {
+        format!("particles must be from 1 to {MAX_PARTICLES}, not {particles}")
+    })?;
     require(settings.stop.len() <= MAX_STOP_STRINGS, || format!("stop may have at most {MAX_STOP_STRINGS} strings"))?;
     let usable = settings.stop.iter().all(|stop| (1..=MAX_STOP_BYTES).contains(&stop.len()));
     require(usable, || format!("a stop string must have from 1 to {MAX_STOP_BYTES} bytes"))?;

@@ -13,6 +13,7 @@ mod formats;
 mod four_failures;
 mod generate;
 mod http;
+mod particles;
 mod prompts;
 mod protocols;
 mod request_fields;

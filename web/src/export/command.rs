@@ -27,7 +27,7 @@ pub(super) fn generate(request: &Request) -> String {
         let flag = name.replace('_', "-");
         match name {
             "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty"
-            | "repeat_last_n" | "think_budget" => lines.push(format!("--{flag} {value}")),
+            | "repeat_last_n" | "think_budget" | "particles" => lines.push(format!("--{flag} {value}")),
             "think" => lines.push(format!("--think {}", if value == "true" { "on" } else { "off" })),
             "schema_in_prompt" | "mid_word_cuts" | "confidence" | "score_options" if value == "true" => lines.push(format!("--{flag}")),
             "schema_in_prompt" | "score_options" | "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),

@@ -72,6 +72,7 @@ fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
             ("schema_in_prompt", json(&settings.schema_in_prompt)),
             ("confidence", json(&settings.confidence)),
             ("score_options", json(&settings.score_options)),
+            ("particles", json(&settings.particles)),
             ("think", json(&settings.think)),
             ("think_budget", json(&settings.think_budget)),
             ("reasoning_effort", json(&settings.reasoning_effort)),

@@ -65,9 +65,13 @@ pub fn check_logits(logits: &[f32], mask: &[u32]) -> Result<TokenId, BadLogits> 
 
 /// The logarithm of the sum of the exponentials of a row. A logit less this is its token's log probability.
 pub(crate) fn log_total(logits: &[f32]) -> Result<f64, BadLogits> {
-    let all = full_mask(logits.len());
-    let max = logits[check_logits(logits, &all)? as usize];
-    Ok(scan::exp_sum(logits, &all, max).ln() + f64::from(max))
+    log_total_in(logits, &full_mask(logits.len()))
+}
+
+/// [`log_total`] of the tokens in `mask`.
+pub(crate) fn log_total_in(logits: &[f32], mask: &[u32]) -> Result<f64, BadLogits> {
+    let max = logits[check_logits(logits, mask)? as usize];
+    Ok(scan::exp_sum(logits, mask, max).ln() + f64::from(max))
 }
 
 /// Draws the tokens of one output.
@@ -174,6 +178,17 @@ impl Sampler {
         biases
     }
 
+    /// The logits after bias, penalties and temperature, less the largest. Temperature 0 counts as 1.
+    pub(crate) fn tempered(&mut self, logits: &[f32]) -> &[f32] {
+        if !self.adjust(logits) {
+            logits.clone_into(&mut self.adjusted);
+        }
+        let temperature = if self.sampling.temperature == 0.0 { 1.0 } else { self.sampling.temperature };
+        let max = scan::likeliest(&self.adjusted).map_or(0.0, |token| self.adjusted[token as usize]);
+        self.adjusted.iter_mut().for_each(|logit| *logit = (*logit - max) / temperature);
+        &self.adjusted
+    }
+
     /// Fills `adjusted` with the logits after bias and penalties, if there are any.
     fn adjust(&mut self, logits: &[f32]) -> bool {
         let Settings { logit_bias, presence_penalty, frequency_penalty, repeat_penalty, .. } = &self.settings;
@@ -215,7 +230,7 @@ fn keep_nucleus(candidates: &mut Vec<Scored>, wanted: f64, weight: impl Fn(&Scor
 }
 
 /// A number in `[0, 1)`, by SplitMix64. It is written out so that a seed means the same in every version.
-fn uniform(seed: u64, step: usize) -> f64 {
+pub(crate) fn uniform(seed: u64, step: usize) -> f64 {
     let mix = |z: u64| {
         let z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         let z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);

@@ -115,6 +115,9 @@ struct SamplingArgs {
     /// Pick them token by token
     #[arg(long)]
     no_score_options: bool,
+    /// Write this many outputs side by side, and pick one as the model would have, given the constraint [default: 1]
+    #[arg(long, value_name = "N")]
+    particles: Option<u32>,
 }
 
 impl SamplingArgs {
@@ -135,6 +138,7 @@ impl SamplingArgs {
             mid_word_cuts: self.mid_word_cuts,
             confidence: self.confidence,
             score_options: (self.score_options || self.no_score_options).then_some(self.score_options),
+            particles: self.particles,
             ..Settings::default()
         }
     }
@@ -161,10 +165,17 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let text = text.unwrap_or_default();
     request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
     let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
-    // Options are scored side by side, in as many slots as there are.
-    let outputs = if request.settings.scores_options() { usize::MAX } else { args.n as usize };
-    let runner = args.model.start(outputs, RunnerOptions::default())?;
+    let runner = args.model.start(sequences(args.n as usize, &request.settings), RunnerOptions::default())?;
     exit_if_interrupted(runtime()?.block_on(generate(&args, &runner, request, trace_file)))
+}
+
+/// The most sequences that so many outputs can have at once. Options are scored in as many slots as there are.
+fn sequences(outputs: usize, settings: &Settings) -> usize {
+    if settings.scores_options() {
+        usize::MAX
+    } else {
+        outputs.saturating_mul(settings.particles.unwrap_or(1) as usize)
+    }
 }
 
 /// Exits the process at once if `outcome` is Ctrl-C. The scheduler may be in a batch that takes seconds, and nobody

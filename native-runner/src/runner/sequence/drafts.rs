@@ -41,14 +41,14 @@ pub(super) struct SequenceDrafts {
 
 impl Sequence {
     /// Gives a new sequence a drafter and its first draft, if the runner makes drafts and this output can use any.
-    pub(super) fn start_drafting(&mut self, runner: &Runner, choice: u32) {
+    pub(super) fn start_drafting(&mut self, runner: &Runner, seed: u64) {
         let is_too_short = self.continuation == Continuation::End || self.steps_left() < 2;
-        if !runner.makes_drafts || is_too_short || self.is_over() {
+        // A particle would index its prompt anew for each round, and its batch is wide already.
+        if !runner.makes_drafts || is_too_short || self.log_weight.is_some() || self.is_over() {
             return;
         }
         let settings = &self.prepared.request.settings;
-        let sampler = || Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(choice.into()));
-        let sampler = runner.has_draft_model.then(|| sampler().banning(&runner.model.suppressed));
+        let sampler = runner.has_draft_model.then(|| Sampler::new(settings, seed).banning(&runner.model.suppressed));
         let (prompt, guide) = (&self.prepared.prompt, self.prepared.guide());
         let drafter = Drafter::new(&self.vocabulary, prompt, guide, settings.forced_tokens, sampler);
         (self.drafts.drafter, self.drafts.min_chance) = (Some(Box::new(drafter)), FIRST_MIN_CHANCE);

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use railmask_chat::TextStream;
 use railmask_decode::confidence;
 use railmask_decode::options::{OptionFinder, OptionProbabilities};
+use railmask_decode::particles::Proposal;
 use railmask_engine::{Cut, Guide, GuideError, TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{End, Fault, FaultKind, FinishReason, Settings, Step, StepKind, Timings};
 use serde_json::Value;
@@ -89,6 +90,8 @@ pub(super) struct Sequence {
     scoring: Scoring,
     /// The options of the values that have been scored.
     options: Vec<OptionProbabilities>,
+    /// Of a particle: the logarithm of the weight of its steps here.
+    log_weight: Option<f64>,
     text: TextStream,
     /// The latest step. It is sent once it is known whether it is the last, which carries the text that was held back.
     unsent: Option<StepOutput>,
@@ -125,6 +128,11 @@ impl Sequence {
         let finder = guide.as_ref().zip(prepared.request.constraint.as_ref()).filter(|_| scores);
         let finder = finder.and_then(|(guide, it)| OptionFinder::new(guide, vocabulary, it, &prepared.composition));
         let candidates = plan.candidates.or((settings.confidence || finder.is_some()).then_some(0));
+        let seed = plan.seed(settings);
+        let sampler = match plan.particle {
+            Some(index) => Sampler::for_particle(settings, seed, index),
+            None => Sampler::new(settings, seed),
+        };
         let mut sequence = Self {
             continuation: plan.continuation,
             end_step: plan.end_step,
@@ -133,11 +141,11 @@ impl Sequence {
             preset: plan.preset,
             guide,
             mask: sampling::full_mask(vocabulary.len()),
-            sampler: Sampler::new(settings, settings.seed.unwrap_or(0).wrapping_add(plan.choice.into()))
-                .banning(&runner.model.suppressed),
+            sampler: sampler.banning(&runner.model.suppressed),
             meter: candidates.map(|candidates| OddsMeter::new(vocabulary, candidates)),
             sends_odds: plan.candidates.is_some(),
-            measured: (settings.confidence && plan.prefix.is_empty()).then(Vec::new),
+            measured: (settings.confidence && plan.prefix.is_empty() && plan.particle.is_none()).then(Vec::new),
+            log_weight: plan.particle.map(|_| 0.0),
             finder: finder.map(Box::new),
             steered: plan.steered,
             ..Self::blank(&prepared, vocabulary, &runner.metrics, sender)
@@ -155,7 +163,7 @@ impl Sequence {
         }
         sequence.check_start()?;
         sequence.advance_without_logits();
-        sequence.start_drafting(runner, plan.choice);
+        sequence.start_drafting(runner, seed);
         Ok(sequence)
     }
 
@@ -191,6 +199,7 @@ impl Sequence {
             finder: None,
             scoring: Scoring::None,
             options: Vec::new(),
+            log_weight: None,
             text: prepared.text_stream(),
             unsent: None,
             steered: false,
@@ -257,7 +266,7 @@ impl Sequence {
 
     /// Whether the sequence has had a slot before, or stands in for one that has.
     pub fn has_begun(&self) -> bool {
-        self.admitted.is_some()
+        self.admitted.is_some() || (self.log_weight.is_some() && self.output_len() > 0)
     }
 
     pub fn cancel(&self) -> &Cancel {
@@ -296,7 +305,9 @@ impl Sequence {
         self.wait_for_guide();
         let process = || {
             self.take_kept_step()?;
-            rows.try_for_each(|row| if self.is_over() || !self.needs_next_row() { Ok(()) } else { self.process_row(row) })
+            rows.try_for_each(
+                |row| if self.is_over() || !self.needs_next_row() { Ok(()) } else { self.process_row(row) },
+            )
         };
         let processed = catch_unwind(AssertUnwindSafe(process));
         self.next_draft();
@@ -323,6 +334,7 @@ impl Sequence {
         if self.suspend_for_options(logits, (token, origin))? {
             return Ok(());
         }
+        let log_weight = self.log_weight_after(logits, token, origin);
         let first_choice = self.first_choice(logits);
         let cut = self.cut(first_choice, token);
         let closing = match origin {
@@ -350,8 +362,19 @@ impl Sequence {
             }
             step.odds = Some(odds);
         }
+        self.log_weight = log_weight;
         self.take_step(step, origin);
         Ok(())
+    }
+
+    /// A particle's log weight with the step that takes `token`. A sampled one has just been drawn from `mask`.
+    fn log_weight_after(&mut self, logits: &[f32], token: TokenId, origin: Origin) -> Option<f64> {
+        let proposal = match origin {
+            Origin::Sampled { steered: false } => Proposal::Drawn(&self.mask),
+            Origin::Sampled { steered: true } => Proposal::Steered(&self.mask),
+            Origin::Forced | Origin::Preset(_) => Proposal::Forced(token),
+        };
+        Some(self.log_weight? + self.sampler.step_log_weight(logits, proposal))
     }
 
     /// Takes a step that needed logits, and the steps after it that need none.
@@ -625,13 +648,9 @@ impl Sequence {
             }
             self.sender.buffer(last);
         }
-        let counter = match reason {
-            FinishReason::Stop => &self.metrics.stopped,
-            FinishReason::Length => &self.metrics.limited,
-            FinishReason::Cancelled => &self.metrics.cancelled,
-            FinishReason::Error => &self.metrics.failed,
-        };
-        counter.add(1);
+        if self.log_weight.is_none() {
+            self.metrics.count_output(reason);
+        }
         let now = Instant::now();
         let (admitted, first_logits) = (self.admitted.unwrap_or(now), self.first_logits.unwrap_or(now));
         let millis = |time: Duration| time.as_micros() as f64 / 1000.0;
@@ -647,7 +666,8 @@ impl Sequence {
         let end = End { reason, steered: self.steered && whole, fault, timings };
         let stop = self.text.stop_string().map(str::to_owned);
         let (steered, cached_tokens, confidence) = (self.steered, self.cached_tokens, self.confidence);
-        self.sender.close(Done { end, steered, cached_tokens, stop, confidence });
+        let log_weight = self.log_weight.unwrap_or(0.0);
+        self.sender.close(Done { end, steered, cached_tokens, stop, confidence, log_weight });
     }
 }
 

@@ -148,7 +148,7 @@ impl Sequence {
             meter: Some(OddsMeter::new(&self.vocabulary, 0)),
             admitted: self.admitted,
             forward_passes: self.forward_passes,
-            ..Self::blank(&self.prepared, &self.vocabulary, &self.metrics, self.sender.silent())
+            ..Self::blank(&self.prepared, &self.vocabulary, &self.metrics, self.sender.child().1)
         }
     }
 

@@ -100,7 +100,8 @@ pub(super) fn run(
     if waiting.is_empty() {
         return arrange(&mut output);
     }
-    let runner = args.model.start(waiting.len(), RunnerOptions::default())?;
+    let runner =
+        args.model.start(super::sequences(waiting.len(), &defaults.request.settings), RunnerOptions::default())?;
     let work = async {
         // A trial request finds a fault that every row would have, so that it is reported once and before the output is
         // touched.

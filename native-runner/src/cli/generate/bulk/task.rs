@@ -54,7 +54,7 @@ const SETTINGS: [&str; 33] = [
 const SYNONYMS: [(&str, &str); 3] = [("stop_sequences", "stop"), ("stop_strings", "stop"), ("system_prompt", "system")];
 
 /// Names that some servers have for a setting, and many data sets for a column. As a text or a list they are data.
-const COMMON_COLUMNS: [&str; 4] = ["documents", "options", "reasoning", "thinking"];
+const COMMON_COLUMNS: [&str; 5] = ["documents", "options", "particles", "reasoning", "thinking"];
 
 /// The setting that a field of this name was meant to be. `temperature_c` is a name of its own, and no slip.
 pub(super) fn setting_like(name: &str) -> Option<&'static str> {

@@ -101,3 +101,92 @@ def rows(task, count, seed):
     """The text and the right record of each row. Every second text leaves out the field that may be null."""
     rng = random.Random(seed)
     return [TASKS[task][1](rng, index) for index in range(count)]
+
+
+# Three labels start with "order", three with "account" and two with "payment", so a first token does not decide.
+TICKETS = {
+    "order status": [
+        "Where is my {thing}? It has been {days} days.",
+        "Can you tell me when the {thing} will arrive?",
+        "Has my {thing} been shipped yet?",
+        "I need a tracking number for the {thing} I bought on {day}.",
+    ],
+    "order cancellation": [
+        "Please cancel the {thing} I bought on {day}.",
+        "I no longer want the {thing}, so do not send it.",
+        "I bought a {thing} by mistake. Stop it before it ships.",
+        "I changed my mind about the {thing}. Call it off.",
+    ],
+    "order damaged": [
+        "The {thing} arrived broken on {day}.",
+        "My {thing} came with a big crack in it.",
+        "The box was crushed and the {thing} is dented.",
+        "I opened the parcel on {day} and the {thing} was in pieces.",
+    ],
+    "account password": [
+        "I forgot my password {days} days ago.",
+        "I have been unable to log in since {day}.",
+        "The reset link that you sent on {day} has expired.",
+        "I typed my login wrong {days} times and now I am locked out.",
+    ],
+    "account deletion": [
+        "Please delete my profile by {day}.",
+        "Erase all my personal data within {days} days.",
+        "After {days} years I am leaving. Remove me from your site for good.",
+        "How do I close my membership permanently before {day}?",
+    ],
+    "account address": [
+        "I moved to {city}. Please update my details.",
+        "My profile still shows my old street in {city}.",
+        "How do I change my home address to one in {city}?",
+        "From {day} on I live in {city}, with a new postcode.",
+    ],
+    "payment declined": [
+        "My card was rejected {days} times at checkout.",
+        "I tried to pay for a {thing}, but the transaction failed.",
+        "The site has refused my Visa since {day}.",
+        "My bank blocked the charge of ${days}0.",
+    ],
+    "payment refund": [
+        "I returned the {thing} on {day} and want my money back.",
+        "You charged me twice. Please give back the ${days}0.",
+        "When will I be reimbursed for the {thing}?",
+        "I am still waiting for a refund of ${days}0.",
+    ],
+}
+THINGS = ["kettle", "tent", "printer", "helmet", "lamp", "mirror", "guitar", "monitor"]
+DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]
+
+
+def ticket(rng, index):
+    label = list(TICKETS)[index % len(TICKETS)]
+    slots = {"thing": rng.choice(THINGS), "day": rng.choice(DAYS), "days": rng.randint(3, 9), "city": rng.choice(CITIES)}
+    return rng.choice(["", "Hello. ", "Hi! "]) + rng.choice(TICKETS[label]).format(**slots), label
+
+
+def word_problem(rng, index):
+    name, things = rng.choice(PEOPLE).split()[0], rng.choice(["apples", "pens", "stamps", "marbles", "books"])
+    a, b, c, few = rng.randint(20, 60), rng.randint(3, 19), rng.randint(3, 19), rng.randint(2, 6)
+    return [
+        (f"{name} has {a} {things}, buys {b} more and gives away {c}. How many are left?", a + b - c),
+        (f"{name} has {few} boxes of {b} {things} and {c} loose ones. How many is that in all?", few * b + c),
+        (f"{name} buys {few} {things} at ${b} each and pays with ${few * b + c}. What is the change?", c),
+        (f"{name} has {few * b + c} {things}, keeps {c} and splits the rest among {few} friends. How many does each get?", b),
+    ][index % 4]
+
+
+ANSWER = record(answer=field("integer", "The final answer"))
+
+
+# The reviews for each score from 1 to 5.
+REVIEWS = [
+    ["The worst {thing} I have ever owned. Useless junk.", "Terrible. The {thing} broke on {day}, and I hate it."],
+    ["A rather poor {thing}, though it just about works.", "The {thing} is below average. I am a bit disappointed."],
+    ["An average {thing}, neither good nor bad.", "The {thing} is okay. Nothing special, nothing wrong."],
+    ["A good {thing}, with one small flaw.", "I like the {thing}, although it is not quite perfect."],
+    ["The best {thing} I have ever owned. Perfect!", "Outstanding. I have loved this {thing} since {day}."],
+]
+
+
+def review(rng, index):
+    return rng.choice(REVIEWS[index % 5]).format(thing=rng.choice(THINGS), day=rng.choice(DAYS)), index % 5 + 1

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use railmask_engine::{CompileError, Compiler, Constraint, ConstraintSpec as Spec, KeyOrder, Markup, Source, Style};
-use railmask_protocol::{CallFormat, Calls, Chat, Composition, Thinking, Tool, ToolChoice, Wrapper};
+use railmask_protocol::{CallFormat, Calls, Chat, Composition, LeadIn, Thinking, Tool, ToolChoice, Wrapper};
 
 use crate::pattern::{self, NAME};
 
@@ -46,6 +46,10 @@ pub fn compose(
 ///
 /// Each tool's arguments are the source that [`arguments_spec`] gives under `style`.
 pub fn compose_spec(composition: &Composition, answer: Option<Spec>, style: &Style) -> Option<Spec> {
+    if let Some(LeadIn { healed, space }) = &composition.lead_in {
+        let space = space.then(|| optional(Spec::literal(" ")));
+        return Some(Spec::sequence([Spec::literal(healed)].into_iter().chain(space).chain([answer?])));
+    }
     let wrapper = composition.wrapper.as_ref();
     let reply = match (&composition.calls, wrapper) {
         (Some(calls), _) => Some(Composer { calls, format: &calls.format, style }.reply(answer, wrapper)),

@@ -1,6 +1,7 @@
 //! Decodes an output's bytes into whole characters, and ends it at its first stop string.
 
 use railmask_engine::TextDecoder;
+use railmask_protocol::LeadIn;
 
 use crate::{ReplyParser, partial_match};
 
@@ -14,17 +15,38 @@ pub struct TextStream {
     held: String,
     /// The stop string that was found.
     stopped: Option<String>,
+    /// The lead-in and the bytes of it that have come, until the answer has begun.
+    lead_in: Option<(LeadIn, Vec<u8>)>,
 }
 
 impl TextStream {
     /// A stream that ends before the first of `stops`. With `parser`, only free text is searched for them.
     pub fn new(stops: &[String], parser: Option<ReplyParser>) -> Self {
         let parser = parser.filter(|_| !stops.is_empty());
-        Self { decoder: TextDecoder::new(), stops: stops.to_vec(), parser, held: String::new(), stopped: None }
+        Self {
+            decoder: TextDecoder::new(),
+            stops: stops.to_vec(),
+            parser,
+            held: String::new(),
+            stopped: None,
+            lead_in: None,
+        }
+    }
+
+    /// Leaves out the lead-in that the output begins with.
+    #[must_use]
+    pub fn without(self, lead_in: Option<LeadIn>) -> Self {
+        Self { lead_in: lead_in.map(|lead_in| (lead_in, Vec::new())), ..self }
     }
 
     /// The text that can be shown now that `bytes` have come.
-    pub fn push(&mut self, bytes: &[u8]) -> String {
+    pub fn push(&mut self, mut bytes: &[u8]) -> String {
+        if let Some((lead_in, seen)) = &mut self.lead_in {
+            let before = seen.len();
+            seen.extend_from_slice(bytes);
+            bytes = &bytes[lead_in.length_in(seen) - before..];
+            self.lead_in.take_if(|_| !bytes.is_empty());
+        }
         let text = self.decoder.push(bytes);
         if self.parser.is_none() {
             self.held += &text;
@@ -104,13 +126,25 @@ mod tests {
     }
 
     #[test]
+    fn a_lead_in_is_left_out() {
+        let after = |healed: &'static str, space| {
+            move || TextStream::new(&[], None).without(Some(LeadIn { healed: healed.into(), space }))
+        };
+        check(after("…", true), "… é …", "é …", false);
+        check(after("…", true), "…é", "é", false);
+        check(after("", true), "a b", "a b", false);
+        check(after(" ", false), "  a", " a", false);
+    }
+
+    #[test]
     fn beside_tools_a_stop_string_ends_free_text_and_nothing_else() {
         let tools = vec![Tool { name: "f".into(), parameters: "{}".into(), ..Tool::default() }];
         let calls = Calls { tools, required: false, parallel: true, format: CallFormat::default() };
         let stream = || {
             let thinking = Thinking { open: Some("<think>".into()), close: "</think>".into() };
             let stops = ["<END>", "\n", "call"].map(String::from);
-            let composition = Composition { thinking: Some(thinking), wrapper: None, calls: Some(calls.clone()) };
+            let composition =
+                Composition { thinking: Some(thinking), calls: Some(calls.clone()), ..Composition::default() };
             TextStream::new(&stops, Some(ReplyParser::new(composition, None, &Style::default(), Vec::new())))
         };
         let call = hermes::write("f", r#"{"a": "<END>"}"#);

@@ -21,6 +21,27 @@ pub struct Composition {
     /// The tool calls that may stand in for the answer.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Option<Calls>,
+    /// What token healing puts between a raw prompt and the answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lead_in: Option<LeadIn>,
+}
+
+/// The bytes that an output's tokens begin with, and that are no part of its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LeadIn {
+    /// The last token of the prompt, if that was taken off it for the output to write again.
+    pub healed: String,
+    /// Whether a space may follow. The answer then cannot begin with one.
+    pub space: bool,
+}
+
+impl LeadIn {
+    /// How many of the first bytes of `output` belong to the lead-in.
+    pub fn length_in(&self, output: &[u8]) -> usize {
+        let has_space = self.space && output.get(self.healed.len()) == Some(&b' ');
+        output.len().min(self.healed.len() + usize::from(has_space))
+    }
 }
 
 /// The markers of a think block.

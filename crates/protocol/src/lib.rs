@@ -15,7 +15,7 @@ mod route;
 pub mod site;
 mod trace;
 
-pub use composition::{CallFormat, Calls, Composition, Thinking, Wrapper};
+pub use composition::{CallFormat, Calls, Composition, LeadIn, Thinking, Wrapper};
 pub use message::{ClientMessage, Output, RunId, ServerMessage};
 pub use request::{Chat, Message, Prompt, Request, Role, Sampling, Settings, Tool, ToolCall, ToolChoice};
 pub use route::{

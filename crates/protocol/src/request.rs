@@ -242,6 +242,16 @@ pub struct Settings {
     /// Write this many outputs side by side, and pick one as the model would have, given the constraint. `None` is 1.
     #[serde(skip_serializing_if = "is_default")]
     pub particles: Option<u32>,
+    /// Whether a token may span the seam between a raw prompt and a choice, a regex or a grammar. `None` allows that,
+    /// except on the websocket.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token_healing: Option<bool>,
+    /// Have the model answer freely first, and then under the constraint with that draft in view.
+    #[serde(skip_serializing_if = "is_default")]
+    pub draft_first: bool,
+    /// The most tokens of that draft. They do not count towards `max_tokens`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub draft_first_tokens: Option<u32>,
     /// Whether a reasoning model thinks first. `None` follows the runner's flag, then the chat template.
     #[serde(skip_serializing_if = "is_default")]
     pub think: Option<bool>,
@@ -293,6 +303,9 @@ impl Default for Settings {
             confidence: false,
             score_options: None,
             particles: None,
+            token_healing: None,
+            draft_first: false,
+            draft_first_tokens: None,
             think: None,
             reasoning_effort: None,
             think_budget: None,
@@ -323,6 +336,18 @@ impl Settings {
             min_p: self.min_p.unwrap_or(defaults.min_p),
             repeat_penalty: self.repeat_penalty.or(defaults.repeat_penalty),
             repeat_last_n: self.repeat_last_n.or(defaults.repeat_last_n),
+        }
+    }
+
+    /// These settings without those that only bear on a constrained answer.
+    pub fn for_free_text(&self) -> Self {
+        Self {
+            budget: true,
+            forced_tokens: true,
+            token_healing: None,
+            draft_first: false,
+            draft_first_tokens: None,
+            ..self.clone()
         }
     }
 

@@ -22,6 +22,7 @@ impl Pasted {
         request.settings.schema_in_prompt.get_or_insert(false);
         request.settings.max_tokens = None;
         request.settings.think_budget = None;
+        request.settings.draft_first = false;
         if reply.reasoning.is_some() {
             request.settings.think = Some(true);
         } else if !reply.content.contains("</think>") {

@@ -49,6 +49,9 @@ pub(super) fn read(fields: &mut Fields, settings: &mut Settings) -> Result<(), B
     fields.update("confidence", &mut settings.confidence)?;
     fields.update("score_options", &mut settings.score_options)?;
     fields.update("particles", &mut settings.particles)?;
+    fields.update("token_healing", &mut settings.token_healing)?;
+    fields.update("draft_first", &mut settings.draft_first)?;
+    fields.update("draft_first_tokens", &mut settings.draft_first_tokens)?;
     if fields.take("ignore_eos")? == Some(true) {
         settings.min_tokens = u32::MAX;
     }

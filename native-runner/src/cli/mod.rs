@@ -9,6 +9,7 @@ mod constraint_args;
 mod description_args;
 mod doctor;
 mod draft_args;
+mod eval;
 mod explain;
 mod export_site;
 mod failure;
@@ -56,6 +57,7 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Generate(Box<generate::Args>),
+    Eval(Box<eval::Args>),
     Check(check::Args),
     Explain(explain::Args),
     Graph(graph::Args),
@@ -78,6 +80,7 @@ fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Serve(args) => serve::run(args),
         Command::Generate(args) => generate::run(*args),
+        Command::Eval(args) => eval::run(*args),
         Command::Check(args) => check::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Graph(args) => graph::run(args),

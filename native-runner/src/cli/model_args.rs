@@ -108,7 +108,7 @@ fn cache_type() -> impl TypedValueParser<Value = KvCacheType> {
 }
 
 impl ModelArgs {
-    fn wants_gpu(&self) -> bool {
+    pub fn wants_gpu(&self) -> bool {
         self.device != Choice::Cpu && self.n_gpu_layers != Some(0)
     }
 

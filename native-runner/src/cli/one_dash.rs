@@ -14,7 +14,8 @@ const ONE_DASH: [(&str, &str); 8] = [
 ];
 
 /// The options whose value may start with a dash.
-const TAKE_ANY_TEXT: [&str; 7] = ["--regex", "--choice", "--system", "--stop", "--after", "--token", "--api-key"];
+const TAKE_ANY_TEXT: [&str; 8] =
+    ["--regex", "--choice", "--system", "--stop", "--after", "--token", "--api-key", "--compare"];
 
 /// The arguments with those options in their long form.
 pub(super) fn long_options(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {

@@ -9,7 +9,9 @@ mod checkpoints;
 mod compile;
 mod compile_queue;
 mod draft;
+mod draft_first;
 mod generation;
+mod healing;
 mod metrics;
 mod particles;
 mod prefill;
@@ -123,7 +125,7 @@ pub struct Runner {
 }
 
 /// The right to have one sequence being prepared, waiting or running.
-pub struct QueuePermit(#[expect(dead_code, reason = "it is held, not read")] OwnedSemaphorePermit);
+pub struct QueuePermit(#[expect(dead_code, reason = "it is held, not read")] Option<OwnedSemaphorePermit>);
 
 impl Runner {
     /// Starts the scheduler's thread.
@@ -205,7 +207,7 @@ impl Runner {
     /// A permit for one sequence, unless the queue is full. Take it before `prepare`, so that a full server does no
     /// work for a request.
     pub fn reserve(&self) -> Result<QueuePermit, Fault> {
-        Arc::clone(&self.permits).try_acquire_owned().map(QueuePermit).map_err(|_| {
+        Arc::clone(&self.permits).try_acquire_owned().map(Some).map(QueuePermit).map_err(|_| {
             let (slots, queue) = (self.slots, self.capacity - self.slots);
             Fault::new(
                 FaultKind::Busy,

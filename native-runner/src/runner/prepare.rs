@@ -7,6 +7,7 @@ use railmask_chat::{RenderedPrompt, ReplyParser, TextStream};
 use railmask_engine::{Constraint, Guide, GuideError, TokenId};
 use railmask_protocol::{Composition, Fault, FaultKind, Header, Prompt, Request};
 
+use super::draft_first::FirstDraft;
 use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
 
@@ -19,13 +20,15 @@ pub struct PreparedRequest {
     /// The lengths of the prompt's prefixes that the conversation's next prompt is expected to keep.
     pub(super) branch_points: Vec<usize>,
     /// The description of the constraint that was put into the prompt.
-    description: Option<String>,
+    pub(super) description: Option<String>,
     /// The most tokens of an output.
     pub limit: usize,
     /// How an output is written, whether or not that is enforced.
     pub(crate) composition: Composition,
     /// A parser at the start of an output.
-    parser: ReplyParser,
+    pub(super) parser: ReplyParser,
+    /// The draft that the prompt ends with, if the request asked for one first.
+    pub(crate) draft: Option<FirstDraft>,
     pub(crate) answer: Option<Constraint>,
     constraint_warnings: Vec<String>,
     /// What is probably a mistake in the request, its constraint and its tools aside.
@@ -59,7 +62,7 @@ impl PreparedRequest {
     pub(super) fn text_stream(&self) -> TextStream {
         let stops = if self.has_free_text() { self.request.settings.stop.as_slice() } else { &[] };
         let has_markers = self.composition.calls.is_some() || self.composition.wrapper.is_some();
-        TextStream::new(stops, has_markers.then(|| self.parser()))
+        TextStream::new(stops, has_markers.then(|| self.parser())).without(self.composition.lead_in.clone())
     }
 
     /// Whether a reply can have text that is neither a constrained answer nor a call.
@@ -106,30 +109,60 @@ impl PreparedRequest {
 }
 
 impl Runner {
-    /// Checks a request, renders its prompt and compiles its constraint.
+    /// Checks a request, renders its prompt and compiles its constraint. If it asks for a draft first, that is written
+    /// too, so the caller is to hold a permit.
     ///
     /// If the future is dropped, a schema that is being compiled is given up, and no other stage is begun.
-    pub async fn prepare(self: &Arc<Self>, mut request: Request) -> Result<Arc<PreparedRequest>, Fault> {
+    pub async fn prepare(self: &Arc<Self>, request: Request) -> Result<Arc<PreparedRequest>, Fault> {
+        let prepared = self.prepare_with(request, true).await?;
+        Ok(Arc::new(if prepared.request.settings.draft_first { self.draft_first(prepared).await? } else { prepared }))
+    }
+
+    /// Prepares a request whose constraint is described in the prompt, and not enforced.
+    pub(crate) async fn prepare_unconstrained(
+        self: &Arc<Self>,
+        mut request: Request,
+    ) -> Result<Arc<PreparedRequest>, Fault> {
+        if !request.shows_constraint() {
+            request.settings.schema_in_prompt = Some(true);
+        }
+        self.prepare_with(request, false).await.map(Arc::new)
+    }
+
+    /// Prepares one output's request, with no draft. Unless `enforce` is set, its constraint is only described.
+    pub(super) async fn prepare_with(
+        self: &Arc<Self>,
+        mut request: Request,
+        enforce: bool,
+    ) -> Result<PreparedRequest, Fault> {
         validate::request(&request, self.model.vocabulary.len())?;
         self.fill_defaults(&mut request);
-        let request = Arc::new(request);
+        let mut request = Arc::new(request);
         let (runner, shared) = (Arc::clone(self), Arc::clone(&request));
         let FittedPrompt {
-            rendered: RenderedPrompt { tokens: prompt, thinking, .. },
+            rendered: RenderedPrompt { tokens: mut prompt, thinking, .. },
             branch_points,
             description,
             limit,
             warning,
         } = blocking(move || runner.prompt(&shared)).await?;
+        if !enforce {
+            Arc::make_mut(&mut request).constraint = None;
+        }
 
-        let composition = match (&request.prompt, &self.template) {
+        let mut composition = match (&request.prompt, &self.template) {
             (Prompt::Chat(chat), Ok(template)) => template.composition(chat, thinking),
             _ => Composition::default(),
         };
         let constrained = request.constraint.is_some() || composition.calls.is_some();
         let (mut guide, mut answer, mut sources, mut constraint_warnings) = (None, None, Vec::new(), Vec::new());
         if constrained || (composition.thinking.is_some() && request.settings.think_budget.is_some()) {
-            let compiled = self.compile(&request, &composition).await?;
+            let mut compiled = self.compile(&request, &composition).await?;
+            if let Some(lead_in) = self.lead_in(&request, &prompt, &compiled, limit).await? {
+                prompt.truncate(prompt.len() - usize::from(!lead_in.healed.is_empty()));
+                composition.lead_in = Some(lead_in);
+                compiled = self.compile(&request, &composition).await?;
+            }
             let (shared, budget) = (Arc::clone(&request), constrained && request.settings.budget);
             guide = Some(blocking(move || with_budgets(compiled.guide, &shared, budget.then_some(limit))).await?);
             (answer, sources, constraint_warnings) = (compiled.answer, compiled.sources, compiled.warnings);
@@ -137,6 +170,9 @@ impl Runner {
         let parser = ReplyParser::new(composition.clone(), answer.as_ref(), &request.style, sources);
         let mut request = Arc::unwrap_or_clone(request);
         request.settings.schema_in_prompt.get_or_insert(description.is_some());
+        if composition.lead_in.is_some() {
+            request.settings.token_healing = Some(true);
+        }
         let mut prepared = PreparedRequest {
             request: Arc::new(request),
             prompt,
@@ -145,6 +181,7 @@ impl Runner {
             limit,
             composition,
             parser,
+            draft: None,
             answer,
             constraint_warnings,
             request_warnings: Vec::from_iter(warning),
@@ -158,7 +195,7 @@ impl Runner {
         let scored = prepared.request.constraint.as_ref().filter(|_| prepared.request.settings.scores_options());
         prepared.request_warnings.extend(scored.and_then(railmask_decode::options::warning));
         prepared.request_warnings.extend(prepared.particle_warning().map(String::from));
-        Ok(Arc::new(prepared))
+        Ok(prepared)
     }
 
     pub(super) fn fill_defaults(&self, request: &mut Request) {

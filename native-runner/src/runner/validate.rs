@@ -22,6 +22,9 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Fault>
 
 pub(super) fn request(request: &Request, vocabulary: usize) -> Result<(), Fault> {
     settings(&request.settings, vocabulary)?;
+    require(!request.settings.draft_first || can_draft_first(request), || {
+        "draft_first needs a constraint and a chat, without tools or a message to continue".into()
+    })?;
     match &request.prompt {
         Prompt::Chat(conversation) => chat(conversation),
         Prompt::Raw(_) => Ok(()),
@@ -32,6 +35,12 @@ pub(super) fn request(request: &Request, vocabulary: usize) -> Result<(), Fault>
             tokens("the prompt", ids.iter().copied(), vocabulary)
         }
     }
+}
+
+fn can_draft_first(request: &Request) -> bool {
+    let is_plain =
+        |chat: &Chat| (chat.tools.is_empty() || chat.tool_choice == ToolChoice::None) && !chat.continue_final_message;
+    request.constraint.is_some() && matches!(&request.prompt, Prompt::Chat(chat) if is_plain(chat))
 }
 
 pub(crate) fn tokens(place: &str, tokens: impl IntoIterator<Item = TokenId>, vocabulary: usize) -> Result<(), Fault> {
@@ -73,6 +82,7 @@ fn settings(settings: &Settings, vocabulary: usize) -> Result<(), Fault> {
     require((1..=MAX_PARTICLES).contains(&particles), || {
         format!("particles must be from 1 to {MAX_PARTICLES}, not {particles}")
     })?;
+    require(settings.draft_first_tokens != Some(0), || "draft_first_tokens must be at least 1".into())?;
     require(settings.stop.len() <= MAX_STOP_STRINGS, || format!("stop may have at most {MAX_STOP_STRINGS} strings"))?;
     let usable = settings.stop.iter().all(|stop| (1..=MAX_STOP_BYTES).contains(&stop.len()));
     require(usable, || format!("a stop string must have from 1 to {MAX_STOP_BYTES} bytes"))?;

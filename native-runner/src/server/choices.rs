@@ -176,7 +176,9 @@ impl Choices {
             requests.push(runner.prepare(request).await?);
         }
 
-        let usage = Usage { prompt: requests.iter().map(|prepared| prepared.prompt.len()).sum(), ..Usage::default() };
+        let prompt = requests.iter().map(|prepared| prepared.prompt.len()).sum();
+        let drafted = requests.iter().flat_map(|prepared| &prepared.draft).map(|draft| draft.tokens).sum();
+        let usage = Usage { prompt, completion: drafted, ..Usage::default() };
         let steered_as_stop = body.steered_as_stop.unwrap_or(app.options.steered_as_stop);
         let id = random_id().unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
         let recent = app.recent.as_ref().filter(|_| !body.is_private);

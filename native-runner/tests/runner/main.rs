@@ -8,6 +8,7 @@ mod checkpoints;
 mod confidence;
 mod cuts;
 mod drafts;
+mod eval;
 mod faults;
 mod formats;
 mod four_failures;
@@ -16,6 +17,7 @@ mod http;
 mod particles;
 mod prompts;
 mod protocols;
+mod repairs;
 mod request_fields;
 mod sampling;
 #[path = "../../../tests/support/scripted_model.rs"]

@@ -128,7 +128,10 @@ fn every_command_and_flag_is_in_the_script() {
     let commands: Vec<&str> = commands.map_while(|line| line.split_whitespace().next()).collect();
     assert!(commands.contains(&"serve"), "{top}");
     for command in commands.into_iter().filter(|&command| command != "help") {
-        let lines = script.lines().filter(|line| line.contains(&format!("railmask {command} ")));
+        // Most flags of `eval` are those of `generate`.
+        let sharing = if command == "eval" { "generate" } else { command };
+        let has = |line: &str, command: &str| line.contains(&format!("railmask {command} "));
+        let lines = script.lines().filter(|line| has(line, command) || has(line, sharing));
         let typed: Vec<&str> = lines.flat_map(str::split_whitespace).chain(["-h", "--help"]).collect();
         assert!(typed.contains(&command), "add `railmask {command}` to commands.txt");
         let help = workdir.run(command, &["-h"]).stdout;

@@ -73,6 +73,7 @@ fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
             ("confidence", json(&settings.confidence)),
             ("score_options", json(&settings.score_options)),
             ("particles", json(&settings.particles)),
+            ("token_healing", json(&settings.token_healing)),
             ("think", json(&settings.think)),
             ("think_budget", json(&settings.think_budget)),
             ("reasoning_effort", json(&settings.reasoning_effort)),

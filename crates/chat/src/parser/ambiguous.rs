@@ -31,7 +31,7 @@ impl Setup {
     }
 
     pub(super) fn is_ambiguous(&self) -> bool {
-        let Composition { thinking, wrapper, calls } = &self.composition;
+        let Composition { thinking, wrapper, calls, .. } = &self.composition;
         let Some(answer) = self.answer.as_ref().filter(|_| wrapper.is_none()) else { return false };
         let can_start_with = |start: &str| answer.allows_prefix(start.as_bytes());
         let like_thinking = thinking

@@ -94,6 +94,8 @@ pub struct ReplyParser {
     state: State,
     /// Text that has been pushed and not yet emitted.
     held: String,
+    /// Reasoning from before the output, until it has been emitted.
+    earlier: String,
 }
 
 /// What an output is held to.
@@ -121,13 +123,27 @@ impl ReplyParser {
             None => State::Opening,
         };
         let setup = Setup { composition, answer: answer.cloned(), style: style.clone(), compiled };
-        Self { is_ambiguous: setup.is_ambiguous(), setup: Arc::new(setup), state, held: String::new() }
+        Self {
+            is_ambiguous: setup.is_ambiguous(),
+            setup: Arc::new(setup),
+            state,
+            held: String::new(),
+            earlier: String::new(),
+        }
+    }
+
+    /// Begins the reply with reasoning that the model wrote before this output.
+    #[must_use]
+    pub fn after_reasoning(self, text: &str) -> Self {
+        let thinks_on = self.setup.composition.thinking.is_some() && !text.is_empty();
+        Self { earlier: [text, if thinks_on { "\n\n" } else { "" }].concat(), ..self }
     }
 
     /// Appends `text` to the output, and returns the deltas that are now certain.
     pub fn push(&mut self, text: &str) -> Vec<Delta> {
         self.held += text;
         let (mut deltas, mut done) = (Vec::new(), 0);
+        emit(&mut deltas, Delta::Reasoning, &std::mem::take(&mut self.earlier));
         while !self.is_ambiguous {
             let (used, next) = self.setup.advance(&mut self.state, &self.held[done..], &mut deltas);
             done += used;

@@ -20,7 +20,7 @@ fn check(case: Case, output: &str, reasoning: &str, content: &str, calls: &[(&st
     let tool = |name: &str| Tool { name: name.into(), parameters: "{}".into(), ..Tool::default() };
     let tools =
         Calls { tools: vec![tool("f"), tool("fg")], required: false, parallel: true, format: CallFormat::default() };
-    let composition = Composition { thinking, wrapper: None, calls: case.tools.then_some(tools) };
+    let composition = Composition { thinking, calls: case.tools.then_some(tools), ..Composition::default() };
     let answer = case.answer.map(|source| Constraint::compile(&source, &Style::default()).unwrap());
     let calls = calls.iter().map(|&(name, arguments)| (name.into(), arguments.into())).collect();
     let expected = Reply { reasoning: reasoning.into(), content: content.into(), calls };

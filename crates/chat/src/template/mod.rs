@@ -142,7 +142,7 @@ impl ChatTemplate {
             wrapper.open.clear();
             calls.take_if(|calls| !calls.required);
         }
-        Composition { thinking, wrapper, calls }
+        Composition { thinking, wrapper, calls, lead_in: None }
     }
 
     /// Renders `chat`, with `description` at the end of its system message. `think` overrides the template's default.

@@ -1,6 +1,6 @@
 //! `railmask generate`: one prompt, or a file of them.
 
-mod bulk;
+pub(super) mod bulk;
 mod screen;
 mod trace_file;
 mod transcript;
@@ -67,7 +67,7 @@ pub(super) struct Args {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
-struct SamplingArgs {
+pub(super) struct SamplingArgs {
     /// The most tokens of an output. A constrained one is closed, valid, within them [default: the rest of the context]
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
@@ -97,6 +97,15 @@ struct SamplingArgs {
     stop: Vec<String>,
     #[command(flatten)]
     description: DescriptionArgs,
+    /// Have the model answer freely first, and then under the constraint with that draft in view
+    #[arg(long, conflicts_with = "raw")]
+    draft_first: bool,
+    /// The most tokens of that draft, on top of --max-tokens [default: 512]
+    #[arg(long, value_name = "N", requires = "draft_first")]
+    draft_first_tokens: Option<u32>,
+    /// After a --raw prompt, let no token span the seam between it and the constraint
+    #[arg(long)]
+    no_token_healing: bool,
     /// Cut the output at the token limit, rather than close it in time
     #[arg(long)]
     no_budget: bool,
@@ -121,6 +130,18 @@ struct SamplingArgs {
 }
 
 impl SamplingArgs {
+    /// Compiles the constraint, and gives a request with all but its prompt.
+    pub(super) fn request(&self, constraint: &ConstraintArgs) -> Result<Request, Failure> {
+        let compiled = constraint.compile()?;
+        Ok(Request {
+            documents: compiled.as_ref().map(|compiled| compiled.documents()).unwrap_or_default(),
+            constraint: compiled.map(|compiled| compiled.source),
+            style: constraint.style.style(),
+            settings: self.settings(),
+            ..Request::default()
+        })
+    }
+
     fn settings(&self) -> Settings {
         Settings {
             max_tokens: self.max_tokens,
@@ -133,6 +154,9 @@ impl SamplingArgs {
             repeat_last_n: self.repeat_last_n,
             stop: self.stop.clone(),
             schema_in_prompt: self.description.setting(),
+            token_healing: self.no_token_healing.then_some(false),
+            draft_first: self.draft_first,
+            draft_first_tokens: self.draft_first_tokens,
             budget: !self.no_budget,
             forced_tokens: !self.no_forced_tokens,
             mid_word_cuts: self.mid_word_cuts,
@@ -146,19 +170,8 @@ impl SamplingArgs {
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     args.model.hide_unwanted_gpus();
-    let compiled = args.constraint.compile()?;
-    let mut request = Request {
-        documents: compiled.as_ref().map(|compiled| compiled.documents()).unwrap_or_default(),
-        constraint: compiled.map(|compiled| compiled.source),
-        style: args.constraint.style.style(),
-        settings: args.sampling.settings(),
-        ..Request::default()
-    };
-    let text = match (args.prompt.as_deref(), &args.prompt_file) {
-        (_, Some(path)) => Some(input::read_prompt(path, args.raw)?),
-        (Some("-"), None) => Some(input::read_prompt(Path::new("-"), args.raw)?),
-        (text, None) => text.map(str::to_owned),
-    };
+    let mut request = args.sampling.request(&args.constraint)?;
+    let text = prompt_text(args.prompt.as_deref(), args.prompt_file.as_deref(), args.raw)?;
     if let Some(files) = args.bulk.files() {
         return bulk::run(&args, files, text.as_deref(), request);
     }
@@ -178,9 +191,18 @@ fn sequences(outputs: usize, settings: &Settings) -> usize {
     }
 }
 
+/// The prompt, from its argument, its file or standard input.
+pub(super) fn prompt_text(argument: Option<&str>, file: Option<&Path>, raw: bool) -> Result<Option<String>, Failure> {
+    match (argument, file) {
+        (_, Some(path)) => input::read_prompt(path, raw).map(Some),
+        (Some("-"), None) => input::read_prompt(Path::new("-"), raw).map(Some),
+        (text, None) => Ok(text.map(str::to_owned)),
+    }
+}
+
 /// Exits the process at once if `outcome` is Ctrl-C. The scheduler may be in a batch that takes seconds, and nobody
 /// wants its result.
-fn exit_if_interrupted(outcome: Result<(), Failure>) -> Result<(), Failure> {
+fn exit_if_interrupted<T>(outcome: Result<T, Failure>) -> Result<T, Failure> {
     if matches!(outcome, Err(Failure::Interrupted)) { exit_at_once(130) } else { outcome }
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Transcript {
     pub confidence: Option<Value>,
     warnings: Vec<String>,
     custom_tools: Vec<String>,
+    /// The tokens and the milliseconds of the draft that came first.
+    draft: Option<(usize, f64)>,
 }
 
 impl Transcript {
@@ -25,7 +27,8 @@ impl Transcript {
         let tools = prepared.composition.calls.iter().flat_map(|calls| &calls.tools);
         let custom_tools = tools.filter(|tool| tool.custom).map(|tool| tool.name.clone()).collect();
         let warnings = prepared.warnings().cloned().collect();
-        Self { parser: prepared.parser(), reply, tokens, cuts, confidence, warnings, custom_tools }
+        let draft = prepared.draft.as_ref().map(|draft| (draft.tokens, draft.millis));
+        Self { parser: prepared.parser(), reply, tokens, cuts, confidence, warnings, custom_tools, draft }
     }
 
     /// The deltas that the event adds.
@@ -51,6 +54,10 @@ impl Transcript {
         let Reply { reasoning, content, calls } = &self.reply;
         let mut line =
             json!({"text": content, "tokens": self.tokens, "finish_reason": end.reason, "timings": end.timings});
+        if let Some((tokens, millis)) = self.draft {
+            line["timings"]["draft_first_tokens"] = tokens.into();
+            line["timings"]["draft_first_ms"] = millis.into();
+        }
         if end.steered {
             line["steered"] = true.into();
         }

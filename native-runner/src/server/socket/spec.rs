@@ -88,7 +88,15 @@ impl RunSpec {
         Self { source, plan, recorded_end: None }
     }
 
-    pub async fn prepare(self, runner: &Arc<Runner>) -> Result<(Arc<PreparedRequest>, GenerationPlan), Fault> {
+    pub async fn prepare(mut self, runner: &Arc<Runner>) -> Result<(Arc<PreparedRequest>, GenerationPlan), Fault> {
+        // Clients of the websocket read and send tokens, and take them for those of the answer alone.
+        match &mut self.source {
+            RequestSource::Prepared(_) => {}
+            RequestSource::Request(request) | RequestSource::Text(request, _) => {
+                request.settings.token_healing.get_or_insert(false);
+            }
+            RequestSource::Pasted(pasted) => pasted.request.settings.token_healing = Some(false),
+        }
         let (prepared, text) = match self.source {
             RequestSource::Prepared(prepared) => return Ok((prepared, self.plan)),
             RequestSource::Request(request) => return Ok((runner.prepare(*request).await?, self.plan)),
@@ -107,6 +115,7 @@ impl RunSpec {
                 (prepared, text)
             }
         };
+        let text = prepared.composition.lead_in.as_ref().map_or("", |lead_in| &lead_in.healed).to_owned() + &text;
         let vocabulary = runner.model().vocabulary.clone();
         let unspellable =
             |error| Fault::new(FaultKind::Request, format!("the model cannot write this output: {error}"));

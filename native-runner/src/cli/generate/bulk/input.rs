@@ -13,7 +13,7 @@ use super::{extension, provenance};
 use crate::api::Fields;
 use crate::cli::{Failure, input};
 
-pub(super) struct Input {
+pub(in crate::cli) struct Input {
     pub rows: Vec<Row>,
     /// The names of the fields that any row carries.
     pub columns: IndexSet<String>,
@@ -22,7 +22,7 @@ pub(super) struct Input {
     pub warnings: Vec<String>,
 }
 
-pub(super) struct Row {
+pub(in crate::cli) struct Row {
     pub line: usize,
     /// The JSON text of its id, if it has one.
     pub id: Option<String>,

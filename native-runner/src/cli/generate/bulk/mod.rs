@@ -7,7 +7,7 @@ mod input;
 mod output;
 mod progress;
 mod provenance;
-mod record;
+pub(in crate::cli) mod record;
 mod resume;
 mod table;
 mod task;
@@ -18,20 +18,22 @@ use std::sync::Arc;
 
 use railmask_engine::TokenKind;
 use railmask_protocol::{Fault, Request};
+use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 use super::{Args, exit_if_interrupted};
 use crate::cli::Failure;
+use crate::cli::model_args::ModelArgs;
 use crate::cli::runtime::{Interrupts, runtime};
 use crate::runner::validate::refusal;
 use crate::runner::{Runner, RunnerOptions};
-use input::{Input, Row};
+pub(in crate::cli) use input::{Input, Row};
 use output::{Output, aside_path};
 use progress::{Progress, ResumeSummary};
-use provenance::Job;
+pub(in crate::cli) use provenance::{Job, hash};
 use record::Record;
 use resume::{Destination, Resume};
-use task::{Defaults, Task};
+pub(in crate::cli) use task::{Defaults, Task};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Bulk work")]
@@ -55,7 +57,7 @@ impl BulkArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum OnChange {
+pub(in crate::cli) enum OnChange {
     /// Say what differs, and run nothing
     Stop,
     /// Set those results aside, and run their rows again
@@ -83,57 +85,111 @@ pub(super) fn run(
     }
     let defaults = Defaults { request, system: args.system.clone(), raw: args.raw };
     let job = Job::new(&args.model, &defaults, template)?;
-    let (mut output, mut saved) = Output::open(out, &input, &job)?;
-    let resume = Resume { job: &job, rows: &input.rows, defaults: &defaults, on_change: args.bulk.on_change };
-    let destinations = resume.plan(&mut saved).map_err(|reason| another_job(out, &reason))?;
-    let mut is_done = vec![false; input.rows.len()];
-    for destination in &destinations {
-        if let Destination::Row(index) = destination {
-            is_done[*index] = true;
-        }
-    }
-    let waiting: Vec<(usize, &Row)> = input.rows.iter().enumerate().filter(|&(index, _)| !is_done[index]).collect();
-    let arrange = |output: &mut Output| {
-        let summary = ResumeSummary::new(&job, &saved, &destinations);
-        output.arrange(saved, &destinations).map(|()| summary.log(out, input.rows.len()))
+    let batch = Batch {
+        model: &args.model,
+        input: &input,
+        defaults: &defaults,
+        job: &job,
+        out,
+        on_change: args.bulk.on_change,
     };
-    if waiting.is_empty() {
-        return arrange(&mut output);
+    batch.run(&mut Executor::new()?, |_, task, runner| async move { task.run(&runner).await })?.outcome
+}
+
+/// One job over the rows of an input, and the file of its results.
+pub(in crate::cli) struct Batch<'a> {
+    pub model: &'a ModelArgs,
+    pub input: &'a Input,
+    pub defaults: &'a Defaults,
+    pub job: &'a Job,
+    pub out: &'a Path,
+    pub on_change: OnChange,
+}
+
+/// A batch in which every row has a result or an error.
+pub(in crate::cli) struct Finished {
+    /// The output's record for each row.
+    pub records: Vec<Record>,
+    /// How the command is to exit: with a failure if a row has an error.
+    pub outcome: Result<(), Failure>,
+}
+
+/// The threads that run batches. Ctrl-C is caught from the first row on, so that one between two batches is not lost.
+pub(in crate::cli) struct Executor {
+    runtime: Runtime,
+    interrupts: Option<Interrupts>,
+}
+
+impl Executor {
+    pub fn new() -> Result<Self, Failure> {
+        Ok(Self { runtime: runtime()?, interrupts: None })
     }
-    let runner =
-        args.model.start(super::sequences(waiting.len(), &defaults.request.settings), RunnerOptions::default())?;
-    let work = async {
-        // A trial request finds a fault that every row would have, so that it is reported once and before the output is
-        // touched.
-        let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), &defaults);
-        let trial = runner.prepare(trial.map_err(Fault::from)?.request).await?;
-        trial.request_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        arrange(&mut output)?;
-        let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
-        let (mut interrupts, mut waiting, mut running) = (Interrupts::catch(), waiting.into_iter(), JoinSet::new());
-        loop {
-            // Twice as many rows as slots are in flight, so that the next prompt is tokenised by the time that a slot
-            // is free.
-            for (index, row) in waiting.by_ref().take((2 * runner.slots()).min(runner.capacity()) - running.len()) {
-                let task = task(row, &defaults, &runner).map_err(|why| refusal(format!("line {}: {why}", row.line)));
-                let runner = Arc::clone(&runner);
-                running.spawn(async move { (index, async { task?.run(&runner).await }.await) });
+}
+
+impl Batch<'_> {
+    /// Gives each row that has no result yet to `answer`, with its index. The model is loaded only if there is one.
+    pub fn run<F>(
+        self,
+        executor: &mut Executor,
+        answer: impl Fn(usize, Task, Arc<Runner>) -> F,
+    ) -> Result<Finished, Failure>
+    where
+        F: Future<Output = Result<Record, Fault>> + Send + 'static,
+    {
+        let Self { model, input, defaults, job, out, on_change } = self;
+        let (mut output, mut saved) = Output::open(out, input, job)?;
+        let resume = Resume { job, rows: &input.rows, defaults, on_change };
+        let destinations = resume.plan(&mut saved).map_err(|reason| another_job(out, &reason))?;
+        let mut is_done = vec![false; input.rows.len()];
+        for destination in &destinations {
+            if let Destination::Row(index) = destination {
+                is_done[*index] = true;
             }
-            let finished = tokio::select! {
-                biased;
-                () = interrupts.reach(1) => return Err(progress.interrupt()),
-                finished = running.join_next() => finished,
-            };
-            let Some((index, outcome)) = finished.transpose().map_err(Failure::model)? else {
-                output.rewrite()?;
-                return progress.finish(out);
-            };
-            progress.count(&outcome);
-            output.add(index, outcome)?;
         }
-    };
-    let runtime = runtime()?;
-    exit_if_interrupted(runtime.block_on(work))
+        let waiting: Vec<(usize, &Row)> = input.rows.iter().enumerate().filter(|&(index, _)| !is_done[index]).collect();
+        let arrange = |output: &mut Output| {
+            let summary = ResumeSummary::new(job, &saved, &destinations);
+            output.arrange(saved, &destinations).map(|()| summary.log(out, input.rows.len()))
+        };
+        if waiting.is_empty() {
+            arrange(&mut output)?;
+            return Ok(Finished { records: output.into_row_records(), outcome: Ok(()) });
+        }
+        let runner = model.start(super::sequences(waiting.len(), &defaults.request.settings), RunnerOptions::default())?;
+        let Executor { runtime, interrupts } = executor;
+        let work = async {
+            // A trial request finds a fault that every row would have, so that it is reported once and before the
+            // output is touched.
+            let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), defaults);
+            let trial = runner.prepare(trial.map_err(Fault::from)?.request).await?;
+            trial.request_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            arrange(&mut output)?;
+            let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());
+            let interrupts = interrupts.get_or_insert_with(Interrupts::catch);
+            let (mut waiting, mut running) = (waiting.into_iter(), JoinSet::new());
+            loop {
+                // Twice as many rows as slots are in flight, so that the next prompt is tokenised by the time that a
+                // slot is free.
+                for (index, row) in waiting.by_ref().take((2 * runner.slots()).min(runner.capacity()) - running.len()) {
+                    let task = task(row, defaults, &runner).map_err(|why| refusal(format!("line {}: {why}", row.line)));
+                    let answer = task.map(|task| answer(index, task, Arc::clone(&runner)));
+                    running.spawn(async move { (index, async { answer?.await }.await) });
+                }
+                let finished = tokio::select! {
+                    biased;
+                    () = interrupts.reach(1) => return Err(progress.interrupt()),
+                    finished = running.join_next() => finished,
+                };
+                let Some((index, outcome)) = finished.transpose().map_err(Failure::model)? else {
+                    output.rewrite()?;
+                    return Ok(Finished { records: output.into_row_records(), outcome: progress.finish(out) });
+                };
+                progress.count(&outcome);
+                output.add(index, outcome)?;
+            }
+        };
+        exit_if_interrupted(runtime.block_on(work))
+    }
 }
 
 fn task(row: &Row, defaults: &Defaults, runner: &Runner) -> Result<Task, String> {

@@ -34,7 +34,7 @@ const HASH_DIGITS: usize = 16;
 const SAMPLED_BLOCKS: u64 = 512;
 const BLOCK_BYTES: u64 = 8 << 10;
 
-pub(super) fn hash(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+pub(in crate::cli) fn hash(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
         hasher.update((part.as_ref().len() as u64).to_le_bytes());
@@ -50,7 +50,7 @@ fn is_hash(text: &str) -> bool {
 /// A job, as its `name=value` words. A setting at its default has no word, so a setting that a later version adds
 /// changes no job.
 #[derive(Clone, PartialEq)]
-pub(super) struct Job(String);
+pub(in crate::cli) struct Job(String);
 
 impl Job {
     pub fn new(model: &ModelArgs, defaults: &Defaults, template: Option<&str>) -> Result<Self, Failure> {
@@ -75,6 +75,16 @@ impl Job {
 
     pub fn has(&self, word: &str) -> bool {
         self.0.split(' ').any(|own| own == word)
+    }
+
+    /// This job, with one more word that tells it apart.
+    pub fn with(self, name: &str) -> Self {
+        Self(format!("{} {name}=true", self.0))
+    }
+
+    /// A name for a file that holds this job's results and no others.
+    pub fn file_stem(&self) -> String {
+        hash([&self.0])
     }
 
     /// A clause for each thing in which this job differs from an earlier one.

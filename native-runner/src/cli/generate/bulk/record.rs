@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 /// A row of the input or of the output: the JSON text of each field, by name.
-pub(super) type Record = IndexMap<String, String>;
+pub(in crate::cli) type Record = IndexMap<String, String>;
 
 /// `None` unless the text is a JSON object.
 pub(super) fn parse(text: &str) -> Option<Record> {
@@ -23,12 +23,12 @@ pub(super) fn to_json(record: &Record) -> String {
 }
 
 /// A text as a JSON string.
-pub(super) fn quote(text: &str) -> String {
+pub(in crate::cli) fn quote(text: &str) -> String {
     Value::from(text).to_string()
 }
 
 /// A JSON value as a cell or a prompt shows it: a string's content, nothing for `null`, and any other as it stands.
-pub(super) fn plain(json: &str) -> String {
+pub(in crate::cli) fn plain(json: &str) -> String {
     serde_json::from_str::<Option<String>>(json).map_or_else(|_| json.to_owned(), Option::unwrap_or_default)
 }
 

@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use railmask_engine::Source;
-use railmask_protocol::{Fault, FinishReason, Message, Prompt, Request, Role};
+use railmask_protocol::{End, Fault, FinishReason, Message, Prompt, Request, Role, Step};
 use serde_json::json;
 
 use super::record::{self, Record};
 use crate::api::{self, BadField, Fields, MAX_TOP_LOGPROBS, Route};
 use crate::cli::generate::transcript::Transcript;
 use crate::near_miss;
-use crate::runner::{Event, GenerationPlan, Runner};
+use crate::runner::{Event, GenerationPlan, PreparedRequest, Runner};
 
 /// The request fields whose misspellings are looked for. Those that are everyday words, such as `budget`, are left out.
-const SETTINGS: [&str; 33] = [
+const SETTINGS: &[&str] = &[
     "add_special_tokens",
     "chat_template_kwargs",
+    "draft_first",
+    "draft_first_tokens",
     "enable_thinking",
     "extra_keys",
     "forced_tokens",
@@ -45,6 +47,7 @@ const SETTINGS: [&str; 33] = [
     "system",
     "temperature",
     "think_budget",
+    "token_healing",
     "top_k",
     "top_logprobs",
     "top_p",
@@ -68,14 +71,14 @@ pub(super) fn setting_like(name: &str) -> Option<&'static str> {
 }
 
 /// What the command line says of every row.
-#[derive(Default)]
-pub(super) struct Defaults {
+#[derive(Clone, Default)]
+pub(in crate::cli) struct Defaults {
     pub request: Request,
     pub system: Option<String>,
     pub raw: bool,
 }
 
-pub(super) struct Task {
+pub(in crate::cli) struct Task {
     pub request: Request,
     /// The fields that are no part of the request.
     pub data_fields: Vec<String>,
@@ -83,6 +86,14 @@ pub(super) struct Task {
     /// token.
     logprobs: Option<(Route, usize)>,
     steered_as_stop: bool,
+}
+
+/// The output of a row.
+pub(in crate::cli) struct Generated {
+    /// The fields of `--json`, then `value` and `logprobs` where they apply.
+    pub result: Record,
+    pub steps: Vec<Step>,
+    pub end: End,
 }
 
 impl Task {
@@ -135,18 +146,27 @@ impl Task {
         Ok(Self { request, data_fields, logprobs, steered_as_stop })
     }
 
-    /// Generates the row's output. The result has the fields of `--json`, then `value` and `logprobs` where they apply.
-    pub async fn run(self, runner: &Arc<Runner>) -> Result<Record, Fault> {
-        let prepared = runner.prepare(self.request).await?;
+    /// Generates the row's output, and gives its result.
+    pub async fn run(mut self, runner: &Arc<Runner>) -> Result<Record, Fault> {
+        let prepared = runner.prepare(std::mem::take(&mut self.request)).await?;
+        Ok(self.generate(runner, &prepared).await?.result)
+    }
+
+    /// Generates the row's output from its prepared request.
+    pub async fn generate(&self, runner: &Arc<Runner>, prepared: &Arc<PreparedRequest>) -> Result<Generated, Fault> {
         let plan =
             GenerationPlan { candidates: self.logprobs.map(|(_, candidates)| candidates), ..GenerationPlan::default() };
-        let mut generation = runner.submit(&prepared, plan, runner.reserve()?).await?;
-        let (mut transcript, mut steps) = (Transcript::new(&prepared), Vec::new());
+        let mut generation = runner.submit(prepared, plan, runner.reserve()?).await?;
+        let (mut transcript, mut steps) = (Transcript::new(prepared), Vec::new());
+        let mut ends = false;
         let end = loop {
             let event = generation.next().await;
             transcript.add(&event);
             match event {
-                Event::Step(output) => steps.extend((self.logprobs.is_some() && !output.ends).then_some(output.step)),
+                Event::Step(output) => {
+                    ends = output.ends;
+                    steps.push(output.step);
+                }
                 Event::Done(done) => break done.end,
             }
         };
@@ -159,9 +179,10 @@ impl Task {
         }
         add_value(&mut result, &prepared.request);
         if let Some((route, _)) = self.logprobs {
-            result.insert("logprobs".into(), crate::server::logprobs(route, &steps, &mut 0).to_string());
+            let of_text = &steps[..steps.len() - usize::from(ends)];
+            result.insert("logprobs".into(), crate::server::logprobs(route, of_text, &mut 0).to_string());
         }
-        Ok(result)
+        Ok(Generated { result, steps, end })
     }
 }
 

@@ -169,6 +169,11 @@ impl<'a> Output<'a> {
         bytes.and_then(|bytes| self.file.replace(&bytes)).map_err(|error| cannot_write(self.path, error))
     }
 
+    /// The record of each row that has one, in the order of the input.
+    pub fn into_row_records(self) -> Vec<Record> {
+        self.records.into_iter().take(self.rows.len()).flatten().collect()
+    }
+
     fn write_aside(&mut self, records: &[&Record]) -> Result<(), Failure> {
         let path = aside_path(self.path);
         let written = match records {

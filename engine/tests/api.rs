@@ -60,6 +60,8 @@ functions! {
     Constraint::compile_with_documents => fn(&Source, &Style, &Documents) -> Compiled;
     Constraint::compile_until => fn(&Source, &Style, &Documents, &AtomicBool) -> Compiled;
     Constraint::warnings => fn(&Constraint) -> Vec<Diagnostic>;
+    Constraint::advice => fn(&Constraint) -> Vec<Diagnostic>;
+    Constraint::warm => fn(&Constraint, &Vocabulary);
     Constraint::check => fn(&Constraint, &[u8]) -> Result<(), Rejection>;
     Constraint::position => fn(&Constraint, &[u8]) -> Result<Position, Rejection>;
     Constraint::graph => fn(&Constraint, &[u8]) -> Result<Graph, Rejection>;

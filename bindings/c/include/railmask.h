@@ -160,6 +160,11 @@ struct railmask_error *railmask_constraint_warning(const struct railmask_constra
                                                    size_t index,
                                                    struct railmask_error **out);
 
+// Computes now the masks that outputs are likely to need. It changes no mask, and guides may step meanwhile, so call
+// it from a spare thread while the model reads the prompt.
+struct railmask_error *railmask_constraint_warm(const struct railmask_constraint *constraint,
+                                                const struct railmask_vocabulary *vocabulary);
+
 // Tests a whole text. If the constraint does not allow it, the error says why.
 struct railmask_error *railmask_constraint_check(const struct railmask_constraint *constraint,
                                                  const char *text,

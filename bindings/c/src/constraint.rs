@@ -10,6 +10,7 @@ use railmask_engine::{self as engine, Compiler, ConstraintSpec, Source, UnknownS
 
 use crate::arguments::{array, free, give, give_string, handle, returning, string};
 use crate::error::{Error, ErrorKind, Result, guarded};
+use crate::vocabulary::Vocabulary;
 
 /// A compiled schema, regex, grammar, choice or structural tag. It belongs to no vocabulary.
 pub struct Constraint {
@@ -127,6 +128,21 @@ pub unsafe extern "C" fn railmask_constraint_warning(
         Ok(warning.map_or(ptr::null_mut(), Box::into_raw))
     };
     unsafe { returning(out, work) }
+}
+
+/// Computes now the masks that outputs are likely to need. It changes no mask, and guides may step meanwhile, so call
+/// it from a spare thread while the model reads the prompt.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn railmask_constraint_warm(
+    constraint: *const Constraint,
+    vocabulary: *const Vocabulary,
+) -> *mut Error {
+    guarded(|| {
+        let (constraint, vocabulary) =
+            unsafe { (handle(constraint, "constraint")?, handle(vocabulary, "vocabulary")?) };
+        constraint.compiled.warm(&vocabulary.0);
+        Ok(())
+    })
 }
 
 /// Tests a whole text. If the constraint does not allow it, the error says why.

@@ -26,6 +26,7 @@ static railmask_guide *guide_for(const char *schema) {
     railmask_constraint *constraint;
     railmask_guide *guide;
     OK(railmask_constraint_json_schema(schema, &(railmask_options){.whitespace = "compact"}, &constraint));
+    OK(railmask_constraint_warm(constraint, vocabulary));
     OK(railmask_guide_new(vocabulary, constraint, &guide));
     railmask_constraint_free(constraint);
     return guide;
@@ -256,6 +257,7 @@ static void bad_arguments_are_refused_by_name(void) {
     REFUSED(railmask_constraint_choice((const char *[]){"a", NULL}, 2, &no_constraint), "`choices[1]` is NULL");
     REFUSED(railmask_constraint_describe(NULL, 99, &no_string), "`constraint` is NULL");
     REFUSED(railmask_constraint_warning(NULL, 0, &no_warning), "`constraint` is NULL");
+    REFUSED(railmask_constraint_warm(NULL, vocabulary), "`constraint` is NULL");
     REFUSED(railmask_constraint_check(NULL, "", 0), "`constraint` is NULL");
 
     REFUSED(railmask_guide_new(vocabulary, NULL, &no_guide), "`constraint` is NULL");

@@ -8,6 +8,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::error::{Result, fields_of};
 use crate::to_json;
+use crate::vocabulary::Vocabulary;
 
 #[wasm_bindgen]
 #[derive(Clone)]
@@ -38,6 +39,10 @@ impl Constraint {
     pub fn warnings(&self) -> Result<String> {
         let warnings = self.compiled.sources().into_iter().flat_map(|source| source.warnings());
         to_json(Vec::from_iter(warnings.map(|warning| fields_of(&warning))))
+    }
+
+    pub fn warm(&self, vocabulary: &Vocabulary) {
+        self.compiled.warm(&vocabulary.0);
     }
 
     pub fn matches(&self, text: &[u8]) -> bool {

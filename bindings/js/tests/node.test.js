@@ -44,6 +44,13 @@ describe("a constraint", () => {
     check(Constraint.structuralTag({ type: "structural_tag", format }), "<n>12</n>", "<n>x</n>");
   });
 
+  test("writes the same once it is warm", () => {
+    const constraint = Constraint.regex("[x-z]{3}[0-9]");
+    constraint.warm(vocabulary);
+    assert.equal(decode(new Guide(vocabulary, constraint))[0], "zzz9");
+    assert.throws(() => constraint.warm({}), TypeError);
+  });
+
   test("is refused with the place and the help", () => {
     const compile = () => Constraint.jsonSchema('{"type": "string",\n "pattern": "^(.)\\\\1$"}');
     const location = { document: null, span: { start: 36, end: 39 }, line: 2, column: 18, pointer: "/pattern" };

@@ -1,8 +1,9 @@
 import * as wasm from "../wasm/railmask.js";
-import { asBytes, asCount, asList, asText, checkOptions } from "./arguments.js";
+import { asBytes, asCount, asList, asText, checkOptions, show } from "./arguments.js";
 import type { Rejection, Warning } from "./explanations.js";
 import { Handle, call } from "./module.js";
 import { type JsonSchema, type ReadSchema, type StandardSchema, jsonText, readSchema } from "./schema.js";
+import { Vocabulary } from "./vocabulary.js";
 
 export interface ConstraintOptions {
   /** Admit every valid text: each style option that is left out is at its widest, and not at its default. */
@@ -91,6 +92,12 @@ export class Constraint<Value = unknown> extends Handle {
   /** An output's value: what the schema object makes of it, its JSON under any other schema, or else the text. */
   parse(text: string): Value {
     return this.#reading.parse(asText(text, "the text")) as Value;
+  }
+
+  /** Computes now the masks that outputs are likely to need. It changes no mask; call it while the model is busy. */
+  warm(vocabulary: Vocabulary): void {
+    if (!(vocabulary instanceof Vocabulary)) throw new TypeError(`expected a Vocabulary, not ${show(vocabulary)}`);
+    call(() => this.native.warm(vocabulary.native));
   }
 
   /** Whether it allows this whole text. */

@@ -109,6 +109,13 @@ impl Constraint {
         })
     }
 
+    fn warm(&self, py: Python<'_>, vocabulary: &Vocabulary) -> PyResult<()> {
+        detached(py, || {
+            self.0.warm(&vocabulary.0);
+            Ok::<_, PyErr>(())
+        })
+    }
+
     fn matches(&self, py: Python<'_>, text: &[u8]) -> PyResult<bool> {
         detached(py, || Ok::<_, PyErr>(self.0.matches(text)))
     }

@@ -113,3 +113,15 @@ def test_masks_apply_to_logits_of_any_width_and_type(dtype):
         for logits in [torch.ones(2, width, dtype=dtype), numpy.ones((2, width), dtype=numpy.float16)]:
             assert railmask.mask_logits(logits, mask) is logits
             assert [[token for token in range(width) if row[token] != -numpy.inf] for row in logits] == expected
+
+
+def test_warming_fills_the_caches_and_changes_no_mask(vocabulary):
+    compiler, pattern = railmask.Compiler(), r"[a-z]+@[a-z]+\.org"
+    warmed, cold = Constraint.regex(pattern, compiler=compiler), Constraint.regex(pattern)
+    guides, before = [Guide(vocabulary, warmed), Guide(vocabulary, cold)], compiler.memory_use
+    warmed.warm(vocabulary)
+    assert compiler.memory_use > before
+    for token in vocabulary.tokenize("ada@example.org"):
+        assert allowed(mask_of(guides[0], vocabulary)) == allowed(mask_of(guides[1], vocabulary))
+        for guide in guides:
+            guide.advance(token)

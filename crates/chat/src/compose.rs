@@ -197,7 +197,8 @@ impl Composer<'_> {
     fn run(&self, written: &str) -> Spec {
         let next = self.format.next.as_deref().filter(|_| self.calls.parallel);
         let more = next.map(|next| self.call(next).repeat(0, None));
-        Spec::sequence([self.first_call(written)].into_iter().chain(more).chain([self.end()]))
+        let padding = Some(&self.format.padding).filter(|it| !it.is_empty()).map(|it| optional(Spec::literal(it)));
+        Spec::sequence([self.first_call(written)].into_iter().chain(more).chain([self.end()]).chain(padding))
     }
 
     fn end(&self) -> Spec {

@@ -8,14 +8,17 @@ pub fn is_json(source: Option<&Source>) -> bool {
     matches!(source, Some(Source::Schema(_) | Source::JsonObject))
 }
 
-/// The offset of what follows the think block and the marker that opens the answer. `None` while the output has not
-/// got there, or may yet turn out to begin with one of them.
+/// The offset of what follows a lead-in, the think block and the marker that opens the answer. `None` while the output
+/// has not got there, or may yet turn out to begin with one of them.
 pub(crate) fn answer_start(output: &[u8], composition: &Composition) -> Option<usize> {
     // `Some(None)` if the text does not start with the marker.
     fn after_marker<'a>(text: &'a [u8], marker: &str) -> Option<Option<&'a [u8]>> {
         let (text, marker) = (text.trim_ascii_start(), marker.as_bytes());
         let rest = text.strip_prefix(marker);
         (rest.is_some() || !marker.starts_with(text)).then_some(rest)
+    }
+    if let Some(lead_in) = &composition.lead_in {
+        return (output.len() >= lead_in.healed.len()).then(|| lead_in.length_in(output));
     }
     let mut rest = output;
     if let Some(think) = &composition.thinking

@@ -89,6 +89,9 @@ pub struct CallFormat {
     pub next: Option<String>,
     /// What stands after the last call's arguments.
     pub end: String,
+    /// The whitespace that the chat template writes between `end` and the end of the turn. A reply may leave it out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub padding: String,
     /// The beginning of all `starts`, after which free text has to go on as a call. Without one, calls come only at the
     /// start of a reply, or after its `preamble`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -111,6 +114,7 @@ impl Default for CallFormat {
             starts: vec![start.into()],
             next: Some([end, "\n", start].concat()),
             end: end.into(),
+            padding: String::new(),
             trigger: Some("<tool_call>".into()),
             preamble: None,
             markup: None,

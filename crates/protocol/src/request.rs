@@ -344,6 +344,9 @@ impl Settings {
         Self {
             budget: true,
             forced_tokens: true,
+            confidence: false,
+            score_options: None,
+            particles: None,
             token_healing: None,
             draft_first: false,
             draft_first_tokens: None,

@@ -149,13 +149,18 @@ impl Nfa {
         if meter.add(3 * self.table.heap_bytes() + self.shape_count * 8 * ALLOCATION_BYTES).is_err() {
             return false;
         }
-        let (mut edges, mut known) = (vec![Vec::new(); self.shape_count], FxHashSet::default());
+        let mut edges = vec![Vec::<Edge>::new(); self.shape_count];
         for thread in self.table.states() {
-            for edge in self.table.edges(thread) {
-                if known.insert([shape(thread), edge.lo, edge.hi, shape(edge.to)]) {
-                    edges[shape(thread) as usize].push(Edge { to: shape(edge.to), ..*edge });
-                }
+            let own = self.table.edges(thread).iter().map(|edge| Edge { to: shape(edge.to), ..*edge });
+            let all = &mut edges[shape(thread) as usize];
+            // The threads of one shape mostly have the same edges.
+            if !all.iter().rev().copied().take(own.len()).eq(own.clone().rev()) {
+                all.extend(own);
             }
+        }
+        for all in &mut edges {
+            all.compact_sort_unstable_by_key(|edge| (edge.lo, edge.hi, edge.to));
+            all.dedup();
         }
         let (mut pending, mut sets, mut work) = (vec![Threads::from_slice(&[shape(0)])], FxHashSet::default(), 0);
         while let Some(set) = pending.pop() {

@@ -38,14 +38,14 @@ enum Number {
     Whole,
 }
 
-/// The names in which each label with hyphens in its third and fourth places is punycode for ASCII letters, digits and
-/// single hyphens with one of the [`LETTERS`] among them. All else about a label is left to the syntax of host names.
+/// The names in which each label with hyphens in its third and fourth places is lower-case punycode for ASCII letters,
+/// digits and single hyphens with one of the [`LETTERS`] among them. All else about a label is left to the syntax of host names.
 pub(super) fn known_names() -> Result<Language, TooLarge> {
     const START: Label = Label::Start { read: 0, is_prefix: true, ends_in_hyphen: false };
     Dfa::explore(&CompileContext::built_in(), START, |label, moves| {
         let can_end = !matches!(label, Label::Encoded(_, number) if *number != Number::Whole);
         for byte in [b'-', b'.'].into_iter().chain(b'0'..=b'9').chain(b'A'..=b'Z').chain(b'a'..=b'z') {
-            let next = if byte == b'.' { can_end.then_some(START) } else { label.after(byte.to_ascii_lowercase()) };
+            let next = if byte == b'.' { can_end.then_some(START) } else { label.after(byte) };
             match (next, moves.last_mut()) {
                 (Some(next), Some(last)) if last.1 + 1 == u32::from(byte) && last.2 == next => last.1 += 1,
                 (next, _) => moves.extend(next.map(|next| (byte.into(), byte.into(), next))),
@@ -68,6 +68,8 @@ impl Label {
                 ends_in_hyphen: byte == b'-',
             },
             Self::Encoded(MAX_ENCODED, _) => return None,
+            // Validators differ on whether punycode may be in upper case.
+            Self::Encoded(..) if byte.is_ascii_uppercase() => return None,
             Self::Encoded(0, _) | Self::Encoded(_, Number::Empty) if byte == b'-' => return None,
             Self::Encoded(length, _) if byte == b'-' => Self::Encoded(length + 1, Number::Empty),
             Self::Encoded(length, ref number) => {

@@ -29,13 +29,14 @@ impl Machine {
     /// reads any JSON, whose whole masks only an output can lead to.
     pub fn warm(&self, mask: &MaskBuilder<'_>) -> bool {
         let mut warming = Warming { mask, splits: MAX_SPLITS, grammar_work: MAX_GRAMMAR_WORK, has_json: false };
-        warming.machine(self);
+        warming.machine(self, ByteSet::EMPTY);
         warming.has_json
     }
 }
 
 impl Warming<'_, '_> {
-    fn machine(&mut self, machine: &Machine) {
+    /// A byte of `follow` can come after the machine.
+    fn machine(&mut self, machine: &Machine, follow: ByteSet) {
         match machine {
             Machine::Text(lexeme, _) => {
                 for state in self.states(lexeme.reader(), MAX_SPLITS) {
@@ -45,9 +46,9 @@ impl Warming<'_, '_> {
             Machine::Json(json) => self.strings(json),
             Machine::Markup(_) => self.has_json = true,
             Machine::Grammar(grammar) => {
-                let spent = grammar.warm(self.mask.vocabulary(), self.mask.pool(), self.grammar_work);
+                let spent = grammar.warm(self.mask.vocabulary(), self.mask.pool(), follow, self.grammar_work);
                 self.grammar_work = self.grammar_work.saturating_sub(spent);
-                grammar.nested_machines().for_each(|nested| self.machine(nested));
+                grammar.nested_machines(follow).for_each(|(nested, follow)| self.machine(nested, follow));
             }
         }
     }

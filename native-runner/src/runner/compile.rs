@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
-use railmask_engine::{CompileError, CompileErrorKind, Constraint, ConstraintSpec, Guide, GuideError};
+use railmask_engine::{CompileError, CompileErrorKind, Constraint, ConstraintSpec, Guide, GuideError, Vocabulary};
 use railmask_protocol::{Composition, Fault, FaultKind, Request};
 
 use super::{Runner, blocking};
@@ -16,6 +16,9 @@ const ANSWER: &str = "the constraint";
 pub(super) struct Compiled {
     /// A guide at the start of the whole output.
     pub guide: Guide,
+    /// What that guide was made from.
+    whole: Constraint,
+    vocabulary: Vocabulary,
     /// The constraint on the answer alone.
     pub answer: Option<Constraint>,
     /// The constraint of each source in the whole.
@@ -129,7 +132,20 @@ impl Runner {
             GuideError::Memory { error } => fault(ANSWER, &error),
             other => Fault::new(FaultKind::Constraint, other.to_string()),
         })?;
-        Ok(Compiled { guide, answer: specs.answer.as_ref().and_then(compiled).cloned(), warnings, sources })
+        let answer = specs.answer.as_ref().and_then(compiled).cloned();
+        Ok(Compiled { guide, whole, vocabulary, answer, warnings, sources })
+    }
+
+    /// Computes masks ahead on a spare thread, while the model reads the prompt. If that thread is busy, the guides
+    /// compute what they need.
+    pub(super) fn warm(&self, compiled: &Compiled) {
+        if let Ok(permit) = Arc::clone(&self.warming).try_acquire_owned() {
+            let (whole, vocabulary) = (compiled.whole.clone(), compiled.vocabulary.clone());
+            tokio::task::spawn_blocking(move || {
+                let _permit = permit;
+                whole.warm(&vocabulary);
+            });
+        }
     }
 }
 

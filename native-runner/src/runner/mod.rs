@@ -112,6 +112,8 @@ pub struct Runner {
     think_budget: Option<u32>,
     compiler: Compiler,
     compile_queue: CompileQueue,
+    /// One permit, since a second thread that warms constraints would take a core from the model.
+    warming: Arc<Semaphore>,
     /// One permit for each slot and each place in the queue. They bound the channel to the scheduler.
     permits: Arc<Semaphore>,
     capacity: usize,
@@ -159,6 +161,7 @@ impl Runner {
             think_budget: options.think_budget,
             compiler,
             compile_queue: CompileQueue::new(),
+            warming: Arc::new(Semaphore::new(1)),
             permits: Arc::new(Semaphore::new(slots + options.queue)),
             capacity: slots + options.queue,
             slots,

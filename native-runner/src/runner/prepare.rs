@@ -163,6 +163,7 @@ impl Runner {
                 composition.lead_in = Some(lead_in);
                 compiled = self.compile(&request, &composition).await?;
             }
+            self.warm(&compiled);
             let (shared, budget) = (Arc::clone(&request), constrained && request.settings.budget);
             guide = Some(blocking(move || with_budgets(compiled.guide, &shared, budget.then_some(limit))).await?);
             (answer, sources, constraint_warnings) = (compiled.answer, compiled.sources, compiled.warnings);

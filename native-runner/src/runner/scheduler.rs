@@ -248,8 +248,11 @@ impl Scheduler {
     /// Closes a sequence that has no slot. Those that go on in its place come first in the queue.
     fn hand_over(&mut self, sequence: Sequence) {
         let promised = self.running() + self.waiting.iter().filter(|waiting| waiting.has_begun()).count();
-        let successors = sequence.hand_over(self.slots.limits().slots.saturating_sub(promised + 1));
-        successors.into_iter().rev().for_each(|successor| self.waiting.push_front(Box::new(successor)));
+        let mut successors = sequence.hand_over(self.slots.limits().slots.saturating_sub(promised + 1)).into_iter();
+        successors.next().into_iter().for_each(|first| self.waiting.push_front(Box::new(first)));
+        // The others take spare slots, and so wait until each sequence that goes on in its own slot has got it.
+        let begun = self.waiting.iter().take_while(|waiting| waiting.has_begun()).count();
+        successors.rev().for_each(|other| self.waiting.insert(begun, Box::new(other)));
     }
 
     fn remove(&mut self, index: usize) -> Box<Sequence> {

@@ -151,7 +151,7 @@ fn noise(tokens: &[TokenId], logits: &mut [f32]) {
 
 /// Sums the probability of every run of tokens that the guide allows, until the first item of an array has ended.
 fn brute_force(guide: &mut Guide, slot: &mut Vec<TokenId>, probability: f64, sums: &mut BTreeMap<String, f64>) {
-    let text = String::from_utf8(guide.text()[1..].to_vec()).unwrap();
+    let text = String::from_utf8_lossy(&guide.text()[1..]).into_owned();
     let mut values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
     if let Some(Ok(value)) = values.next().filter(|_| text.ends_with(['"', ']'])) {
         let name = value.as_str().map_or(value.to_string(), str::to_owned);
@@ -245,7 +245,8 @@ fn every_value_with_few_options_has_them_wherever_it_stands_and_no_other_has() {
             let mut found = json!({});
             for (pointer, entry) in choice["confidence"].as_object().unwrap() {
                 assert!(value.pointer(pointer).is_some(), "{pointer} is not in {value}");
-                let Some(options) = entry["options"].as_object() else { continue };
+                // The item of `[1]` is there only if the array was picked.
+                let Some(options) = entry["options"].as_object().filter(|_| pointer != "/shape/0") else { continue };
                 assert_near(&options.values().filter_map(Value::as_f64).sum::<f64>().into(), &json!(1));
                 found[pointer] = BTreeMap::from_iter(options).into_keys().cloned().collect();
             }

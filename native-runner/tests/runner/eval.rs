@@ -58,17 +58,17 @@ fn settings_are_scored_compared_and_not_run_twice() {
 
     // A corrected answer is scored without the model, and a setting is known however it is named.
     workdir.write("in.jsonl", workdir.read("in.jsonl").replace("\"n\":1", "\"n\":2"));
-    let again = workdir.run("eval -m tiny.gguf in.jsonl --schema 2.json", &[]);
+    let again = workdir.run("eval -m tiny.gguf in.jsonl --schema 2.json --no-baseline --compare", &["--schema 1.json"]);
     assert!(!again.stderr.contains("layers offloaded"), "{}", again.stderr);
-    assert_says(&again.stdout, &["as given        100.0% (51 to 100)   100.0% (51 to 100)", "/kind", "+100.0 ("]);
+    assert_says(&again.stdout, &["as given          100.0% (51 to 100)   100.0% (51 to 100)", "/kind", "-100.0 ("]);
 }
 
 #[test]
 fn the_rows_of_a_table_draw_their_own_random_numbers() {
     let workdir = workdir(Nan::Never, []);
     workdir.write("in.csv", format!("text,Expected\n{}", "same,1\n".repeat(40)));
-    let command =
-        "eval -m tiny.gguf --json in.csv {text} --regex [12] --temperature 50 --no-baseline --no-traces --out";
+    let command = "eval -m tiny.gguf --json in.csv {text} --regex [12] --temperature 50 --top-p 1 --min-p 0 \
+                   --no-baseline --no-traces --out";
     let [first, second] = ["a", "b"].map(|out| workdir.run(command, &[out]).lines().remove(0)["settings"].take());
     assert!((8..=32).contains(&first[0]["exact"]["count"].as_u64().unwrap()), "{first}");
     assert_eq!(misses(&workdir, &first[0]), misses(&workdir, &second[0]));
@@ -79,7 +79,7 @@ fn the_rows_of_a_table_draw_their_own_random_numbers() {
 fn a_row_that_fails_counts_as_wrong() {
     let rows = ["fine", "a~b"].map(|prompt| json!({"prompt": prompt, "expected": "x"}));
     let workdir = workdir(Nan::AfterByte(b'~'), rows);
-    let run = workdir.run(EVAL, &["--regex", "x", "--no-baseline"]);
+    let run = workdir.run(EVAL, &["--regex", "x", "--no-forced-tokens", "--no-baseline"]);
     run.fails(3, &["1 failed"]);
     let setting = &json_lines(&run.stdout)[0]["settings"][0];
     assert_eq!([&setting["exact"]["count"], &setting["exact"]["of"], &setting["errors"]], [1, 2, 1]);

@@ -156,7 +156,8 @@ fn llama_cpp_gives_copies_the_logits_of_their_own_tokens_with_every_kind_of_memo
             (Vec::from_iter(values.filter_map(Value::as_f64)), choice["text"].take())
         };
         let (found, text) = logprobs(json!({"guided_regex": "[q-s]{30}", "particles": 4}));
-        assert!(served.runner.metrics().evaluated_tokens.get() < 101 + 4 * 32, "{architecture:?}");
+        let read = served.runner.metrics().evaluated_tokens.get();
+        assert!(read < 101 + 4 * 32, "{architecture:?} read {read} tokens");
         let (expected, _) = logprobs(json!({"guided_choice": [text]}));
         assert_eq!(found.len(), 30);
         assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.02), "{architecture:?}");

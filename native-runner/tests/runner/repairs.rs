@@ -96,7 +96,7 @@ fn the_answer_is_written_with_its_draft_in_view() {
     model.limits.slots = 1;
     let options = RunnerOptions { queue: 0, ..RunnerOptions::default() };
     let served = Served::with(model.load(), options, ServerOptions::default());
-    let plain = ask(json!({"json_schema": score_schema(), "whitespace": "none"}));
+    let plain = ask(json!({"json_schema": score_schema(), "whitespace": "compact"}));
     assert_eq!(served.chat(&plain).content, r#"{"score":1}"#);
     let body = with(plain.clone(), json!({"draft_first": true}));
     let answer = served.chat_both_ways(&body);
@@ -139,4 +139,15 @@ fn a_trace_holds_the_draft_and_eval_counts_its_tokens() {
     workdir.write("in.jsonl", json!({"prompt": "Hi", "expected": "1"}));
     let report = workdir.run(&format!("eval {flags} --no-baseline in.jsonl"), &[]).lines().remove(0);
     assert_eq!(report["settings"][0]["tokens"], 6.0);
+}
+
+#[test]
+fn options_are_scored_after_the_lead_in() {
+    let served = labeller();
+    for (prompt, choices, best) in [("Label: ", ["no", "yes"], "yes"), ("Label:", ["1", "4"], "4")] {
+        let body = json!({"prompt": prompt, "guided_choice": choices, "confidence": true, "temperature": 0});
+        let choice = served.post("/v1/completions", &body).ok()["choices"][0].take();
+        assert_eq!(choice["text"], best);
+        assert!(choice["confidence"][""]["options"][best].as_f64().unwrap() > 0.99, "{choice}");
+    }
 }

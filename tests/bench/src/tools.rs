@@ -110,7 +110,7 @@ fn tools_from<'a>(cases: &'a [Case], prefix: &'a str) -> impl Iterator<Item = (T
         let arguments = spaced(&as_declared(&serde_json::from_str(case.accept.first()?).ok()?, &schema));
         Constraint::compile(&case.source, &Style::default()).ok()?.check(arguments.as_bytes()).ok()?;
         let call = ToolCall { id: String::new(), name: name.clone(), arguments };
-        Some((Tool { name, description: None, parameters, custom: false, grammar: None }, call))
+        Some((Tool { name, parameters, ..Tool::default() }, call))
     })
 }
 
@@ -137,8 +137,8 @@ fn structural_tag(format: &CallFormat, tools: &[Tool]) -> Result<String> {
 fn composition(format: &CallFormat, tools: &[Tool]) -> Result<String> {
     let composition = Composition {
         thinking: Some(Thinking { open: None, close: THINK_END.into() }),
-        wrapper: None,
         calls: Some(Calls { tools: tools.to_vec(), required: false, parallel: true, format: format.clone() }),
+        ..Composition::default()
     };
     Ok(serde_json::to_string(&compose_spec(&composition, None, &Style::default()))?)
 }

@@ -29,9 +29,13 @@ pub(super) fn generate(request: &Request) -> String {
             "max_tokens" | "seed" | "temperature" | "top_k" | "top_p" | "min_p" | "repeat_penalty"
             | "repeat_last_n" | "think_budget" | "particles" => lines.push(format!("--{flag} {value}")),
             "think" => lines.push(format!("--think {}", if value == "true" { "on" } else { "off" })),
-            "schema_in_prompt" | "mid_word_cuts" | "confidence" | "score_options" if value == "true" => lines.push(format!("--{flag}")),
+            "schema_in_prompt" | "mid_word_cuts" | "confidence" | "score_options" if value == "true" => {
+                lines.push(format!("--{flag}"))
+            }
             "token_healing" if value == "true" => {}
-            "schema_in_prompt" | "score_options" | "token_healing" | "budget" | "forced_tokens" => lines.push(format!("--no-{flag}")),
+            "schema_in_prompt" | "score_options" | "token_healing" | "budget" | "forced_tokens" => {
+                lines.push(format!("--no-{flag}"))
+            }
             "stop" => lines.extend(request.settings.stop.iter().map(|text| option("--stop", text))),
             _ => left_out.push(name),
         }

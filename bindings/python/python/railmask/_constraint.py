@@ -163,6 +163,11 @@ class Constraint:
         """The value of an output: an instance of the type or the JSON's value under a schema, and otherwise the text."""
         return self._parse(text)
 
+    def warm(self, vocabulary: Vocabulary) -> None:
+        """Computes now the masks that outputs are likely to need. It changes no mask, and guides may step meanwhile, so
+        call it from a spare thread. The processors and the back ends do."""
+        self._inner.warm(vocabulary._inner)
+
     def matches(self, text: str | bytes) -> bool:
         """Whether it allows this whole text, in its style."""
         return self._inner.matches(as_bytes(text))

@@ -11,6 +11,7 @@ from . import _native
 from ._constraint import as_constraint
 from ._result import Result
 from ._vocabulary import Vocabulary
+from ._warming import warm_in_background
 from .errors import Cancelled
 
 # The candidates that a trace lists at each step.
@@ -52,6 +53,7 @@ class Processor:
         self._model = {"name": model_name, "device": "CPU"}
         self._lock = threading.Lock()
         self._is_cancelled = False
+        warm_in_background(self.constraints, vocabulary)
 
     def describe(self, max_bytes: int = 4096) -> str:
         """What to tell the model about its constraint, in the prompt. See `Constraint.describe`."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import BudgetError, Compiler, Constraint, Guide, RailmaskError, Vocabulary
+from ._warming import warm_in_background
 
 logger = logging.getLogger("railmask")
 
@@ -93,6 +94,7 @@ class Answer:
     def __init__(self, vocabulary: Vocabulary, constraint: Constraint, max_tokens: int | None, reserved: int = 0):
         """`reserved` is the number of tokens that it takes to close the reasoning."""
         self.guide = Guide(vocabulary, constraint)
+        warm_in_background([constraint], vocabulary)
         self.end_tokens = vocabulary.end_tokens
         self.max_tokens = max_tokens
         self.error: RailmaskError | None = None

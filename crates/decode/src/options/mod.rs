@@ -112,12 +112,13 @@ impl OptionFinder {
         };
         let mut guide = guide.clone();
         guide.set_budget(None).ok()?;
-        let Composition { thinking, wrapper, .. } = composition;
+        let Composition { thinking, wrapper, lead_in, calls: _ } = composition;
+        let (thinking, wrapper, lead_in) = (thinking.clone(), wrapper.clone(), lead_in.clone());
         Some(Self {
             guide,
             vocabulary: vocabulary.clone(),
             mask: vec![0; vocabulary.mask_words()],
-            composition: Composition { thinking: thinking.clone(), wrapper: wrapper.clone(), calls: None },
+            composition: Composition { thinking, wrapper, lead_in, calls: None },
             choices,
             text: Vec::new(),
             cursor: None,

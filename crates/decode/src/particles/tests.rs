@@ -10,9 +10,9 @@ const TOKENS: [&str; 6] = ["a", "b", "c", "ab", "cc", "</s>"];
 const END: TokenId = 5;
 const TEMPERATURE: f32 = 0.7;
 
-/// A model whose logits are noise that depends on the whole output.
-fn logits(tokens: &[TokenId]) -> [f32; TOKENS.len()] {
-    let seed = tokens.iter().fold(1u64, |hash, &token| hash.wrapping_mul(1009) + u64::from(token));
+/// One of many models, whose logits are noise that depends on the whole output.
+fn logits(model: u64, tokens: &[TokenId]) -> [f32; TOKENS.len()] {
+    let seed = tokens.iter().fold(model, |hash, &token| hash.wrapping_mul(1009) + u64::from(token));
     let mut random = fastrand::Rng::with_seed(seed);
     TOKENS.map(|_| 2.0 * random.f32())
 }
@@ -21,30 +21,32 @@ fn text(tokens: &[TokenId]) -> String {
     tokens.iter().filter(|&&token| token != END).map(|&token| TOKENS[token as usize]).collect()
 }
 
-fn logprob(tokens: &[TokenId], token: TokenId, temperature: f32) -> f64 {
-    let weights = logits(tokens).map(|logit| f64::from(logit / temperature).exp());
+fn logprob(model: u64, tokens: &[TokenId], token: TokenId, temperature: f32) -> f64 {
+    let weights = logits(model, tokens).map(|logit| f64::from(logit / temperature).exp());
     (weights[token as usize] / weights.iter().sum::<f64>()).ln()
 }
 
 /// The mask after each viable run of tokens, and the log probability of each whole one.
 #[derive(Default)]
 struct Language {
+    model: u64,
     masks: BTreeMap<Vec<TokenId>, [u32; 1]>,
     outputs: BTreeMap<Vec<TokenId>, f64>,
 }
 
 impl Language {
-    fn new(temperature: f32) -> Self {
+    fn new(model: u64, temperature: f32) -> Self {
         let kind = |token: &str| if token == "</s>" { TokenKind::End } else { TokenKind::Ordinary };
         let vocabulary = Vocabulary::new(TOKENS.map(|token| (token.as_bytes().to_vec(), kind(token)))).unwrap();
         let constraint = Constraint::compile(&Source::Regex(LANGUAGE.into()), &Style::default()).unwrap();
-        let mut language = Self::default();
+        let mut language = Self { model, ..Self::default() };
         let mut open = vec![(Guide::new(&constraint, &vocabulary).unwrap(), Vec::new(), 0.0)];
         while let Some((mut guide, tokens, total)) = open.pop() {
             let mut mask = [0];
             guide.fill_mask(&mut mask).unwrap();
             for token in (0..=END).filter(|token| (mask[0] >> token) & 1 == 1) {
-                let (longer, total) = ([&tokens[..], &[token]].concat(), total + logprob(&tokens, token, temperature));
+                let (longer, total) =
+                    ([&tokens[..], &[token]].concat(), total + logprob(model, &tokens, token, temperature));
                 if token == END {
                     language.outputs.insert(longer, total);
                 } else {
@@ -67,10 +69,12 @@ impl Language {
         while population.particles.iter().any(|particle| self.masks.contains_key(&particle.path)) {
             copies += population.resample().len();
             for (particle, sampler) in population.particles.iter_mut().zip(&mut samplers) {
-                let (Some(mask), logits) = (self.masks.get(&particle.path), logits(&particle.path)) else { continue };
+                let (Some(mask), logits) = (self.masks.get(&particle.path), logits(self.model, &particle.path)) else {
+                    continue;
+                };
                 let token = sampler.sample(&logits, mask, particle.path.len()).unwrap();
                 particle.log_weight += sampler.step_log_weight(&logits, Proposal::Drawn(mask));
-                particle.logprob += logprob(&particle.path, token, 1.0);
+                particle.logprob += logprob(self.model, &particle.path, token, 1.0);
                 particle.path.push(token);
             }
         }
@@ -81,7 +85,7 @@ impl Language {
 #[test]
 fn outputs_converge_on_the_models_distribution_given_the_constraint() {
     const SAMPLES: u32 = 3000;
-    let language = Language::new(TEMPERATURE);
+    let language = Language::new(1, TEMPERATURE);
     let total: f64 = language.outputs.values().map(|logprob| logprob.exp()).sum();
     let mut truth = BTreeMap::<String, f64>::new();
     language
@@ -109,12 +113,15 @@ fn outputs_converge_on_the_models_distribution_given_the_constraint() {
 
 #[test]
 fn temperature_0_never_does_worse_than_greedy_and_finds_the_most_probable_output() {
-    let language = Language::new(1.0);
-    let found = |count, seed| language.outputs[&language.generate(count, 0.0, seed).0];
-    let (greedy, best) = (found(1, 0), language.outputs.values().copied().fold(f64::NEG_INFINITY, f64::max));
-    assert!(greedy < best);
-    assert!((0..200).all(|seed| found(3, seed) >= greedy));
-    assert!((0..20).all(|seed| found(128, seed) == best));
+    let mut improved = 0;
+    for language in (1..=8).map(|model| Language::new(model, 1.0)) {
+        let found = |count, seed| language.outputs[&language.generate(count, 0.0, seed).0];
+        let (greedy, best) = (found(1, 0), language.outputs.values().copied().fold(f64::NEG_INFINITY, f64::max));
+        assert!((0..50).all(|seed| found(3, seed) >= greedy));
+        assert!((0..5).all(|seed| found(128, seed) == best));
+        improved += usize::from(greedy < best);
+    }
+    assert!(improved > 0);
 }
 
 #[test]

@@ -351,6 +351,14 @@ impl Table {
     }
 }
 
+impl Symbol {
+    /// The bytes that can come after it, where a byte of `after_grammar` can come after the whole grammar.
+    #[inline]
+    pub fn follow_before(&self, after_grammar: ByteSet) -> ByteSet {
+        if self.can_be_last { self.follow.union(after_grammar) } else { self.follow }
+    }
+}
+
 impl Rest {
     fn of(owner: Option<SymbolId>) -> Self {
         Self { cost: 0, first: ByteSet::EMPTY, owner }

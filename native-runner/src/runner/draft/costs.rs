@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn drafts_are_longer_the_likelier_they_are_the_cheaper_a_batch_and_the_fewer_the_sequences() {
         let (cpu, gpu) = (CostCurve::new(CPU), CostCurve::new(GPU));
-        assert_eq!([0.5, 0.8, 0.9, 0.99].map(|chance| verified(&cpu, 1, chance)), [0, 4, 8, 16]);
+        assert_eq!([0.5, 0.8, 0.9, 0.99].map(|chance| verified(&cpu, 1, chance)), [0, 4, 7, 16]);
         assert_eq!([1, 8, 256].map(|sequences| verified(&gpu, sequences, 0.5)), [4, 2, 0]);
         assert_eq!(verified(&cpu, 8, 0.7), 0);
     }

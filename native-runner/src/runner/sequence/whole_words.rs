@@ -105,7 +105,7 @@ mod tests {
             (r#"{"maxLength": 8}"#, &city[..], "San"),
             (r#"{"maxLength": 13}"#, &city, "San Francisco"),
             (r#"{"maxLength": 8, "minLength": 5}"#, &city, "Sanxxxxx"),
-            (r#"{"maxLength": 8, "pattern": "x$"}"#, &city, "Sanxxxxx"),
+            (r#"{"maxLength": 8, "pattern": "x$"}"#, &city, "Sanx"),
             (r#"{"maxLength": 5}"#, &["\"", "San", "cisco"], "Sanxx"),
             (r#"{"maxLength": 5}"#, &["\"", " Francisco"], "xxxxx"),
         ] {

@@ -220,7 +220,10 @@ fn check_round_trip(model: &Model, is_parallel: bool, seeds: std::ops::Range<u64
     }
     let invalid = crate::support::with(first.clone(), json!({"code": 9}));
     for call in [("note", &invalid), ("other", &first)] {
-        assert!(auto.refusal(&write(&[call])).is_some(), "{name}: {call:?}");
+        // Where only a tool's name tells a call from text, one of an unknown tool is text.
+        let text = write(&[call]);
+        let is_text = call.0 == "other" && auto.parse([text.as_str()]).content.contains("[other(");
+        assert!(required.refusal(&text).is_some() && (is_text || auto.refusal(&text).is_some()), "{name}: {call:?}");
     }
     for seed in seeds {
         let replies = [required.walk(seed), auto.walk(seed)];

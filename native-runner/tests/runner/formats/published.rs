@@ -49,7 +49,7 @@ const FORMS: &[(&str, Form)] = &[
     (
         "Step 3",
         (
-            "deepseek",
+            "derived",
             [
                 "<｜tool_calls_begin｜>\n",
                 "<｜tool_call_begin｜>function<｜tool_sep｜><steptml:invoke name=\"NAME\">\nMEMBERS</steptml:invoke><｜tool_call_end｜>\n",
@@ -70,7 +70,7 @@ const FORMS: &[(&str, Form)] = &[
     (
         "InternLM 2",
         (
-            "derived",
+            "internlm",
             ["", "<|action_start|><|plugin|>\n{\"name\": \"NAME\", \"parameters\": JSON}<|action_end|>", "", ""],
             NONE,
         ),

@@ -87,7 +87,7 @@ fn overlapping_counts_hold_at_their_bounds() {
 
 #[test]
 fn lazy_automata_combine_as_whole_ones_do() {
-    let (vocabulary, mut refused) = (oracle::awkward_vocabulary(&[]), 0);
+    let (vocabulary, mut refused, mut unjudged) = (oracle::awkward_vocabulary(&[]), 0, 0);
     for seed in crate::seeds(120) {
         let mut rng = Rng::with_seed(seed);
         // The second alternative makes the automaton lazy, and leaves short texts to the first.
@@ -109,6 +109,10 @@ fn lazy_automata_combine_as_whole_ones_do() {
             let least = rng.u32(..6);
             (schema["minLength"], schema["maxLength"]) = (json!(least), json!(least + rng.u32(..4)));
         }
+        if Validator::new(&schema.to_string()).is_none() {
+            unjudged += 1;
+            continue;
+        }
         let compiled = Constraint::compile(&Source::Schema(schema.to_string()), &Style::exact());
         if compiled.as_ref().is_err_and(|error| error.kind() != CompileErrorKind::Unsatisfiable) {
             refused += 1;
@@ -121,6 +125,7 @@ fn lazy_automata_combine_as_whole_ones_do() {
         agree(&schema, compiled.as_ref().ok(), (0..200).map(text).map(Value::String));
     }
     assert!(refused * 30 < crate::seeds(120).end, "{refused} schemas were refused");
+    assert!(unjudged * 4 < crate::seeds(120).end, "the validator cannot read {unjudged} schemas");
 }
 
 #[test]
@@ -165,7 +170,7 @@ fn punycode_is_allowed_where_it_is_known_to_be_valid() {
     let schema = json!({"type": "string", "format": "hostname"});
     let constraint = crate::schema(&schema, &Style::exact());
     let long = format!("xn--{}-8yf", "a".repeat(55));
-    let names = ["xn--bcher-kva.example", "www.XN--Mnchen-3YA.de", "xn--strae-oqa.de", "xn--caf-crme-60a", &long];
+    let names = ["xn--bcher-kva.example", "WWW.xn--mnchen-3ya.DE", "xn--strae-oqa.de", "xn--caf-crme-60a", &long];
     assert_eq!(agree(&schema, Some(&constraint), names.map(|name| json!(name))), names.len());
 
     // Each number that is allowed after a name is valid, and there is one for each letter in each place.

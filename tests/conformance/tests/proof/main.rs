@@ -5,6 +5,7 @@
 mod baseline;
 mod budget;
 mod budget_masks;
+mod caches;
 mod counts;
 mod drafts;
 mod explanations;

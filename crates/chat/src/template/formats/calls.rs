@@ -25,7 +25,9 @@ pub(super) fn derive(probe: &Probe<'_>) -> Option<(CallFormat, Option<Wrapper>)>
         let turn = probe.calls("", count, &sample)?;
         let mut parts = Vec::from_iter(turn.text.split(written));
         let [start, between @ .., end] = &mut parts[..] else { return None };
-        *end = probe.last_words(&turn, end)?;
+        let (before_end_token, words) = (probe.end_of_turn(&turn, end), probe.last_words(&turn, end)?);
+        let padding = before_end_token.map_or("", |at| &end[words.len()..at]).to_owned();
+        *end = words;
         if between.iter().any(|text| probe.end_of_turn(&turn, text).is_some()) {
             return None;
         }
@@ -37,6 +39,7 @@ pub(super) fn derive(probe: &Probe<'_>) -> Option<(CallFormat, Option<Wrapper>)>
             starts: vec![start],
             next: between.first().map(|text| to_pattern(text, counts)),
             end: to_pattern(end, counts),
+            padding,
             preamble: preamble.clone(),
             markup: markup.clone(),
             any_order,

@@ -20,7 +20,7 @@ pub(super) const ENDS_OF_CALLS: [&str; 6] =
     ["<|call|>", "<|calls|>", "<|eom_id|>", "<|observation|>", "<|tool_response>", "[e~["];
 
 /// The name of a family, by a text in its calls' start or markup. The first that fits counts.
-const NAMES: [(&str, &str); 18] = [
+const NAMES: [(&str, &str); 19] = [
     ("<seed:tool_call>", "seed"),
     ("<parameter=", "qwen-xml"),
     ("<arg_key>", "glm"),
@@ -37,6 +37,7 @@ const NAMES: [(&str, &str); 18] = [
     ("<TOOLCALL>", "nemotron"),
     ("<|tools_prefix|>", "apertus"),
     ("<function=", "functionary"),
+    ("<|action_start|>", "internlm"),
     ("<tool_call>\n{\"name\": \"{name}\", \"arguments\": ", "hermes"),
     (LLAMA, "llama"),
 ];

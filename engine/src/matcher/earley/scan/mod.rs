@@ -46,7 +46,7 @@ struct Env<'e> {
     vocabulary: &'e Vocabulary,
     pool: &'e Pool,
     store: &'e mut Store,
-    /// The bytes that can come after the whole grammar. They are the same whenever one machine is scanned.
+    /// The bytes that can come after the whole grammar.
     follow: ByteSet,
 }
 
@@ -70,8 +70,7 @@ impl Env<'_> {
     /// The bytes that can come after a symbol.
     #[inline]
     fn follow_of(&self, symbol: SymbolId) -> ByteSet {
-        let symbol = self.grammar.table.symbol(symbol);
-        if symbol.can_be_last { symbol.follow.union(self.follow) } else { symbol.follow }
+        self.grammar.table.symbol(symbol).follow_before(self.follow)
     }
 
     /// Follows the tokens below `start` from the text threads of `state`, and those below each of the `seeds` from its
@@ -189,7 +188,7 @@ impl Recogniser {
                 continue;
             };
             let (symbol, at) = (self.table.symbol(thread.terminal), store.grammar.states[at as usize]);
-            let after = symbol.follow.union(if symbol.can_be_last { follow } else { ByteSet::EMPTY });
+            let after = symbol.follow_before(follow);
             let mut exits = MachineExits { follow: after, ..MachineExits::default() };
             machine.scan(store, &at, node, mask, &mut exits);
             for exit in exits.nodes.into_iter().filter(|exit| exit.children(after).next().is_some()) {

@@ -83,7 +83,8 @@ impl SharedTables {
             tables.read().ok()
         };
         let readable = tables.try_read().ok().or_else(wait).filter(|_| !is_evicted.load(Ordering::Relaxed));
-        if !readable.is_some_and(|it| it.identity.is_some() && task(&mut env, &mut Access::Read(&it)).is_some()) {
+        let readable = readable.filter(|it| it.identity.is_some() && it.follow == env.follow);
+        if !readable.is_some_and(|it| task(&mut env, &mut Access::Read(&it)).is_some()) {
             let _urgent = Urgent::new(urgent_steps);
             self.write(&mut env, task);
         } else if env.store.output.text.is_empty() {
@@ -105,7 +106,7 @@ impl SharedTables {
         let mut tables = lock.write().unwrap_or_else(std::sync::PoisonError::into_inner);
         // After a panic, what is in them may be half written.
         let is_spent = is_evicted.swap(false, Ordering::Relaxed) || lock.is_poisoned() || tables.bytes() > MAX_BYTES;
-        let old = is_spent.then(|| std::mem::take(&mut *tables));
+        let old = (is_spent || tables.follow != env.follow).then(|| std::mem::take(&mut *tables));
         lock.clear_poison();
         let is_new = tables.identity.is_none();
         if is_new {

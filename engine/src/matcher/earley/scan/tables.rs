@@ -101,6 +101,8 @@ pub(super) struct Tables {
     pub matches: Matches,
     /// Tells these tables from those that take their place. `None` until they are first written.
     pub identity: Option<Identity>,
+    /// The [`Env::follow`] that they hold for. A machine has one place in its constraint, so that is always the same.
+    pub follow: ByteSet,
     pub charge: Charge,
 }
 
@@ -161,7 +163,7 @@ pub(super) fn map_bytes<K, V>(map: &FxHashMap<K, V>) -> usize {
 impl Tables {
     /// Makes new tables ready for use.
     pub fn initialise(&mut self, env: &Env<'_>) {
-        self.identity = Some(Identity::fresh());
+        (self.identity, self.follow) = (Some(Identity::fresh()), env.follow);
         self.frontier_of(env, &[]);
         self.frontier_of(env, &[Place::at(0)]);
     }

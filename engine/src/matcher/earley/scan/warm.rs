@@ -44,9 +44,10 @@ struct Warming {
 impl Recogniser {
     /// Works out the passages that masks may need, those of the shortest way from a token's start first, until about
     /// `work` units are spent or the tables are half full. Returns the units that it spent. Guides can step meanwhile.
-    pub fn warm(&self, vocabulary: &Vocabulary, pool: &Pool, work: u64) -> u64 {
+    /// A byte of `follow` can come after the grammar.
+    pub fn warm(&self, vocabulary: &Vocabulary, pool: &Pool, follow: ByteSet, work: u64) -> u64 {
         let store = &mut Store::default();
-        let env = &mut Env { grammar: self, vocabulary, pool, store, follow: ByteSet::EMPTY };
+        let env = &mut Env { grammar: self, vocabulary, pool, store, follow };
         let (mut warming, mut identity) = (Warming::new(&self.table), None);
         while !warming.pending.is_empty() && env.store.output.work.done() < work {
             self.tables.write_when_idle(env, &mut |env, tables| {
@@ -66,10 +67,12 @@ impl Recogniser {
         env.store.output.work.done()
     }
 
-    /// The terminals that are machines with caches of their own.
-    pub fn nested_machines(&self) -> impl Iterator<Item = &Machine> {
-        let terminals = self.table.symbols.iter().filter_map(|symbol| symbol.terminal.as_ref());
-        terminals.filter(|terminal| terminal.reader().is_none()).filter_map(|terminal| terminal.machine())
+    /// The terminals that are machines with caches of their own, each with the bytes that can come after it.
+    pub fn nested_machines(&self, follow: ByteSet) -> impl Iterator<Item = (&Machine, ByteSet)> {
+        self.table.symbols.iter().filter_map(move |symbol| {
+            let terminal = symbol.terminal.as_ref().filter(|terminal| terminal.reader().is_none())?;
+            Some((terminal.machine()?, symbol.follow_before(follow)))
+        })
     }
 }
 
@@ -141,7 +144,7 @@ impl Warming {
                 let next = if has_first { tables.passage(env, key)?.next } else { NO_FRONTIER };
                 if let Some(owner) = table.owner(dot) {
                     self.add(Task::After(owner, next));
-                    if table.rest(dot, count) == 0 && !bytes.intersection(table.symbol(owner).follow).is_empty() {
+                    if table.rest(dot, count) == 0 && !bytes.intersection(env.follow_of(owner)).is_empty() {
                         self.add(Task::After(owner, from));
                     }
                 }

@@ -66,7 +66,7 @@ pub(super) fn setting_like(name: &str) -> Option<&'static str> {
         let initial = |name: &str| name.bytes().next().map(|letter| letter.to_ascii_lowercase());
         !is_qualified && initial(name) == initial(known) && near_miss::is_near(name, known)
     };
-    let mut known = SETTINGS.into_iter().map(|setting| (setting, setting)).chain(SYNONYMS);
+    let mut known = SETTINGS.iter().map(|&setting| (setting, setting)).chain(SYNONYMS);
     known.find(|(known, _)| is_typo(known)).map(|(_, setting)| setting)
 }
 

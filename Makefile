@@ -6,7 +6,7 @@
 
 .PHONY: run build page wheel c npm dist gpu-kit fuzz
 .PHONY: test lint test-rust test-clients test-c test-js test-python test-browser test-wheel test-packages test-hosts test-gpu
-.PHONY: bench bench-masks bench-words bench-python bench-serving bench-limits bench-prompts bench-hosts
+.PHONY: bench bench-masks bench-words bench-python bench-serving bench-limits bench-prompts bench-answers bench-hosts
 .NOTPARALLEL:
 
 export GPU MODEL
@@ -57,9 +57,9 @@ gpu-kit:
 	@bash scripts/gpu-kit.sh
 
 bench:
-	@bash scripts/bench.sh masks words python serving limits prompts
+	@bash scripts/bench.sh masks words python serving limits prompts answers
 
-bench-masks bench-words bench-python bench-serving bench-limits bench-prompts:
+bench-masks bench-words bench-python bench-serving bench-limits bench-prompts bench-answers:
 	@bash scripts/bench.sh $(@:bench-%=%)
 
 fuzz:

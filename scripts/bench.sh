@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the benchmarks and the peers, and runs the parts that are named: masks, words, python, serving, limits,
-# prompts. It wants a quiet machine.
+# prompts, answers. It wants a quiet machine.
 #
 # For masks, PARTS lists what to run as WORKLOAD[@MODEL][/STRIDE], and EVERY=n multiplies each stride through MaskBench.
 # PEERS names the peers, and ARGS goes to railmask-bench. ARGS=--dump runs nothing, and writes the lines that a
@@ -77,6 +77,29 @@ prompts() {
     need python3 python3 python python
     cargo build --locked --release -p railmask
     python3 -B tests/bench/prompts.py target/release/railmask -m "${MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct}"
+}
+
+# evaluate TASK FLAG...
+evaluate() {
+    say "$1"
+    target/release/railmask eval -m "${MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct}" --no-traces --max-tokens 256 \
+        "target/bench/answers/$1.jsonl" "${@:2}"
+}
+
+answers() {
+    local task
+    need python3 python3 python python
+    cargo build --locked --release -p railmask
+    rm -rf target/bench/answers
+    mkdir -p target/bench/answers
+    python3 -B tests/bench/answers.py target/bench/answers
+    for task in extraction classification arithmetic; do
+        evaluate $task --compare '--temperature 0.8' --compare --confidence --compare --draft-first --compare '--particles 4'
+    done
+    evaluate seams --raw --no-baseline --compare --no-token-healing
+    for task in ratings ratings_in_json ratings_after_lead_in; do
+        evaluate $task --no-baseline --compare --confidence
+    done
 }
 
 need_native_tools

@@ -1,4 +1,4 @@
-"""Writes the rows of the three tasks of docs/right-answers.md, for `railmask eval`.
+"""Writes the rows of the tasks of docs/right-answers.md, for `railmask eval`.
 
 Usage: answers.py FOLDER. ROWS and SEED choose the rows.
 """
@@ -9,7 +9,7 @@ import random
 import sys
 from pathlib import Path
 
-from tasks import ANSWER, TASKS, TICKETS, rows, ticket, word_problem
+from tasks import ANSWER, TASKS, TICKETS, field, record, review, rows, ticket, word_problem
 
 
 def generated(generator, count, seed):
@@ -33,9 +33,39 @@ def arithmetic(count, seed):
         yield {"prompt": text, "json_schema": ANSWER, "expected": {"answer": answer}}
 
 
+def seams(count, seed):
+    """Raw prompts that end in a colon. Every second has a space after it."""
+    for index, (text, booked) in enumerate(rows("bookings", count // 2, seed)):
+        prompt = f"Text: {text}\nCity:{' ' * (index % 2)}"
+        yield {"prompt": prompt, "guided_regex": "[A-Z][a-z]+", "expected": booked["where"]}
+    for index, (text, score) in enumerate(generated(review, count * 5 // 4, seed)):
+        if score in (1, 5):
+            prompt = f"Review: {text}\nSentiment:{' ' * (index % 2)}"
+            labels = ["negative", "positive"]
+            yield {"prompt": prompt, "guided_choice": labels, "expected": labels[score == 5]}
+
+
+def ratings(count, seed):
+    for text, score in generated(review, count, seed):
+        prompt = f"Rate this review from 1 (worst) to 5 (best): {text}"
+        yield {"prompt": prompt, "guided_choice": list("12345"), "expected": str(score)}
+
+
+def ratings_in_json(count, seed):
+    schema = record(rating=field("integer", "The rating", minimum=1, maximum=5))
+    for row in ratings(count, seed):
+        yield {"prompt": row["prompt"], "json_schema": schema, "expected": {"rating": int(row["expected"])}}
+
+
+def ratings_after_lead_in(count, seed):
+    for row in ratings(count, seed):
+        messages = [{"role": "user", "content": row.pop("prompt")}, {"role": "assistant", "content": "Rating: "}]
+        yield {"messages": messages, "continue_final_message": True, **row}
+
+
 def main():
     count, seed = int(os.environ.get("ROWS") or 96), int(os.environ.get("SEED") or 1)
-    for task in [extraction, classification, arithmetic]:
+    for task in [extraction, classification, arithmetic, seams, ratings, ratings_in_json, ratings_after_lead_in]:
         lines = (json.dumps(row) + "\n" for row in task(count, seed))
         Path(sys.argv[1], f"{task.__name__}.jsonl").write_text("".join(lines))
 

@@ -11,6 +11,9 @@ use super::draft_first::FirstDraft;
 use super::prompt::FittedPrompt;
 use super::{Runner, blocking, validate};
 
+/// The highest default temperature for a constrained answer. `docs/right-answers.md` has what it buys.
+const ANSWER_TEMPERATURE: f32 = 0.2;
+
 /// A request that has been accepted. Any number of outputs can start from it.
 pub struct PreparedRequest {
     /// The request, with its seed and the runner's defaults filled in.
@@ -136,6 +139,7 @@ impl Runner {
         enforce: bool,
     ) -> Result<PreparedRequest, Fault> {
         validate::request(&request, self.model.vocabulary.len())?;
+        let wants_answer_temperature = request.constraint.is_some() && request.settings.temperature.is_none();
         self.fill_defaults(&mut request);
         let mut request = Arc::new(request);
         let (runner, shared) = (Arc::clone(self), Arc::clone(&request));
@@ -146,6 +150,11 @@ impl Runner {
             limit,
             warning,
         } = blocking(move || runner.prompt(&shared)).await?;
+        // Reasoning repeats itself at a low temperature, so a reply that may have any keeps the model's.
+        if wants_answer_temperature && thinking.is_none() {
+            let temperature = self.model.info.sampling.temperature.min(ANSWER_TEMPERATURE);
+            Arc::make_mut(&mut request).settings.temperature = Some(temperature);
+        }
         if !enforce {
             Arc::make_mut(&mut request).constraint = None;
         }

@@ -3,7 +3,7 @@
 use railmask::runner::RunnerOptions;
 use railmask::server::ServerOptions;
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
-use railmask_tiny_model::TinyModel;
+use railmask_tiny_model::{Template, TinyModel};
 use serde_json::{Value, json};
 
 use crate::scripted_model::Scripted;
@@ -150,4 +150,21 @@ fn options_are_scored_after_the_lead_in() {
         assert_eq!(choice["text"], best);
         assert!(choice["confidence"][""]["options"][best].as_f64().unwrap() > 0.99, "{choice}");
     }
+}
+
+#[test]
+fn a_constrained_answer_has_a_low_default_temperature_unless_the_model_thinks_first() {
+    let used = |model: TinyModel, schema: Option<&Value>, settings: Value| {
+        let served = Served::tiny(model);
+        let run = served.socket().ask(start(1, schema, with(settings, json!({"max_tokens": 40}))));
+        run.header.unwrap().request.settings.temperature.unwrap()
+    };
+    let (plain, schema) = (TinyModel::default, &score_schema());
+    let thinking = || TinyModel { template: Template::OpensThinking, ..plain() };
+    assert_eq!(used(plain(), Some(schema), json!({})), 0.2);
+    assert_eq!(used(plain(), None, json!({})), 0.8);
+    assert_eq!(used(plain(), Some(schema), json!({"temperature": 0.9})), 0.9);
+    assert_eq!(used(TinyModel { sampling: &[("temp", 0.1)], ..plain() }, Some(schema), json!({})), 0.1);
+    assert_eq!(used(thinking(), Some(schema), json!({})), 0.8);
+    assert_eq!(used(thinking(), Some(schema), json!({"think": false})), 0.2);
 }

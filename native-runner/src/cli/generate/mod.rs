@@ -74,7 +74,7 @@ pub(super) struct SamplingArgs {
     /// The same seed gives the same output [default: random]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// 0 is greedy [default: the model's, or 0.8]
+    /// 0 is greedy [default: the model's, or 0.8; at most 0.2 under a constraint]
     #[arg(long, alias = "temp", value_name = "T")]
     temperature: Option<f32>,
     /// Keep this many of the likeliest tokens; 0 keeps all [default: the model's, or 40]

@@ -15,7 +15,7 @@ pub fn view(app: App) -> AnyView {
     let seed = number(
         app,
         "Seed",
-        |_| "random".into(),
+        |_, _| "random".into(),
         |s| shown(s.seed),
         |s, text| optional(text).map(|value| s.seed = value),
     );
@@ -23,35 +23,36 @@ pub fn view(app: App) -> AnyView {
         number(
             app,
             "Temperature",
-            |model| model.temperature.to_string(),
+            // Under a constraint it depends on whether the model thinks, which only the runner knows.
+            |model, is_constrained| if is_constrained { "auto".into() } else { model.temperature.to_string() },
             |s| shown(s.temperature),
             |s, text| amount(text, f32::MAX).map(|value| s.temperature = value),
         ),
         number(
             app,
             "Top-k",
-            |model| model.top_k.to_string(),
+            |model, _| model.top_k.to_string(),
             |s| shown(s.top_k),
             |s, text| optional(text).map(|value| s.top_k = value),
         ),
         number(
             app,
             "Top-p",
-            |model| model.top_p.to_string(),
+            |model, _| model.top_p.to_string(),
             |s| shown(s.top_p),
             |s, text| amount(text, 1.0).map(|value| s.top_p = value),
         ),
         number(
             app,
             "Min-p",
-            |model| model.min_p.to_string(),
+            |model, _| model.min_p.to_string(),
             |s| shown(s.min_p),
             |s, text| amount(text, 1.0).map(|value| s.min_p = value),
         ),
         number(
             app,
             "Max tokens",
-            |_| "no limit".into(),
+            |_, _| "no limit".into(),
             |s| shown(s.max_tokens),
             |s, text| optional(text).map(|value| s.max_tokens = value),
         ),
@@ -89,12 +90,12 @@ fn shown(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// A setting. An empty box shows its `hint`, given the defaults of the runner's model. What is not a value of it is
-/// marked, and put right when the box is left.
+/// A setting. An empty box shows its `hint`, given the defaults of the runner's model and whether there is a
+/// constraint. What is not a value of it is marked, and put right when the box is left.
 fn number(
     app: App,
     name: &'static str,
-    hint: fn(&Sampling) -> String,
+    hint: fn(&Sampling, bool) -> String,
     get: fn(&Settings) -> String,
     set: fn(&mut Settings, &str) -> Option<()>,
 ) -> AnyView {
@@ -109,7 +110,10 @@ fn number(
         wrong.try_set(false);
     };
     let value = move || typing.get().unwrap_or_else(|| app.request(|request| get(&request.settings)));
-    let hint = move || hint(&app.runner.read().model().map(|model| model.sampling).unwrap_or_default());
+    let hint = move || {
+        let defaults = app.runner.read().model().map(|model| model.sampling).unwrap_or_default();
+        hint(&defaults, app.request(|request| request.constraint.is_some()))
+    };
     let invalid = move || wrong.get().then_some("true");
     field(name, view! { <input inputmode="decimal" placeholder=hint prop:value=value aria-invalid=invalid on:input=input on:blur=leave /> }.into_any())
 }

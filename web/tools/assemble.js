@@ -5,14 +5,15 @@
 import { copyFile, mkdir, readFile, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { env } from "node:process";
+import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
-import { brotliCompress, gzip } from "node:zlib";
+import { constants, createBrotliCompress, gzip } from "node:zlib";
 
 import { build } from "esbuild";
 import subsetFont from "subset-font";
 import { minify } from "terser";
 
-import { shrink } from "./shrink.js";
+import { cutAtSections, shrink } from "./shrink.js";
 
 const site = env.TRUNK_STAGING_DIR ?? "dist";
 
@@ -86,7 +87,10 @@ await writeFile(join(site, "site.json"), JSON.stringify(catalogue));
 async function compress(path) {
   const bytes = await readFile(path);
   await writeFile(`${path}.gz`, await promisify(gzip)(bytes, { level: 9 }));
-  await writeFile(`${path}.br`, await promisify(brotliCompress)(bytes));
+  // A flush after each section of the module gives it entropy codes of its own, which saves about 17 KB.
+  const brotli = createBrotliCompress({ flush: constants.BROTLI_OPERATION_FLUSH });
+  for (const part of path.endsWith(".wasm") ? cutAtSections(bytes) : [bytes]) brotli.write(part);
+  await writeFile(`${path}.br`, await buffer(brotli.end()));
 }
 
 const names = await readdir(site, { recursive: true });

@@ -175,6 +175,21 @@ function find(module, id) {
   }
 }
 
+/**
+ * A module cut into its header and its sections.
+ * @param {Buffer} module
+ */
+export function cutAtSections(module) {
+  const parts = [module.subarray(0, HEADER_BYTES)];
+  for (const reader = new Reader(module, HEADER_BYTES); reader.at < module.length;) {
+    const start = reader.at;
+    reader.number();
+    reader.sized();
+    parts.push(module.subarray(start, reader.at));
+  }
+  return parts;
+}
+
 /** @type {(value: number) => Buffer} */
 const number = (value) => (value < 128 ? Buffer.of(value) : Buffer.of((value % 128) + 128, ...number(value >>> 7)));
 

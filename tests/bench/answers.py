@@ -9,7 +9,7 @@ import random
 import sys
 from pathlib import Path
 
-from tasks import ANSWER, TASKS, TICKETS, field, record, review, rows, ticket, word_problem
+from tasks import ANSWER, EXAMPLES, TASKS, TICKETS, field, record, review, rows, ticket, word_problem
 
 
 def generated(generator, count, seed):
@@ -24,8 +24,13 @@ def extraction(count, seed):
 
 
 def classification(count, seed):
+    """One example of each label comes first. Without them a small model gives every message the first label."""
+    turns = [{"role": "system", "content": "Classify each support message."}]
+    for text, label in EXAMPLES:
+        turns += [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
     for text, label in generated(ticket, count, seed):
-        yield {"prompt": f"Classify this support message: {text}", "guided_choice": list(TICKETS), "expected": label}
+        messages = [*turns, {"role": "user", "content": text}]
+        yield {"messages": messages, "guided_choice": list(TICKETS), "expected": label}
 
 
 def arithmetic(count, seed):

@@ -154,6 +154,16 @@ TICKETS = {
         "I am still waiting for a refund of ${days}0.",
     ],
 }
+EXAMPLES = [
+    ("My credit card does not go through.", "payment declined"),
+    ("Is my package on its way?", "order status"),
+    ("Wipe my account, please.", "account deletion"),
+    ("The vase was smashed when it got here.", "order damaged"),
+    ("Can you pay me back for the shoes?", "payment refund"),
+    ("I cannot sign in.", "account password"),
+    ("Withdraw my purchase of the desk.", "order cancellation"),
+    ("We have a new flat. Send things there from now on.", "account address"),
+]
 THINGS = ["kettle", "tent", "printer", "helmet", "lamp", "mirror", "guitar", "monitor"]
 DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]
 

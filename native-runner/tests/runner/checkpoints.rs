@@ -98,7 +98,9 @@ fn prompts_with_a_common_start_read_it_once() {
     for architecture in ARCHITECTURES {
         let (mut model, start) = (Checked::with_slots(architecture, 4), noise(1, 333));
         let prompts = Vec::from_iter((0..6).map(|index| [&start[..], &[200 + index], &noise(2, 9)].concat()));
-        assert_eq!(model.read_all(&prompts, 1), 333 + 6 * 10, "{architecture:?}");
+        // A prompt that arrives after the first has passed the branch goes back to a checkpoint, a tenth at most.
+        let read = model.read_all(&prompts, 1) - (333 + 6 * 10);
+        assert!(read <= 34, "{architecture:?} read {read} tokens again");
     }
 }
 

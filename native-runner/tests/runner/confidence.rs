@@ -189,6 +189,7 @@ fn options_are_the_sums_over_every_way_to_write_them_in_any_number_of_slots() {
             let (mut guide, mut sums) = (Guide::new(&constraint, &TOY).unwrap(), BTreeMap::new());
             guide.advance(b'['.into()).unwrap();
             brute_force(&mut guide, &mut vec![USER, ASSISTANT, b'['.into()], 1.0, &mut sums);
+            sums.remove("-0.0");
             let best = sums.iter().max_by(|a, b| a.1.total_cmp(b.1)).unwrap().0.clone();
             let expected = shares(sums);
 

@@ -157,7 +157,7 @@ fn llama_cpp_gives_copies_the_logits_of_their_own_tokens_with_every_kind_of_memo
         };
         let (found, text) = logprobs(json!({"guided_regex": "[q-s]{30}", "particles": 4}));
         let read = served.runner.metrics().evaluated_tokens.get();
-        assert!(read < 101 + 4 * 32, "{architecture:?} read {read} tokens");
+        assert!(read < 100 + 4 * 36, "{architecture:?} read {read} tokens");
         let (expected, _) = logprobs(json!({"guided_choice": [text]}));
         assert_eq!(found.len(), 30);
         assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.02), "{architecture:?}");

@@ -103,6 +103,10 @@ impl OptionFinder {
                 return Ok(None);
             }
         }
+        // JSON has two spellings of zero, and a scale has one.
+        if whole.contains(&b"0"[..]) {
+            whole.remove(&b"-0"[..]);
+        }
         let bare: HashSet<&[u8]> = whole.iter().filter(|text| text[0] != b'"').map(Vec::as_slice).collect();
         let label = |text: &Vec<u8>| {
             let json = str::from_utf8(text).ok()?;

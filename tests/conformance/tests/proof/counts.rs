@@ -109,6 +109,8 @@ fn lazy_automata_combine_as_whole_ones_do() {
             let least = rng.u32(..6);
             (schema["minLength"], schema["maxLength"]) = (json!(least), json!(least + rng.u32(..4)));
         }
+        // The validator's `\b` is Unicode, and that of ECMA-262 is ASCII.
+        let schema: Value = serde_json::from_str(&schema.to_string().replace(r"\\b", "b")).unwrap();
         if Validator::new(&schema.to_string()).is_none() {
             unjudged += 1;
             continue;

@@ -8,6 +8,9 @@ use serde_json::{Map, Value};
 
 use crate::is_default;
 
+/// The most options of a choice that are scored unasked. Each takes a place in a batch.
+const MAX_DEFAULT_OPTIONS: usize = 32;
+
 /// One generation. The command line, the HTTP API and the websocket all come down to this.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +32,28 @@ pub struct Request {
 }
 
 impl Request {
+    /// Whether values with few options are picked by the probability of each whole option.
+    pub fn scores_options(&self) -> bool {
+        let is_short_choice = matches!(&self.constraint, Some(Source::Choice(all)) if all.len() <= MAX_DEFAULT_OPTIONS);
+        self.settings.score_options.unwrap_or(self.settings.confidence || is_short_choice)
+    }
+
+    /// Fills in the defaults in which the websocket differs. Its clients show each token as a pick from the mask of the
+    /// answer alone, so they get token healing and scored options only by asking.
+    pub fn fill_websocket_defaults(&mut self) {
+        if matches!(self.prompt, Prompt::Raw(_)) && self.has_bare_constraint() {
+            self.settings.token_healing.get_or_insert(false);
+        }
+        if self.scores_options() && !self.settings.confidence {
+            self.settings.score_options.get_or_insert(false);
+        }
+    }
+
+    /// Whether the constraint is a choice, a regex or a grammar, whose first token may be a word.
+    pub fn has_bare_constraint(&self) -> bool {
+        matches!(self.constraint, Some(Source::Choice(_) | Source::Regex(_) | Source::Grammar(_)))
+    }
+
     /// Whether the prompt is to describe the constraint, as far as that can be told without reading the messages.
     pub fn shows_constraint(&self) -> bool {
         let by_default =
@@ -236,7 +261,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "is_default")]
     pub confidence: bool,
     /// Whether to pick a value that has few options by the probability of each whole option, and not token by token.
-    /// `None` does with `confidence`.
+    /// `None` does with `confidence`, and for a short choice except on the websocket.
     #[serde(skip_serializing_if = "is_default")]
     pub score_options: Option<bool>,
     /// Write this many outputs side by side, and pick one as the model would have, given the constraint. `None` is 1.
@@ -322,11 +347,6 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Whether options are to be scored.
-    pub fn scores_options(&self) -> bool {
-        self.score_options.unwrap_or(self.confidence)
-    }
-
     /// The sampling that these settings ask for, with `defaults` where they do not say.
     pub fn sampling(&self, defaults: &Sampling) -> Sampling {
         Sampling {

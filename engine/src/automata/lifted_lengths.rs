@@ -19,7 +19,7 @@ pub(super) fn lift(mut parts: Vec<Pattern>) -> (Pattern, u32, u32) {
 }
 
 /// Removes each `^` that stands before the first character, as in `^a` and `(?=^a)`. Returns whether there was one.
-pub(super) fn remove_start(parts: &mut Vec<Pattern>) -> bool {
+pub(super) fn remove_start(parts: &mut [Pattern]) -> bool {
     let mut is_anchored = false;
     for part in parts.iter_mut().take_while(|part| part.is_assertion()) {
         let first = match part {

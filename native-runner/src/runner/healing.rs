@@ -5,7 +5,7 @@
 //! no weight. Healing takes the last token off the prompt and has the output write it again, or lets the output begin
 //! with a space. That [`LeadIn`] is no part of the answer.
 
-use railmask_engine::{Constraint, Source, TokenId, TokenKind, Vocabulary};
+use railmask_engine::{Constraint, TokenId, TokenKind, Vocabulary};
 use railmask_protocol::{Fault, LeadIn, Prompt, Request};
 
 use super::compile::Compiled;
@@ -22,8 +22,7 @@ impl Runner {
         compiled: &Compiled,
         limit: usize,
     ) -> Result<Option<LeadIn>, Fault> {
-        let is_bare = matches!(request.constraint, Some(Source::Choice(_) | Source::Regex(_) | Source::Grammar(_)));
-        let is_wanted = is_bare && request.settings.token_healing != Some(false);
+        let is_wanted = request.has_bare_constraint() && request.settings.token_healing != Some(false);
         let (Prompt::Raw(text), Some(answer), true) = (&request.prompt, &compiled.answer, is_wanted) else {
             return Ok(None);
         };

@@ -202,7 +202,7 @@ impl Runner {
                 "stop has no effect here: it ends free text, and never cuts a constrained answer or a tool call";
             prepared.request_warnings.push(warning.into());
         }
-        let scored = prepared.request.constraint.as_ref().filter(|_| prepared.request.settings.scores_options());
+        let scored = prepared.request.constraint.as_ref().filter(|_| prepared.request.scores_options());
         prepared.request_warnings.extend(scored.and_then(railmask_decode::options::warning));
         prepared.request_warnings.extend(prepared.particle_warning().map(String::from));
         Ok(prepared)

@@ -113,7 +113,7 @@ fn temperature_0_gives_the_most_probable_option_and_not_the_best_first_token() {
     let by_token = ask(json!({"score_options": false}));
     assert_eq!(by_token["message"]["content"], "ab");
     assert_near(&by_token["confidence"], &json!({"": {"probability": 0.14, "removed": 0.7}}));
-    let unreported = ask(json!({"score_options": true, "confidence": false}));
+    let unreported = ask(json!({"confidence": false}));
     assert_eq!((&unreported["message"]["content"], unreported.get("confidence")), (&json!("c"), None));
 
     let banned = ask(json!({"logit_bias": {"99": -100}}));

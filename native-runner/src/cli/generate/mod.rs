@@ -118,7 +118,8 @@ pub(super) struct SamplingArgs {
     /// Say how sure the model was of each value, and how much the mask removed there
     #[arg(long)]
     confidence: bool,
-    /// Pick a choice, an enum or a boolean by the probability of each whole option [default: with --confidence]
+    /// Pick a choice, an enum or a boolean by the probability of each whole option [default: for a choice, and
+    /// with --confidence]
     #[arg(long, overrides_with = "no_score_options")]
     score_options: bool,
     /// Pick them token by token
@@ -178,16 +179,16 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let text = text.unwrap_or_default();
     request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
     let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
-    let runner = args.model.start(sequences(args.n as usize, &request.settings), RunnerOptions::default())?;
+    let runner = args.model.start(sequences(args.n as usize, &request), RunnerOptions::default())?;
     exit_if_interrupted(runtime()?.block_on(generate(&args, &runner, request, trace_file)))
 }
 
 /// The most sequences that so many outputs can have at once. Options are scored in as many slots as there are.
-fn sequences(outputs: usize, settings: &Settings) -> usize {
-    if settings.scores_options() {
+fn sequences(outputs: usize, request: &Request) -> usize {
+    if request.scores_options() {
         usize::MAX
     } else {
-        outputs.saturating_mul(settings.particles.unwrap_or(1) as usize)
+        outputs.saturating_mul(request.settings.particles.unwrap_or(1) as usize)
     }
 }
 

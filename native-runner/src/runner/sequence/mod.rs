@@ -120,7 +120,7 @@ impl Sequence {
         }
         let guide = prepared.guide();
         // A pause would lose the rest of an option that has been picked.
-        let scores = settings.scores_options() && plan.continuation == Continuation::Sample;
+        let scores = prepared.request.scores_options() && plan.continuation == Continuation::Sample;
         let finder = guide.as_ref().zip(prepared.request.constraint.as_ref()).filter(|_| scores);
         let finder = finder.and_then(|(guide, it)| OptionFinder::new(guide, vocabulary, it, &prepared.composition));
         let candidates = plan.candidates.or((settings.confidence || finder.is_some()).then_some(0));

@@ -89,12 +89,10 @@ impl RunSpec {
     }
 
     pub async fn prepare(mut self, runner: &Arc<Runner>) -> Result<(Arc<PreparedRequest>, GenerationPlan), Fault> {
-        // Clients of the websocket read and send tokens, and take them for those of the answer alone.
         match &mut self.source {
             RequestSource::Prepared(_) => {}
-            RequestSource::Request(request) | RequestSource::Text(request, _) => {
-                request.settings.token_healing.get_or_insert(false);
-            }
+            RequestSource::Request(request) | RequestSource::Text(request, _) => request.fill_websocket_defaults(),
+            // Its output is read as that of the answer alone.
             RequestSource::Pasted(pasted) => pasted.request.settings.token_healing = Some(false),
         }
         let (prepared, text) = match self.source {

@@ -19,7 +19,9 @@ pub fn view(app: App) -> AnyView {
             address: address.rsplit_once('/').map_or("", |(base, _)| base),
             keyed: runner::key().is_some(),
         };
-        app.request(|request| export::snippet(language.get(), request, &server))
+        let mut request = app.request(Clone::clone);
+        request.fill_websocket_defaults();
+        export::snippet(language.get(), &request, &server)
     };
     let languages = [(Language::Curl, "curl"), (Language::Python, "Python"), (Language::CommandLine, "Command line")];
     all([

@@ -83,7 +83,11 @@ impl Env<'_> {
         seeds: &[(ContextId, u32)],
         Scratch { pending, seen, sets, ends, unanswered }: &mut Scratch,
     ) -> Option<()> {
-        (pending.clear(), seen.clear(), sets.clear(), ends.clear(), unanswered.clear());
+        pending.clear();
+        seen.clear();
+        sets.clear();
+        ends.clear();
+        unanswered.clear();
         let (table, from) = (&self.grammar.table, tables.frontier_at(self, start.index())?);
         for index in state.threads.range() {
             let thread = self.store.grammar.threads[index];

@@ -84,7 +84,7 @@ impl SharedTables {
         };
         let readable = tables.try_read().ok().or_else(wait).filter(|_| !is_evicted.load(Ordering::Relaxed));
         let readable = readable.filter(|it| it.identity.is_some() && it.follow == env.follow);
-        if !readable.is_some_and(|it| task(&mut env, &mut Access::Read(&it)).is_some()) {
+        if readable.and_then(|it| task(&mut env, &mut Access::Read(&it))).is_none() {
             let _urgent = Urgent::new(urgent_steps);
             self.write(&mut env, task);
         } else if env.store.output.text.is_empty() {

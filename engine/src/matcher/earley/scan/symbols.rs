@@ -241,7 +241,8 @@ impl Tables {
         if let Some(&known) = self.matches.known.get(&(id, at)) {
             return Some(known);
         }
-        (outcome.tokens.clear(), outcome.exits.clear());
+        outcome.tokens.clear();
+        outcome.exits.clear();
         self.match_terminal(env, id, at, outcome);
         (!env.store.output.work.is_over_limit()).then_some(())?;
         if !outcome.exits.is_empty() {

@@ -104,7 +104,8 @@ impl Tables {
         walk.below(node, state);
         env.store.output.work.charge(walk.nodes / 4);
         if walk.nodes > MAX_WALKED_NODES {
-            (outcome.tokens.clear(), outcome.exits.clear());
+            outcome.tokens.clear();
+            outcome.exits.clear();
             let crossings = Crossings::shared(env.vocabulary, env.pool, reader, state, node, follow, stops);
             outcome.exits.extend(crossings.nodes.iter().map(|&node| at.moved_to(node)));
             outcome.exits.extend(crossings.rests.as_ref().map(|rests| self.tries.add(rests)));

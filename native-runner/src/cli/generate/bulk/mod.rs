@@ -155,8 +155,7 @@ impl Batch<'_> {
             arrange(&mut output)?;
             return Ok(Finished { records: output.into_row_records(), outcome: Ok(()) });
         }
-        let runner =
-            model.start(super::sequences(waiting.len(), &defaults.request.settings), RunnerOptions::default())?;
+        let runner = model.start(super::sequences(waiting.len(), &defaults.request), RunnerOptions::default())?;
         let Executor { runtime, interrupts } = executor;
         let work = async {
             // A trial request finds a fault that every row would have, so that it is reported once and before the

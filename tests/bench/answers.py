@@ -19,8 +19,8 @@ def generated(generator, count, seed):
 
 def extraction(count, seed):
     for task, (schema, _) in TASKS.items():
-        for text, record in rows(task, count // len(TASKS), seed):
-            yield {"prompt": text, "json_schema": schema, "expected": record}
+        for text, expected in rows(task, count // len(TASKS), seed):
+            yield {"prompt": text, "json_schema": schema, "expected": expected}
 
 
 def classification(count, seed):

@@ -170,7 +170,12 @@ DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]
 
 def ticket(rng, index):
     label = list(TICKETS)[index % len(TICKETS)]
-    slots = {"thing": rng.choice(THINGS), "day": rng.choice(DAYS), "days": rng.randint(3, 9), "city": rng.choice(CITIES)}
+    slots = {
+        "thing": rng.choice(THINGS),
+        "day": rng.choice(DAYS),
+        "days": rng.randint(3, 9),
+        "city": rng.choice(CITIES),
+    }
     return rng.choice(["", "Hello. ", "Hi! "]) + rng.choice(TICKETS[label]).format(**slots), label
 
 
@@ -181,7 +186,10 @@ def word_problem(rng, index):
         (f"{name} has {a} {things}, buys {b} more and gives away {c}. How many are left?", a + b - c),
         (f"{name} has {few} boxes of {b} {things} and {c} loose ones. How many is that in all?", few * b + c),
         (f"{name} buys {few} {things} at ${b} each and pays with ${few * b + c}. What is the change?", c),
-        (f"{name} has {few * b + c} {things}, keeps {c} and splits the rest among {few} friends. How many does each get?", b),
+        (
+            f"{name} has {few * b + c} {things}, keeps {c} and splits the rest among {few} friends. How many does each get?",
+            b,
+        ),
     ][index % 4]
 
 

@@ -87,18 +87,20 @@ evaluate() {
 }
 
 answers() {
-    local task
+    local task plain='--temperature 0.8 --no-score-options'
     need python3 python3 python python
     cargo build --locked --release -p railmask
     rm -rf target/bench/answers
     mkdir -p target/bench/answers
     python3 -B tests/bench/answers.py target/bench/answers
-    for task in extraction classification arithmetic; do
-        evaluate $task --compare '--temperature 0.8' --compare --confidence --compare --draft-first --compare '--particles 4'
-    done
+    evaluate extraction --compare "$plain" --compare --confidence
+    evaluate classification --compare "$plain" --compare --no-score-options --compare --confidence --compare --draft-first \
+        --compare '--particles 4'
+    evaluate arithmetic --compare "$plain" --compare --confidence --compare --draft-first --compare '--particles 4'
+    evaluate arithmetic_with_steps
     evaluate seams --raw --no-baseline --compare --no-token-healing
     for task in ratings ratings_in_json ratings_after_lead_in; do
-        evaluate $task --no-baseline --compare --confidence
+        evaluate $task --no-baseline
     done
 }
 

@@ -38,6 +38,11 @@ def arithmetic(count, seed):
         yield {"prompt": text, "json_schema": ANSWER, "expected": {"answer": answer}}
 
 
+def arithmetic_with_steps(count, seed):
+    schema = record(steps=field("string", "The calculation, step by step", maxLength=300), **ANSWER["properties"])
+    return ({**row, "json_schema": schema} for row in arithmetic(count, seed))
+
+
 def seams(count, seed):
     """Raw prompts that end in a colon. Every second has a space after it."""
     for index, (text, booked) in enumerate(rows("bookings", count // 2, seed)):
@@ -70,7 +75,8 @@ def ratings_after_lead_in(count, seed):
 
 def main():
     count, seed = int(os.environ.get("ROWS") or 96), int(os.environ.get("SEED") or 1)
-    for task in [extraction, classification, arithmetic, seams, ratings, ratings_in_json, ratings_after_lead_in]:
+    tasks = [extraction, classification, arithmetic, arithmetic_with_steps]
+    for task in [*tasks, seams, ratings, ratings_in_json, ratings_after_lead_in]:
         lines = (json.dumps(row) + "\n" for row in task(count, seed))
         Path(sys.argv[1], f"{task.__name__}.jsonl").write_text("".join(lines))
 

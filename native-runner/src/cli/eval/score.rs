@@ -134,6 +134,9 @@ impl Expected {
 
     pub fn score(&self, result: &Record, reading: Reading) -> Score {
         let text: Option<String> = field(result, "text");
+        let is_valid = text.as_deref().is_some_and(|text| self.allows(text) || self.allows(text.trim()));
+        // A text that a constrained run could have written scores as it would there.
+        let reading = if is_valid && self.constraint.is_some() { Reading::Strict } else { reading };
         let found = text.as_deref().and_then(|text| self.read(text, reading));
         let confidence: Value = field(result, "confidence").unwrap_or_default();
         let mut fields = Vec::new();
@@ -146,7 +149,7 @@ impl Expected {
         let millis = ["prompt_ms", "decode_ms", "draft_first_ms"].iter().filter_map(|&name| timings[name].as_f64());
         Score {
             found,
-            is_valid: text.as_deref().is_some_and(|text| self.allows(text) || self.allows(text.trim())),
+            is_valid,
             is_at_limit: result.contains_key("steered")
                 || field::<String>(result, "finish_reason").is_some_and(|it| it == "length"),
             has_error: text.is_none(),
@@ -268,7 +271,8 @@ mod tests {
     fn a_lenient_reading_finds_the_answer_that_a_person_would() {
         let record = json!({"name": "Li Wen", "count": 1200, "fast": true, "code": null, "speaks": ["Thai", "Urdu"]});
         let options = Source::Choice(["order", "order_status", "refund"].map(String::from).into());
-        let (object, digits) = (Source::JsonObject, Source::Regex("[0-9]+".into()));
+        let object = Source::Schema(r#"{"type": "object", "required": ["name"]}"#.into());
+        let digits = Source::Regex("[0-9]+".into());
         let fenced = format!("Sure {{thing}}:\n```json\n{{\"result\": {record}}}\n```");
         for (source, expected, text, is_right) in [
             (&object, &record, fenced.as_str(), true),
@@ -286,6 +290,7 @@ mod tests {
                 true,
             ),
             (&object, &record, "Li Wen wants 1200.", false),
+            (&object, &json!({"name": "Li Wen"}), r#"{"name": "li wen"}"#, false),
             (&object, &json!({"answer": 17}), "20 - 3 = 17. So 17 are left.", true),
             (&object, &json!({"answer": 20}), "20 - 3 = 17. So 17 are left.", false),
             (&object, &json!({"answer": 3}), "It is 20-3", true),

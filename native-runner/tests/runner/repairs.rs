@@ -136,7 +136,8 @@ fn a_trace_holds_the_draft_and_eval_counts_its_tokens() {
     let request = &trace["header"]["request"];
     assert_eq!(request["prompt"]["chat"]["messages"][1], json!({"role": "assistant", "content": line["reasoning"]}));
     assert_eq!((request["settings"].get("draft_first"), &line["timings"]["draft_first_tokens"]), (None, &json!(5)));
-    workdir.write("in.jsonl", json!({"prompt": "Hi", "expected": "1"}));
+    workdir.write("in.jsonl", json!({"prompt": "Hi", "guided_regex": "[12]", "expected": "1"}));
+    let flags = flags.replace("--regex [12] ", "");
     let report = workdir.run(&format!("eval {flags} --no-baseline in.jsonl"), &[]).lines().remove(0);
     assert_eq!(report["settings"][0]["tokens"], 6.0);
 }

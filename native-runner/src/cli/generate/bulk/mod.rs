@@ -161,7 +161,11 @@ impl Batch<'_> {
             // A trial request finds a fault that every row would have, so that it is reported once and before the
             // output is touched.
             let trial = Task::read(&Record::from([("prompt".into(), record::quote("?"))]), defaults);
-            let trial = runner.prepare(trial.map_err(Fault::from)?.request).await?;
+            let mut trial = trial.map_err(Fault::from)?.request;
+            // These two need a constraint, which each row may bring.
+            trial.settings.draft_first = false;
+            trial.settings.particles.take_if(|_| trial.constraint.is_none());
+            let trial = runner.prepare(trial).await?;
             trial.request_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             arrange(&mut output)?;
             let mut progress = Progress::new(input.rows.len(), input.rows.len() - waiting.len());

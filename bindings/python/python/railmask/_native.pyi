@@ -10,6 +10,7 @@ __all__ = [
     "ReplyParser",
     "Tracker",
     "Vocabulary",
+    "confidence",
     "fill_masks",
 ]
 

@@ -155,6 +155,9 @@ fn brute_force(guide: &mut Guide, slot: &mut Vec<TokenId>, probability: f64, sum
     let mut values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
     if let Some(Ok(value)) = values.next().filter(|_| text.ends_with(['"', ']'])) {
         let name = value.as_str().map_or(value.to_string(), str::to_owned);
+        if text == "-0]" || text.contains('.') && text.ends_with("0]") {
+            return;
+        }
         return *sums.entry(name).or_default() += probability;
     }
     let mut logits = vec![0.0; TOY.len()];
@@ -189,7 +192,6 @@ fn options_are_the_sums_over_every_way_to_write_them_in_any_number_of_slots() {
             let (mut guide, mut sums) = (Guide::new(&constraint, &TOY).unwrap(), BTreeMap::new());
             guide.advance(b'['.into()).unwrap();
             brute_force(&mut guide, &mut vec![USER, ASSISTANT, b'['.into()], 1.0, &mut sums);
-            sums.remove("-0.0");
             let best = sums.iter().max_by(|a, b| a.1.total_cmp(b.1)).unwrap().0.clone();
             let expected = shares(sums);
 

@@ -80,16 +80,29 @@ fn progress(text: &[u8]) -> Progress {
     Progress::Unfinished
 }
 
+/// A number without the zeros that end its fraction, and zero without a sign. Any other value stays as it is.
+fn shortest_spelling(mut text: &[u8]) -> &[u8] {
+    if begins_number(text[0]) && text.contains(&b'.') && !text.iter().any(u8::is_ascii_alphabetic) {
+        while let [rest @ .., b'0'] = text {
+            text = rest;
+        }
+        text = text.strip_suffix(b".").unwrap_or(text);
+    }
+    if text == b"-0" { b"0" } else { text }
+}
+
 impl OptionFinder {
     /// The options of a JSON value, if they are scalars, at most `limit`, and within the other limits.
     pub(super) fn list_json(&mut self, value: &NextValue, limit: usize) -> Result<Option<Vec<Label>>, GuideError> {
         let (mut whole, mut unfinished) = (BTreeSet::new(), vec![value.written.clone()]);
         let rest = |text: &[u8]| [&value.lead, &text[value.written.len()..]].concat();
+        // A number's shortest spelling is found first: before those that it starts, and before those with a sign.
         while let Some(text) = unfinished.pop() {
             let Ok(tokens) = self.vocabulary.tokenize(&rest(&text)) else { return Ok(None) };
             let Some(Some(continuations)) = self.after(&tokens, Self::continuations)? else { return Ok(None) };
             for longer in continuations.iter().map(|more| [&text[..], more].concat()) {
                 match progress(&longer) {
+                    Progress::Whole(len) if whole.contains(shortest_spelling(&longer[..len])) => {}
                     Progress::Whole(len) if len <= MAX_OPTION_BYTES => drop(whole.insert(longer[..len].to_vec())),
                     Progress::Unfinished if longer.len() <= MAX_OPTION_BYTES => unfinished.push(longer),
                     Progress::Whitespace => {}
@@ -102,10 +115,6 @@ impl OptionFinder {
             if whole.len() + unfinished.len() > limit || numbers > MAX_NUMBERS {
                 return Ok(None);
             }
-        }
-        // JSON has two spellings of zero, and a scale has one.
-        if whole.contains(&b"0"[..]) {
-            whole.remove(&b"-0"[..]);
         }
         let bare: HashSet<&[u8]> = whole.iter().filter(|text| text[0] != b'"').map(Vec::as_slice).collect();
         let label = |text: &Vec<u8>| {

@@ -90,10 +90,11 @@ fn lazy_automata_combine_as_whole_ones_do() {
     let (vocabulary, mut refused, mut unjudged) = (oracle::awkward_vocabulary(&[]), 0, 0);
     for seed in crate::seeds(120) {
         let mut rng = Rng::with_seed(seed);
-        // The second alternative makes the automaton lazy, and leaves short texts to the first.
+        // The second alternative makes the automaton lazy, and leaves short texts to the first. There is no
+        // lookaround, since the validator would then backtrack, and give up on these nested repeats.
         let mut lazy = |other: &str| {
             let counted = format!("(?:{}){{{},{}}}", regex(&mut rng, 2, false), rng.u32(..3), rng.u32(3..10));
-            json!({"pattern": format!("^(?:{counted}{}|{other}{{1,30}}.{{1,30}}{other})$", regex(&mut rng, 3, true))})
+            json!({"pattern": format!("^(?:{counted}{}|{other}{{1,30}}.{{1,30}}{other})$", regex(&mut rng, 3, false))})
         };
         let (a, b, small) = (lazy("y"), lazy("z"), json!({"pattern": regex(&mut rng, 3, false)}));
         let mut schema = match seed % 6 {

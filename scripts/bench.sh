@@ -97,9 +97,9 @@ answers() {
     evaluate classification --compare "$plain" --compare --no-score-options --compare --confidence --compare --draft-first \
         --compare '--particles 4'
     evaluate arithmetic --compare "$plain" --compare --confidence --compare --draft-first --compare '--particles 4'
-    evaluate arithmetic_with_steps
+    evaluate arithmetic_with_steps --compare --mid-word-cuts
     evaluate seams --raw --no-baseline --compare --no-token-healing
-    for task in ratings ratings_in_json ratings_after_lead_in; do
+    for task in ratings ratings_in_json ratings_after_rating ratings_after_answer classification_after_answer; do
         evaluate $task --no-baseline
     done
 }

@@ -67,18 +67,27 @@ def ratings_in_json(count, seed):
         yield {"prompt": row["prompt"], "json_schema": schema, "expected": {"rating": int(row["expected"])}}
 
 
-def ratings_after_lead_in(count, seed):
-    for row in ratings(count, seed):
-        messages = [{"role": "user", "content": row.pop("prompt")}, {"role": "assistant", "content": "Rating: "}]
-        yield {"messages": messages, "continue_final_message": True, **row}
+def after(lead_in, task):
+    """The rows of a task, with the model's reply already begun."""
+    for row in task:
+        messages = row.pop("messages", None) or [{"role": "user", "content": row.pop("prompt")}]
+        yield {
+            "messages": [*messages, {"role": "assistant", "content": lead_in}],
+            "continue_final_message": True,
+            **row,
+        }
 
 
 def main():
     count, seed = int(os.environ.get("ROWS") or 96), int(os.environ.get("SEED") or 1)
-    tasks = [extraction, classification, arithmetic, arithmetic_with_steps]
-    for task in [*tasks, seams, ratings, ratings_in_json, ratings_after_lead_in]:
-        lines = (json.dumps(row) + "\n" for row in task(count, seed))
-        Path(sys.argv[1], f"{task.__name__}.jsonl").write_text("".join(lines))
+    plain = [extraction, classification, arithmetic, arithmetic_with_steps, seams, ratings, ratings_in_json]
+    tasks = {task.__name__: task(count, seed) for task in plain} | {
+        "ratings_after_rating": after("Rating: ", ratings(count, seed)),
+        "ratings_after_answer": after("Answer:\n", ratings(count, seed)),
+        "classification_after_answer": after("Answer:\n", classification(count, seed)),
+    }
+    for name, task in tasks.items():
+        Path(sys.argv[1], f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in task))
 
 
 if __name__ == "__main__":

@@ -26,22 +26,23 @@ pub(crate) struct FirstDraft {
 
 impl Runner {
     /// Writes the draft for a request that has been accepted, and prepares the answer that follows it.
-    pub(super) async fn draft_first(self: &Arc<Self>, accepted: PreparedRequest) -> Result<PreparedRequest, Fault> {
+    pub(super) async fn draft_first(self: &Arc<Self>, mut accepted: PreparedRequest) -> Result<PreparedRequest, Fault> {
         let mut request = Request::clone(&accepted.request);
         let Prompt::Chat(chat) = &mut request.prompt else { return Ok(accepted) };
         // The draft may take half of what the prompt leaves of the context.
         let room = (self.model.info.context as usize - accepted.prompt.len()).div_ceil(2) as u32;
         let max_tokens = request.settings.draft_first_tokens.unwrap_or(DEFAULT_MAX_TOKENS).min(room);
         let (draft, is_cut) = self.write_draft(chat, &request.settings, max_tokens).await?;
+        (request.settings.draft_first, request.settings.draft_first_tokens) = (false, None);
+        // A draft that is a valid answer has worked nothing out, and a small model that is asked again changes its mind.
+        if accepted.answer.as_ref().is_some_and(|answer| answer.matches(draft.text.as_bytes())) {
+            (accepted.request, accepted.draft) = (Arc::new(request), Some(draft));
+            return Ok(accepted);
+        }
 
         let follow_up = accepted.description.iter().fold(FOLLOW_UP.to_owned(), |text, more| text + " " + more);
         chat.messages.extend([Message::new(Role::Assistant, &draft.text), Message::new(Role::User, follow_up)]);
-        request.settings = Settings {
-            draft_first: false,
-            draft_first_tokens: None,
-            schema_in_prompt: Some(false),
-            ..request.settings
-        };
+        request.settings.schema_in_prompt = Some(false);
         let mut prepared = self.prepare_with(request, true).await?;
         let cut = format!("the draft was cut at {max_tokens} tokens; draft_first_tokens and the context limit it");
         prepared.request_warnings = accepted.request_warnings.into_iter().chain(is_cut.then_some(cut)).collect();

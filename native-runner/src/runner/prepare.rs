@@ -30,7 +30,7 @@ pub struct PreparedRequest {
     pub(crate) composition: Composition,
     /// A parser at the start of an output.
     pub(super) parser: ReplyParser,
-    /// The draft that the prompt ends with, if the request asked for one first.
+    /// The draft, if the request asked for one first.
     pub(crate) draft: Option<FirstDraft>,
     pub(crate) answer: Option<Constraint>,
     constraint_warnings: Vec<String>,

@@ -105,6 +105,9 @@ fn the_answer_is_written_with_its_draft_in_view() {
     let written = |reply: &Value| reply["usage"]["completion_tokens"].as_u64().unwrap();
     assert_eq!((written(&drafted), drafted.get("warnings")), (written(&plain) + 2, None));
 
+    let is_valid_draft = served.chat(&ask(json!({"guided_regex": "[0-9]!", "draft_first": true})));
+    assert_eq!((&*is_valid_draft.reasoning, &*is_valid_draft.content), ("", "4!"));
+
     let cut = served.post("/v1/chat/completions", &with(body, json!({"draft_first_tokens": 1}))).ok();
     assert_eq!(cut["choices"][0]["message"]["reasoning_content"], "4");
     assert_says(&cut["warnings"], &["the draft was cut at 1 tokens"]);

@@ -1,4 +1,4 @@
-//! llguidance in the benchmark, with its default settings and its token slices.
+//! llguidance in the benchmark, with its token slices, and its default settings but for one limit.
 
 use std::sync::Arc;
 
@@ -21,6 +21,8 @@ impl Engine for Llguidance {
         let environment: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let mut factory = ParserFactory::new_simple(&environment).expect("a usable vocabulary");
         factory.quiet();
+        // At the default of 50,000 it gives up on every program in C and JavaScript.
+        factory.limits_mut().step_max_items = 50_000_000;
         Self(factory)
     }
 

@@ -219,13 +219,15 @@ fn a_cancel_lands_between_the_chunks_of_a_long_prompt() {
     let fed = model.fed.clone();
     let served = Served::new(model);
     let mut socket = served.socket();
-    // The short run's steps count the batches in which the long prompt is read.
+    // The short run's steps hold each batch of the long prompt at the gate.
     socket.send(start(1, None, json!({"max_tokens": 30})));
     served.wait_in_flight(1);
     socket.send(json!({"type": "start", "run": 2, "request": {"prompt": {"raw": long}}}));
     (0..2).for_each(|_| assert!(matches!(socket.next(), ServerMessage::Started { .. })));
-    gate.allow(5);
-    wait_until("five batches", || served.runner.metrics().generated_tokens.get() == 5);
+    wait_until("the long prompt is being read", || {
+        gate.allow(1);
+        fed.load(Ordering::Relaxed) >= 64
+    });
     socket.send(json!({"type": "cancel", "run": 2}));
     socket.send(json!({"type": "pause", "run": 99}));
     while !matches!(socket.next(), ServerMessage::Error { .. }) {}

@@ -210,13 +210,17 @@ fn a_disconnect_frees_the_slot_within_a_step_and_leaves_it_clean() {
     let served = Served::new(model);
     let long = |stream| served.begin(&ask(json!({"stream": stream, "guided_regex": "[a-z]{3000}"})));
     let running = [long(true), long(false)];
-    served.wait_in_flight(2);
+    // The scheduler admits a sequence only between batches, so the gate has to keep letting them through.
+    wait_until("both are decoding", || {
+        gate.allow(1);
+        served.runner.metrics().busy_slots.get() == 2
+    });
+    let generated = served.metric("tokens_generated_total");
     gate.allow(10);
-    wait_until("both are decoding", || served.runner.metrics().busy_slots.get() == 2);
     let queued = [long(true), long(true)];
     // A stream's reply begins once its output has been submitted and has a record.
     queued.iter().for_each(|connection| assert!(connection.peek(&mut [0]).unwrap() > 0));
-    wait_until("the gate holds a batch", || served.metric("tokens_generated_total") >= 9);
+    wait_until("the gate holds a batch", || served.metric("tokens_generated_total") >= generated + 9);
     assert_eq!(served.metric("queued"), 2);
     drop((running, queued));
     // Only outputs that have ended are listed.

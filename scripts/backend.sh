@@ -16,8 +16,8 @@ choose_backend() {
         BACKEND=$GPU why="GPU=$GPU"
     elif [[ $(uname -sm) == "Darwin arm64" ]]; then
         BACKEND=metal why="this is Apple silicon"
-    elif have_nvidia_gpu && have nvcc; then
-        BACKEND=cuda why="there is an NVIDIA GPU and the CUDA toolkit"
+    elif have_nvidia_gpu && { have nvcc || have micromamba; }; then
+        BACKEND=cuda why="there is an NVIDIA GPU, and the CUDA toolkit can be had"
     elif [[ -e /dev/kfd ]] && have hipconfig; then
         BACKEND=rocm why="there is an AMD GPU and ROCm"
     elif have_graphics_card; then
@@ -26,18 +26,29 @@ choose_backend() {
         BACKEND=$1 why="no GPU was found"
     fi
     case $BACKEND in
-    cuda) have nvcc || fail "GPU=cuda needs the CUDA toolkit's nvcc on PATH; GPU=vulkan needs no toolkit" ;;
     rocm) have hipconfig || fail "GPU=rocm needs ROCm's hipconfig on PATH; GPU=vulkan needs no toolkit" ;;
     metal) [[ $(uname -sm) == "Darwin arm64" ]] || fail "Metal needs Apple silicon" ;;
-    vulkan | cpu) ;;
+    cuda | vulkan | cpu) ;;
     *) fail "GPU=$BACKEND is not one of cuda, vulkan, rocm, metal and cpu" ;;
     esac
     say "back end: $BACKEND ($why). GPU=cuda, vulkan, rocm or cpu chooses another"
     [[ $BACKEND != vulkan ]] || need_vulkan
-    # On Linux, llama-cpp-sys-2 links against the toolkit that this names, and reads neither PATH nor CUDA_PATH.
-    [[ $BACKEND != cuda ]] || export CUDA_LIBRARY_PATH=${CUDA_LIBRARY_PATH:-$(dirname "$(dirname "$(command -v nvcc)")")}
+    [[ $BACKEND != cuda ]] || need_cuda
     # shellcheck disable=SC2034 # The scripts that source this one read it.
     case $BACKEND in cpu | metal) FEATURES= ;; *) FEATURES=$BACKEND ;; esac
+}
+
+# Sets CUDA_HOME to the toolkit's folder. Building needs neither a card nor a driver.
+need_cuda() {
+    if ! have nvcc; then
+        [[ -x $CACHE/cuda/bin/nvcc ]] ||
+            conda_install cuda cuda-version=12.8 cuda-nvcc cuda-cudart-dev cuda-cudart-static cuda-driver-dev libcublas-dev ||
+            fail "the CUDA toolkit is missing and could not be installed; put its nvcc on PATH, or pass GPU=vulkan"
+        PATH=$PATH:$CACHE/cuda/bin
+    fi
+    CUDA_HOME=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
+    # conda-forge's nvcc would take the C++ compiler that came with it, whose library may be newer than the system's.
+    export CUDA_HOME CUDAHOSTCXX=${CUDAHOSTCXX:-$(command -v c++)}
 }
 
 need_vulkan() {

@@ -68,6 +68,7 @@ python() {
 
 browser() {
     need_chromium
+    need_firefox
     need_npm_packages tests/browser
     build_page
     build_runner

@@ -191,6 +191,12 @@ need_chromium() {
     export CHROMIUM
 }
 
+# The browser tests find it on PATH, or in FIREFOX.
+need_firefox() {
+    [[ ${FIREFOX:-} ]] || have firefox-esr || have firefox || system_install firefox-esr "--cask firefox" ||
+        conda_install programs firefox || fail "Firefox is missing and could not be installed; install it, or set FIREFOX to its path"
+}
+
 find_chromium() {
     local name
     for name in chromium chromium-browser google-chrome "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do

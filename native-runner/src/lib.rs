@@ -15,6 +15,7 @@ mod doctor;
 pub mod model;
 mod near_miss;
 mod page;
+mod pasted;
 #[doc(hidden)]
 pub mod runner;
 #[doc(hidden)]

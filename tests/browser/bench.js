@@ -75,3 +75,24 @@ test("scrolling and stepping through 5,000 tokens", async ({ playground, files, 
   await playground.path.getByRole("listbox").press("End");
   report("a frame while stepping", await frames("step"));
 });
+
+test("showing a pasted output", async ({ playground, files }) => {
+  await playground.open(files.url);
+  await playground.write({ type: "array", items: object({ name: { type: "string" }, age: { type: "integer" } }) });
+  await playground.click("Manual");
+  for (const rows of [300, 1200, 3600]) {
+    const text = JSON.stringify(Array.from({ length: rows }, (_, age) => ({ name: "Ada", age })));
+    if (rows > 300) await playground.click("Start over");
+    const time = await playground.output.evaluate(async (box, text) => {
+      const start = performance.now();
+      box.value = text;
+      box.dispatchEvent(new Event("input", { bubbles: true }));
+      const summary = () => document.querySelector(".summary").textContent;
+      while (!summary().includes(`${text.length.toLocaleString("en")} tokens · matches`))
+        await new Promise(requestAnimationFrame);
+      await new Promise(requestAnimationFrame);
+      return performance.now() - start;
+    }, text);
+    console.log(`${text.length} bytes: ${time.toFixed(0)} ms, ${((1000 * time) / text.length).toFixed(1)} µs a byte`);
+  }
+});

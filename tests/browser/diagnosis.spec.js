@@ -55,15 +55,18 @@ test.describe("with the default model", () => {
   test("whitespace hit its cap", async ({ playground }) => {
     const [indent, schema] = [" ".repeat(48), object({ a: { type: "integer" }, b: { type: "integer" } })];
     const example = `{\n${indent}"a": 1,\n${indent}"b": 2\n}\n`;
-    const body = { prompt: example.repeat(4), json_schema: schema };
+    const body = { prompt: example.repeat(4), json_schema: schema, whitespace: "bounded" };
     await playground.replay(body, `{\n${" ".repeat(40)}"a": 1, "b": 2}`);
-    await expect(await follow(playground, "Whitespace hit its cap")).toContainText("--whitespace bounded");
+    await expect(await follow(playground, "Whitespace hit its cap")).toContainText("Whitespace: bounded");
   });
 
   test("key order held back a field that the model wanted", async ({ playground }) => {
     const schema = object({ age: { type: "integer" }, name: { type: "string" } });
     const people = '{"name": "Ann", "age": 31}\n{"name": "Bob", "age": 45}\n{"name": "Eve", "age": 27}\n';
-    await playground.replay({ prompt: people, json_schema: schema }, '{"age": 20, "name": "Joe"}');
+    await playground.replay(
+      { prompt: people, json_schema: schema, key_order: "declared" },
+      '{"age": 20, "name": "Joe"}',
+    );
     const reason = await follow(playground, "Key order held");
     await playground.click("Allow any key order", reason);
     await expect(playground.before.locator(".row").first()).not.toHaveClass(/masked/);
@@ -100,4 +103,9 @@ test("the logits were NaN", async ({ playground, ownRunner, tinyModel }) => {
   await expect(playground.summary).toContainText("failed");
   await expect(finding(playground, "The logits were NaN")).toContainText("CPU");
   await expect(playground.chips).toHaveCount(0);
+
+  await runner.chat(chatBody("Rate this.", SCORE));
+  await playground.click("Recorded");
+  await playground.click("Recent requests");
+  await expect(playground.dialog.getByRole("button", { name: "Rate this." })).toContainText("failed");
 });

@@ -1,12 +1,16 @@
 // Paths that the real model makes over the websocket.
 
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+
 import { POEM, SCORE, idsOf, object, textOf } from "./support/playground.js";
+import { site } from "./support/servers.js";
 import { expect, test } from "./support/test.js";
 
 /** Keeps a model going for far longer than any test waits. */
 const ENDLESS = "[a-z ]{20000}";
 
-test("the model fills in the poem schema, and each token shows what was allowed there", async ({
+test("the model fills in the poem schema, and each token shows what was allowed there @main", async ({
   playground,
   runner,
 }) => {
@@ -80,7 +84,7 @@ test("a run goes a step at a time, takes a picked token, resumes and pauses", as
   await expect(playground.branches).toHaveCount(2);
 });
 
-test("picking another candidate forks the path, and both branches stay", async ({ playground, runner }) => {
+test("picking another candidate forks the path, and both branches stay @main", async ({ playground, runner }) => {
   await playground.connect(runner.url);
   await playground.write(object({ animal: { type: "string", maxLength: 30 } }));
   await playground.run("Name an animal.");
@@ -124,9 +128,62 @@ test("a refused run says why, and leaves the path as it was", async ({ playgroun
   await playground.set({ "Max tokens": 2 });
   await playground.click("Live");
   await playground.click("Run");
-  await expect(playground.notice).toContainText(/refused.*\b2\b/);
+  await expect(playground.notice).toContainText(/refused.*\b2\b.*\. Raise it, or switch “Finish within the limit” off/);
+  const [notice, tools] = await Promise.all([playground.notice.boundingBox(), playground.button("Stop").boundingBox()]);
+  expect(notice.y).toBeGreaterThan(tools.y + tools.height);
   await expect(playground.branches).toHaveCount(1);
   await expect(playground.summary).toContainText("Recorded");
+});
+
+test("Resume straight after Step runs, and says when it keeps the old settings", async ({ playground, runner }) => {
+  await playground.connect(runner.url);
+  await playground.write(ENDLESS, "Regex");
+  // A long prompt puts the first token well after the click on Resume.
+  await playground.prompt.fill("Tell a story. ".repeat(100));
+  await playground.click("Live");
+  await playground.click("Step");
+  await playground.click("Resume");
+  await expect(playground.chips.nth(4)).toBeVisible();
+  await expect(playground.summary).toContainText("running");
+  await playground.click("Pause");
+  await expect(playground.summary).toContainText("paused");
+
+  await playground.set({ Temperature: 1.25 });
+  await playground.click("Go on with the new ones");
+  await playground.click("Stop");
+  expect((await playground.trace()).header.request.settings.temperature).toBe(1.25);
+});
+
+test("a double click on Run makes one branch, and a frozen runner is not answering", async ({
+  playground,
+  ownRunner,
+  page,
+}) => {
+  const runner = await ownRunner();
+  await playground.connect(runner.url);
+  await playground.write(ENDLESS, "Regex");
+  await playground.click("Live");
+  await playground.button("Run").dblclick();
+  await expect(playground.summary).toContainText("running");
+  await expect(playground.branches).toHaveCount(2);
+  runner.process.kill("SIGSTOP");
+  await expect(playground.summary).toContainText("not answering");
+  await expect(page.locator(".runner")).toHaveText("The runner is not answering");
+  runner.process.kill("SIGCONT");
+  await expect(playground.summary).toContainText("running");
+});
+
+test("a fork under a model of another name keeps its tokens as a model's", async ({ playground, runner }) => {
+  await playground.connect(runner.url);
+  const trace = JSON.parse(readFileSync(join(site, "gallery/rating.trace.json"), "utf8"));
+  trace.header.model.name = "another";
+  await playground.drop("another.trace.json", JSON.stringify(trace));
+  await expect(playground.summary).toContainText("another");
+  await playground.chips.nth(3).click();
+  await playground.click("Let the model go on");
+  await expect(playground.summary).toContainText(/^Live.*finished/);
+  await playground.chips.first().click();
+  await expect(playground.step.locator(".story")).toHaveText("written by a model, with no probabilities here");
 });
 
 test("after the runner has crashed, the page reconnects and the run goes on", async ({ playground, ownRunner }) => {

@@ -26,10 +26,18 @@ test("errors, warnings and advice are underlined where they are", async ({ playg
   await expect(playground.editor.locator(".cm-lintRange-info")).toContainText(["enum"]);
 });
 
-test("tokens are picked, searched for and typed, with no probability anywhere", async ({ playground, page }) => {
-  await playground.write("yes\nno\n", "Choice");
+test("a grammar's missing quote is reported on its own line", async ({ playground }) => {
+  await playground.write('root ::= word end\nword ::= "hello | "hi"\nend ::= "!"', "Grammar");
+  await expect(playground.problems).toContainText(/not closed.*line 2/);
+  await playground.type('root := "a"');
+  await expect(playground.problems).toContainText("Write “::=”");
+});
+
+test("tokens are picked, searched for and typed, with no probability anywhere @main", async ({ playground, page }) => {
+  await playground.write("yes\n\n \nno\n", "Choice");
   const allowed = playground.step.getByRole("group", { name: "Allowed tokens" }).getByRole("button");
   await expect(allowed).toHaveText(["n", "y"]);
+  await expect(playground.fact("Allowed")).toHaveText("2 of 257 tokens");
   await playground.set({ "Search the allowed tokens": "Y" });
   await expect(allowed).toHaveText(["y"]);
   await allowed.click();
@@ -42,7 +50,7 @@ test("tokens are picked, searched for and typed, with no probability anywhere", 
   await expect(page.locator("main")).not.toContainText("%");
 });
 
-test("a pasted text shows where and why it fails, and an edit can mend it", async ({ playground }) => {
+test("a pasted text shows where and why it fails, and an edit can mend it @main", async ({ playground }) => {
   await playground.write(SCORE);
   await playground.output.fill('{"score": 7}');
   const failure = playground.path.locator(".failure");
@@ -60,7 +68,7 @@ test("“why not” names a style option, which can be switched there", async ({
   await playground.write(object({ first: { type: "null" }, second: { type: "null" } }));
   await playground.set({ "Why not this text?": '{"second"' });
   const answer = playground.step.getByRole("status");
-  await expect(answer).toContainText("key-order");
+  await expect(answer).toContainText("Key order: declared");
   await playground.click("Allow any key order", answer);
   await expect(answer).toHaveText("It may come next.");
   await expect(playground.constraint.getByRole("combobox", { name: "Key order" })).toHaveValue("any");
@@ -89,10 +97,11 @@ test("a tokenizer.json changes the vocabulary, which is kept", async ({ playgrou
   await playground.write("Hello 🦩", "Regex");
   await playground.output.fill("Hello 🦩");
   await expect(playground.chips).toHaveCount(10);
-  await playground.drop("tokenizer.json", readFileSync(file, "utf8"));
+  await playground.drop("tokenizer.json", readFileSync(file, "utf8"), playground.editor);
   await expect(playground.chips).toHaveText(["Hello", "·", "F0", "9F", "A6", "A9"]);
   await page.reload();
   await expect(playground.fact("Allowed")).toHaveText("1 of 32,000 tokens");
+  await expect(playground.editor).toHaveText("Hello 🦩");
 });
 
 test("of a 5 GB model only the header is read", async ({ playground }, info) => {
@@ -120,6 +129,10 @@ test("a damaged vocabulary gets a message, and the one in use stays", async ({ p
     await playground.openVocabulary({ name, buffer, mimeType: "application/octet-stream" });
     await expect(playground.notice).toContainText(`${name} cannot be used as a vocabulary`);
   }
+  const config = { name: "tokenizer_config.json", mimeType: "application/json" };
+  await playground.openVocabulary({ ...config, buffer: Buffer.from('{"bos_token": "<s>"}') });
+  await expect(playground.notice).toContainText("the model's tokenizer.json");
+  await expect(playground.editor).toContainText("poem");
   await expect(playground.fact("Allowed")).toContainText("of 257 tokens");
   await expect(playground.chips).toHaveText(["{"]);
 });
@@ -131,8 +144,8 @@ test("a compile that never ends leaves the page working, and the next edit ends 
   tinyModel,
 }) => {
   // The engine's own limits stop every runaway that is known, so this makes one.
-  const hang = `addEventListener("message", ({ data }) => { while (data[1]?.source?.regex === "hang"); });`;
-  await context.route("**/start-worker.js", async (route) => {
+  const hang = `addEventListener("message", ({ data }) => { while (data[1]?.includes('"regex":"hang"')); });`;
+  await context.route("**/start-worker.js*", async (route) => {
     const response = await route.fetch();
     await route.fulfill({ response, body: hang + (await response.text()) });
   });

@@ -25,19 +25,22 @@ for (const name of ["llama3.tokenizer.json", "mistral.vocab.gguf"]) {
       const worker = startWorker(await loadModule());
       const answer = () =>
         new Promise((resolve, reject) => {
-          worker.onmessage = ({ data }) => ("Ok" in data ? resolve(data.Ok) : reject(new Error(data.Err)));
+          worker.onmessage = ({ data }) => {
+            const { Ok, Err } = JSON.parse(data);
+            return Err ? reject(new Error(Err)) : resolve(Ok);
+          };
           worker.onerror = reject;
         });
-      const ask = (...message) => (worker.postMessage(message), answer());
+      const ask = (name, question, file) => (worker.postMessage([name, JSON.stringify(question), file]), answer());
       await answer();
-      const [{ vocabulary_hash }] = await ask("vocabulary", document.querySelector("input").files[0], []);
+      const [{ vocabulary_hash }] = await ask("vocabulary", [], document.querySelector("input").files[0]);
 
       const results = [];
       for (const { id, source, style, tokens } of cases) {
         const hashes = [];
         for (let step = 0; step <= tokens.length; step++) {
           const output = { vocabulary: vocabulary_hash, ids: tokens.slice(0, step), text: "" };
-          const mask = await ask("mask", { rules: { source, style, documents: new Map(), composition: {} }, output });
+          const mask = await ask("mask", { rules: { source, style, documents: {}, composition: {} }, output });
           hashes.push(
             mask.reduce((hash, word) => Math.imul(((hash << 5) | (hash >>> 27)) ^ word, 0x9e3779b1) >>> 0, 0),
           );

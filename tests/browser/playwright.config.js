@@ -3,15 +3,29 @@ import { delimiter, join } from "node:path";
 
 import { defineConfig } from "@playwright/test";
 
-const onPath = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-  process.env.PATH.split(delimiter).map((folder) => join(folder, name)),
-);
-const chromium = process.env.CHROMIUM ?? onPath.find(existsSync);
+/** The browser that a variable names, or else the first of these on PATH. */
+function find(variable, ...names) {
+  const onPath = names.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)));
+  return process.env[variable] ?? onPath.find(existsSync);
+}
+
+const chromium = find("CHROMIUM", "chromium", "chromium-browser", "google-chrome");
 if (!chromium) throw new Error("no Chromium on PATH: install it, or set CHROMIUM to its path");
 
 export default defineConfig({
   projects: [
     { name: "tests", testMatch: "*.spec.js" },
+    {
+      name: "firefox",
+      testMatch: "*.spec.js",
+      grep: /@main/,
+      // This channel drives a Firefox as it is released, over WebDriver BiDi.
+      use: {
+        browserName: "firefox",
+        channel: "moz-firefox",
+        launchOptions: { executablePath: find("FIREFOX", "firefox-esr", "firefox") },
+      },
+    },
     { name: "bench", testMatch: "bench.js" },
     { name: "screenshots", testMatch: "screenshots.js" },
   ],

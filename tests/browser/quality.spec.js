@@ -29,8 +29,10 @@ test("no view has a serious accessibility fault in either theme, or is wider tha
         .toEqual([]);
     }
     const size = page.viewportSize();
-    await page.setViewportSize({ width: 360, height: 740 });
-    expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), view).toBe(360);
+    await page.setViewportSize({ width: 320, height: 640 });
+    expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), view).toBe(320);
+    await page.setViewportSize({ width: 1280, height: 720 });
+    if (view === "recorded") await expect(playground.button("Code")).toBeInViewport({ ratio: 1 });
     await page.setViewportSize(size);
   });
 });

@@ -9,7 +9,10 @@ import { expect, test } from "./support/test.js";
 
 const gallery = (name) => readFileSync(join(site, "gallery", name), "utf8");
 
-test("a first visit shows a recorded run, with reasons and without its vocabulary", async ({ playground, files }) => {
+test("a first visit shows a recorded run, with reasons and without its vocabulary @main", async ({
+  playground,
+  files,
+}) => {
   await playground.open(files.url);
   const { steps } = JSON.parse(gallery("poem.trace.json"));
   await expect(playground.summary).toContainText(/^Recorded.*SmolLM2/);
@@ -100,7 +103,7 @@ test("a dropped trace opens and saves unchanged, and a damaged one loses no work
   await playground.drop("renamed.json", text);
   await expect(playground.editor).toContainText("score");
   expect(await playground.trace()).toEqual(JSON.parse(text));
-  await playground.click("Undo");
+  await playground.openDocument(1);
   await expect(playground.prompt).toHaveValue("My own prompt.");
 });
 
@@ -127,6 +130,7 @@ test("an API reply opens from its link, and from the list of recent requests", a
   await expect(playground.prompt).toHaveValue("Rate the rain.");
 
   await playground.click("Remove this branch", page.locator("li", { hasText: "recomputed" }));
+  await playground.click("Recorded");
   await playground.click("Recent requests");
   await playground.dialog.getByRole("button", { name: "Rate the rain." }).click();
   await expect(playground.summary).toContainText(/^Recorded, recomputed.*finished/);
@@ -136,14 +140,22 @@ test("an API reply opens from its link, and from the list of recent requests", a
   await expect(playground.summary).toContainText("finished");
 });
 
-test("an output from another server is replayed, as far as it is valid", async ({ playground, runner }) => {
-  await playground.connect(runner.url);
-  await playground.replay(chatBody("Rate the snow.", SCORE), '{"score": 4}');
-  const trace = await playground.trace();
-  expect(textOf(trace)).toBe('{"score": 4}');
-  expect(trace.steps.every(({ odds }) => odds.before.length > 1)).toBe(true);
-  await expect(playground.editor).toContainText('"maximum": 5');
+test("the link of a stream that is still running says so", async ({ playground, runner, page }) => {
+  const messages = [{ role: "user", content: "Tell a story." }];
+  const reader = (await runner.chat({ messages, regex: "[a-z ]{20000}", stream: true })).body.getReader();
+  const [link] = /http:[^"]+#request=\w+/.exec(new TextDecoder().decode((await reader.read()).value));
+  await page.goto(link);
+  await expect(playground.summary).toContainText("still being written");
+  await reader.cancel();
+  await expect(playground.findings.filter({ hasText: "limit" })).toHaveCount(0);
+});
 
-  await playground.replay(chatBody("Rate the snow.", SCORE), '{"score": 9}');
-  await expect(playground.path).toContainText("maximum");
+test("a taken token shows its probability, though it is not among the likeliest", async ({ playground, files }) => {
+  await playground.open(files.url);
+  const trace = JSON.parse(gallery("rating.trace.json"));
+  Object.assign(trace.steps[0].odds, { logprob: Math.log(0.004), before: [], after: [] });
+  await playground.drop("rare.trace.json", JSON.stringify(trace));
+  await expect(playground.editor).toContainText("score");
+  await playground.chips.first().click();
+  await expect(playground.fact("This token")).toContainText("0.4%");
 });

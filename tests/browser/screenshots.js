@@ -8,9 +8,10 @@ import { expect, test } from "./support/test.js";
 import { tour } from "./support/views.js";
 
 const SCREENS = {
-  laptop: { width: 1440, height: 900 },
+  laptop: { width: 1280, height: 720 },
   projector: { width: 1920, height: 1080 },
   phone: { width: 390, height: 844 },
+  "small-phone": { width: 320, height: 640 },
 };
 
 test("every view", async ({ playground, runner, page }) => {
@@ -42,6 +43,18 @@ test("every step of every lesson, and the views for a class", async ({ playgroun
     await page.goto(`${exported.url}?view=${view}#example=poem/51`);
     await expect(playground.before.locator(".reason").first()).toBeVisible();
     await shoot(view);
+  }
+});
+
+test("every step of every lesson on a phone", async ({ playground, exported, page }) => {
+  await page.setViewportSize(SCREENS.phone);
+  for (const [id, answers] of Object.entries(ANSWERS)) {
+    for (let step = 1; step <= answers.length; step++) {
+      await page.goto(`${exported.url}#lesson=${id}/${step}`);
+      await new Learner(playground).asked(step);
+      await page.waitForTimeout(400);
+      await page.screenshot({ path: join(root, `target/screenshots/phone-lesson-${id}-${step}.png`) });
+    }
   }
 });
 

@@ -71,7 +71,31 @@ test("a damaged link gets a message and loses no work", async ({ playground, fil
   }
 });
 
-test("a permalink of version 1 still opens", async ({ playground, files }) => {
+test("a path too long for a link keeps its tokens, and says that its probabilities are left out", async ({
+  playground,
+  files,
+  page,
+}) => {
+  await playground.open(files.url);
+  const trace = JSON.parse(readFileSync(fixture("v1.trace.json"), "utf8"));
+  const step = (at) => ({
+    token: { id: 1, bytes: "a" },
+    kind: "free",
+    odds: { ...trace.steps[0].odds, logprob: -Math.abs(Math.sin(at)), removed: Math.abs(Math.cos(at)) },
+  });
+  [trace.header.request.constraint, trace.steps] = [{ regex: "a+" }, Array.from({ length: 2000 }, (_, at) => step(at))];
+  await playground.drop("long.trace.json", JSON.stringify(trace));
+  await expect(playground.chips).toHaveCount(2000);
+  await playground.click("Share");
+  await expect(playground.dialog).toContainText("too long for its probabilities");
+  await playground.click("Close");
+  const link = await playground.link();
+  expect(link.length).toBeLessThan(32_000);
+  await page.goto(link);
+  await expect(playground.path.locator(".chip.unmeasured")).toHaveCount(2000);
+});
+
+test("a permalink of version 1 still opens @main", async ({ playground, files }) => {
   await playground.open(files.url + readFileSync(fixture("permalink-v1.txt"), "utf8").trim());
   await expect(playground.editor).toContainText('"maximum": 5');
   await expect(playground.prompt).toHaveValue(/Cold soup/);
@@ -116,5 +140,7 @@ test("what version 1 kept in the browser still opens", async ({ playground, file
   await expect(playground.editor).toHaveText("a draft");
   await playground.click("Lessons");
   await expect(playground.dialog.getByText("✓ Finished")).toHaveCount(2);
+  await playground.click("Close");
+  await expect((await playground.documents()).getByRole("textbox")).toHaveValue("My work");
   await expect(playground.notice).toHaveCount(0);
 });

@@ -47,10 +47,7 @@ test("an added lesson of version 1 is completed, and its text stays text", async
   });
 });
 
-test("a prediction hides its answer, which is the engine's for the vocabulary in use", async ({
-  playground,
-  exported,
-}) => {
+test("a prediction hides its answer, which is the engine's @main", async ({ playground, exported }) => {
   const learner = new Learner(playground);
   await playground.open(`${exported.url}#lesson=masks`);
   await expect(learner.choices).toBeVisible();
@@ -60,10 +57,6 @@ test("a prediction hides its answer, which is the engine's for the vocabulary in
   await expect(learner.panel.getByRole("status")).toContainText(/Not quite.*Under 10.*allows 2 of 49,152 tokens/);
   await expect(playground.fact("Allowed")).toBeVisible();
 
-  await playground.vocabulary.click();
-  await playground.click("Single bytes");
-  await playground.click("Close");
-  await expect(learner.panel.getByRole("status")).toContainText("allows 1 of 257 tokens");
   await learner.click("Lesson step 5 of 5");
   await learner.click("Skip");
   await expect(learner.panel).toContainText(/4 steps still to answer.*0 of 1 prediction right/);
@@ -147,6 +140,8 @@ test("the presentation view enlarges the path and the step", async ({ playground
   await expect(playground.chips.first()).toBeVisible();
   await expect(playground.editor).toBeHidden();
   (await heights()).forEach(({ height }, at) => expect(height).toBeGreaterThan(1.25 * before[at].height));
+  for (const name of ["Lessons", "Examples", "Share", "Save trace"])
+    await expect(playground.button(name)).toHaveCount(1);
   await playground.click("Present");
   await expect(playground.editor).toBeVisible();
   await expect(page).toHaveURL(exported.url);

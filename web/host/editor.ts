@@ -4,7 +4,7 @@
 import { history, historyKeymap, standardKeymap } from "@codemirror/commands";
 import { bracketMatching } from "@codemirror/language";
 import { type Diagnostic, setDiagnostics } from "@codemirror/lint";
-import { Annotation, Compartment, StateEffect, StateField } from "@codemirror/state";
+import { Annotation, EditorState, type Extension, StateEffect, StateField } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, keymap, lineNumbers } from "@codemirror/view";
 
 import { type Kind, language } from "./languages";
@@ -28,6 +28,9 @@ const typeOverSelection = EditorView.domEventHandlers({
   },
 });
 
+/** The page opens a dropped file, whatever it holds. The editor would paste it too. */
+const leaveFiles = EditorView.domEventHandlers({ drop: ({ dataTransfer }) => Boolean(dataTransfer?.files.length) });
+
 /** A set of marks that the page replaces as a whole. */
 class Layer {
   readonly replace = StateEffect.define<DecorationSet>();
@@ -49,57 +52,59 @@ class Layer {
 
 export class Editor {
   private readonly view: EditorView;
-  private readonly language = new Compartment();
   private readonly active = new Layer("cm-active-source");
   private readonly cause = new Layer("cm-cause");
-  private kind?: Kind;
+  private readonly extensions: Extension;
+  /** Each text that has been shown has a state of its own, and so a history of its own. */
+  private readonly states = new Map<string, EditorState>();
+  private shown = "";
 
   constructor(parent: HTMLElement, onEdit: (text: string) => void) {
     const root = parent.attachShadow({ mode: "open" });
-    this.view = new EditorView({
-      root,
-      parent: root,
-      extensions: [
-        lineNumbers(),
-        history(),
-
-        bracketMatching(),
-        EditorView.lineWrapping,
-        typeOverSelection,
-        keymap.of([...standardKeymap, ...historyKeymap]),
-        this.language.of([]),
-        this.active.field,
-        this.cause.field,
-        theme,
-        EditorView.contentAttributes.of({ "aria-label": "Constraint", tabindex: "0" }),
-        EditorView.updateListener.of(({ docChanged, transactions, state }) => {
-          if (docChanged && !transactions.some((change) => change.annotation(fromPage))) onEdit(state.doc.toString());
-        }),
-      ],
-    });
+    this.extensions = [
+      lineNumbers(),
+      history(),
+      bracketMatching(),
+      EditorView.lineWrapping,
+      typeOverSelection,
+      leaveFiles,
+      keymap.of([...standardKeymap, ...historyKeymap]),
+      this.active.field,
+      this.cause.field,
+      theme,
+      EditorView.contentAttributes.of({ "aria-label": "Constraint", tabindex: "0" }),
+      EditorView.updateListener.of(({ docChanged, transactions, state }) => {
+        if (docChanged && !transactions.some((change) => change.annotation(fromPage))) onEdit(state.doc.toString());
+      }),
+    ];
+    this.view = new EditorView({ root, parent: root, extensions: this.extensions });
   }
 
-  /** Shows this text, unless it is there already. */
-  show(kind: Kind, text: string): void {
+  /** Shows the text that has this name, in the language `kind`. */
+  show(name: string, kind: Kind, text: string): void {
+    if (name !== this.shown) {
+      this.states.set(this.shown, this.view.state);
+      const extensions = [this.extensions, language(kind)];
+      this.view.setState(this.states.get(name) ?? EditorState.create({ doc: text, extensions }));
+      this.shown = name;
+    }
     const { doc } = this.view.state;
-    if (kind !== this.kind) this.view.dispatch({ effects: this.language.reconfigure(language(kind)) });
-    this.kind = kind;
     if (text === doc.toString()) return;
     this.view.dispatch({ changes: { from: 0, to: doc.length, insert: text }, annotations: fromPage.of(true) });
   }
 
-  /** Underlines errors, warnings and advice. */
-  underline(diagnostics: Diagnostic[]): void {
-    this.view.dispatch(setDiagnostics(this.view.state, this.within(diagnostics)));
+  /** Underlines errors, warnings and advice. This and the next two take their marks as JSON. */
+  underline(diagnostics: string): void {
+    this.view.dispatch(setDiagnostics(this.view.state, this.within<Diagnostic>(diagnostics)));
   }
 
   /** Tints the part of the source that applies at the selected step. */
-  tint(spans: Span[]): void {
+  tint(spans: string): void {
     this.view.dispatch({ effects: this.active.set(this.within(spans)) });
   }
 
   /** Highlights the keyword that masks a token, and scrolls the editor (but not the page) to it. */
-  highlight(spans: Span[]): void {
+  highlight(spans: string): void {
     const inside = this.within(spans);
     this.view.dispatch({ effects: this.cause.set(inside) });
     if (!inside[0]) return;
@@ -117,8 +122,12 @@ export class Editor {
   }
 
   /** The engine answers a moment after an edit, by when the text may be shorter. */
-  private within<T extends Span>(spans: T[]): T[] {
+  private within<T extends Span>(spans: string): T[] {
     const end = this.view.state.doc.length;
-    return spans.map((span) => ({ ...span, from: Math.min(span.from, end), to: Math.min(span.to, end) }));
+    return (JSON.parse(spans) as T[]).map((span) => ({
+      ...span,
+      from: Math.min(span.from, end),
+      to: Math.min(span.to, end),
+    }));
   }
 }

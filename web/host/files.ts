@@ -4,7 +4,10 @@
 const LARGEST = 256 * 2 ** 20;
 
 /** Gathers a stream, and tells `seen` how many bytes have come so far. */
-async function gather(stream: ReadableStream<Uint8Array<ArrayBuffer>>, seen: (bytes: number) => void): Promise<Blob> {
+export async function gather(
+  stream: ReadableStream<Uint8Array<ArrayBuffer>>,
+  seen: (bytes: number) => void,
+): Promise<Blob> {
   const reader = stream.getReader();
   const parts = [];
   let bytes = 0;
@@ -32,4 +35,18 @@ export async function receive(response: Response, size: number, progress: (share
   const file = response.body ? await gather(response.body, seen) : new Blob();
   progress(1);
   return unpack(file);
+}
+
+/** Fetches a path relative to the page. A cached copy is used only if the server says that it still holds. */
+export function request(path: string, key?: string, timeoutMs?: number): Promise<Response> {
+  const headers: HeadersInit = key ? { Authorization: `Bearer ${key}` } : {};
+  const signal = timeoutMs ? AbortSignal.timeout(timeoutMs) : null;
+  return fetch(path.replace(/^\//, ""), { cache: "no-cache", headers, signal });
+}
+
+/** Offers a text as a file to save. */
+export function download(name: string, type: string, text: string): void {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -5,12 +5,12 @@
 //! reasons.
 
 use railmask_engine::{Location, Source, StyleOption, Whitespace};
-use railmask_protocol::{FaultKind, FinishReason, Request, Step, StepKind};
+use railmask_protocol::{FaultKind, FinishReason, ReplyFinding, Request, Step, StepKind};
 
 use crate::inspector::{Moment, Reason};
 use crate::json::compact_json;
 use crate::paths::Branch;
-use crate::text::{counted, percent, sentence, visible};
+use crate::text::{counted, percent, quoted, sentence, visible};
 
 /// A masked token counts as wanted if it was the model's first choice, or at least this likely.
 const WANTED: f32 = 0.2;
@@ -21,11 +21,11 @@ const MAX_MOMENTS: usize = 500;
 /// One thing that went wrong.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    pub title: &'static str,
+    pub title: String,
     /// What happened.
     pub evidence: String,
     /// What to try.
-    pub advice: &'static str,
+    pub advice: String,
     /// The step that shows it best.
     pub step: usize,
     /// The keyword that caused it.
@@ -99,8 +99,17 @@ pub fn moments(branch: &Branch) -> Vec<Moment> {
 
 /// The findings, the gravest first.
 pub fn diagnose(branch: &Branch, explained: &[(Moment, Reason)]) -> Vec<Finding> {
-    let mut findings =
-        Vec::from_iter([broken_logits(branch), out_of_tokens(branch), fighting(branch)].into_iter().flatten());
+    let mut findings = Vec::from_iter(broken_logits(branch));
+    if let Some(report) = &branch.trace.header.report {
+        findings.extend(report.findings.iter().map(|finding| reported(branch, finding)));
+        // The other findings suppose that a mask shaped the output.
+        if !report.valid {
+            return findings;
+        }
+    } else {
+        findings.extend(out_of_tokens(branch));
+    }
+    findings.extend(fighting(branch));
     let mut seen = Vec::new();
     let mut explained: Vec<_> = explained.iter().collect();
     while let Some(likeliest) =
@@ -119,9 +128,9 @@ pub fn diagnose(branch: &Branch, explained: &[(Moment, Reason)]) -> Vec<Finding>
             let evidence =
                 format!("The model wanted {wanted} ({}). {}", percent(moment.probability), sentence(&reason.message));
             findings.push(Finding {
-                title,
+                title: title.into(),
                 evidence,
-                advice,
+                advice: advice.into(),
                 step: moment.step,
                 location: reason.location.clone(),
                 fix,
@@ -200,13 +209,26 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
     })
 }
 
+/// What the runner found in another server's reply.
+fn reported(branch: &Branch, finding: &ReplyFinding) -> Finding {
+    Finding {
+        title: quoted(&finding.title),
+        evidence: quoted(&finding.evidence),
+        advice: quoted(&finding.advice),
+        step: branch.step_at(finding.offset.unwrap_or(usize::MAX)),
+        location: None,
+        fix: None,
+    }
+}
+
 fn broken_logits(branch: &Branch) -> Option<Finding> {
     let fault = branch.fault().filter(|fault| fault.kind == FaultKind::Logits)?;
     Some(Finding {
-        title: "The logits were NaN or infinite",
+        title: "The logits were NaN or infinite".into(),
         evidence: sentence(&fault.message),
         advice: "The constraint is not at fault, and no masked token was written. “railmask doctor” tells a broken \
-                 device from a broken model file.",
+                 device from a broken model file."
+            .into(),
         step: fault.step.map_or(branch.tip(), |step| step as usize),
         location: None,
         fix: None,
@@ -224,19 +246,21 @@ fn out_of_tokens(branch: &Branch) -> Option<Finding> {
         let steered =
             branch.trace.steps.iter().position(|step| step.kind == StepKind::Steered && !closes_thinking(step));
         return Some(Finding {
-            title: "The budget closed the output",
+            title: "The budget closed the output".into(),
             evidence: format!("The limit was {limit}. From this step on, only a short way to the end still fitted."),
-            advice: "The output is valid, but the model had more to say.",
+            advice: "The output is valid, but the model had more to say.".into(),
             step: steered.unwrap_or(branch.tip()),
             location: None,
             fix: more,
         });
     }
     let unguarded = header.request.constraint.is_some() && !header.request.settings.budget;
-    (end.reason == FinishReason::Length).then(|| Finding {
-        title: "The token limit cut the output",
+    // A replay also ends this way where its text does.
+    (end.reason == FinishReason::Length && branch.tip() >= header.token_limit as usize).then(|| Finding {
+        title: "The token limit cut the output".into(),
         evidence: format!("The output had not ended after {limit}."),
-        advice: if unguarded { "With the budget on, it is closed in time, and valid." } else { "Raise the limit." },
+        advice: if unguarded { "With the budget on, it is closed in time, and valid." } else { "Raise the limit." }
+            .into(),
         step: branch.tip(),
         location: None,
         fix: if unguarded { Some(Fix::Budget) } else { more },
@@ -263,13 +287,14 @@ fn fighting(branch: &Branch) -> Option<Finding> {
         title: match source {
             Source::Schema(_) => "The model was fighting the schema",
             _ => "The model was fighting the constraint",
-        },
+        }
+        .into(),
         evidence: format!(
             "The mask removed over 90% of the probability at {} of {}.",
             fought.len(),
             counted(branch.trace.steps.len(), "step")
         ),
-        advice: "It is not in the prompt. A model never sees the mask, so it cannot plan for it.",
+        advice: "It is not in the prompt. A model never sees the mask, so it cannot plan for it.".into(),
         step: first,
         location: None,
         fix: Some(Fix::SchemaInPrompt),

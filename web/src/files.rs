@@ -5,11 +5,23 @@ use crate::setup::Kind;
 /// How many bytes of a file [`sniff`] wants.
 pub const SNIFFED: i32 = 65_536;
 
+const BESIDE_VOCABULARY: [&str; 7] = [
+    "added_tokens.json",
+    "generation_config.json",
+    "merges.txt",
+    "special_tokens_map.json",
+    "tokenizer.model",
+    "tokenizer_config.json",
+    "vocab.json",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Vocabulary,
     Constraint(Kind),
     Lesson,
+    /// One of the files that lie beside a model's `tokenizer.json`.
+    BesideVocabulary,
     /// Or nothing that the page knows, which reading it as a trace will say.
     Trace,
 }
@@ -31,6 +43,12 @@ pub fn sniff(name: &str, start: &[u8]) -> Content {
         Content::Constraint(Kind::Schema)
     } else if named(&[".trace.json"]) || has(&["version", "header", "vocabulary_hash"]) {
         Content::Trace
+    } else if BESIDE_VOCABULARY.contains(&name.as_str())
+        || has(&["tokenizer_class"])
+        || has(&["added_tokens_decoder"])
+        || has(&["architectures", "model_type"])
+    {
+        Content::BesideVocabulary
     } else if has(&["added_tokens"]) || has(&["pre_tokenizer"]) {
         Content::Vocabulary
     } else if named(&[".lesson.json"]) || has(&["version", "steps", "highlight", "say", "ask"]) {
@@ -101,6 +119,8 @@ mod tests {
         for (name, start, content) in [
             ("model.bin", "GGUF", Content::Vocabulary),
             ("llama.json.gz", r#"{"added_tokens": []"#, Content::Vocabulary),
+            ("tokenizer_config (1).json", r#"{"added_tokens_decoder": {"#, Content::BesideVocabulary),
+            ("vocab.json", r#"{"!": 0"#, Content::BesideVocabulary),
             ("run.json", r#"{"version": 1, "header": {"model": {"vocabulary_hash""#, Content::Trace),
             ("week1.json", r#"{"version": 1, "steps": [{"highlight": "path", "say": "", "ask""#, Content::Lesson),
             ("schema.txt", "\u{feff} {'type': 'object'}", Content::Constraint(Kind::Schema)),

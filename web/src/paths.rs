@@ -3,13 +3,13 @@
 //! Each branch is a whole trace, with its own copy of the steps that it shares. So any branch can be saved, linked or
 //! removed by itself, and the runner needs to remember nothing for a fork.
 
-use railmask_protocol::{Fault, Header, Prompt, Request, RunId, Step, StepKind, Token, Trace};
+use railmask_protocol::{End, Fault, FaultKind, Header, Prompt, Request, Step, StepKind, Token, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::inspector::{Output, Probe};
 
-/// A branch's number, which is also that of its run on the websocket.
-pub type BranchId = RunId;
+/// A branch's number within its document. 0 is none.
+pub type BranchId = u32;
 
 /// How a path was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,9 +41,26 @@ pub struct Branch {
     pub origin: Origin,
     pub parent: Option<(BranchId, Link)>,
     pub trace: Trace,
+    /// The request of a live path as the editor had it, before the runner filled in its defaults.
+    #[serde(default)]
+    pub asked: Option<Request>,
 }
 
 impl Branch {
+    pub fn new(id: BranchId, origin: Origin, parent: Option<(BranchId, Link)>, trace: Trace) -> Self {
+        let asked = (origin == Origin::Live).then(|| trace.header.request.clone());
+        Self { id, origin, parent, trace, asked }
+    }
+
+    /// Ends the branch's run. The model reads another server's output only as far as that is valid, and the rest is
+    /// added here.
+    pub fn finish(&mut self, end: Option<End>) {
+        let Trace { header, steps, .. } = &mut self.trace;
+        let whole = header.report.as_mut().map(|report| std::mem::take(&mut report.tokens)).unwrap_or_default();
+        steps.extend(whole.into_iter().skip(steps.len()).map(|token| Step { chosen: false, ..by_hand(token) }));
+        self.trace.end = end;
+    }
+
     /// Whether a token of this branch's vocabulary ends generation.
     pub fn ends(&self, token: &Token) -> bool {
         let header = &self.trace.header;
@@ -55,9 +72,10 @@ impl Branch {
         self.trace.steps.last().is_some_and(|step| self.ends(&step.token))
     }
 
-    /// Why the run failed, if it did.
+    /// Why the run failed, if it did. A fault of another server's output is a finding, and no failure of the replay.
     pub fn fault(&self) -> Option<&Fault> {
-        self.trace.end.as_ref()?.fault.as_ref()
+        let fault = self.trace.end.as_ref()?.fault.as_ref();
+        fault.filter(|fault| fault.kind != FaultKind::Rejected || self.trace.header.report.is_none())
     }
 
     /// The last place that can be selected: the end token, or else the place after the last token.
@@ -113,7 +131,7 @@ impl Branch {
     pub fn fork(&self, at: usize, header: Header) -> Trace {
         let keep = self.shares_odds_with(&header);
         let shared = self.trace.steps[..at.min(self.tip())].iter();
-        let steps = shared.map(|step| if keep { step.clone() } else { by_hand(step.token.clone()) }).collect();
+        let steps = shared.map(|step| if keep { step.clone() } else { without_odds(step) }).collect();
         let prompt = if keep { self.trace.header.prompt.clone() } else { String::new() };
         Trace { steps, ..Trace::new(Header { prompt, ..header }) }
     }
@@ -122,7 +140,7 @@ impl Branch {
     /// another prompt, their probabilities no longer hold.
     pub fn begin(&mut self, header: Header) {
         if header.prompt != self.trace.header.prompt {
-            self.trace.steps.iter_mut().for_each(|step| *step = by_hand(step.token.clone()));
+            self.trace.steps.iter_mut().for_each(|step| *step = without_odds(step));
         }
         self.trace.header = header;
     }
@@ -148,6 +166,16 @@ pub fn by_hand(token: Token) -> Step {
     Step { token, kind: StepKind::Free, chosen: true, odds: None, cut: None }
 }
 
+/// A step whose probabilities do not hold here. Who wrote its token stays known.
+pub fn without_odds(step: &Step) -> Step {
+    Step { chosen: step.chosen, ..by_hand(step.token.clone()) }
+}
+
+/// Whether a model wrote a token, and nothing is known of its first choice there.
+pub fn is_unmeasured(step: &Step) -> bool {
+    step.odds.is_none() && !step.chosen && step.kind == StepKind::Free
+}
+
 /// The word for what the constraint had to do with a step.
 pub fn word_for(kind: StepKind) -> &'static str {
     match kind {
@@ -156,6 +184,13 @@ pub fn word_for(kind: StepKind) -> &'static str {
         StepKind::Forced => "forced",
         StepKind::Steered => "steered",
     }
+}
+
+/// A branch that was removed, and how others hung on it.
+#[derive(Clone)]
+pub struct Removed {
+    branch: Branch,
+    children: Vec<(BranchId, Link)>,
 }
 
 /// All branches, the oldest first.
@@ -180,35 +215,30 @@ impl Paths {
 
     pub fn add(&mut self, origin: Origin, parent: Option<(BranchId, Link)>, trace: Trace) -> BranchId {
         self.last_id += 1;
-        self.branches.push(Branch { id: self.last_id, origin, parent, trace });
+        self.branches.push(Branch::new(self.last_id, origin, parent, trace));
         self.last_id
     }
 
-    /// Adds a trace from a file or a link, unless it is here already.
+    /// Adds a trace from a file or a link.
     pub fn open(&mut self, trace: Trace) -> BranchId {
-        if let Some(branch) = self.branches.iter().find(|branch| branch.trace == trace) {
-            return branch.id;
-        }
         let manual = trace.header.model.name.is_empty() && trace.steps.iter().all(|step| step.odds.is_none());
         self.add(if manual { Origin::Manual } else { Origin::Recorded }, None, trace)
     }
 
     /// Removes one branch. Those that hung on it become roots.
-    pub fn remove(&mut self, id: BranchId) -> Option<Branch> {
-        for branch in &mut self.branches {
-            branch.parent.take_if(|(parent, _)| *parent == id);
+    pub fn remove(&mut self, id: BranchId) -> Option<Removed> {
+        let branch = self.branches.remove(self.branches.iter().position(|branch| branch.id == id)?);
+        let orphan = |child: &mut Branch| Some((child.id, child.parent.take_if(|(parent, _)| *parent == id)?.1));
+        Some(Removed { branch, children: self.branches.iter_mut().filter_map(orphan).collect() })
+    }
+
+    /// Puts a branch back where it was, under its parent and over its children.
+    pub fn restore(&mut self, Removed { mut branch, children }: Removed) {
+        for (child, link) in children {
+            self.get_mut(child).into_iter().for_each(|child| child.parent = Some((branch.id, link)));
         }
-        Some(self.branches.remove(self.branches.iter().position(|branch| branch.id == id)?))
-    }
-
-    /// Takes all branches out. Their numbers are not given again, since a run may still be answering to one.
-    pub fn take(&mut self) -> Self {
-        Self { branches: std::mem::take(&mut self.branches), last_id: self.last_id }
-    }
-
-    /// Replaces the branches with those that were taken out.
-    pub fn put_back(&mut self, taken: Self) {
-        *self = Self { last_id: self.last_id.max(taken.last_id), ..taken };
+        branch.parent.take_if(|(parent, _)| self.get(*parent).is_none());
+        self.branches.insert(self.branches.partition_point(|other| other.id < branch.id), branch);
     }
 
     /// The unconstrained run beside a branch.
@@ -239,6 +269,10 @@ pub(crate) mod tests {
         Token { id: 1, bytes: Bytes(text.into()), special: false }
     }
 
+    fn unmeasured(text: &str) -> Step {
+        Step { chosen: false, ..by_hand(token(text)) }
+    }
+
     /// A recorded branch, from each step's text and the probability removed.
     pub(crate) fn recorded(steps: &[(&str, f32)]) -> Branch {
         let step = |&(text, removed)| {
@@ -246,7 +280,7 @@ pub(crate) mod tests {
             Step { odds: Some(odds), chosen: false, ..by_hand(token(text)) }
         };
         let trace = Trace { steps: steps.iter().map(step).collect(), ..Trace::new(Header::default()) };
-        Branch { id: 1, origin: Origin::Recorded, parent: None, trace }
+        Branch::new(1, Origin::Recorded, None, trace)
     }
 
     #[test]
@@ -256,14 +290,14 @@ pub(crate) mod tests {
         header.request.settings.temperature = Some(0.0);
         assert_eq!(branch.fork(2, header.clone()).steps, branch.trace.steps[..2]);
         header.request.prompt = Prompt::Raw("another".into());
-        assert_eq!(branch.fork(2, header).steps, [by_hand(token("a")), by_hand(token("b"))]);
+        assert_eq!(branch.fork(2, header).steps, [unmeasured("a"), unmeasured("b")]);
     }
 
     #[test]
     fn a_fork_loses_its_probabilities_if_the_runner_makes_another_prompt() {
         let mut parent = recorded(&[("a", 0.5)]);
         parent.trace.header.prompt = "then".into();
-        for (prompt, expected) in [("then", parent.trace.steps.clone()), ("now", vec![by_hand(token("a"))])] {
+        for (prompt, expected) in [("then", parent.trace.steps.clone()), ("now", vec![unmeasured("a")])] {
             let mut fork = Branch { trace: parent.fork(1, Header::default()), ..parent.clone() };
             fork.begin(Header { prompt: prompt.into(), ..Header::default() });
             assert_eq!(fork.trace.steps, expected);

@@ -1,8 +1,8 @@
 //! What the left half of the page holds: the request, and the tests of its constraint.
 
 use railmask_engine::Source;
-use railmask_protocol::Request;
 use railmask_protocol::site::Test;
+use railmask_protocol::{Message, Prompt, Request};
 use serde::{Deserialize, Serialize};
 
 use crate::json::pretty_json;
@@ -54,13 +54,15 @@ impl Kind {
         }
     }
 
-    /// The constraint that the editor's text stands for. A choice has an option on each line.
+    /// The constraint that the editor's text stands for. A choice has an option on each line that is not blank.
     pub fn source(self, text: &str) -> Option<Source> {
         match self {
             Self::Schema => Some(Source::Schema(text.into())),
             Self::Regex => Some(Source::Regex(text.into())),
             Self::Grammar => Some(Source::Grammar(text.into())),
-            Self::Choice => Some(Source::Choice(text.lines().map(Into::into).collect())),
+            Self::Choice => {
+                Some(Source::Choice(text.lines().filter(|line| !line.trim().is_empty()).map(Into::into).collect()))
+            }
             Self::StructuralTag => Some(Source::StructuralTag(text.into())),
             Self::Free => None,
         }
@@ -99,6 +101,23 @@ impl Setup {
         self.switch(Kind::of(request.constraint.as_ref()));
         self.request = request;
     }
+}
+
+/// The parts of a request that have no control of their own, and are set.
+pub fn parts_without_controls(request: &Request) -> Vec<&'static str> {
+    let mut parts = vec![(!request.documents.is_empty(), "files that the schema refers to")];
+    if let Prompt::Chat(chat) = &request.prompt {
+        let has = |part: fn(&Message) -> bool| chat.messages.iter().any(part);
+        parts.extend([
+            (has(|message| !message.tool_calls.is_empty()), "earlier calls"),
+            (has(|message| message.reasoning.is_some()), "earlier reasoning"),
+            (has(|message| message.name.is_some()), "speakers' names"),
+            (chat.allowed_tools.is_some(), "a list of allowed tools"),
+            (chat.continue_final_message, "a last message to go on from"),
+            (!chat.template_kwargs.is_empty(), "variables for the chat template"),
+        ]);
+    }
+    parts.into_iter().filter_map(|(is_set, name)| is_set.then_some(name)).collect()
 }
 
 /// Lays out a schema or a tag that came on one line, as it does from an API client, so that it can be pointed into.

@@ -114,12 +114,24 @@ pub fn quoted(message: &str) -> String {
     sentence + rest
 }
 
-/// One of the engine's messages as a sentence of its own.
+/// The flags that messages name, and the controls that stand for them in the page.
+const CONTROLS: [(&str, &str); 7] = [
+    ("`--whitespace ", "`Whitespace: "),
+    ("`--key-order ", "`Key order: "),
+    ("`--extra-keys ", "`Extra keys: "),
+    ("`--spelling ", "`Spelling: "),
+    ("switch the budget off (--no-budget, or \"budget\": false)", "switch `Finish within the limit` off"),
+    ("a raw prompt (--raw, or /v1/completions)", "a raw prompt, by `Raw, with no chat template`"),
+    ("start with a larger -c", "start the runner with a larger context"),
+];
+
+/// One of the engine's or the runner's messages as sentences of its own.
 pub fn sentence(message: &str) -> String {
-    if let Some((message, help)) = message.split_once("\nhelp: ") {
+    if let Some((message, help)) = message.split_once("\nhelp: ").or_else(|| message.split_once("; help: ")) {
         return format!("{} {}", sentence(message), sentence(help));
     }
-    let mut sentence = quoted(message);
+    let mut sentence =
+        quoted(&CONTROLS.iter().fold(message.to_owned(), |text, (flag, control)| text.replace(flag, control)));
     // A word with a capital inside, such as `maxLength`, is a keyword and keeps its spelling, as JSON's own words do.
     if !["true ", "false ", "null "].iter().any(|word| message.starts_with(word))
         && message.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
@@ -182,6 +194,7 @@ mod tests {
     #[test]
     fn a_sentence_keeps_a_keyword_as_it_is_spelt() {
         assert_eq!(["the end", "maxLength is 3.", "é"].map(sentence), ["The end.", "maxLength is 3.", "é."]);
+        assert_eq!(sentence("excluded by `--key-order declared`"), "Excluded by “Key order: declared”.");
         assert_eq!(sentence("it failed\nhelp: try again"), "It failed. Try again.");
         assert_eq!(sentence(r#"null or `}`, not ``` or "a`b`""#), r#"null or “}”, not “`” or "a`b`"."#);
     }

@@ -2,6 +2,7 @@
 // the examples and the lessons, gathers the licences of what was bundled, and compresses every file once, so that the
 // runner never has to.
 
+import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { env } from "node:process";
@@ -39,6 +40,20 @@ for (const script of [join(site, "host.js"), glue]) {
   await writeFile(script, /** @type {string} */ (code));
 }
 
+// A browser may keep a file of a plain server for hours without asking again. With the build's hash in every reference,
+// a new page never runs with an old part.
+const parts = ["style.css", "start.js", "start-worker.js", "host.js", "page.js", "page_bg.wasm"];
+const hash = createHash("sha256");
+for (const name of parts) hash.update(await readFile(join(site, name)));
+const version = hash.digest("hex").slice(0, 8);
+for (const name of ["index.html", "start.js", "start-worker.js", "host.js"]) {
+  const text = await readFile(join(site, name), "utf8");
+  await writeFile(
+    join(site, name),
+    parts.reduce((text, part) => text.replaceAll(`${part}"`, `${part}?${version}"`), text),
+  );
+}
+
 // A fifth of their full size. Any other character comes from the system's fonts.
 const characters = String.fromCharCode(...Array.from({ length: 95 }, (_, at) => 32 + at), 0xa0) + "·…“”’‹›";
 const fonts = { inter: { min: 400, max: 700 }, "jetbrains-mono": 400 };
@@ -65,7 +80,7 @@ for (const folder of ["gallery", "lessons"]) {
   }
 }
 
-// The `Catalogue` of course/src/catalogue.rs.
+// The `Catalogue` of crates/protocol/src/site/catalogue.rs.
 /** @type {{ id: string, title: string, summary: string, tests: unknown }[]} */
 const examples = JSON.parse(await readFile("gallery/index.json", "utf8"));
 /** @type {{ lessons: string[] }} */

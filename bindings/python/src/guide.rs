@@ -202,7 +202,7 @@ fn explained(guide: &mut engine::Guide, tokens: &[TokenId], error: GuideError) -
     let GuideError::NotAllowed { token } = error else { return error.raise() };
     let mut guide = guide.clone();
     let _stops_at_the_masked_one = tokens.iter().try_for_each(|&token| guide.advance(token));
-    let (step, rejection) = (guide.tokens().len(), guide.why_not(token));
+    let (step, rejection) = (guide.tokens().len() + 1, guide.why_not(token));
     let reason = rejection.as_ref().map_or(String::new(), |rejection| format!(": {rejection}"));
     let message = format_args!("token {token} is not allowed at step {step}{reason}");
     exception("TokenError", message, &json!({"token": token, "rejection": rejection}))

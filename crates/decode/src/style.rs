@@ -16,14 +16,21 @@ pub struct StyleOptions {
     pub spelling: Option<Spelling>,
 }
 
+impl StyleOptions {
+    /// `base`, with the options that are given.
+    pub fn over(self, base: Style) -> Style {
+        Style {
+            whitespace: self.whitespace.unwrap_or(base.whitespace),
+            key_order: self.key_order.unwrap_or(base.key_order),
+            extra_keys: self.extra_keys.unwrap_or(base.extra_keys),
+            spelling: self.spelling.unwrap_or(base.spelling),
+        }
+    }
+}
+
 impl From<StyleOptions> for Style {
     fn from(options: StyleOptions) -> Self {
         let base = if options.exact { Self::exact() } else { Self::default() };
-        Self {
-            whitespace: options.whitespace.unwrap_or(base.whitespace),
-            key_order: options.key_order.unwrap_or(base.key_order),
-            extra_keys: options.extra_keys.unwrap_or(base.extra_keys),
-            spelling: options.spelling.unwrap_or(base.spelling),
-        }
+        options.over(base)
     }
 }

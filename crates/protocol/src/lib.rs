@@ -10,13 +10,15 @@
 
 mod composition;
 mod message;
+mod report;
 mod request;
 mod route;
 pub mod site;
 mod trace;
 
 pub use composition::{CallFormat, Calls, Composition, LeadIn, Thinking, Wrapper};
-pub use message::{ClientMessage, Output, RunId, ServerMessage};
+pub use message::{ClientMessage, Launch, Output, RunId, ServerMessage};
+pub use report::{ReplyFinding, Report};
 pub use request::{Chat, Message, Prompt, Request, Role, Sampling, Settings, Tool, ToolCall, ToolChoice};
 pub use route::{
     HEALTH_PATH, Health, LINK_PREFIX, PROTOCOL, RECENT_PATH, RecentRequest, Status, VOCABULARY_PATH, WEBSOCKET_PATH,

@@ -4,7 +4,7 @@
 //! answered by `started` (unless it is refused or cancelled first), then `step`s and `paused`s, and exactly one
 //! `finished`.
 
-use railmask_engine::TokenId;
+use railmask_engine::{Style, TokenId};
 use serde::{Deserialize, Serialize};
 
 use crate::{End, Fault, Header, ModelInfo, Request, Step, is_default};
@@ -119,6 +119,18 @@ pub enum Output {
     Tokens(Vec<TokenId>),
 }
 
+/// What a runner's flags add to a request, so that a client can make the same request in another way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    /// The flags with which `railmask generate` runs the same model in the same way, each with its value.
+    pub flags: Vec<(String, String)>,
+    /// The style of an HTTP request that names none.
+    pub style: Style,
+    /// The `schema_in_prompt` of an HTTP request that leaves it out.
+    pub schema_in_prompt: Option<bool>,
+}
+
 /// A message from the runner to the client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", try_from = "ServerFields")]
@@ -129,6 +141,8 @@ pub enum ServerMessage {
         version: u32,
         /// The model.
         model: ModelInfo,
+        /// How the runner was started.
+        launch: Launch,
     },
     /// A run was accepted.
     Started {
@@ -179,6 +193,8 @@ struct ServerFields {
     kind: String,
     version: Option<u32>,
     model: Option<ModelInfo>,
+    #[serde(default)]
+    launch: Launch,
     run: Option<RunId>,
     header: Option<Box<Header>>,
     index: Option<u32>,
@@ -196,9 +212,9 @@ impl TryFrom<ServerFields> for ServerMessage {
         fn required<T>(value: Option<T>, name: &str) -> Result<T, String> {
             value.ok_or_else(|| format!("missing field `{name}`"))
         }
-        let ServerFields { kind, version, model, run, header, index, step, text, at, end, fault } = fields;
+        let ServerFields { kind, version, model, launch, run, header, index, step, text, at, end, fault } = fields;
         Ok(match kind.as_str() {
-            "hello" => Self::Hello { version: required(version, "version")?, model: required(model, "model")? },
+            "hello" => Self::Hello { version: required(version, "version")?, model: required(model, "model")?, launch },
             "started" => Self::Started { run: required(run, "run")?, header: required(header, "header")? },
             "step" => Self::Step {
                 run: required(run, "run")?,

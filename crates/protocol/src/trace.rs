@@ -3,7 +3,7 @@
 use railmask_engine::{Cut, Diagnostic, Rejection, TokenId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Composition, Request, Sampling, VERSION, is_default};
+use crate::{Composition, Report, Request, Sampling, VERSION, is_default};
 
 /// One generation: what the websocket streams as a header, steps and an end, and what a saved file holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +72,12 @@ pub struct Header {
     /// The tokens were given, and the probabilities recomputed afterwards.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replayed: bool,
+    /// The output that is replayed was still being written, and the steps are its start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ongoing: bool,
+    /// The output that is replayed is another server's, and this is its diagnosis.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<Report>,
     /// What is probably a mistake in the request, its constraint or its tools.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,

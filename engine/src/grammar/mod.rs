@@ -135,6 +135,11 @@ fn is_gbnf(mut scanner: Scanner) -> Result<bool, CompileError> {
             return Ok(false);
         }
         Some('%' | '?' | '!') if !has_name => return Ok(false),
+        Some(':' | '=') if has_name => {
+            let (start, written) = (scanner.at, scanner.eat_while(|character| matches!(character, ':' | '=')));
+            let diagnostic = scanner.diagnostic(start..scanner.at, format!("a rule is not defined with `{written}`"));
+            return Err(diagnostic.help("write `::=` for GBNF, or `:` for Lark").into());
+        }
         Some('{') => "this looks like a JSON Schema; give it as a schema, not as a grammar",
         Some('<') if !has_name => "GBNF writes names without angle brackets, as in `root ::= digit+`",
         Some('`') if !has_name => "remove the Markdown fence around the grammar",

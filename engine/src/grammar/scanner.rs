@@ -34,6 +34,11 @@ impl<'a> DiagnosticBuilder<'a> {
         self
     }
 
+    /// The offset that it points to first.
+    pub fn offset(&self) -> usize {
+        self.diagnostic.labels.first().map_or(0, |label| label.location.span.start)
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         *self.diagnostic = self.diagnostic.help(help);
         self
@@ -209,6 +214,7 @@ impl<'a> Scanner<'a> {
                 return Ok(Some(counts));
             }
         }
+        let opened_at = self.at;
         if !self.eat("{") {
             return Ok(None);
         }
@@ -221,8 +227,7 @@ impl<'a> Scanner<'a> {
             max = if self.looking_at("}") { None } else { Some(self.number()?) };
             self.skip_blank_lines();
         }
-        self.expect("}")?;
-        Ok(Some((min, max)))
+        if self.eat("}") { Ok(Some((min, max))) } else { Err(self.unclosed(opened_at, "}")) }
     }
 
     /// `item` under the counts that have just been read.
@@ -270,7 +275,19 @@ impl<'a> Scanner<'a> {
 
     pub fn close(&mut self, opened_at: usize, bracket: &str) -> Parsed<'a, ()> {
         self.nesting -= 1;
-        self.expect(bracket).map_err(|diagnostic| diagnostic.also(opened_at..opened_at + 1, "opened here"))
+        if self.eat(bracket) { Ok(()) } else { Err(self.unclosed(opened_at, bracket)) }
+    }
+
+    /// The error for a missing `bracket`. Where reading has gone on to another line, the mistake is more likely on the
+    /// line that opened it.
+    fn unclosed(&self, opened_at: usize, bracket: &str) -> DiagnosticBuilder<'a> {
+        let opening = opened_at..opened_at + 1;
+        if self.source[opened_at..self.at].contains(is_line_break) {
+            let diagnostic = self.diagnostic(opening, format!("this bracket is never closed by `{bracket}`"));
+            diagnostic.also(self.at..self.at + 1, "it has to be closed before here")
+        } else {
+            self.expected(&format!("`{bracket}`")).also(opening, "opened here")
+        }
     }
 
     /// `<name>` or `<[id]>`, negated by a `!` before it. Also llguidance's `<[1-5,9]>`, `<[^1-5]>` and `<[*]>`.

@@ -31,7 +31,7 @@ pub(super) fn read_tools(fields: &mut Fields, chat: &mut Chat) -> Result<(), Bad
     tools::openai_choice(fields, chat, |choice| unwrap(choice)?.1.require("name"))
 }
 
-pub(super) fn message(mut fields: Fields) -> Result<Message, BadField> {
+fn message(mut fields: Fields) -> Result<Message, BadField> {
     let role: Role = fields.require("role")?;
     let content = match fields.joined("content", part)? {
         Some(content) => content,

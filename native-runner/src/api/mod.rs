@@ -11,11 +11,10 @@ mod conversation;
 mod fields;
 mod messages;
 pub(crate) mod ollama;
-mod pasted;
 pub(crate) mod responses;
 mod settings;
 mod tools;
-mod unsupported;
+pub(crate) mod unsupported;
 
 use railmask_protocol::{Prompt, Request};
 
@@ -23,7 +22,6 @@ pub(crate) use completions::{Route, template_request};
 use constraint::OutputFormat;
 pub(crate) use fields::{BadField, Fields};
 pub(crate) use messages::chat;
-pub(crate) use pasted::Pasted;
 
 pub(crate) const MAX_TOP_LOGPROBS: usize = 20;
 /// The most warnings of each sort that a body gets.

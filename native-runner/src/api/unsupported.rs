@@ -149,11 +149,14 @@ pub(super) fn refuse_each(fields: &mut Fields, names: &[(&str, &str)]) -> Result
 
 /// A warning for each field that is left and is not known.
 pub(super) fn warnings(fields: &Fields) -> Vec<String> {
-    let is_known = |name: &str| {
-        CONSTRAINTS.contains(&name) || HARMLESS.contains(&name) || SETTINGS.iter().any(|known| known.0 == name)
-    };
+    let is_known = |name: &str| CONSTRAINTS.contains(&name) || HARMLESS.contains(&name) || is_setting(name);
     let unknown = fields.names().filter(|name| !is_known(name)).take(MAX_WARNINGS);
     unknown.map(|name| format!("the field {:?} is not known, and has no effect", fields.path_of(name))).collect()
+}
+
+/// Whether a field is a setting of another server that is not honoured here.
+pub(crate) fn is_setting(name: &str) -> bool {
+    SETTINGS.iter().any(|known| known.0 == name)
 }
 
 fn looks_like_constraint(name: &str) -> bool {

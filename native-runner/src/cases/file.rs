@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use railmask_decode::StyleOptions;
 use railmask_engine::Source;
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +12,9 @@ use super::Case;
 use crate::near_miss::{distance, is_near};
 
 /// The fields of a case. `note` is never read; the playground writes it even into a case without texts.
-const FIELDS: [&str; 9] = ["id", "schema", "regex", "grammar", "structural_tag", "accept", "reject", "exact", "note"];
+const FIELDS: [&str; 10] =
+    ["id", "schema", "regex", "grammar", "structural_tag", "accept", "reject", "exact", "style", "note"];
+const STYLE_OPTIONS: [&str; 5] = ["exact", "whitespace", "key_order", "extra_keys", "spelling"];
 
 /// Other words for some of the fields.
 const SYNONYMS: [(&str, &[&str]); 5] = [
@@ -42,6 +45,7 @@ struct Fields<'a> {
     accept: Option<Vec<String>>,
     reject: Option<Vec<String>>,
     exact: Option<bool>,
+    style: Option<Value>,
 }
 
 impl Case {
@@ -126,7 +130,13 @@ impl Fields<'_> {
             });
             return Err(format!("the case has no texts, and {hint}"));
         }
-        Ok(Case { id, source, accept, reject, exact: self.exact.unwrap_or_default() })
+        // Any other value under this name is a note.
+        let is_option = |name: &String| STYLE_OPTIONS.iter().any(|option| is_near(name, option) || name == option);
+        let style = self.style.filter(|style| style.as_object().is_some_and(|options| options.keys().any(is_option)));
+        let style: Option<StyleOptions> =
+            style.map(serde_json::from_value).transpose().map_err(|error| format!(r#"in "style": {error}"#))?;
+        let style = style.unwrap_or_default();
+        Ok(Case { id, source, accept, reject, exact: style.exact || self.exact.unwrap_or_default(), style })
     }
 }
 

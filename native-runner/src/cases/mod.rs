@@ -8,6 +8,7 @@ mod summary;
 use std::fmt;
 use std::time::Instant;
 
+use railmask_decode::StyleOptions;
 use railmask_engine::{CompileErrorKind, Constraint, Guide, Source, Style, TokenId, Vocabulary};
 use serde::Serialize;
 
@@ -27,6 +28,8 @@ pub struct Case {
     pub reject: Vec<String>,
     /// Whether it runs in the exact style, whatever style is asked for.
     pub exact: bool,
+    /// The style options that it runs with, whatever style is asked for.
+    pub style: StyleOptions,
 }
 
 /// How a case went. Of several faults the greatest is reported.
@@ -100,7 +103,7 @@ impl Case {
         style: &Style,
         samples: u64,
     ) -> Result<(), Box<dyn std::error::Error>> {
-        let style = if self.exact { &Style::exact() } else { style };
+        let style = &self.style.clone().over(if self.exact { Style::exact() } else { style.clone() });
         let mut mask = vec![0; vocabulary.mask_words()];
         let expects_nothing = self.accept.is_empty() && !self.reject.is_empty();
 

@@ -7,6 +7,7 @@ mod check;
 mod completions;
 mod constraint_args;
 mod description_args;
+mod diagnose;
 mod doctor;
 mod draft_args;
 mod eval;
@@ -60,6 +61,7 @@ enum Command {
     Eval(Box<eval::Args>),
     Check(check::Args),
     Explain(explain::Args),
+    Diagnose(diagnose::Args),
     Graph(graph::Args),
     Sample(sample::Args),
     Test(test::Args),
@@ -83,6 +85,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Eval(args) => eval::run(*args),
         Command::Check(args) => check::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Diagnose(args) => diagnose::run(args),
         Command::Graph(args) => graph::run(args),
         Command::Sample(args) => sample::run(args),
         Command::Test(args) => test::run(args),

@@ -139,6 +139,24 @@ impl ModelArgs {
         ]
     }
 
+    /// The flags that make another command run this model in the same way. A file is given by its name, or with
+    /// `whole_paths` by its absolute path.
+    pub fn flags(&self, whole_paths: bool) -> Vec<(String, String)> {
+        let file = |path: &Path| match std::path::absolute(path) {
+            Ok(absolute) if whole_paths => absolute.display().to_string(),
+            _ => path.file_name().unwrap_or_default().display().to_string(),
+        };
+        let model = Some(Path::new(&self.model)).filter(|path| path.exists()).map_or_else(|| self.model.clone(), file);
+        let mut flags = vec![
+            ("model", (model != hub::DEFAULT_MODEL).then_some(model)),
+            ("chat_template", self.chat_template.as_deref().map(file)),
+            ("ctx_size", self.ctx_size.map(|tokens| tokens.to_string())),
+            ("think", self.think.setting().map(|think| if think { "on" } else { "off" }.into())),
+        ];
+        flags.extend(self.output_settings().into_iter().filter(|&(name, _)| name != "think"));
+        flags.into_iter().filter_map(|(name, value)| Some((format!("--{}", name.replace('_', "-")), value?))).collect()
+    }
+
     /// Chooses the devices, and no more slots than there will be `outputs`.
     pub fn place(&self, path: &Path, outputs: usize) -> Result<Placement, Failure> {
         let load = LoadOptions {

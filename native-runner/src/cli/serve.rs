@@ -82,6 +82,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     super::allocator::return_freed_memory();
     let settings = Settings { schema_in_prompt: args.description.setting(), ..Settings::default() };
     let options = ServerOptions {
+        // A server with a key may have users on other machines, who are not to learn of this one's folders.
+        model_flags: args.model.flags(args.api_key.is_none()),
         host: args.host,
         port: args.port,
         api_key: args.api_key,

@@ -86,8 +86,9 @@ fn feed(
     tokens: &[TokenId],
     held: usize,
     width: usize,
-    step: usize,
+    index: usize,
 ) -> Result<Vec<f32>, String> {
+    let step = index + 1;
     let entry = |(at, &token)| BatchEntry { slot: 0, token, position: held + at, logits: at + 1 == tokens.len() };
     let entries: Vec<BatchEntry> = tokens.iter().enumerate().map(entry).collect();
     let mut last = None;

@@ -69,8 +69,8 @@ fn a_device_that_only_rounds_differently_is_used() {
 #[test]
 fn a_broken_device_is_left_loudly_under_auto_and_is_an_error_when_named() {
     let damages: [(Damage, _); 5] = [
-        (NAN, "NaN logits at step 0"),
-        (|tokens, row| row[0] = if tokens.len() > 17 { f32::INFINITY } else { row[0] }, "infinite logits at step 2"),
+        (NAN, "NaN logits at step 1"),
+        (|tokens, row| row[0] = if tokens.len() > 17 { f32::INFINITY } else { row[0] }, "infinite logits at step 3"),
         (|_, row| row.fill(0.0), "the same logit"),
         (NONSENSE, "differ from the CPU's"),
         (|_, row| row[3] = f32::NEG_INFINITY, "differ from the CPU's"),
@@ -138,7 +138,7 @@ async fn generate(runner: Arc<Runner>) -> (Vec<TokenId>, Option<String>) {
 async fn an_output_whose_logits_go_bad_is_finished_on_the_cpu() {
     let late: Damage = |tokens, row| row[0] = if tokens.len() > 30 { f32::NAN } else { row[0] };
     let (tokens, fault) = generate(runner(late, false)).await;
-    assert!(tokens.len() == 30 && fault.unwrap().contains("NaN logits at step 30 on Test0"));
+    assert!(tokens.len() == 30 && fault.unwrap().contains("NaN logits at step 31 on Test0"));
     assert_eq!(generate(runner(late, true)).await, generate(runner(HEALTHY, false)).await);
 }
 
@@ -162,7 +162,7 @@ async fn finite_nonsense_beside_another_sequences_nan_is_not_believed() {
     let shared = runner(infectious, false);
     let (culprit, bystander) = (start(&shared, "~").await, start(&shared, "x").await);
     BOTH_STARTED.set(()).unwrap();
-    assert!(finish(culprit).await.1.unwrap().contains("NaN logits at step 9"));
+    assert!(finish(culprit).await.1.unwrap().contains("NaN logits at step 10"));
     assert_eq!(finish(bystander).await, generate(runner(HEALTHY, false)).await);
 }
 

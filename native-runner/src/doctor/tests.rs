@@ -26,7 +26,7 @@ fn the_verdict_follows_from_which_side_fails() {
 #[test]
 fn a_fault_that_needs_a_long_prompt_or_the_users_own_is_found() {
     let when_long: Damage = |tokens, row| row[0] = if tokens.len() > 601 { f32::NAN } else { row[0] };
-    check(HEALTHY, when_long, None, Verdict::BrokenDevice, "NaN logits at step 2");
+    check(HEALTHY, when_long, None, Verdict::BrokenDevice, "NaN logits at step 3");
     let after_tilde: Damage = |tokens, row| row[0] = if tokens[0] == u32::from(b'~') { f32::NAN } else { row[0] };
     check(HEALTHY, after_tilde, None, Verdict::Ok, "all is well");
     check(HEALTHY, after_tilde, Some("~x"), Verdict::BrokenDevice, "the given prompt, 2 tokens");

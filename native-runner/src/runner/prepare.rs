@@ -51,8 +51,8 @@ impl PreparedRequest {
             added_to_prompt: self.description.clone(),
             prompt_tokens: self.prompt.len() as u32,
             token_limit: self.limit as u32,
-            replayed: false,
             warnings: self.warnings().cloned().collect(),
+            ..Header::default()
         }
     }
 
@@ -106,7 +106,7 @@ impl PreparedRequest {
         str::from_utf8(name).is_ok_and(|name| markers.any(|marker| marker.contains(name)))
     }
 
-    pub(super) fn guide(&self) -> Option<Guide> {
+    pub(crate) fn guide(&self) -> Option<Guide> {
         self.guide.as_ref().map(|guide| crate::lock(guide).clone())
     }
 }

@@ -587,7 +587,7 @@ impl Scheduler {
     /// Sends a sequence that causes bad logits to the fallback device, or fails it if there is none.
     fn fall_back_or_fail(&mut self, mut sequence: Box<Sequence>, logits: BadLogits) {
         let (step, device) = (sequence.output_len(), &self.device);
-        let what = format!("the model gave {logits} at step {step} on {device}");
+        let what = format!("the model gave {logits} at step {} on {device}", step + 1);
         if let Some(fallback_scheduler) = self.fallback_scheduler() {
             tracing::warn!("{what}; going on with the fallback device");
             match fallback_scheduler.send(SchedulerCommand::Run(sequence)) {

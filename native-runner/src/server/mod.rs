@@ -58,6 +58,8 @@ pub struct ServerOptions {
     pub steered_as_stop: bool,
     /// The style and settings of HTTP requests that do not say.
     pub defaults: Request,
+    /// The flags with which `railmask generate` runs the same model, for the playground to show.
+    pub model_flags: Vec<(String, String)>,
 }
 
 impl Default for ServerOptions {
@@ -71,6 +73,7 @@ impl Default for ServerOptions {
             keep_recent: true,
             steered_as_stop: false,
             defaults: Request::default(),
+            model_flags: Vec::new(),
         }
     }
 }

@@ -208,7 +208,7 @@ fn late_guides_and_spare_cores_change_no_output_and_no_error() {
     };
     let reference = serve_inline(&model);
     let expected = Vec::from_iter(bodies.iter().map(|body| outcome(&reference, body)));
-    assert_says(&expected[kinds.len() + 3], &["NaN logits at step 3"]);
+    assert_says(&expected[kinds.len() + 3], &["NaN logits at step 4"]);
     assert_says(&expected[4], &[".\"", "length"]);
     assert_eq!(expected[5][0]["content"].as_str().unwrap().len(), 9);
     for (spare_cores, serve) in [(0, serve as fn(&Scripted) -> Served), (1, serve), (3, serve), (3, serve_inline)] {

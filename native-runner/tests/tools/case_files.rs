@@ -131,3 +131,13 @@ fn beside_texts_a_near_miss_gets_a_warning_and_a_note_none() {
         assert_eq!(test(&case(name), &[]).exits(0).err, "");
     }
 }
+
+#[test]
+fn a_cases_style_comes_before_the_flags_and_any_other_value_of_that_name_is_a_note() {
+    let case = |style: Value| json!({"schema": {}, "accept": ["[1, 2]"], "style": style}).to_string();
+    check(&case(json!({"whitespace": "compact"})), &["--exact"], "valid_rejected");
+    check(&case(json!({"key_order": "any"})), &["--whitespace", "compact"], "valid_rejected");
+    check(&case(json!({"whitespace": "spaced"})), &["--whitespace", "compact"], "pass");
+    check(&case(json!("formal")), &[], "pass");
+    test(&case(json!({"key-order": "any"})), &[]).exits(2).says(r#"line 1: in "style": unknown field `key-order`"#);
+}

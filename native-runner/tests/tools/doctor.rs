@@ -41,7 +41,7 @@ fn the_json_report_has_the_build_the_checks_and_the_speed() {
 #[test]
 fn nan_on_the_cpu_is_a_broken_model() {
     let run = doctor(TinyModel { nan: Nan::Always, ..TinyModel::default() }, &[]).exits(3);
-    run.prints("NaN logits at step 0").prints("Verdict: the model is broken");
+    run.prints("NaN logits at step 1").prints("Verdict: the model is broken");
 }
 
 #[test]

@@ -132,3 +132,14 @@ fn whatever_is_in_the_way_stops_the_export_before_it_writes() {
     #[cfg(unix)]
     refused(&linked, "masks.lesson.json");
 }
+
+#[test]
+fn a_teachers_lesson_means_the_teachers_trace_and_may_name_its_vocabulary() {
+    let folder = Folder::new();
+    let more = ["--trace", "rating.trace.json", "--lesson", "Übung.lesson.json"];
+    folder.write(more[1], TRACE).write(more[3], lesson(json!({"example": "rating", "vocabulary": "large"})));
+    export(&folder, &more).exits(2).says(r#"needs the vocabulary "large", and the site has ["tiny"]"#);
+    folder.write(more[3], lesson(json!({"example": "rating", "vocabulary": "tiny"})));
+    export(&folder, &more).exits(0).says("rating.trace.json is #example=rating-2");
+    assert_eq!(read_json(&folder, "site/lessons/ubung.lesson.json")["steps"][0]["show"]["example"], "rating-2");
+}

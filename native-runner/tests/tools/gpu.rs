@@ -110,8 +110,8 @@ fn doctor_compares_the_gpu_with_the_cpu() {
 #[ignore = "needs a GPU: make test-gpu"]
 fn nan_fails_the_self_test() {
     let folder = with_model(TinyModel { nan: Nan::Always, ..TinyModel::default() });
-    generate(&folder, &GPU, &["hi"]).exits(3).says(&GPU).says("failed its self-test: it gave NaN logits at step 0");
-    generate(&folder, "auto", &["hi"]).exits(3).says("FALLING BACK TO THE CPU").says("NaN logits at step 0 on CPU");
+    generate(&folder, &GPU, &["hi"]).exits(3).says(&GPU).says("failed its self-test: it gave NaN logits at step 1");
+    generate(&folder, "auto", &["hi"]).exits(3).says("FALLING BACK TO THE CPU").says("NaN logits at step 1 on CPU");
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn on_nan_cpu_hands_the_request_to_the_cpu() {
     // This model is at fault, so the CPU fails too, and shows by its name that it was asked.
     let folder = with_model(TinyModel { nan: Nan::AfterByte(b'~'), ..TinyModel::default() });
     let run = generate(&folder, &GPU, &["--on-nan", "cpu", "~"]).exits(3).says(ALL_LAYERS);
-    run.says(&format!("warning: the model gave NaN logits at step 0 on {}", *GPU)).says("at step 0 on CPU");
+    run.says(&format!("warning: the model gave NaN logits at step 1 on {}", *GPU)).says("at step 1 on CPU");
 }
 
 #[test]
@@ -256,7 +256,7 @@ fn nan_in_one_request_fails_that_one_alone() {
     let [beside, failed] = server.complete_together(["one", "one ~"]);
     let failed = failed.unwrap_err();
     assert!(
-        failed.contains(&format!("NaN logits at step 0 on {}", *GPU)) && failed.contains("railmask doctor"),
+        failed.contains(&format!("NaN logits at step 1 on {}", *GPU)) && failed.contains("railmask doctor"),
         "{failed}"
     );
     assert_eq!([beside, server.complete("one")], [before.clone(), before]);

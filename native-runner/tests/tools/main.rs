@@ -3,6 +3,7 @@
 mod case_files;
 mod commands;
 mod convert;
+mod diagnose;
 mod doctor;
 mod export_site;
 mod gpu;

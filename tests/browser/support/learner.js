@@ -20,6 +20,12 @@ export class Learner {
     await expect(this.panel.getByRole("heading")).toHaveText(title);
   }
 
+  /** Returns once a step, counted as on the screen, waits for its answer. No goal is reached before the learner acts. */
+  async asked(step) {
+    await expect(this.panel.locator(".dot").nth(step - 1)).toHaveAttribute("aria-pressed", "true");
+    await expect(this.panel.locator(".judged.open, .choices, input").first()).toBeVisible();
+  }
+
   /** A string is the one choice to make, a list those to tick, a number is typed, and a function acts. */
   async answer(answer) {
     if (typeof answer === "function") return answer(this.playground);
@@ -34,9 +40,7 @@ export class Learner {
     await expect(this.panel.locator(".dot")).toHaveCount(answers.length);
     for (const [index, answer] of answers.entries()) {
       const isGoal = typeof answer === "function";
-      await expect(this.panel.locator(".dot").nth(index)).toHaveAttribute("aria-pressed", "true");
-      // No goal is reached before the learner acts.
-      await expect(this.panel.locator(isGoal ? ".judged.open" : ".choices, input").first()).toBeVisible();
+      await this.asked(index + 1);
       await look(`${index + 1}-asked`);
       await this.answer(answer);
       await expect(this.verdict, `step ${index + 1}`).toHaveText(isGoal ? "Done." : "Right.");
@@ -65,7 +69,12 @@ export const pick =
 export const rewrite = (source) => (playground) =>
   playground.type(typeof source === "string" ? source : JSON.stringify(source));
 
-const person = { name: { type: "string" }, city: { type: "string" }, age: { type: "integer" }, email: {} };
+export const PERSON = {
+  name: { type: "string" },
+  city: { type: "string" },
+  age: { type: "integer", minimum: 0, maximum: 120 },
+  email: { type: "string", format: "email" },
+};
 
 /** The answers with the default model's vocabulary, by the lessons' ids. */
 export const ANSWERS = {
@@ -112,7 +121,7 @@ export const ANSWERS = {
       const chart = path.locator(".chart svg");
       await chart.click({ position: { x: ((await chart.boundingBox()).width * 26.5) / 48, y: 20 } });
     },
-    rewrite({ type: "object", properties: person, required: ["name", "city", "age"] }),
+    rewrite({ type: "object", properties: PERSON, required: ["name", "city", "age"] }),
   ],
   bytes: [
     3,

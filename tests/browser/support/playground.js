@@ -21,6 +21,7 @@ export class Playground {
     this.after = this.step.getByRole("group", { name: "After the mask" });
     this.output = page.getByRole("textbox", { name: "Output text" });
     this.prompt = page.getByRole("textbox", { name: "User message" });
+    this.findings = this.details.locator(".finding");
     this.notice = page.locator(".notice");
     this.dialog = page.getByRole("dialog");
     this.vocabulary = page.getByRole("button", { name: /^Vocabulary/ });
@@ -87,16 +88,48 @@ export class Playground {
     await this.finished();
   }
 
-  /** Has the runner's model read an output that it did not write. */
-  async replay(body, output) {
-    const branches = await this.branches.count();
+  /** Pastes another server's reply, and returns once the runner has taken it. */
+  async paste(body, reply) {
     await this.click("Recorded");
     await this.click("Replay from another server");
-    await this.set({ "Request body": JSON.stringify(body), Output: output });
+    await this.set({
+      "Request body": JSON.stringify(body),
+      Output: typeof reply === "string" ? reply : JSON.stringify(reply),
+    });
+    // Each reply opens as a document of its own, with a path that is drawn anew.
+    await this.path.locator(".summary").evaluate((summary) => summary.classList.add("old"));
     await this.click("Replay");
-    await expect(this.branches).toHaveCount(branches + 1);
-    await expect(this.summary).toContainText("recomputed");
-    await this.finished();
+    await expect(this.path.locator(".summary:not(.old)")).toContainText("recomputed");
+  }
+
+  /** Has the runner's model read an output that it did not write. */
+  async replay(body, reply) {
+    await this.paste(body, reply);
+    await expect(this.summary).toContainText(/valid$/);
+  }
+
+  /** Opens the list of documents, and gives its rows. */
+  async documents() {
+    await this.page.getByRole("button", { name: /^Documents/ }).click();
+    await expect(this.dialog).not.toContainText("Loading");
+    return this.dialog.getByRole("listitem");
+  }
+
+  /** Opens the document at this place in the list, in which the latest edit comes first. */
+  async openDocument(place) {
+    await this.click("Open", (await this.documents()).nth(place));
+  }
+
+  /** Returns once the browser's database holds this text. */
+  async kept(text) {
+    const stored = () =>
+      new Promise((resolve) => {
+        indexedDB.open("railmask").onsuccess = ({ target }) => {
+          const request = target.result.transaction("kept").objectStore("kept").getAll();
+          request.onsuccess = () => resolve(JSON.stringify(request.result));
+        };
+      });
+    await expect.poll(() => this.page.evaluate(stored)).toContain(text);
   }
 
   async tab(name) {
@@ -121,12 +154,12 @@ export class Playground {
   }
 
   /** Drops a file, given as a string or as bytes. */
-  async drop(name, contents) {
-    await this.page.evaluate(
-      ([name, base64]) => {
+  async drop(name, contents, onto = this.page.locator("body")) {
+    await onto.evaluate(
+      (target, [name, base64]) => {
         const dataTransfer = new DataTransfer();
         dataTransfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name));
-        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+        target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, composed: true, cancelable: true }));
       },
       [name, Buffer.from(contents).toString("base64")],
     );

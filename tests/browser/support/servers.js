@@ -60,8 +60,8 @@ export class Runner {
     await this.ended;
   }
 
-  async chat(body) {
-    const headers = { "content-type": "application/json" };
+  async chat(body, key) {
+    const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
     return fetch(`${this.url}v1/chat/completions`, { method: "POST", headers, body: JSON.stringify(body) });
   }
 }
@@ -81,7 +81,9 @@ export async function serveFiles(folder) {
   const server = createServer(async ({ url }, response) => {
     const name = url.slice(prefix.length).split("?")[0] || "index.html";
     const bytes = url.startsWith(prefix) && (await readFile(join(folder, name)).catch(() => {}));
-    response.writeHead(bytes ? 200 : 404, { "content-type": MEDIA_TYPES[extname(name)] ?? "text/plain" });
+    // As on many static hosts, a browser may keep each file for an hour without asking again.
+    const headers = { "content-type": MEDIA_TYPES[extname(name)] ?? "text/plain", "cache-control": "max-age=3600" };
+    response.writeHead(bytes ? 200 : 404, headers);
     const early = bytes && held?.pattern.test(name) ? bytes.length >> 1 : 0;
     if (early) {
       response.write(bytes.subarray(0, early));

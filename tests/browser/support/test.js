@@ -49,7 +49,7 @@ export const test = base.extend({
       ];
       execFileSync(railmask, ["export-site", "site", ...added], { cwd, stdio: "pipe" });
       const server = await serveFiles(join(cwd, "site"));
-      await use(server);
+      await use({ ...server, folder: join(cwd, "site") });
       server.close();
       rmSync(cwd, { recursive: true });
     },

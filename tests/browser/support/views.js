@@ -25,7 +25,16 @@ export async function tour(playground, runner, look) {
     await look(tab.toLowerCase(), ".tabs");
   }
 
-  for (const name of ["Lessons", "Examples", "Vocabulary", "Share", "Recent requests", "Replay from another server"]) {
+  for (const name of [
+    "Documents",
+    "The whole request",
+    "Lessons",
+    "Examples",
+    "Vocabulary",
+    "Share",
+    "Recent requests",
+    "Replay from another server",
+  ]) {
     await page.getByRole("button", { name }).first().click();
     await expect(dialog).not.toContainText("Loading");
     await look(name.toLowerCase().split(" ")[0], "dialog");
@@ -59,6 +68,13 @@ export async function tour(playground, runner, look) {
   await playground.drop("notes.txt", "not a trace");
   await expect(playground.step.locator(".reason")).toBeVisible();
   await look("manual");
+
+  const tools = [{ type: "function", function: { name: "rate", parameters: SCORE } }];
+  const message = { tool_calls: [{ function: { name: "rate", arguments: '{"score": 9}' } }] };
+  const body = { messages: [{ role: "user", content: "Rate the sea." }], tools, stop: "END", presence_penalty: 0.5 };
+  await playground.replay(body, { object: "chat.completion", choices: [{ message }] });
+  await playground.tab("Diagnosis");
+  await look("pasted");
 
   await playground.write({ type: "string", minLength: 3, maxLength: 2 });
   await expect(playground.problems).toContainText("Error");

@@ -62,7 +62,7 @@ pub fn draw(graph: &Graph) -> Picture {
         canvas.loops(slot, &loops_of(node).collect::<Vec<_>>());
     }
     for (edge, route) in moves.iter().zip(&routes) {
-        canvas.line(&curve(route, &slots), edge.taken);
+        canvas.line(&curve(route, &routes, &slots), edge.taken);
         canvas.label(slots[route.label].centre, edge);
     }
     for (node, slot) in graph.nodes.iter().zip(&slots) {
@@ -78,14 +78,31 @@ pub fn draw(graph: &Graph) -> Picture {
     }
 }
 
+/// Where across `slot` the line to its `neighbour` meets it. The lines on one side of a node each have a point of their
+/// own, so that an arrow's head belongs to one of them.
+fn port(slot: usize, neighbour: usize, routes: &[Route], slots: &[Slot]) -> f32 {
+    const SPACING: f32 = 12.0;
+    let Slot { centre, size, .. } = slots[slot];
+    let is_below = |other: usize| slots[other].centre.y > centre.y;
+    let ends =
+        routes.iter().flat_map(|Route { slots: way, .. }| [(way[0], way[1]), (way[way.len() - 1], way[way.len() - 2])]);
+    let others =
+        ends.filter(|&(end, other)| end == slot && other != neighbour && is_below(other) == is_below(neighbour));
+    let (left, count) = others.fold((0.0, 0.0), |(left, count), (_, other)| {
+        (left + f32::from(slots[other].centre.x < slots[neighbour].centre.x), count + 1.0)
+    });
+    centre.x + (left - count / 2.0) * SPACING.min((size.x - SPACING).max(0.0) / f32::max(count, 1.0))
+}
+
 /// Straight through each slot, and a smooth bend between them.
-fn curve(route: &Route, slots: &[Slot]) -> String {
+fn curve(route: &Route, routes: &[Route], slots: &[Slot]) -> String {
     let mut path = String::new();
     for pair in route.slots.windows(2) {
         let (a, b) = (slots[pair[0]], slots[pair[1]]);
         let direction = (b.centre.y - a.centre.y).signum();
         let (y1, y2) = (a.centre.y + direction * a.size.y / 2.0, b.centre.y - direction * b.size.y / 2.0);
-        let (x1, x2, middle) = (a.centre.x, b.centre.x, f32::midpoint(y1, y2));
+        let (x1, x2, middle) =
+            (port(pair[0], pair[1], routes, slots), port(pair[1], pair[0], routes, slots), f32::midpoint(y1, y2));
         let start = if path.is_empty() { 'M' } else { 'L' };
         let _ = write!(path, "{start}{x1:.0} {y1:.0}C{x1:.0} {middle:.0} {x2:.0} {middle:.0} {x2:.0} {y2:.0}");
     }
@@ -197,6 +214,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn opposite_edges_share_no_end_point() {
+        let node = json!({"label": "", "accepting": false, "current": false});
+        let edge = |from: u8| json!({"from": from, "to": 1 - from, "label": "a", "taken": false});
+        let graph = json!({"nodes": [node, node], "edges": [edge(0), edge(1)], "truncated": false});
+        let svg = draw(&serde_json::from_value(graph).unwrap()).svg;
+        let ends = svg.split(r#"class="move" d="M"#).skip(1).flat_map(|rest| {
+            let numbers = Vec::from_iter(rest.split('"').next().unwrap().split([' ', 'C', 'L']));
+            [numbers[..2].join(" "), numbers[numbers.len() - 2..].join(" ")]
+        });
+        assert_eq!(std::collections::BTreeSet::from_iter(ends).len(), 4);
+    }
 
     #[test]
     fn a_label_stays_text() {

@@ -1,13 +1,13 @@
 //! The tests as a file for `railmask test`.
 
-use railmask_engine::{Source, Style};
+use railmask_engine::Source;
 
-use super::{json, json_array, json_object, quoted, style_options};
+use super::{json, json_array, json_object};
 use crate::json::schema_json;
 use crate::setup::Setup;
 
-/// One case on one line, if there is a constraint.
-pub fn case_file(Setup { request, tests, .. }: &Setup) -> Option<String> {
+/// One case on one line, if there is a constraint. `vocabulary` is the name of the one in use.
+pub fn case_file(Setup { request, tests, .. }: &Setup, vocabulary: &str) -> Option<String> {
     let mut fields = vec![("id", json("playground"))];
     fields.push(match request.constraint.as_ref()? {
         Source::Regex(regex) => ("regex", json(regex)),
@@ -22,13 +22,8 @@ pub fn case_file(Setup { request, tests, .. }: &Setup) -> Option<String> {
     for (name, accept) in [("accept", true), ("reject", false)] {
         fields.push((name, json_array(tests.iter().filter(|test| test.accept == accept).map(|test| json(&test.text)))));
     }
-    if request.style == Style::exact() {
-        fields.push(("exact", "true".into()));
-    } else if request.style != Style::default() {
-        let flags: Vec<_> =
-            style_options(&request.style).iter().map(|(flag, value)| format!("{flag} {}", quoted(value))).collect();
-        fields.push(("note", json(&format!("run with {}", flags.join(" ")))));
-    }
+    fields.push(("style", json(&request.style)));
+    fields.push(("note", json(&format!("checked with the vocabulary of {vocabulary}"))));
     Some(json_object(&fields) + "\n")
 }
 
@@ -45,11 +40,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_choice_becomes_a_regex_and_a_style_becomes_a_note() {
+    fn a_choice_becomes_a_regex_and_the_style_goes_with_it() {
         let mut setup = Setup { tests: vec![Test { text: "c++".into(), accept: true }], ..Setup::default() };
         setup.request.constraint = Some(Source::Choice(vec!["c++".into(), "go".into()]));
         setup.request.style.whitespace = "compact".parse().unwrap();
-        let line = r#"{"id":"playground","regex":"c\\+\\+|go","accept":["c++"],"reject":[],"note":"run with --whitespace compact"}"#;
-        assert_eq!(case_file(&setup).unwrap().trim_end(), line);
+        let line =
+            r#"{"id":"playground","regex":"c\\+\\+|go","accept":["c++"],"reject":[],"style":{"whitespace":"compact","#;
+        assert!(case_file(&setup, "").unwrap().starts_with(line));
     }
 }

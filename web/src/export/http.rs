@@ -1,7 +1,7 @@
 //! A request as a call to the OpenAI-compatible API.
 
 use railmask_engine::Source;
-use railmask_protocol::{Chat, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
+use railmask_protocol::{Chat, Launch, Message, Prompt, Request, Tool, ToolCall, ToolChoice};
 use serde_json::Value;
 
 use super::{Server, changed_settings, json, json_array, json_object, quoted, style_options};
@@ -35,13 +35,13 @@ pub(super) fn curl(request: &Request, server: &Server) -> String {
     format!(
         "curl {} \\\n  -H 'Content-Type: application/json' \\\n{key}  -d {}",
         quoted(&format!("{}/v1/{route}", server.address)),
-        quoted(&pretty_json(&json_object(&body(request))))
+        quoted(&pretty_json(&json_object(&body(request, server.launch))))
     )
 }
 
 pub(super) fn python(request: &Request, server: &Server) -> String {
     let (mut arguments, extra): (Fields, Fields) =
-        body(request).into_iter().partition(|(name, _)| STANDARD.contains(&name.as_str()));
+        body(request, server.launch).into_iter().partition(|(name, _)| STANDARD.contains(&name.as_str()));
     if !extra.is_empty() {
         arguments.push(("extra_body".into(), json_object(&extra)));
     }
@@ -80,7 +80,7 @@ fn is_chat(request: &Request) -> bool {
     matches!(request.prompt, Prompt::Chat(_))
 }
 
-fn body(request: &Request) -> Fields {
+fn body(request: &Request, launch: &Launch) -> Fields {
     let mut fields = vec![("model", json("railmask"))];
     match &request.prompt {
         Prompt::Chat(chat) => fields.extend(conversation(chat)),
@@ -99,11 +99,20 @@ fn body(request: &Request) -> Fields {
             ("response_format", json_object(&[("type", json("json_schema")), ("json_schema", named)]))
         }
     }));
-    fields.extend(changed_settings(&request.settings));
-    let style = style_options(&request.style)
+    let mut settings = request.settings.clone();
+    // The page's own runs do not get the server's default.
+    if launch.schema_in_prompt.is_some() {
+        settings.schema_in_prompt = Some(request.shows_constraint());
+    }
+    let style = style_options(&request.style, &launch.style)
         .into_iter()
         .map(|(flag, value)| (flag.trim_start_matches('-').replace('-', "_"), json(&value)));
-    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(style).collect()
+    fields
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .chain(changed_settings(&settings))
+        .chain(style)
+        .collect()
 }
 
 fn conversation(chat: &Chat) -> Vec<(&'static str, String)> {
@@ -185,7 +194,9 @@ mod tests {
     fn a_schema_in_yaml_is_sent_as_json() {
         let request =
             Request { constraint: Some(Source::Schema("type: integer\nmaximum: 5".into())), ..Request::default() };
-        assert!(json_object(&body(&request)).contains(r#""schema":{"type":"integer","maximum":5}"#));
+        assert!(
+            json_object(&body(&request, &Launch::default())).contains(r#""schema":{"type":"integer","maximum":5}"#)
+        );
     }
 
     #[test]
@@ -210,7 +221,10 @@ mod tests {
         let prompt = Prompt::Chat(Chat { continue_final_message: true, ..Chat::default() });
         let mut request = Request { prompt, ..Request::default() };
         request.settings.reasoning_effort = Some("low".into());
-        assert!(json_object(&body(&request)).ends_with(r#""continue_final_message":true,"reasoning_effort":"low"}"#));
+        assert!(
+            json_object(&body(&request, &Launch::default()))
+                .ends_with(r#""continue_final_message":true,"reasoning_effort":"low"}"#)
+        );
     }
 
     #[test]

@@ -6,8 +6,11 @@ mod http;
 
 pub use cases::case_file;
 use railmask_engine::{Style, StyleOption};
-use railmask_protocol::{Request, Settings};
+use railmask_protocol::{Launch, Request, Settings};
 use serde::Serialize;
+use serde_json::Value;
+
+use crate::settings::to_value;
 
 /// The forms that a request can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub struct Server<'a> {
     pub address: &'a str,
     /// Whether it needs a key. The code takes that from the environment.
     pub keyed: bool,
+    /// What its flags add to a request.
+    pub launch: &'a Launch,
 }
 
 /// Code that makes this request.
@@ -30,11 +35,11 @@ pub fn snippet(language: Language, request: &Request, server: &Server) -> String
     let code = match language {
         Language::Curl => http::curl(request, server),
         Language::Python => http::python(request, server),
-        Language::CommandLine => command::generate(request),
+        Language::CommandLine => return command::generate(request, &server.launch.flags),
     };
     match request.documents.is_empty() {
         true => code,
-        false => format!("# The schema refers to other files, which this does not include.\n{code}"),
+        false => format!("# The schema refers to other files, which only the command line can include.\n{code}"),
     }
 }
 
@@ -46,49 +51,31 @@ fn quoted(text: &str) -> String {
     }
 }
 
-/// The style options that differ from the default, each as its flag and its value.
-fn style_options(style: &Style) -> Vec<(String, String)> {
+/// The style options that differ from ours or from a server's `defaults`, each as its flag and its value.
+fn style_options(style: &Style, defaults: &Style) -> Vec<(String, String)> {
     let options = [StyleOption::Whitespace, StyleOption::KeyOrder, StyleOption::ExtraKeys, StyleOption::Spelling];
-    let changed = options.into_iter().filter(|&option| style.flag(option) != Style::default().flag(option));
+    let changed = options
+        .into_iter()
+        .filter(|&option| [defaults, &Style::default()].iter().any(|it| it.flag(option) != style.flag(option)));
     changed
         .filter_map(|option| style.flag(option).split_once(' ').map(|(flag, value)| (flag.into(), value.into())))
         .collect()
 }
 
 /// The settings that differ from the default, by their names in an HTTP body, with their values as JSON.
-fn changed_settings(settings: &Settings) -> Vec<(&'static str, String)> {
-    let fields = |settings: &Settings| {
-        let biases: Vec<_> = settings.logit_bias.iter().map(|(token, bias)| (token.to_string(), json(bias))).collect();
-        [
-            ("max_tokens", json(&settings.max_tokens)),
-            ("temperature", json(&settings.temperature)),
-            ("top_k", json(&settings.top_k)),
-            ("top_p", json(&settings.top_p)),
-            ("min_p", json(&settings.min_p)),
-            ("seed", json(&settings.seed)),
-            ("budget", json(&settings.budget)),
-            ("forced_tokens", json(&settings.forced_tokens)),
-            ("mid_word_cuts", json(&settings.mid_word_cuts)),
-            ("schema_in_prompt", json(&settings.schema_in_prompt)),
-            ("confidence", json(&settings.confidence)),
-            ("score_options", json(&settings.score_options)),
-            ("particles", json(&settings.particles)),
-            ("token_healing", json(&settings.token_healing)),
-            ("think", json(&settings.think)),
-            ("think_budget", json(&settings.think_budget)),
-            ("reasoning_effort", json(&settings.reasoning_effort)),
-            ("min_tokens", json(&settings.min_tokens)),
-            ("stop", json(&settings.stop)),
-            ("stop_token_ids", json(&settings.stop_tokens)),
-            ("logit_bias", json_object(&biases)),
-            ("presence_penalty", json(&settings.presence_penalty)),
-            ("frequency_penalty", json(&settings.frequency_penalty)),
-            ("repeat_penalty", json(&settings.repeat_penalty)),
-            ("repeat_last_n", json(&settings.repeat_last_n)),
-        ]
+fn changed_settings(settings: &Settings) -> Vec<(String, String)> {
+    let (all, defaults) = (to_value(settings), to_value(&Settings::default()));
+    let changed = all.as_object().into_iter().flatten().filter(|(name, value)| defaults[name] != **value);
+    let field = |(name, value): (&String, &Value)| match name.as_str() {
+        "stop_tokens" => ("stop_token_ids".into(), value.to_string()),
+        "logit_bias" => {
+            let biases =
+                Vec::from_iter(settings.logit_bias.iter().map(|(token, bias)| (token.to_string(), json(bias))));
+            (name.clone(), json_object(&biases))
+        }
+        _ => (name.clone(), value.to_string()),
     };
-    let defaults = fields(&Settings::default());
-    fields(settings).into_iter().filter(|field| !defaults.contains(field)).collect()
+    changed.map(field).collect()
 }
 
 fn json(value: &(impl Serialize + ?Sized)) -> String {

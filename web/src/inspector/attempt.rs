@@ -1,11 +1,11 @@
 //! A lesson's goal, held against what the learner has done so far.
 
-use railmask_engine::{Constraint, Source, Style};
+use railmask_engine::{Constraint, Source, Style, Whitespace};
 use railmask_protocol::Step;
 use railmask_protocol::site::Goal;
 use serde::{Deserialize, Serialize};
 
-use super::{Inspector, Output, Question, Scene, message};
+use super::{Inspector, Output, Question, Rules, Scene, language, message};
 use crate::paths::word_for;
 use crate::text::{counted, percent, sentence, visible};
 
@@ -37,12 +37,13 @@ impl Question for Attempt {
     fn answer(self, inspector: &mut Inspector) -> Result<Vec<Condition>, String> {
         let Self { goal, scene, whole, step, edited } = self;
         let constraint = inspector.constraint(&scene.rules)?;
+        let position = inspector.position(&Scene { rules: scene.rules.clone(), output: whole.clone() })?;
         let mut conditions = Vec::new();
         let mut note = |met, text: String| conditions.push(Condition { met, text });
         if edited && !goal.is_edit() {
             note(false, "The constraint is no longer the lesson's. “Start again” brings that back.".into());
         }
-        if let (Err(why), false) = (constraint.position(&whole.text.0), goal.is_edit()) {
+        if let (Err(why), false) = (&position, goal.is_edit()) {
             note(false, format!("The output has left the constraint. {}", sentence(&why.message)));
             return Ok(conditions);
         }
@@ -63,6 +64,10 @@ impl Question for Attempt {
             let allowed = inspector.allowed(&scene)?;
             note(range.contains(allowed as f32), format!("This step allows {}", counted(allowed, "token")));
         }
+        if let Some(range) = goal.allowed_share {
+            let share = inspector.allowed(&scene)? as f32 / inspector.vocabulary.len() as f32;
+            note(range.contains(share), format!("This step allows {} of the vocabulary", percent(share)));
+        }
         if let Some(range) = goal.removed {
             match step.and_then(|step| step.odds) {
                 Some(odds) => {
@@ -77,7 +82,7 @@ impl Question for Attempt {
             note(met, format!("The output is {}what was asked for", not_yet(met)));
         }
         if goal.complete {
-            let met = constraint.matches(&whole.text.0);
+            let met = position.is_ok_and(|position| position.complete);
             note(met, format!("The output is {}whole and valid", not_yet(met)));
         }
         for (texts, wanted) in [(&goal.accepts, true), (&goal.rejects, false)] {
@@ -85,6 +90,29 @@ impl Question for Attempt {
                 let met = constraint.matches(text.as_bytes()) == wanted;
                 let verdict = if wanted { "accepted" } else { "refused" };
                 note(met, format!("`{}` is {}{verdict}", visible(text.as_bytes()), not_yet(met)));
+            }
+        }
+        if let Some(wanted) = goal.language.and_then(|language| language.source()) {
+            // The layout of JSON is no part of what is asked for.
+            let style = Style { whitespace: Whitespace::Compact, ..Style::default() };
+            let mut compile = |source| {
+                let documents = scene.rules.documents.clone();
+                inspector.constraint(&Rules { source, style: style.clone(), documents, ..Rules::default() })
+            };
+            let (ours, wanted) = (compile(scene.rules.source.clone())?, compile(Some(wanted))?);
+            match language::difference([&ours, &wanted], &Inspector::of_bytes()?.vocabulary).map_err(message)? {
+                None => note(true, "No text was found on which it differs from what was asked for".into()),
+                Some((text, is_allowed)) => {
+                    let text = if text.is_empty() { "The empty text".into() } else { format!("`{}`", visible(&text)) };
+                    note(
+                        false,
+                        text + if is_allowed {
+                            " is accepted, and should not be"
+                        } else {
+                            " is refused, and should not be"
+                        },
+                    );
+                }
             }
         }
         Ok(conditions)
@@ -119,6 +147,8 @@ mod tests {
             (json!({"token": "[ab]"}), json!({"token": "aa"})),
             (json!({"kind": "free"}), json!({"kind": "forced"})),
             (json!({"allowed": {"min": 3, "max": 3}}), json!({"allowed": {"max": 2}})),
+            (json!({"allowed_share": {"max": 0.02}}), json!({"allowed_share": {"min": 0.9}})),
+            (json!({"language": {"regex": "a*ab"}}), json!({"language": {"regex": "a{1,9}b"}})),
             (json!({"removed": {"min": 0.5}}), json!({"removed": {"min": 0.7}})),
             (json!({"output": "a{2}"}), json!({"output": "a"})),
             (json!({"accepts": ["ab"], "rejects": ["a"]}), json!({"accepts": ["ab"], "rejects": ["aab"]})),

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod compare;
+mod language;
 mod questions;
 mod quiz;
 mod recorded_style;
@@ -16,10 +17,10 @@ pub use compare::{Compare, Side};
 pub use questions::*;
 pub use quiz::{Choice, Form, Predict, Quiz};
 use railmask_engine::{
-    Cause, CompileError, Constraint, Guide, Location, Rejection, Source, Style, StyleOption, TokenId, TokenKind,
-    Vocabulary,
+    Cause, CompileError, Constraint, Guide, Location, Position, Rejection, Source, Style, StyleOption, TokenId,
+    TokenKind, Vocabulary,
 };
-use railmask_protocol::{Bytes, Composition, Header, ModelInfo, Request, Token};
+use railmask_protocol::{Bytes, Composition, Header, ModelInfo, Prompt, Request, Token};
 pub use recorded_style::RecordedStyle;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,21 @@ impl Rules {
     pub fn new(request: &Request, composition: Composition) -> Self {
         let Request { constraint, documents, style, .. } = request;
         Self { source: constraint.clone(), documents: documents.clone(), style: style.clone(), composition }
+    }
+
+    /// Those of the editor's request, beside a path with this header. The path gives the think block and the format of
+    /// calls, which only a runner knows.
+    pub fn beside(request: &Request, header: &Header) -> Self {
+        let mut composition = header.composition.clone();
+        let format = composition.calls.as_ref().map(|calls| calls.format.clone()).unwrap_or_default();
+        let calls = |request: &Request| match &request.prompt {
+            Prompt::Chat(chat) => railmask_chat::allowed_calls(chat, &format),
+            _ => None,
+        };
+        if header.model.name.is_empty() || calls(request) != calls(&header.request) {
+            composition.calls = calls(request);
+        }
+        Self::new(request, composition)
     }
 
     /// Those that a trace was made under.
@@ -223,6 +239,35 @@ impl Inspector {
         self.guide(&scene.rules, &ids)
     }
 
+    /// Where an output stands. Its tokens decide, because a grammar may name some. An output of another vocabulary, or
+    /// one that this vocabulary cannot follow at all, is judged by its text.
+    fn position(&mut self, scene: &Scene) -> Result<Result<Position, Rejection>, String> {
+        let Scene { rules, output } = scene;
+        let by_text = self.constraint(rules)?.position(&output.text.0);
+        let names_tokens = matches!(rules.source, Some(Source::Grammar(_) | Source::StructuralTag(_)));
+        if !names_tokens || (output.vocabulary != self.hash && by_text.is_ok()) {
+            return Ok(by_text);
+        }
+        let Ok((ids, guide)) = self.ids(output).and_then(|ids| Ok((ids, self.guide(rules, &[])?))) else {
+            return Ok(by_text);
+        };
+        Ok(follow(guide, &ids).map_or_else(|| Ok(guide.position()), Err))
+    }
+
+    /// Why a whole text does not match, token by token, as `railmask test` judges it.
+    fn check(&self, constraint: &Constraint, text: &[u8]) -> Result<Option<Rejection>, String> {
+        let mut guide = Guide::new(constraint, &self.vocabulary).map_err(message)?;
+        let ids = self.vocabulary.tokenize(text).map_err(message)?;
+        let rejection = follow(&mut guide, &ids);
+        if rejection.is_none() && guide.is_complete() {
+            return Ok(None);
+        }
+        // The whole text gives the better explanation, where it fails at the same place.
+        let by_text = constraint.check(text).err();
+        let by_tokens = rejection.or_else(|| guide.why_not(*self.vocabulary.end_tokens().first()?));
+        Ok(by_text.clone().filter(|it| by_tokens.as_ref().is_none_or(|other| other.offset == it.offset)).or(by_tokens))
+    }
+
     fn mask(&mut self, scene: &Scene) -> Result<Vec<u32>, String> {
         let mut mask = vec![0; self.vocabulary.mask_words()];
         self.guide_at(scene)?.fill_mask(&mut mask).map_err(message)?;
@@ -239,10 +284,12 @@ impl Inspector {
         let Scene { rules, output } = scene;
         let (ids, text) = output.ids.get(..steps).zip(output.text.0.get(..offset)).ok_or("there is no such step")?;
         let constraint = self.constraint(rules)?;
-        let rejection = if probe.ends {
-            constraint.check(text).err()
-        } else if output.vocabulary == self.hash {
+        let rejection = if output.vocabulary == self.hash
+            && (!probe.ends || self.vocabulary.end_tokens().contains(&probe.token.id))
+        {
             self.guide(rules, ids)?.why_not(probe.token.id)
+        } else if probe.ends {
+            constraint.check(text).err()
         } else if probe.token.special && rules.composition == Composition::default() {
             return Ok(Some(Reason {
                 message: "this is a control token, not text".into(),
@@ -254,6 +301,12 @@ impl Inspector {
         };
         Ok(rejection.map(Reason::from))
     }
+}
+
+/// Takes tokens as far as they are allowed, and says why the next is not.
+fn follow(guide: &mut Guide, ids: &[TokenId]) -> Option<Rejection> {
+    let refused = *ids.iter().find(|&&id| guide.advance(id).is_err())?;
+    guide.why_not(refused)
 }
 
 fn message(error: impl ToString) -> String {

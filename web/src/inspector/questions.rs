@@ -1,7 +1,7 @@
 //! The questions that the page asks, each with its answer.
 
 use railmask_engine::{Diagnostic, Position, TokenId};
-use railmask_protocol::{Bytes, Token};
+use railmask_protocol::{Bytes, Composition, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,8 +19,8 @@ pub trait Question: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sy
     fn answer(self, inspector: &mut Inspector) -> Result<Self::Answer, String>;
 }
 
-/// The name of the one message that is not a [`Question`]: it carries a file, or none for the single bytes, then
-/// the end tokens, and whether it is for the second slot.
+/// The name of the one message that is not a [`Question`]: it carries the end tokens, then a file or none for the
+/// single bytes, and whether it is for the second slot.
 pub const LOAD_VOCABULARY: &str = "vocabulary";
 
 /// Does it compile? The answer is the warnings and the advice, or the error.
@@ -32,10 +32,17 @@ impl Question for Compile {
     type Answer = Result<(Vec<Diagnostic>, Vec<Diagnostic>), Diagnostic>;
 
     fn answer(self, inspector: &mut Inspector) -> Result<Self::Answer, String> {
-        Ok(inspector
-            .compile(&self.0)
-            .map(|compiled| (compiled.answer.warnings(), compiled.answer.advice()))
-            .map_err(|error| error.diagnostic().clone()))
+        let Self(rules) = self;
+        let error = match inspector.compile(&rules) {
+            Ok(compiled) => return Ok(Ok((compiled.answer.warnings(), compiled.answer.advice()))),
+            Err(error) => error,
+        };
+        // The places in a tool's schema are none in the editor.
+        let alone = Rules { composition: Composition::default(), ..rules.clone() };
+        if rules.composition.calls.is_some() && inspector.compile(&alone).is_ok() {
+            return Err(format!("a tool's parameters cannot be used: {error}"));
+        }
+        Ok(Err(error.diagnostic().clone()))
     }
 }
 
@@ -65,7 +72,7 @@ impl Question for Check {
     fn answer(self, inspector: &mut Inspector) -> Result<Verdict, String> {
         let Scene { rules, output } = &self.scene;
         let constraint = inspector.constraint(rules)?;
-        let position = constraint.position(&output.text.0);
+        let position = inspector.position(&self.scene)?;
         let trimmed = str::from_utf8(&output.text.0).map(without_final_line_breaks);
         let matches_trimmed = position.is_err() && trimmed.is_ok_and(|text| constraint.matches(text.as_bytes()));
         let mut forced = Vec::new();
@@ -113,8 +120,8 @@ impl Question for Inspect {
     type Answer = Inspection;
 
     fn answer(self, inspector: &mut Inspector) -> Result<Inspection, String> {
-        let Scene { rules, output } = &self.scene;
-        let position = inspector.constraint(rules)?.position(&output.text.0).map_err(message)?;
+        let output = &self.scene.output;
+        let position = inspector.position(&self.scene)?.map_err(message)?;
         let allowed = inspector.allowed(&self.scene);
         let mut masked = Vec::new();
         for probe in &self.probes {
@@ -168,8 +175,12 @@ impl Question for WhyNot {
     type Answer = Option<Reason>;
 
     fn answer(self, inspector: &mut Inspector) -> Result<Self::Answer, String> {
-        let text = [&self.scene.output.text.0, self.text.as_bytes()].concat();
-        Ok(inspector.constraint(&self.scene.rules)?.position(&text).err().map(Reason::from))
+        let Self { mut scene, text } = self;
+        if let Ok(guide) = inspector.guide_at(&scene) {
+            return Ok(guide.why_not_text(text.as_bytes()).map(Reason::from));
+        }
+        scene.output.text.0.extend(text.bytes());
+        Ok(inspector.constraint(&scene.rules)?.position(&scene.output.text.0).err().map(Reason::from))
     }
 }
 
@@ -185,8 +196,8 @@ impl Question for RunTests {
     type Answer = Vec<Option<Reason>>;
 
     fn answer(self, inspector: &mut Inspector) -> Result<Self::Answer, String> {
-        let constraint = &inspector.compile(&self.rules).map_err(message)?.answer;
-        Ok(self.texts.iter().map(|text| constraint.check(text.as_bytes()).err().map(Reason::from)).collect())
+        let constraint = inspector.compile(&self.rules).map_err(message)?.answer.clone();
+        self.texts.iter().map(|text| Ok(inspector.check(&constraint, text.as_bytes())?.map(Reason::from))).collect()
     }
 }
 
@@ -270,7 +281,9 @@ impl Question for Draw {
     type Answer = Picture;
 
     fn answer(self, inspector: &mut Inspector) -> Result<Picture, String> {
-        let graph = inspector.constraint(&self.0.rules)?.graph(&self.0.output.text.0).map_err(message)?;
+        let graph = inspector.constraint(&self.0.rules)?.graph(&self.0.output.text.0);
+        // A token that a grammar names is not its text.
+        let graph = graph.or_else(|_| inspector.guide_at(&self.0).map(|guide| guide.graph()))?;
         Ok(automaton::draw(&graph))
     }
 }

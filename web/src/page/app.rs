@@ -6,19 +6,20 @@
 use leptos::prelude::*;
 use railmask_engine::Location;
 use railmask_protocol::site::{Catalogue, Tab};
-use railmask_protocol::{Header, Request, Step, Trace};
+use railmask_protocol::{Header, Launch, Request, Step, Trace};
 use railmask_web::address::View;
+use railmask_web::history::{Change, Direction, History};
 use railmask_web::inspector::{Check, Compile, Inspect, Reason, Rules, Scene, Slot};
 use railmask_web::paths::{Branch, BranchId, Origin, Paths};
 use railmask_web::setup::Setup;
 
+use crate::documents::Document;
 use crate::effect::effect;
 use crate::engine::{self, Watch};
-use crate::keeping::Work;
 use crate::lesson::Sitting;
 use crate::runner::Runner;
-use crate::runs::RunState;
-use crate::vocabulary::{BYTES, Loaded, Loading};
+use crate::runs::{self, Run, RunState};
+use crate::vocabulary::{Loaded, SlotState, Supply};
 
 /// There is one, and it lives as long as the page.
 pub type App = &'static State;
@@ -26,28 +27,35 @@ pub type App = &'static State;
 /// What the user and the runner change.
 #[derive(Clone, Copy, Default)]
 pub struct Signals {
+    pub document: RwSignal<Document>,
+    /// The open document's.
+    pub history: RwSignal<History>,
     pub setup: RwSignal<Setup>,
+    /// The settings whose boxes hold no value of theirs: the key, the text, and what is wrong.
+    pub mistyped: RwSignal<Vec<(&'static str, String, String)>>,
     pub paths: RwSignal<Paths>,
     pub selected: RwSignal<BranchId>,
     /// The selected step. `None` follows the path as it grows.
     pub step: RwSignal<Option<usize>>,
     /// Which tools are offered.
     pub mode: RwSignal<Origin>,
-    pub runs: RwSignal<Vec<(BranchId, RunState)>>,
+    pub runs: RwSignal<Vec<Run>>,
     pub runner: RwSignal<Runner>,
+    /// Whether the runner is connected and has stopped answering.
+    pub is_silent: RwSignal<bool>,
+    pub launch: RwSignal<Launch>,
+    /// The vocabulary that all is computed with.
     pub vocabulary: RwSignal<Loaded>,
     /// The one that it is compared with. It has no hash until it is first needed.
     pub second_vocabulary: RwSignal<Loaded>,
-    /// Whether the user chose the vocabulary, so that the page must not replace it.
-    pub own_vocabulary: RwSignal<bool>,
-    loading: [RwSignal<Option<Loading>>; 2],
+    slots: [SlotState; 2],
+    /// That of the runner's model. It stays while the runner is away.
+    pub runner_vocabulary: RwSignal<Option<Supply>>,
     pub catalogue: RwSignal<Catalogue>,
     pub view: RwSignal<View>,
     pub tab: RwSignal<Tab>,
     /// The lesson that is being taken.
     pub sitting: RwSignal<Option<Sitting>>,
-    /// The user's own work, while a lesson has the playground.
-    pub aside: RwSignal<Option<Work>>,
     pub notice: RwSignal<Option<Notice>>,
     /// The keyword under the pointer's reason.
     pub pointed: RwSignal<Option<Location>>,
@@ -96,22 +104,19 @@ impl std::ops::Deref for State {
 pub struct Notice {
     pub text: String,
     pub error: bool,
-    pub undo: Option<Undo>,
+    pub offer: Option<Offer>,
 }
 
-/// What a notice offers to bring back.
-#[derive(Clone)]
-pub enum Undo {
-    Setup(Box<Setup>, BranchId),
-    Branch(Box<Branch>),
-}
+/// What a notice offers to do.
+#[derive(Clone, Copy)]
+pub struct Offer(pub &'static str, pub fn(App));
 
 impl Signals {
     /// Looks at the selected branch. While there is none, that is an empty manual path.
     pub fn branch<T>(&self, look: impl FnOnce(&Branch) -> T) -> T {
         match self.paths.read().get(self.selected.get()) {
             Some(branch) => look(branch),
-            None => look(&Branch { id: 0, origin: Origin::Manual, parent: None, trace: Trace::new(Header::default()) }),
+            None => look(&Branch::new(0, Origin::Manual, None, Trace::new(Header::default()))),
         }
     }
 
@@ -128,8 +133,8 @@ impl Signals {
         [self.vocabulary, self.second_vocabulary][slot as usize]
     }
 
-    pub fn loading(&self, slot: Slot) -> RwSignal<Option<Loading>> {
-        self.loading[slot as usize]
+    pub fn slot(&self, slot: Slot) -> SlotState {
+        self.slots[slot as usize]
     }
 
     pub fn request<T>(&self, look: impl FnOnce(&Request) -> T) -> T {
@@ -141,7 +146,7 @@ impl Signals {
     }
 
     pub fn run_state(&self, id: BranchId) -> Option<RunState> {
-        self.runs.read().iter().find(|(run, _)| *run == id).map(|&(_, state)| state)
+        self.runs.read().iter().find(|run| run.branch == Some(id)).map(|run| run.state)
     }
 
     pub fn select(&self, id: BranchId, step: Option<usize>) {
@@ -150,38 +155,24 @@ impl Signals {
         self.mode.set(self.branch(|branch| branch.origin));
     }
 
-    pub fn say(&self, text: impl Into<String>, undo: Option<Undo>) {
-        self.notice.set(Some(Notice { text: text.into(), error: false, undo }));
+    pub fn say(&self, text: impl Into<String>, offer: Option<Offer>) {
+        self.notice.set(Some(Notice { text: text.into(), error: false, offer }));
     }
 
     pub fn fail(&self, text: impl Into<String>) {
-        self.notice.set(Some(Notice { text: text.into(), error: true, undo: None }));
+        self.notice.set(Some(Notice { text: text.into(), error: true, offer: None }));
     }
 
-    /// Puts other inputs in the editor, and offers the old ones back.
-    pub fn replace_setup(&self, announcement: &str, change: impl FnOnce(&mut Setup)) {
-        let old = self.setup.get();
-        change(&mut self.setup.write());
-        let lost = old != Setup::default() && old != *self.setup.read();
+    /// Makes a change that can be undone. `name` says what it does, as in "remove the test".
+    pub fn act(&self, name: impl Into<String>, change: Change) {
         self.notice.set(None);
-        if lost {
-            self.say(announcement, Some(Undo::Setup(Box::new(old), self.selected.get())));
-        }
+        self.history.write().act(name.into(), change, &mut self.setup.write(), &mut self.paths.write());
     }
 
-    pub fn undo(&self, undo: Undo) {
-        self.notice.set(None);
-        match undo {
-            Undo::Setup(setup, selected) => {
-                self.setup.set(*setup);
-                self.select(selected, None);
-            }
-            Undo::Branch(branch) => {
-                let parent = branch.parent.filter(|(parent, _)| self.paths.read().get(*parent).is_some());
-                let id = self.paths.write().add(branch.origin, parent, branch.trace);
-                self.select(id, None);
-            }
-        }
+    /// The same for a change that takes something away. A notice says so, and offers it back.
+    pub fn act_and_say(&self, name: impl Into<String>, announcement: impl Into<String>, change: Change) {
+        self.act(name, change);
+        self.say(announcement, Some(Offer("Undo", |app| app.go(Direction::Undo))));
     }
 }
 
@@ -189,14 +180,13 @@ impl State {
     pub fn start() -> App {
         let signals: &'static Signals = Box::leak(Box::default());
         engine::start(|bytes| match bytes {
-            Ok(info) => signals.vocabulary.set(Loaded { name: BYTES.into(), info }),
+            Ok(info) => signals.vocabulary.set(Loaded::new(Supply::Bytes, info)),
             Err(cause) => signals.fail(railmask_web::text::sentence(&cause)),
         });
         let vocabulary_hash = Memo::new(|_| signals.vocabulary.read().info.vocabulary_hash.clone());
 
         let rules = Memo::new(|_| {
-            let composition = signals.branch(|branch| branch.trace.header.composition.clone());
-            signals.request(|request| Rules::new(request, composition))
+            signals.branch(|branch| signals.request(|request| Rules::beside(request, &branch.trace.header)))
         });
         effect(move || rules.with(|_| engine::hurry()));
         let compiled = Watch::new(vocabulary_hash, move || signals.ready.get().then(|| Compile(rules.get())));
@@ -264,8 +254,29 @@ impl State {
         }))
     }
 
+    /// Undoes or redoes one action.
+    pub fn go(&'static self, direction: Direction) {
+        self.notice.set(None);
+        let restored = self.history.write().go(direction, &mut self.setup.write(), &mut self.paths.write());
+        runs::stop_orphans(self);
+        let newest =
+            || self.paths.read().newest().filter(|_| self.selected.get() != 0 && self.branch(|branch| branch.id == 0));
+        if let Some(id) = restored.or_else(newest) {
+            self.select(id, None);
+        }
+    }
+
+    /// Moves the selection, unless a lesson's question is about the selected step.
     pub fn step_by(&self, steps: isize) {
+        if self.shown_tokens.get().is_some() {
+            return;
+        }
         self.step.set(Some(self.cursor.get().saturating_add_signed(steps).min(self.branch(Branch::tip))));
+    }
+
+    /// Whether the editor's request is what the page shows, and can be run.
+    pub fn is_runnable(&self) -> bool {
+        !self.is_broken() && self.mistyped.read().is_empty()
     }
 
     /// Whether the text in the editor is known not to compile.

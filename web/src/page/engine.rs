@@ -127,7 +127,8 @@ fn submit(job: Job) {
 }
 
 fn decode<T: DeserializeOwned>(answer: Result<JsValue, String>) -> Result<T, String> {
-    serde_wasm_bindgen::from_value::<Result<T, String>>(answer?).map_err(|error| error.to_string())?
+    serde_json::from_str::<Result<T, String>>(&answer?.as_string().unwrap_or_default())
+        .map_err(|error| error.to_string())?
 }
 
 /// Says that the constraint has been edited, so that a slow compile of the old one is not worth waiting for.
@@ -156,8 +157,8 @@ async fn exchange(message: Array, timeout_ms: f64) -> Result<JsValue, String> {
 /// Gives the worker a `tokenizer.json` or a GGUF file, or with none the single bytes. Also returns the part of the file
 /// that matters.
 pub async fn load_vocabulary(slot: Slot, file: Option<Blob>, ends: &[TokenId]) -> Result<(ModelInfo, JsValue), String> {
-    let ends = serde_wasm_bindgen::to_value(ends).unwrap_or_default();
-    let message = |file: &JsValue| Array::of4(&LOAD_VOCABULARY.into(), file, &ends, &(slot == Slot::Second).into());
+    let ends = JsValue::from(serde_json::to_string(ends).unwrap_or_default());
+    let message = |file: &JsValue| Array::of4(&LOAD_VOCABULARY.into(), &ends, file, &(slot == Slot::Second).into());
     let (info, read) = decode(exchange(message(&file.clone().into()), f64::INFINITY).await)?;
     let header = file.and_then(|file| file.slice_with_i32_and_i32(0, read).ok()).into();
     CLIENT.with_borrow_mut(|client| client.vocabularies[slot as usize] = Some(message(&header)));
@@ -165,7 +166,7 @@ pub async fn load_vocabulary(slot: Slot, file: Option<Blob>, ends: &[TokenId]) -
 }
 
 fn message_of<Q: Question>(question: &Q) -> Array {
-    Array::of2(&Q::NAME.into(), &serde_wasm_bindgen::to_value(question).unwrap_or_default())
+    Array::of2(&Q::NAME.into(), &serde_json::to_string(question).unwrap_or_default().into())
 }
 
 pub fn ask<Q: Question>(question: &Q, done: impl FnOnce(Result<Q::Answer, String>) + 'static) {

@@ -5,11 +5,13 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use railmask_protocol::Trace;
 use railmask_web::files::{Content, SNIFFED, decode, sniff};
+use railmask_web::history::Change;
 use railmask_web::inspector::Slot;
 use railmask_web::setup::spread_out;
 use web_sys::File;
 
 use crate::app::App;
+use crate::vocabulary::Supply;
 use crate::{host, opening, vocabulary};
 
 const LARGEST_TEXT: f64 = (256 << 20) as f64;
@@ -33,39 +35,54 @@ pub fn listen(app: App) {
 
 /// Opens a trace, a vocabulary or a constraint, whichever the file holds.
 pub fn open(app: App, file: File) {
+    start(app, file, None);
+}
+
+/// Opens a file that has to be a vocabulary.
+pub fn open_vocabulary(app: App, slot: Slot, file: File) {
+    start(app, file, Some(slot));
+}
+
+fn start(app: App, file: File, slot: Option<Slot>) {
     spawn_local(async move {
         let name = file.name();
-        if let Err(cause) = try_open(app, &name, file).await {
+        if let Err(cause) = try_open(app, &name, file, slot).await {
             app.fail(format!("{name} could not be opened: {cause}."));
         }
     });
 }
 
-async fn try_open(app: App, name: &str, file: File) -> Result<(), String> {
+async fn try_open(app: App, name: &str, file: File, slot: Option<Slot>) -> Result<(), String> {
     let file = host::unpacked(file.into()).await?;
     let start = host::bytes_of(&file.slice_with_i32_and_i32(0, SNIFFED).map_err(host::describe)?).await?;
-    let kind = match sniff(name, &start) {
-        Content::Vocabulary => {
-            vocabulary::open(app, Slot::First, name.into(), file).await;
+    let kind = match (sniff(name, &start), slot) {
+        (Content::BesideVocabulary, _) => {
+            return Err(
+                "the vocabulary is in the model's tokenizer.json, which lies beside this file, or in its GGUF file"
+                    .into(),
+            );
+        }
+        (Content::Vocabulary, _) | (_, Some(_)) => {
+            vocabulary::choose(app, slot.unwrap_or(Slot::First), Some(Supply::File(name.into(), file)));
             return Ok(());
         }
-        Content::Lesson => return Err("it is a lesson, which “railmask export-site --lesson” puts on a site".into()),
-        Content::Constraint(kind) => Some(kind),
-        Content::Trace => None,
+        (Content::Lesson, _) => return Err("it is a lesson, which “railmask export-site” puts on a site".into()),
+        (Content::Constraint(kind), _) => Some(kind),
+        (Content::Trace, _) => None,
     };
     if file.size() > LARGEST_TEXT {
         return Err("it is not a GGUF file, and a trace or a constraint can have 256 MiB at most".into());
     }
-    let (text, announcement) = (decode(host::bytes_of(&file).await?)?, format!("Opened {name}."));
+    let text = decode(host::bytes_of(&file).await?)?;
     match kind {
-        Some(kind) => app.replace_setup(&announcement, |setup| {
-            setup.switch(kind);
-            setup.request.constraint = kind.source(&text);
-        }),
+        Some(kind) => {
+            let change = Change::constraint(&app.setup.read(), kind.source(&text));
+            app.act_and_say(format!("open {name}"), format!("Opened {name}."), change);
+        }
         None => {
             let mut trace = Trace::from_json(&text).map_err(|error| error.to_string())?;
             spread_out(&mut trace.header.request);
-            opening::open_trace(app, &announcement, trace, None);
+            opening::open_trace(app, name, trace, None, None);
         }
     }
     Ok(())

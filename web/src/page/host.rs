@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use js_sys::Promise;
 use leptos::prelude::{TimeoutHandle, document, set_timeout, set_timeout_with_handle, window};
 use railmask_web::address::View;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{
-    Blob, BlobPropertyBag, HtmlElement, Request, Response, ScrollIntoViewOptions, ScrollLogicalPosition, Url, Worker,
-};
+use web_sys::{Blob, HtmlElement, Response, Storage, Worker};
 
 #[wasm_bindgen(js_namespace = host)]
 extern "C" {
@@ -19,28 +18,67 @@ extern "C" {
     #[wasm_bindgen(constructor)]
     pub fn new(parent: &HtmlElement, on_edit: &JsValue) -> Editor;
     #[wasm_bindgen(method)]
-    pub fn show(this: &Editor, kind: &str, text: &str);
+    pub fn show(this: &Editor, name: &str, kind: &str, text: &str);
     #[wasm_bindgen(method)]
-    pub fn underline(this: &Editor, diagnostics: JsValue);
+    pub fn underline(this: &Editor, diagnostics: &str);
     #[wasm_bindgen(method)]
-    pub fn tint(this: &Editor, spans: JsValue);
+    pub fn tint(this: &Editor, spans: &str);
     #[wasm_bindgen(method)]
-    pub fn highlight(this: &Editor, spans: JsValue);
+    pub fn highlight(this: &Editor, spans: &str);
     #[wasm_bindgen(method)]
     pub fn reveal(this: &Editor, offset: usize);
 
-    #[wasm_bindgen(catch)]
-    pub async fn recall(key: &str) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(catch)]
-    pub async fn keep(key: &str, value: JsValue) -> Result<JsValue, JsValue>;
+    pub fn recall(key: &str) -> Promise;
+    pub fn keep(key: &str, value: JsValue) -> Promise;
+
+    #[wasm_bindgen(js_name = encodeLink)]
+    pub fn encode_link(text: &str) -> Promise;
+    #[wasm_bindgen(js_name = decodeLink)]
+    pub fn decode_link(payload: &str) -> Promise;
 
     #[wasm_bindgen(catch, js_name = startWorker)]
     pub fn start_worker(module: JsValue) -> Result<Worker, JsValue>;
 
-    #[wasm_bindgen(catch)]
-    async fn unpack(file: &Blob) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(catch)]
-    async fn receive(response: &Response, size: usize, progress: &JsValue) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(js_name = scrollTo)]
+    pub fn scroll_to(selector: &str, take_focus: bool);
+    #[wasm_bindgen(js_name = moveFocus)]
+    pub fn move_focus(by: isize);
+
+    pub fn download(name: &str, media_type: &str, text: &str);
+    fn request(path: &str, key: Option<&str>, timeout_ms: u32) -> Promise;
+    fn unpack(file: &Blob) -> Promise;
+    fn receive(response: &Response, size: usize, progress: &JsValue) -> Promise;
+}
+
+/// The functions of `host/documents.ts`.
+pub mod documents {
+    use js_sys::Promise;
+    use wasm_bindgen::prelude::*;
+
+    #[wasm_bindgen(js_namespace = ["host", "documents"])]
+    extern "C" {
+        pub fn resume() -> Promise;
+        #[wasm_bindgen(js_name = comeBack)]
+        pub fn come_back() -> Promise;
+        pub fn open(key: &str) -> Promise;
+        pub fn create(name: &str, is_work: bool) -> String;
+        pub fn save(desk: &str, inputs: &str, paths: Option<String>) -> Promise;
+        pub fn list() -> Promise;
+        pub fn rename(key: &str, name: &str) -> Promise;
+        pub fn duplicate(key: &str) -> Promise;
+        pub fn remove(key: &str) -> Promise;
+        pub fn restore() -> Promise;
+    }
+}
+
+/// What a promise gives, or what its exception says.
+pub async fn outcome(promise: Promise) -> Result<JsValue, String> {
+    JsFuture::from(promise).await.map_err(describe)
+}
+
+/// The same for a promise of a text.
+pub async fn text(promise: Promise) -> Result<String, String> {
+    Ok(outcome(promise).await?.as_string().unwrap_or_default())
 }
 
 /// What a JavaScript exception says.
@@ -50,15 +88,16 @@ pub fn describe(error: JsValue) -> String {
 
 /// Fetches a path relative to the page, so that the page works under any prefix.
 pub async fn fetch(path: &str, key: Option<&str>) -> Result<Response, String> {
-    let request = Request::new_with_str(path.trim_start_matches('/')).map_err(describe)?;
-    if let Some(key) = key {
-        request.headers().set("Authorization", &format!("Bearer {key}")).map_err(describe)?;
-    }
-    Ok(JsFuture::from(window().fetch_with_request(&request)).await.map_err(describe)?.unchecked_into())
+    Ok(outcome(request(path, key, 0)).await?.unchecked_into())
+}
+
+/// Whether the server answers at all within this time.
+pub async fn answers(path: &str, timeout: Duration) -> bool {
+    outcome(request(path, None, timeout.as_millis() as u32)).await.is_ok()
 }
 
 pub async fn text_of(response: Response) -> Result<String, String> {
-    Ok(JsFuture::from(response.text().map_err(describe)?).await.map_err(describe)?.as_string().unwrap_or_default())
+    text(response.text().map_err(describe)?).await
 }
 
 async fn fetch_ok(path: &str, key: Option<&str>) -> Result<Response, String> {
@@ -80,38 +119,21 @@ pub async fn fetch_file(
 ) -> Result<Blob, String> {
     let progress = Closure::<dyn Fn(f32)>::new(progress);
     let response = fetch_ok(path, key.as_deref()).await?;
-    receive(&response, size, progress.as_ref()).await.map(JsCast::unchecked_into).map_err(describe)
+    outcome(receive(&response, size, progress.as_ref())).await.map(JsCast::unchecked_into)
 }
 
 /// The file itself, unless it is gzipped.
 pub async fn unpacked(file: Blob) -> Result<Blob, String> {
-    unpack(&file).await.map(JsCast::unchecked_into).map_err(describe)
+    outcome(unpack(&file)).await.map(JsCast::unchecked_into)
 }
 
 pub async fn bytes_of(blob: &Blob) -> Result<Vec<u8>, String> {
-    Ok(js_sys::Uint8Array::new(&JsFuture::from(blob.array_buffer()).await.map_err(describe)?).to_vec())
+    Ok(js_sys::Uint8Array::new(&outcome(blob.array_buffer()).await?).to_vec())
 }
 
 pub async fn sleep(duration: Duration) {
     let wait = js_sys::Promise::new(&mut |wake, _| set_timeout(move || drop(wake.call0(&JsValue::NULL)), duration));
     let _ = JsFuture::from(wait).await;
-}
-
-/// Offers a text as a file to save.
-pub fn download(name: &str, media_type: &str, text: &str) {
-    let offer = || -> Result<(), JsValue> {
-        let options = BlobPropertyBag::new();
-        options.set_type(media_type);
-        let blob = Blob::new_with_str_sequence_and_options(&js_sys::Array::of1(&text.into()), &options)?;
-        let url = Url::create_object_url_with_blob(&blob)?;
-        let link: HtmlElement = document().create_element("a")?.unchecked_into();
-        link.set_attribute("href", &url)?;
-        link.set_attribute("download", name)?;
-        link.click();
-        set_timeout(move || drop(Url::revoke_object_url(&url)), Duration::from_secs(60));
-        Ok(())
-    };
-    offer().expect_throw("a link can be made");
 }
 
 /// Whether the text reached the clipboard, which a page that came over plain HTTP from another machine does not have.
@@ -143,15 +165,6 @@ pub fn mark_page(name: &str, value: Option<&str>) {
     });
 }
 
-/// Scrolls as little as brings an element into view.
-pub fn scroll_to(selector: &str) {
-    if let Ok(Some(element)) = document().query_selector(selector) {
-        let options = ScrollIntoViewOptions::new();
-        options.set_block(ScrollLogicalPosition::Nearest);
-        element.scroll_into_view_with_scroll_into_view_options(&options);
-    }
-}
-
 /// A small setting that all tabs share. A browser may refuse to keep it.
 pub fn local(key: &str) -> Option<String> {
     window().local_storage().ok()??.get_item(key).ok()?
@@ -159,6 +172,11 @@ pub fn local(key: &str) -> Option<String> {
 
 pub fn set_local(key: &str, value: &str) {
     window().local_storage().ok().flatten().map(|storage| storage.set_item(key, value));
+}
+
+/// The storage of this tab alone, which outlasts a reload. A browser may refuse it.
+pub fn tab_storage() -> Option<Storage> {
+    window().session_storage().ok()?
 }
 
 pub fn random_seed() -> u32 {

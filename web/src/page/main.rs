@@ -4,11 +4,11 @@
 //! [`worker`]. The two are one module, because they have much code in common and it is downloaded once.
 
 mod app;
+mod documents;
 mod effect;
 mod engine;
 mod files;
 mod host;
-mod keeping;
 mod lesson;
 mod manual;
 mod opening;
@@ -20,6 +20,7 @@ mod vocabulary;
 mod worker;
 
 use leptos::prelude::*;
+use leptos::task::spawn_local;
 use railmask_web::address::View;
 
 fn main() {
@@ -32,22 +33,18 @@ fn run_in_window() {
     leptos::mount::mount_to_body(|| {
         let app = app::State::start();
         app.view.set(View::of(&window().location().search().unwrap_or_default()));
-        let keeps = app.view.get() != View::Embed;
-        if keeps {
-            keeping::start(app);
-        }
+        documents::listen(app);
         opening::listen(app);
         files::listen(app);
-        vocabulary::follow_site(app);
-        leptos::task::spawn_local(async move {
-            if keeps {
-                keeping::restore(app).await;
-                vocabulary::restore(app).await;
-            }
+        vocabulary::follow(app);
+        spawn_local(async move {
             site::read_catalogue(app).await;
+            if app.view.get() != View::Embed {
+                vocabulary::restore(app).await;
+                documents::open(app, host::documents::resume).await;
+            }
+            spawn_local(runner::keep_connected(app));
             opening::start(app).await;
-            app.ready.set(true);
-            runner::keep_connected(app).await;
         });
         view::page(app)
     });

@@ -67,8 +67,8 @@ pub fn write(app: App, text: &[u8]) {
 /// Splits the selected manual path anew, if the vocabulary has changed under it.
 pub fn retokenize(app: App) {
     let output = app.branch(|branch| (branch.origin == Origin::Manual).then(|| branch.output(usize::MAX)));
-    if let Some(output) =
-        output.filter(|output| !output.ids.is_empty() && output.vocabulary != app.vocabulary_hash.get())
+    if let Some(output) = output
+        .filter(|output| !output.ids.is_empty() && output.vocabulary != app.vocabulary.read().info.vocabulary_hash)
     {
         write(app, &output.text.0);
     }
@@ -81,9 +81,10 @@ fn rewrite(app: App, question: Extend, in_place: bool) {
         let id = app.paths.write().add(Origin::Manual, None, Trace::new(Header::default()));
         app.select(id, None);
     }
-    let source = app.selected.get();
+    let (source, document) = (app.selected.get(), app.document.get().id);
     engine::ask(&question, move |tokens| {
         let tokens = match tokens {
+            _ if app.document.read().id != document => return,
             Ok(tokens) => tokens,
             Err(cause) => return app.fail(sentence(&cause)),
         };

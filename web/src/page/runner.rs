@@ -1,6 +1,6 @@
 //! The connection to the runner that served the page, if one did.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use leptos::prelude::*;
@@ -13,10 +13,13 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{MessageEvent, Url, WebSocket};
 
 use crate::app::App;
-use crate::{host, runs, vocabulary};
+use crate::vocabulary::Supply;
+use crate::{host, runs};
 
 const KEY_ITEM: &str = "railmask.key";
 const RETRY: Duration = Duration::from_secs(1);
+/// A runner that has said nothing for this long is asked whether it is there, and has as long again to answer.
+const SILENCE: Duration = Duration::from_secs(3);
 /// Messages wait this long for others, so that the page is drawn once for them all and keeps up with any model.
 const GATHERING: Duration = Duration::from_millis(16);
 
@@ -47,17 +50,18 @@ impl Runner {
 thread_local! {
     static SOCKET: RefCell<Option<WebSocket>> = const { RefCell::new(None) };
     static INBOX: RefCell<Vec<ServerMessage>> = const { RefCell::new(Vec::new()) };
+    static HAS_SPOKEN: Cell<bool> = const { Cell::new(false) };
     static KEY: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
 /// The API key. It lasts as long as the tab, and is never part of a link or a trace.
 pub fn key() -> Option<String> {
-    KEY.with_borrow(Clone::clone).or_else(|| window().session_storage().ok()??.get_item(KEY_ITEM).ok()?)
+    KEY.with_borrow(Clone::clone).or_else(|| host::tab_storage()?.get_item(KEY_ITEM).ok()?)
 }
 
 pub fn set_key(key: &str) {
     KEY.set(Some(key.into()));
-    if let Ok(Some(storage)) = window().session_storage() {
+    if let Some(storage) = host::tab_storage() {
         let _ = storage.set_item(KEY_ITEM, key);
     }
 }
@@ -78,6 +82,7 @@ pub async fn recent_requests() -> Result<Vec<RecentRequest>, String> {
 
 /// Connects, and connects again whenever the runner has gone.
 pub async fn keep_connected(app: App) {
+    leptos::task::spawn_local(watch_for_silence(app));
     loop {
         let state = attempt(app).await;
         if *app.runner.read() != state {
@@ -92,6 +97,18 @@ pub async fn keep_connected(app: App) {
                 }
             }
             _ => host::sleep(RETRY).await,
+        }
+    }
+}
+
+/// A websocket stays open while the process at its other end is frozen.
+async fn watch_for_silence(app: App) {
+    while *app.runner.read() != Runner::Absent {
+        host::sleep(SILENCE).await;
+        let is_connected = app.runner.read().model().is_some();
+        let is_silent = is_connected && !HAS_SPOKEN.take() && !host::answers(HEALTH_PATH, SILENCE).await;
+        if is_silent != app.is_silent.get() {
+            app.is_silent.set(is_silent);
         }
     }
 }
@@ -123,7 +140,7 @@ async fn attempt(app: App) -> Runner {
         SOCKET.set(None);
         deliver(app);
     }
-    for (run, _) in app.runs.get() {
+    for run in app.runs.get() {
         runs::finish(app, run, None);
     }
     Runner::Lost
@@ -136,10 +153,12 @@ fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
     let socket =
         WebSocket::new_with_str_sequence(&url.href(), &protocols.map(JsValue::from).collect::<js_sys::Array>())?;
     let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
+        HAS_SPOKEN.set(true);
         match serde_json::from_str(&event.data().as_string().unwrap_or_default()) {
-            Ok(ServerMessage::Hello { model, .. }) => {
+            Ok(ServerMessage::Hello { model, launch, .. }) => {
+                app.runner_vocabulary.set(Some(Supply::Runner(model.clone())));
                 app.runner.set(Runner::Connected(model));
-                vocabulary::follow_runner(app);
+                app.launch.set(launch);
             }
             Ok(message) => INBOX.with_borrow_mut(|inbox| {
                 if inbox.is_empty() {

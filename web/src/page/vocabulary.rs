@@ -1,12 +1,12 @@
 //! Which vocabularies the worker holds.
 //!
-//! The first is the user's choice, else the runner's, else the one of the site's that the selected path was made with,
-//! else one token for each byte. The second is only there to be compared with it.
+//! What each slot should hold follows from the state, and is loaded whenever that changes. The first slot has what a
+//! lesson's step needs; else the user's choice; else the runner's; else the one of the site's that the selected path was
+//! made with; else one token for each byte. The second is only there to be compared with it.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use railmask_engine::TokenId;
-use railmask_protocol::site::ListedVocabulary;
+use railmask_protocol::site::{ListedVocabulary, Prediction};
 use railmask_protocol::{ModelInfo, VOCABULARY_PATH};
 use railmask_web::inspector::Slot;
 use wasm_bindgen::prelude::*;
@@ -17,166 +17,207 @@ use crate::effect::effect;
 use crate::runner::Runner;
 use crate::{engine, host, manual, runner};
 
-const KEPT: &str = "railmask.vocabulary.v1";
-pub const BYTES: &str = "Single bytes";
+/// For each slot, the key of the user's choice: a file's name and header, the hash of one of the site's vocabularies,
+/// or the empty text for the single bytes.
+const KEPT: [&str; 2] = ["railmask.vocabulary.v1", "railmask.second-vocabulary.v1"];
+
+/// Where a vocabulary comes from.
+#[derive(Clone, PartialEq)]
+pub enum Supply {
+    Bytes,
+    Site(ListedVocabulary),
+    Runner(ModelInfo),
+    /// A file of the user's, with its name.
+    File(String, Blob),
+}
+
+impl Supply {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Bytes => "Single bytes",
+            Self::Site(ListedVocabulary { name, .. }) | Self::File(name, _) => name,
+            Self::Runner(model) => model.name.rsplit('/').next().unwrap_or_default(),
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Loaded {
+    pub supply: Option<Supply>,
     pub name: String,
     /// Its size, hash and end tokens.
     pub info: ModelInfo,
 }
 
-/// A vocabulary on its way into a slot.
-#[derive(Clone, PartialEq)]
-pub struct Loading {
-    /// Tells this load from one that was asked for later, which wins.
-    ticket: u32,
-    pub name: String,
-    /// How much of its file has arrived, from 0 to 1.
-    pub arrived: f32,
-}
-
-/// Where a vocabulary comes from.
-enum Supply {
-    Bytes,
-    File(Blob),
-    /// A path, the size of its file if that is known, and the key to send.
-    Fetch(String, usize, Option<String>),
-}
-
-/// Loads the file that the user brought on an earlier visit.
-pub async fn restore(app: App) {
-    if let Ok(Ok(kept)) = host::recall(KEPT).await.map(JsCast::dyn_into::<js_sys::Array>) {
-        app.own_vocabulary.set(true);
-        let (name, file) = (kept.get(0).as_string().unwrap_or_default(), kept.get(1).unchecked_into());
-        let loaded = load(app, Slot::First, name, Supply::File(file), Vec::new());
-        spawn_local(async move { loaded.await.map_or_else(|| forget(app), drop) });
+impl Loaded {
+    pub fn new(supply: Supply, info: ModelInfo) -> Self {
+        Self { name: supply.name().into(), supply: Some(supply), info }
     }
 }
 
-/// Loads a file that the user brings. The first vocabulary is kept for the next visit.
-pub async fn open(app: App, slot: Slot, name: String, file: Blob) {
-    let Some(header) = load(app, slot, name.clone(), Supply::File(file), Vec::new()).await else { return };
-    if slot == Slot::First {
-        app.own_vocabulary.set(true);
-        if host::keep(KEPT, js_sys::Array::of2(&name.into(), &header).into()).await.is_err() {
+#[derive(Clone, Copy, Default)]
+pub struct SlotState {
+    /// What the user chose.
+    pub choice: RwSignal<Option<Supply>>,
+    /// Whether the second slot is in use.
+    pub is_needed: RwSignal<bool>,
+    /// What it should hold. `None` while that is not known.
+    wanted: RwSignal<Option<Supply>>,
+    /// The name of what is on its way into it, and how much of its file has arrived, from 0 to 1.
+    pub loading: RwSignal<Option<(String, f32)>>,
+    /// Why what it should hold could not be loaded.
+    pub failure: RwSignal<Option<String>>,
+}
+
+/// Reads what the user chose on an earlier visit.
+pub async fn restore(app: App) {
+    for slot in [Slot::First, Slot::Second] {
+        let kept = host::outcome(host::recall(KEPT[slot as usize])).await.unwrap_or_default();
+        let listed = |hash: String| app.catalogue.get().vocabularies.into_iter().find(|listed| listed.hash == hash);
+        app.slot(slot).choice.set(match kept.as_string() {
+            Some(hash) if hash.is_empty() => Some(Supply::Bytes),
+            Some(hash) => listed(hash).map(Supply::Site),
+            None => kept
+                .dyn_ref::<js_sys::Array>()
+                .map(|file| Supply::File(file.get(0).as_string().unwrap_or_default(), file.get(1).unchecked_into())),
+        });
+    }
+}
+
+/// Takes the user's choice, and keeps it for the next visit. `None` leaves the choice to the page again.
+pub fn choose(app: App, slot: Slot, choice: Option<Supply>) {
+    if slot == Slot::First && app.sitting.read().is_some() {
+        return app.say("A lesson uses its own vocabulary. Leave it to choose another.", None);
+    }
+    match &choice {
+        // A file is kept once it has turned out to be a vocabulary.
+        Some(Supply::File(..)) => {}
+        Some(Supply::Site(listed)) => keep(app, slot, listed.hash.as_str().into()),
+        Some(_) => keep(app, slot, "".into()),
+        None => keep(app, slot, JsValue::NULL),
+    }
+    app.slot(slot).choice.set(choice);
+}
+
+fn keep(app: App, slot: Slot, choice: JsValue) {
+    if app.view.get() == railmask_web::address::View::Embed {
+        return;
+    }
+    let kept = host::keep(KEPT[slot as usize], choice);
+    spawn_local(async move {
+        if host::outcome(kept).await.is_err() {
             app.say("The browser has no room to keep this vocabulary, so it will be gone after a reload.", None);
         }
-    }
-}
-
-/// Loads one of the site's vocabularies, or the single bytes, at the user's wish.
-pub fn choose(app: App, slot: Slot, listed: Option<ListedVocabulary>) {
-    if slot == Slot::First {
-        app.own_vocabulary.set(true);
-        drop_kept();
-    }
-    fetch_listed(app, slot, listed);
-}
-
-/// Leaves the choice to the page again.
-pub fn forget(app: App) {
-    app.own_vocabulary.set(false);
-    drop_kept();
-    follow_runner(app);
-}
-
-fn drop_kept() {
-    spawn_local(async { drop(host::keep(KEPT, JsValue::NULL).await) });
-}
-
-pub fn follow_runner(app: App) {
-    let Some(model) = app.runner.read().model().cloned() else { return };
-    if !app.own_vocabulary.get() && model.vocabulary_hash != app.vocabulary_hash.get() {
-        let name = model.name.rsplit('/').next().unwrap_or_default().into();
-        start(app, Slot::First, name, Supply::Fetch(VOCABULARY_PATH.into(), 0, runner::key()), model.end_tokens);
-    }
-}
-
-/// From now on, loads the site's vocabulary that the selected path was made with; failing that, any of them.
-pub fn follow_site(app: App) {
-    let wanted = Memo::new(move |before: Option<&Option<ListedVocabulary>>| {
-        let listed = &app.catalogue.read().vocabularies;
-        let hash = app.branch(|branch| branch.trace.header.model.vocabulary_hash.clone());
-        let before = before.and_then(Option::as_ref);
-        let wanted = listed.iter().find(|listed| listed.hash == hash).or(before).or(listed.first());
-        wanted.filter(|_| app.ready.get() && !app.own_vocabulary.get()).cloned()
-    });
-    effect(move || {
-        if let Some(listed) = wanted.get() {
-            untrack(|| fetch_listed(app, Slot::First, Some(listed)));
-        }
     });
 }
 
-/// Fills the second slot, unless it holds something other than the first does.
-pub fn need_second(app: App) {
-    let first = app.vocabulary_hash.get();
-    let second = app.second_vocabulary.get_untracked().info.vocabulary_hash;
-    if app.loading(Slot::Second).read_untracked().is_none() && (second.is_empty() || second == first) {
-        let other = app.catalogue.read_untracked().vocabularies.iter().find(|listed| listed.hash != first).cloned();
-        untrack(|| fetch_listed(app, Slot::Second, other));
+/// From now on, each slot gets what it should hold.
+pub fn follow(app: App) {
+    for slot in [Slot::First, Slot::Second] {
+        let state = app.slot(slot);
+        let should_hold = Memo::new(move |_| if slot == Slot::First { first(app) } else { second(app) });
+        effect(move || {
+            let wanted = should_hold.get();
+            untrack(|| {
+                state.wanted.set(wanted);
+                retry(app, slot);
+            });
+        });
     }
 }
 
-/// Whether the first vocabulary is there to stay, so that what is computed with it will still be true in a moment.
-pub fn is_settled(app: App) -> bool {
-    app.loading(Slot::First).read().is_none() && !matches!(*app.runner.read(), Runner::Unknown | Runner::LoadingModel)
-}
-
-fn fetch_listed(app: App, slot: Slot, listed: Option<ListedVocabulary>) {
-    match listed {
-        Some(listed)
-            if listed.hash == app.loaded(slot).read().info.vocabulary_hash && app.loading(slot).read().is_none() => {}
-        Some(listed) => {
-            let supply = Supply::Fetch(listed.file(), listed.bytes, None);
-            start(app, slot, listed.name, supply, listed.end_tokens);
-        }
-        None => start(app, slot, BYTES.into(), Supply::Bytes, Vec::new()),
-    }
-}
-
-fn start(app: App, slot: Slot, name: String, supply: Supply, ends: Vec<TokenId>) {
-    let loaded = load(app, slot, name, supply, ends);
-    spawn_local(async { drop(loaded.await) });
-}
-
-/// Says at once that the slot is loading. The future gives the part of the file that matters, if it was loaded.
-fn load(
-    app: App,
-    slot: Slot,
-    name: String,
-    supply: Supply,
-    ends: Vec<TokenId>,
-) -> impl Future<Output = Option<JsValue>> {
-    let (loading, ticket) = (app.loading(slot), host::random_seed());
-    let arrived = if matches!(supply, Supply::Fetch(..)) { 0.0 } else { 1.0 };
-    loading.set(Some(Loading { ticket, name: name.clone(), arrived }));
-    let is_latest = move || loading.read().as_ref().is_some_and(|loading| loading.ticket == ticket);
-    let progress = move |arrived| {
-        if let Some(loading) = loading.write().as_mut().filter(|loading| loading.ticket == ticket) {
-            loading.arrived = arrived;
-        }
+fn first(app: App) -> Option<Supply> {
+    let (listed, sitting) = (&app.catalogue.read().vocabularies, app.sitting.read());
+    let find =
+        |is_it: &dyn Fn(&ListedVocabulary) -> bool| listed.iter().find(|it| is_it(it)).cloned().map(Supply::Site);
+    let with_hash = |hash: &str| find(&|listed| listed.hash == hash);
+    let (choice, of_runner) = (app.slot(Slot::First).choice.get(), app.runner_vocabulary.get());
+    let of_site = || listed.first().cloned().map(Supply::Site);
+    let bytes = || (*app.runner.read() == Runner::Absent).then_some(Supply::Bytes);
+    let Some(sitting) = &*sitting else {
+        let of_path = app.branch(|branch| with_hash(&branch.trace.header.model.vocabulary_hash));
+        let before = app.slot(Slot::First).wanted.get_untracked().filter(|before| matches!(before, Supply::Site(_)));
+        return choice.or(of_runner).or(of_path).or(before).or_else(of_site).or_else(bytes).filter(|_| app.ready.get());
     };
-    async move {
-        let file = match supply {
-            Supply::Bytes => Ok(None),
-            Supply::File(file) => host::unpacked(file).await.map(Some),
-            Supply::Fetch(path, size, key) => host::fetch_file(&path, size, key, progress).await.map(Some),
+    let needed = sitting.needed_vocabulary.as_deref();
+    let needed = needed.and_then(|needed| find(&|listed| listed.name == needed).or_else(|| with_hash(needed)));
+    needed.or(of_runner).or_else(of_site).or_else(|| bytes().map(|bytes| choice.unwrap_or(bytes)))
+}
+
+fn second(app: App) -> Option<Supply> {
+    let (state, first) = (app.slot(Slot::Second), app.slot(Slot::First).wanted.get()?);
+    let is_asked_about =
+        app.sitting.read().as_ref().and_then(|it| it.current()?.predict.clone()) == Some(Prediction::FewerTokens);
+    let other = app.catalogue.get().vocabularies.into_iter().map(Supply::Site).find(|listed| *listed != first);
+    let wanted = state.choice.get().filter(|_| !is_asked_about).or(other).unwrap_or(Supply::Bytes);
+    (state.is_needed.get() || is_asked_about).then_some(wanted)
+}
+
+/// Whether a slot holds what it should, so that what is computed with it will still be true in a moment.
+pub fn is_settled(app: App, slot: Slot) -> bool {
+    let wanted = app.slot(slot).wanted.read();
+    wanted.is_some() && *wanted == app.loaded(slot).read().supply && app.slot(slot).loading.read().is_none()
+}
+
+/// Loads what a slot should hold, unless it does.
+pub fn retry(app: App, slot: Slot) {
+    let state = app.slot(slot);
+    state.failure.set(None);
+    let Some(supply) = state.wanted.get().filter(|_| !is_settled(app, slot)) else { return state.loading.set(None) };
+    let is_fetched = matches!(supply, Supply::Site(_) | Supply::Runner(_));
+    state.loading.set(Some((supply.name().into(), if is_fetched { 0.0 } else { 1.0 })));
+    spawn_local(async move {
+        let is_wanted = || state.wanted.read().as_ref() == Some(&supply);
+        let name = supply.name().to_owned();
+        let progress = move |arrived| {
+            state.loading.write().iter_mut().filter(|loading| loading.0 == name).for_each(|loading| loading.1 = arrived)
+        };
+        let (file, ends) = match &supply {
+            Supply::Bytes => (Ok(None), &[][..]),
+            Supply::File(_, file) => (Ok(Some(file.clone())), &[][..]),
+            Supply::Site(it) => {
+                (host::fetch_file(&it.file(), it.bytes, None, progress).await.map(Some), &it.end_tokens[..])
+            }
+            Supply::Runner(it) => {
+                (host::fetch_file(VOCABULARY_PATH, 0, runner::key(), progress).await.map(Some), &it.end_tokens[..])
+            }
         };
         let loaded = match file {
-            _ if !is_latest() => return None,
-            Ok(file) => engine::load_vocabulary(slot, file, &ends).await,
+            _ if !is_wanted() => return,
+            Ok(file) => engine::load_vocabulary(slot, file, ends).await,
             Err(cause) => Err(cause),
         };
-        if is_latest() {
-            loading.set(None);
+        if is_wanted() {
+            state.loading.set(None);
         }
-        let complain = |cause: &String| app.fail(format!("{name} cannot be used as a vocabulary: {cause}."));
-        let (info, header) = loaded.inspect_err(complain).ok()?;
-        app.loaded(slot).set(Loaded { name, info });
+        match loaded {
+            Ok((info, header)) => arrive(app, slot, Loaded::new(supply, info), &header),
+            Err(cause) if is_wanted() => refuse(app, slot, &supply, &cause),
+            Err(_) => {}
+        }
+    });
+}
+
+/// `header` is the part of its file that matters.
+fn arrive(app: App, slot: Slot, loaded: Loaded, header: &JsValue) {
+    if let Some(Supply::File(name, _)) = &loaded.supply {
+        keep(app, slot, js_sys::Array::of2(&name.into(), header).into());
+    }
+    let before = app.vocabulary.read().info.vocabulary_hash.clone();
+    let is_chosen = loaded.supply == *app.slot(slot).choice.read();
+    app.loaded(slot).set(loaded);
+    // A path that came with a vocabulary of its own stays as it is until the user asks.
+    if slot == Slot::First && is_chosen && app.branch(|branch| branch.trace.header.model.vocabulary_hash == before) {
         manual::retokenize(app);
-        Some(header)
+    }
+}
+
+fn refuse(app: App, slot: Slot, supply: &Supply, cause: &str) {
+    let (state, name) = (app.slot(slot), supply.name());
+    if matches!(supply, Supply::File(..)) {
+        app.fail(format!("{name} cannot be used as a vocabulary: {cause}."));
+        state.choice.set(app.loaded(slot).get().supply.filter(|before| matches!(before, Supply::File(..))));
+    } else {
+        state.failure.set(Some(format!("The vocabulary of {name} could not be loaded: {cause}.")));
     }
 }

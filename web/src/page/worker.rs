@@ -1,4 +1,7 @@
 //! The worker: it takes `[name, question]`, and posts the answer. Its first message only says that it is ready.
+//!
+//! Questions and answers are JSON, since the page needs that form of most of their types anyway, and a second form
+//! would add to the download.
 
 use railmask_engine::{TokenId, Vocabulary};
 use railmask_web::files::decode;
@@ -42,17 +45,16 @@ fn post(message: &JsValue) {
 }
 
 fn encode(answer: Result<impl Serialize, String>) -> JsValue {
-    // A schema's bounds can be past what a JavaScript number holds.
-    let serializer = serde_wasm_bindgen::Serializer::new().serialize_large_number_types_as_bigints(true);
-    answer.serialize(&serializer).expect_throw("an answer is plain data")
+    serde_json::to_string(&answer).expect_throw("an answer is plain data").into()
 }
 
 fn respond(inspector: &mut Inspector, message: &js_sys::Array) -> JsValue {
-    fn answer<Q: Question>(inspector: &mut Inspector, question: JsValue) -> JsValue {
-        let question = serde_wasm_bindgen::from_value::<Q>(question).map_err(|error| error.to_string());
+    fn answer<Q: Question>(inspector: &mut Inspector, question: &str) -> JsValue {
+        let question = serde_json::from_str::<Q>(question).map_err(|error| error.to_string());
         encode(question.and_then(|question| question.answer(inspector)))
     }
-    let (name, body) = (message.get(0).as_string().unwrap_or_default(), message.get(1));
+    let [name, body] = [0, 1].map(|at| message.get(at).as_string().unwrap_or_default());
+    let body = body.as_str();
     match name.as_str() {
         Attempt::NAME => answer::<Attempt>(inspector, body),
         Compare::NAME => answer::<Compare>(inspector, body),
@@ -70,9 +72,9 @@ fn respond(inspector: &mut Inspector, message: &js_sys::Array) -> JsValue {
         WhyMasked::NAME => answer::<WhyMasked>(inspector, body),
         WhyNot::NAME => answer::<WhyNot>(inspector, body),
         LOAD_VOCABULARY => {
-            let ends: Vec<TokenId> = serde_wasm_bindgen::from_value(message.get(2)).unwrap_or_default();
+            let ends: Vec<TokenId> = serde_json::from_str(body).unwrap_or_default();
             let slot = if message.get(3).is_truthy() { Slot::Second } else { Slot::First };
-            let loaded = match body.dyn_into() {
+            let loaded = match message.get(2).dyn_into() {
                 Ok(file) => load(&file, &ends),
                 Err(_) => Inspector::of_bytes().map(|bytes| (bytes, 0)),
             };

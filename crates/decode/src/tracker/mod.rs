@@ -57,7 +57,7 @@ pub struct TrackerOptions {
 pub enum TrackError {
     #[error(transparent)]
     Guide(#[from] GuideError),
-    #[error("the model gave {fault} at step {step} of row {row}; {}", blame(*.fault))]
+    #[error("the model gave {fault} at step {} of row {row}; {}", .step + 1, blame(*.fault))]
     Logits { row: usize, step: usize, fault: BadLogits },
     #[error("there are {constraints} constraints for {rows} rows; give one constraint, or one for each prompt")]
     Rows { rows: usize, constraints: usize },

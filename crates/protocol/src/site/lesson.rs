@@ -61,14 +61,14 @@ pub struct Stage {
     pub style: Option<Style>,
     /// The output so far. With a recording, it takes the place of the recorded path.
     pub text: Option<String>,
+    /// The name of the site's vocabulary that the step needs. Without it, that is the recording's, or the site's first.
+    pub vocabulary: Option<String>,
 }
 
 impl Stage {
     /// The constraints that the stage gives inline. A valid stage has exactly one, or else a recording.
     pub(crate) fn sources(&self) -> impl Iterator<Item = Source> {
-        let schema = self.schema.as_ref().map(|schema| Source::Schema(schema.get().into()));
-        let (regex, grammar) = (self.regex.clone().map(Source::Regex), self.grammar.clone().map(Source::Grammar));
-        [schema, regex, grammar, self.choice.clone().map(Source::Choice)].into_iter().flatten()
+        sources(self.schema.as_deref(), &self.regex, &self.grammar, &self.choice)
     }
 
     /// What goes into the editor, given the request of its recording.
@@ -77,6 +77,41 @@ impl Stage {
         request.constraint = self.sources().next().or(request.constraint);
         request.style = self.style.clone().unwrap_or(request.style);
         request
+    }
+}
+
+fn sources(
+    schema: Option<&RawValue>,
+    regex: &Option<String>,
+    grammar: &Option<String>,
+    choice: &Option<Vec<String>>,
+) -> impl Iterator<Item = Source> + use<> {
+    let schema = schema.map(|schema| Source::Schema(schema.get().into()));
+    let (regex, grammar) = (regex.clone().map(Source::Regex), grammar.clone().map(Source::Grammar));
+    [schema, regex, grammar, choice.clone().map(Source::Choice)].into_iter().flatten()
+}
+
+/// A constraint that stands for the texts that it allows. It is written like that of a [`Stage`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with one of `schema`, `regex`, `grammar` and `choice`")]
+pub struct Language {
+    pub schema: Option<Box<RawValue>>,
+    pub regex: Option<String>,
+    pub grammar: Option<String>,
+    pub choice: Option<Vec<String>>,
+}
+
+impl Language {
+    /// Its constraint, if it has exactly one.
+    pub fn source(&self) -> Option<Source> {
+        let mut all = sources(self.schema.as_deref(), &self.regex, &self.grammar, &self.choice);
+        all.next().filter(|_| all.next().is_none())
+    }
+}
+
+impl PartialEq for Language {
+    fn eq(&self, other: &Self) -> bool {
+        self.source() == other.source()
     }
 }
 
@@ -147,6 +182,8 @@ pub struct Goal {
     pub kind: Option<StepKind>,
     /// The tokens that the selected step allows.
     pub allowed: Option<Range>,
+    /// The share of the vocabulary that it allows, from 0 to 1.
+    pub allowed_share: Option<Range>,
     /// The probability that the mask removed there.
     pub removed: Option<Range>,
     /// A regex for the whole output.
@@ -157,13 +194,15 @@ pub struct Goal {
     pub accepts: Vec<String>,
     /// Texts that the editor's constraint must reject.
     pub rejects: Vec<String>,
+    /// The editor's constraint must allow the texts that this allows, and no others.
+    pub language: Option<Language>,
 }
 
 impl Goal {
     /// Whether the goal is reached by editing the constraint. Any other goal must be reached under the lesson's own
     /// constraint.
     pub fn is_edit(&self) -> bool {
-        !self.accepts.is_empty() || !self.rejects.is_empty()
+        !self.accepts.is_empty() || !self.rejects.is_empty() || self.language.is_some()
     }
 }
 

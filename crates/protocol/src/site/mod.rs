@@ -9,5 +9,5 @@ mod lesson;
 mod proofread;
 
 pub use catalogue::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Test};
-pub use lesson::{Goal, Lesson, LessonStep, Part, Prediction, Range, Stage, Tab};
+pub use lesson::{Goal, Language, Lesson, LessonStep, Part, Prediction, Range, Stage, Tab};
 pub use proofread::{LessonError, Recording, proofread};

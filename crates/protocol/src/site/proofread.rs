@@ -129,10 +129,19 @@ fn check_goal(goal: &Goal, recorded: &[Step]) -> Result<(), String> {
         let compiled = regex.clone().map(|regex| Constraint::compile(&Source::Regex(regex), &Style::default()));
         compiled.transpose().map_err(|error| format!("the regex of `{name}` does not compile: {error}"))?;
     }
-    if let Some(Range { min: Some(min), max: Some(max) }) = goal.allowed
-        && min > max
-    {
-        return Err("`min` of `allowed` is above its `max`".into());
+    for (name, range) in [("allowed", goal.allowed), ("allowed_share", goal.allowed_share)] {
+        if matches!(range, Some(Range { min: Some(min), max: Some(max) }) if min > max) {
+            return Err(format!("`min` of `{name}` is above its `max`"));
+        }
+    }
+    if goal.allowed_share.is_some_and(|range| range.min > Some(1.0)) {
+        return Err("`allowed_share` runs from 0 to 1".into());
+    }
+    if let Some(language) = &goal.language {
+        let source =
+            language.source().ok_or("`language` needs exactly one of `schema`, `regex`, `grammar` and `choice`")?;
+        Constraint::compile(&source, &Style::default())
+            .map_err(|error| format!("the constraint of `language` does not compile: {error}"))?;
     }
     if let Some(text) = goal.accepts.iter().find(|text| goal.rejects.contains(text)) {
         return Err(format!("{text:?} is in both `accepts` and `rejects`"));
@@ -217,6 +226,9 @@ mod tests {
         refused(goal(json!({"token": "("})), "the regex of `token`");
         refused(goal(json!({"allowed": {"min": 2, "max": 1}})), "above its `max`");
         refused(goal(json!({"accepts": ["a"], "rejects": ["a"]})), "in both");
+        refused(goal(json!({"allowed_share": {"min": 90}})), "from 0 to 1");
+        refused(goal(json!({"language": {}})), "`language` needs exactly one");
+        refused(goal(json!({"language": {"regex": "("}})), "`language` does not compile");
         refused(goal(json!({"kind": "steered"})), "no recorded step");
         refused(goal(json!({"removed": {"min": 90}})), "from 0 to 1");
     }

@@ -5,11 +5,13 @@
 //! and a backslash before any punctuation.
 
 mod macros;
+mod runaway;
 
 use regex_syntax::hir::{Class, ClassUnicode, Dot, Hir};
 use rustc_hash::FxHashSet;
 
 use self::macros::MACROS;
+use self::runaway::Runaways;
 use super::attributes::{self, Dialect};
 use super::rule_table::RuleTable;
 use super::scanner::{Parsed, Scanner, Warnings, is_line_break, is_name_character};
@@ -23,11 +25,13 @@ pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
     });
     let defined = heads.take(scanner.source.matches("::=").count());
     let defined = defined.filter(|head| head.contains('.') || MACROS.iter().any(|known| known.0 == *head)).collect();
-    let mut parser = Parser { scanner, defined, rules: RuleTable::default(), warnings: Warnings::default() };
+    let (source, (rules, warnings, runaways)) = (scanner.source, Default::default());
+    let mut parser = Parser { scanner, defined, rules, warnings, runaways };
     while parser.scanner.peek().is_some() {
-        parser.rule()?;
+        parser.rule().map_err(|error| parser.runaways.blame(source, error))?;
     }
-    parser.rules.finish(parser.scanner.source, "root", Vec::new(), parser.warnings, |_| None)
+    let grammar = parser.rules.finish(source, "root", Vec::new(), parser.warnings, |_| None);
+    grammar.map_err(|error| parser.runaways.blame(source, error))
 }
 
 /// Steps over a name that may have dots, or as much of it as such a name can be long.
@@ -61,6 +65,7 @@ struct Parser<'a> {
     defined: FxHashSet<&'a str>,
     rules: RuleTable,
     warnings: Warnings,
+    runaways: Runaways,
 }
 
 impl<'a> Dialect<'a> for Parser<'a> {
@@ -218,6 +223,7 @@ impl<'a> Parser<'a> {
                 None => is_text = false,
             }
         }
+        self.note_piece(start);
         if !is_text {
             let message = "this literal matches nothing: an escape in it is not a Unicode character";
             self.warnings.add(|| self.scanner.diagnostic(start..self.scanner.at, message));
@@ -252,8 +258,27 @@ impl<'a> Parser<'a> {
             }
             ranges.extend(code_points(first, last));
         }
+        self.note_piece(start);
+        let written = &self.scanner.source[start..self.scanner.at];
+        if written.find(" [").is_some_and(|at| at > 2 && at + 4 < written.len()) && !written.contains(is_line_break) {
+            self.warnings.add(|| {
+                self.scanner
+                    .diagnostic(start..self.scanner.at, "this class runs on into what looks like another")
+                    .help("close the first with `]`; for a bracket inside a class, write `\\[`")
+            });
+        }
         let class = ClassUnicode::new(ranges);
         Ok(Hir::class(Class::Unicode(if negated { negate(class) } else { class })))
+    }
+
+    /// Notes the literal or class that has just been read from `start` on.
+    fn note_piece(&mut self, start: usize) {
+        let source = self.scanner.source;
+        if self.runaways.note(source, start..self.scanner.at)
+            && let Some(warning) = self.runaways.diagnostic(source)
+        {
+            self.warnings.add(|| warning);
+        }
     }
 
     /// One character or escape inside the literal or class that was opened at `opened_at`.
@@ -265,6 +290,7 @@ impl<'a> Parser<'a> {
         }
         let character = match self.scanner.bump() {
             None => {
+                self.runaways.note(self.scanner.source, opened_at..start);
                 let length = self.scanner.source[opened_at..].find(is_line_break).unwrap_or(start - opened_at);
                 return Err(self
                     .scanner
@@ -287,6 +313,7 @@ impl<'a> Parser<'a> {
                     's' => r"GBNF has no `\s`; write the class [ \t\r\n]",
                     _ => r"the escapes are \n, \r, \t, \xHH, \uHHHH and \UHHHHHHHH; write \\ for a backslash",
                 };
+                self.runaways.note(self.scanner.source, opened_at..start);
                 return Err(self.scanner.diagnostic(start..self.scanner.at, "this escape is not known").help(help));
             }
         };

@@ -90,7 +90,12 @@ fn spans_cover_exactly_their_expressions() {
 fn mistakes_are_underlined() {
     refuses("root ::= \"abc\nx ::= [a]", Malformed, "\"abc", "literal is never closed");
     refuses("root ::= [a-", Malformed, "[a-", "class is never closed");
-    refuses("root ::= (\"a\"\nx ::= \"b\"", Malformed, "x", "opened here");
+    refuses("root ::= (\"a\"\nx ::= \"b\"", Malformed, "(", "never closed");
+    refuses("root ::= (\"a\"; x", Malformed, ";", "opened here");
+    refuses("root ::= x\nx ::= \"hello | \"hi\"\ny ::= \"b\"", Malformed, "\"hello | \"hi\"", "not closed");
+    refuses("root ::= [a-z+ x\nx ::= [0-9] y\n", Malformed, "[a-z+ x", "not closed");
+    refuses("root ::= \"a\nb\"\nx ::= y", Malformed, "y", "not defined");
+    refuses("root := \"a\"", Malformed, ":=", "write `::=`");
     refuses(r"root ::= [\d]+", Malformed, r"\d", "[0-9]");
     refuses(r#"root ::= "\u12""#, Malformed, r"\u", "4 hexadecimal digits");
     refuses("root ::= 'a'", Malformed, "'", "double quotes");

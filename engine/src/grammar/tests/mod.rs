@@ -12,6 +12,7 @@ mod reference;
 mod regexes;
 mod spacing;
 mod tokens;
+mod typos;
 
 use std::path::Path;
 

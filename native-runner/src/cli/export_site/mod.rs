@@ -50,6 +50,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         ),
     }
     args.vocab.iter().try_for_each(|path| site.add_vocabulary(path, site::vocabulary_name(path)))?;
+    site.check_needs()?;
     site.missing_vocabularies().iter().for_each(|warning| tracing::warn!("{warning}"));
     let summary = site.summary();
     folder::write(&args.folder, &site.into_files())?;

@@ -24,6 +24,10 @@ pub(super) struct Site {
     catalogue: Catalogue,
     /// The name of each added trace, and the hash of its vocabulary.
     recorded_with: Vec<(String, String)>,
+    /// For each added example whose name a built-in one has: that name, and the id that it got.
+    renamed: BTreeMap<String, String>,
+    /// The name of each added lesson, and of a vocabulary that it needs.
+    needed: Vec<(String, String)>,
 }
 
 impl Site {
@@ -37,7 +41,8 @@ impl Site {
         let files = page::contents().map_err(|cause| unusable(&cause))?;
         let catalogue = files.get(CATALOGUE).and_then(|file| serde_json::from_slice(file).ok());
         let catalogue = catalogue.ok_or_else(|| unusable(&format!("its page has no {CATALOGUE}")))?;
-        Ok(Self { files, catalogue: Catalogue { exported: true, ..catalogue }, recorded_with: Vec::new() })
+        let (recorded_with, renamed, needed) = Default::default();
+        Ok(Self { files, catalogue: Catalogue { exported: true, ..catalogue }, recorded_with, renamed, needed })
     }
 
     /// Adds examples, in front of the built-in ones.
@@ -46,6 +51,13 @@ impl Site {
             let trace = self.read_trace(path).map_err(Failure::Input)?;
             let title = stem(path, &[".json", ".trace"]);
             let id = self.unused_id(&title, Example::file);
+            let wanted = id_of(&title);
+            if wanted != id {
+                tracing::warn!("there is an example {wanted:?} already, so {} is #example={id}", input::name(path));
+            }
+            if self.catalogue.examples[place..].iter().any(|built_in| built_in.id == wanted) {
+                self.renamed.entry(wanted).or_insert(id.clone());
+            }
             self.files.insert(Example::file(&id), json(&trace));
             self.catalogue.examples.insert(place, Example { id, title, summary: summary(&trace), tests: Vec::new() });
         }
@@ -67,7 +79,7 @@ impl Site {
         let id = self.unused_id(&stem(path, &[".json", ".lesson"]), ListedLesson::file);
         let mut copies = BTreeMap::new();
         let lesson = proofread(&input::read_text(path)?, |recording| match recording {
-            Recording::Example(id) => self.example(id),
+            Recording::Example(id) => self.example(self.renamed.get(id).map_or(id, String::as_str)),
             Recording::File(file) => {
                 let trace = self.read_trace(&path.parent().unwrap_or(path).join(file))?;
                 // No id has a dot, so this name is free.
@@ -85,8 +97,11 @@ impl Site {
                 printable(&error.message)
             ))
         })?;
-        for file in lesson.steps.iter_mut().filter_map(|step| step.show.as_mut()?.trace.as_mut()) {
-            *file = copies[file.as_str()].clone();
+        for stage in lesson.steps.iter_mut().filter_map(|step| step.show.as_mut()) {
+            stage.trace = stage.trace.take().map(|file| copies[&file].clone());
+            // In a teacher's lesson, the name of one of their traces means that trace.
+            stage.example = stage.example.take().map(|id| self.renamed.get(&id).cloned().unwrap_or(id));
+            self.needed.extend(stage.vocabulary.clone().map(|vocabulary| (input::name(path), vocabulary)));
         }
         self.files.insert(ListedLesson::file(&id), json(&lesson));
         self.catalogue.lessons.push(ListedLesson { id, title: lesson.title, summary: lesson.summary });
@@ -121,6 +136,17 @@ impl Site {
         Ok(())
     }
 
+    /// Fails if a lesson names a vocabulary that the site lacks.
+    pub fn check_needs(&self) -> Result<(), Failure> {
+        let names = Vec::from_iter(self.catalogue.vocabularies.iter().map(|listed| listed.name.as_str()));
+        let Some((lesson, name)) = self.needed.iter().find(|(_, name)| !names.contains(&name.as_str())) else {
+            return Ok(());
+        };
+        Err(Failure::Input(format!(
+            "{lesson} needs the vocabulary {name:?}, and the site has {names:?}\nhelp: add it with --vocab"
+        )))
+    }
+
     /// A warning for each added trace whose vocabulary the site lacks.
     pub fn missing_vocabularies(&self) -> Vec<String> {
         let lacks = |hash: &String| self.catalogue.vocabularies.iter().all(|listed| listed.hash != *hash);
@@ -142,11 +168,8 @@ impl Site {
         self.files
     }
 
-    /// A name for addresses and files, from ASCII letters, digits and hyphens alone.
     fn unused_id(&self, title: &str, file: fn(&str) -> String) -> String {
-        let words: Vec<_> = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let mut base = if words.is_empty() { "added".into() } else { words.join("-").to_ascii_lowercase() };
-        base.truncate(ID_LENGTH);
+        let base = id_of(title);
         let mut id = base.clone();
         for number in 2.. {
             if !self.files.contains_key(&file(&id)) {
@@ -156,6 +179,15 @@ impl Site {
         }
         id
     }
+}
+
+/// A name for addresses and files, from ASCII letters, digits and hyphens alone.
+fn id_of(title: &str) -> String {
+    let ascii = deunicode::deunicode(title).to_ascii_lowercase();
+    let words: Vec<_> = ascii.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut id = if words.is_empty() { "added".into() } else { words.join("-") };
+    id.truncate(ID_LENGTH);
+    id
 }
 
 fn json(value: &impl Serialize) -> Cow<'static, [u8]> {

@@ -35,11 +35,15 @@ Examples:
   railmask generate --schema score.schema.json --batch reviews.csv --out scores.csv 'Rate this review: {text}'")]
 pub(super) struct Args {
     /// What to ask; `-` reads standard input
-    #[arg(required_unless_present_any = ["prompt_file", "batch"], conflicts_with = "prompt_file")]
+    #[arg(required_unless_present_any = ["prompt_file", "batch", "request"], conflicts_with = "prompt_file")]
     prompt: Option<String>,
     /// Read the prompt from a file
     #[arg(long, value_name = "FILE")]
     prompt_file: Option<PathBuf>,
+    /// Read the whole request as the websocket takes it, for what has no flag: turns, tools, a bias; `-` reads standard
+    /// input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "prompt_file", "batch", "system", "raw"])]
+    request: Option<PathBuf>,
     /// A system message
     #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
     system: Option<String>,
@@ -176,8 +180,18 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     if let Some(files) = args.bulk.files() {
         return bulk::run(&args, files, text.as_deref(), request);
     }
-    let text = text.unwrap_or_default();
-    request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
+    if let Some(path) = &args.request {
+        if request != Request::default() {
+            return Err(Failure::input(
+                "--request has the constraint, the style and the sampling; leave out their flags",
+            ));
+        }
+        request = serde_json::from_str(&input::read_text(path)?)
+            .map_err(|error| Failure::Input(format!("{} is not a request: {error}", input::name(path))))?;
+    } else {
+        let text = text.unwrap_or_default();
+        request.prompt = if args.raw { Prompt::Raw(text) } else { Prompt::user(args.system.as_deref(), &text) };
+    }
     let trace_file = args.trace.as_deref().map(TraceFile::new).transpose()?;
     let runner = args.model.start(sequences(args.n as usize, &request), RunnerOptions::default())?;
     exit_if_interrupted(runtime()?.block_on(generate(&args, &runner, request, trace_file)))

@@ -51,6 +51,7 @@ impl Screen {
         if self.answering || end.fault.is_none() {
             print_part("\n")?;
         }
+        transcript.calls().try_for_each(|call| print(&call.to_string()))?;
         transcript.cuts.sentences().for_each(|sentence| tracing::warn!("{sentence}"));
         let values = transcript.confidence.iter().filter_map(Value::as_object).flatten();
         values.for_each(|(pointer, entry)| tracing::info!("{}", confidence_line(pointer, entry)));

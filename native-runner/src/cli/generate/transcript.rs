@@ -72,12 +72,16 @@ impl Transcript {
             line["reasoning"] = reasoning.as_str().into();
         }
         if !calls.is_empty() {
-            let call = |(name, arguments): &(String, String)| match self.custom_tools.contains(name) {
-                true => json!({"name": name, "input": CustomInput::default().push(arguments)}),
-                false => json!({"name": name, "arguments": arguments}),
-            };
-            line["tool_calls"] = calls.iter().map(call).collect();
+            line["tool_calls"] = self.calls().collect();
         }
         line
+    }
+
+    /// Each tool call, as a JSON object.
+    pub fn calls(&self) -> impl Iterator<Item = Value> {
+        self.reply.calls.iter().map(|(name, arguments)| match self.custom_tools.contains(name) {
+            true => json!({"name": name, "input": CustomInput::default().push(arguments)}),
+            false => json!({"name": name, "arguments": arguments}),
+        })
     }
 }

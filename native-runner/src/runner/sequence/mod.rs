@@ -432,7 +432,7 @@ impl Sequence {
     /// The fault for a guide that could not fill a mask or take a token, as when a step needs too much work.
     fn guide_fault(&self, error: &GuideError) -> Fault {
         let step = self.output_len();
-        let message = format!("the constraint cannot be enforced at step {step}: {error}");
+        let message = format!("the constraint cannot be enforced at step {}: {error}", step + 1);
         Fault { step: Some(step as u32), ..Fault::new(FaultKind::Constraint, message) }
     }
 
@@ -440,7 +440,7 @@ impl Sequence {
         let (step, rejection) = (self.output_len(), self.guide.as_ref().and_then(|guide| guide.why_not(token)));
         let text = String::from_utf8_lossy(self.vocabulary.bytes(token).unwrap_or_default());
         let reason = rejection.as_ref().map_or(String::new(), |rejection| format!(": {rejection}"));
-        let message = format!("token {token} ({text:?}) is not allowed at step {step}{reason}");
+        let message = format!("token {token} ({text:?}) is not allowed at step {}{reason}", step + 1);
         Fault {
             step: Some(step as u32),
             rejection: rejection.map(Box::new),
@@ -549,7 +549,9 @@ mod tests {
 
             let fault = end(doomed).await.fault.unwrap();
             assert_eq!((fault.kind, fault.step), (FaultKind::Constraint, Some(step)));
-            assert!(fault.message.starts_with(&format!("the constraint cannot be enforced at step {step}: the mask")));
+            assert!(
+                fault.message.starts_with(&format!("the constraint cannot be enforced at step {}: the mask", step + 1))
+            );
             assert_eq!(end(healthy).await.reason, FinishReason::Stop);
             assert_eq!(runner.metrics().non_finite_logits.get(), 0);
         }

@@ -16,11 +16,11 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::stream::SplitSink;
 use futures_util::{SinkExt, StreamExt};
-use railmask_protocol::{self as protocol, ClientMessage, Fault, FaultKind, RunId, ServerMessage};
+use railmask_protocol::{self as protocol, ClientMessage, Fault, FaultKind, Launch, RunId, ServerMessage};
 use tokio::sync::mpsc;
 
 use super::error::ApiError;
-use super::{App, body};
+use super::{App, ServerOptions, body};
 use crate::runner::{Runner, validate};
 use run::{Command, Run};
 use spec::RunSpec;
@@ -53,7 +53,10 @@ async fn serve(socket: WebSocket, app: Arc<App>, runner: Arc<Runner>) {
     let mut closing = app.closing.subscribe();
     let (sink, mut source) = socket.split();
     let (outbox, messages) = mpsc::channel(256);
-    let _ = outbox.send(ServerMessage::Hello { version: protocol::VERSION, model: runner.model().info.clone() }).await;
+    let ServerOptions { defaults, model_flags, .. } = &app.options;
+    let (style, schema_in_prompt) = (defaults.style.clone(), defaults.settings.schema_in_prompt);
+    let (model, launch) = (runner.model().info.clone(), Launch { flags: model_flags.clone(), style, schema_in_prompt });
+    let _ = outbox.send(ServerMessage::Hello { version: protocol::VERSION, model, launch }).await;
     let mut connection = Connection { app, runner, outbox, runs: VecDeque::new() };
     let read = async {
         loop {
@@ -139,7 +142,7 @@ impl Connection {
                 (run, self.find(from).and_then(|from| from.fork(at as usize, token, paused)))
             }
             ClientMessage::Replay { run, request, output } => (run, Ok(RunSpec::replay(*request, output))),
-            ClientMessage::ReplayHttp { run, body, output } => (run, RunSpec::pasted(&self.app, &body, &output)),
+            ClientMessage::ReplayHttp { run, body, output } => (run, RunSpec::pasted(&body, &output)),
             ClientMessage::ReplayRecent { run, id } => (run, RunSpec::recent(&self.app, &id)),
             ClientMessage::Pause { run } => return self.find(run)?.command(Command::Pause),
             ClientMessage::Resume { run } => return self.find(run)?.command(Command::Resume),

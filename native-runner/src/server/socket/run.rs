@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 
 use railmask_engine::TokenId;
-use railmask_protocol::{End, Fault, FaultKind, FinishReason, Header, RunId, ServerMessage, Timings};
+use railmask_protocol::{End, Fault, FaultKind, FinishReason, RunId, ServerMessage, Timings};
 use tokio::sync::{Notify, mpsc};
 
 use super::spec::RunSpec;
@@ -89,8 +89,9 @@ impl Run {
         let progress = lock(&self.shared.progress);
         let (prepared, trace) =
             progress.request.clone().ok_or_else(|| validate::refusal("that run has not started"))?;
-        let too_far =
-            || validate::refusal(format!("cannot fork at step {at}: that run has {} tokens", progress.tokens.len()));
+        let too_far = || {
+            validate::refusal(format!("cannot fork after {at} tokens: that run has {} tokens", progress.tokens.len()))
+        };
         Ok(RunSpec::fork(prepared, progress.tokens.get(..at).ok_or_else(too_far)?.to_vec(), token, paused, trace))
     }
 }
@@ -124,25 +125,21 @@ impl Task {
         let (runner, shared) = (Arc::clone(&self.runner), Arc::clone(&self.shared));
         let begin = async {
             let permit = runner.reserve()?;
-            let (prepared, plan) = spec.prepare(&runner).await?;
-            Ok::<_, Fault>((runner.submit(&prepared, plan.clone(), permit).await?, prepared, plan))
+            let (prepared, plan, header) = spec.prepare(&runner).await?;
+            Ok::<_, Fault>((runner.submit(&prepared, plan.clone(), permit).await?, prepared, plan, header))
         };
-        let (mut generation, prepared, mut plan) = tokio::select! {
+        let (mut generation, prepared, mut plan, header) = tokio::select! {
             biased;
             () = shared.cancelled.notified() => return Err(None),
             begun = begin => begun?,
         };
-        let replayed = plan.continuation == Continuation::End;
+        let replayed = header.replayed;
         {
             let mut progress = lock(&shared.progress);
             progress.request = Some((Arc::clone(&prepared), plan.candidates.is_some()));
             progress.tokens = plan.prefix.clone();
         }
-        self.send(ServerMessage::Started {
-            run: self.id,
-            header: Box::new(Header { replayed, ..prepared.header(&runner) }),
-        })
-        .await;
+        self.send(ServerMessage::Started { run: self.id, header: Box::new(header) }).await;
         loop {
             let done = self.forward_steps(generation, &mut plan).await;
             if done.end.reason != FinishReason::Cancelled {

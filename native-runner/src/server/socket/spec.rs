@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use railmask_engine::{Cause, Style, TokenId};
-use railmask_protocol::{End, Fault, FaultKind, Output, Request};
+use railmask_protocol::{End, Fault, FaultKind, Header, Output, Report, Request};
 
-use crate::api::Pasted;
-use crate::runner::{self, Continuation, GenerationPlan, PreparedRequest, PresetToken, Runner, TRACE_CANDIDATES};
+use crate::pasted::Pasted;
+use crate::runner::{self, Continuation, Done, GenerationPlan, PreparedRequest, PresetToken, Runner, TRACE_CANDIDATES};
+use crate::sampling;
 use crate::server::App;
 
 /// Where a run's request comes from, which decides what must still be done to prepare it.
@@ -23,6 +24,8 @@ pub(super) struct RunSpec {
     plan: GenerationPlan,
     /// How the output that is replayed ended, if that is known.
     pub recorded_end: Option<End>,
+    /// Whether it has not ended yet.
+    ongoing: bool,
 }
 
 impl RunSpec {
@@ -52,7 +55,7 @@ impl RunSpec {
             end_step: trace,
             ..GenerationPlan::default()
         };
-        Self { source, plan, recorded_end: None }
+        Self { source, plan, recorded_end: None, ongoing: false }
     }
 
     pub fn replay(request: Request, output: Output) -> Self {
@@ -65,9 +68,8 @@ impl RunSpec {
         }
     }
 
-    pub fn pasted(app: &App, body: &str, output: &str) -> Result<Self, Fault> {
-        let defaults = Request { style: app.options.defaults.style.clone(), ..Request::default() };
-        Ok(Self::replaying(RequestSource::Pasted(Box::new(Pasted::parse(body, output, &defaults)?)), Vec::new()))
+    pub fn pasted(body: &str, output: &str) -> Result<Self, Fault> {
+        Ok(Self::replaying(RequestSource::Pasted(Box::new(Pasted::parse(body, output)?)), Vec::new()))
     }
 
     pub fn recent(app: &App, id: &str) -> Result<Self, Fault> {
@@ -75,7 +77,9 @@ impl RunSpec {
             "this runner does not have that request: it keeps only the latest, and none from before it was started";
         let record = app.recent.as_ref().and_then(|recent| recent.get(id));
         let (request, preset, recorded_end) = record.ok_or_else(|| Fault::new(FaultKind::NotFound, gone))?.replay();
-        Ok(Self { recorded_end, ..Self::replaying(RequestSource::Request(Box::new(request)), preset) })
+        // The replay of an output that is still being written stops where that has got to.
+        let (ongoing, recorded_end) = (recorded_end.is_none(), recorded_end.or(Some(Done::unstarted(None).end)));
+        Ok(Self { recorded_end, ongoing, ..Self::replaying(RequestSource::Request(Box::new(request)), preset) })
     }
 
     fn replaying(source: RequestSource, preset: Vec<PresetToken>) -> Self {
@@ -85,39 +89,60 @@ impl RunSpec {
             candidates: Some(TRACE_CANDIDATES),
             ..GenerationPlan::default()
         };
-        Self { source, plan, recorded_end: None }
+        Self { source, plan, recorded_end: None, ongoing: false }
     }
 
-    pub async fn prepare(mut self, runner: &Arc<Runner>) -> Result<(Arc<PreparedRequest>, GenerationPlan), Fault> {
-        match &mut self.source {
-            RequestSource::Prepared(_) => {}
-            RequestSource::Request(request) | RequestSource::Text(request, _) => request.fill_websocket_defaults(),
-            // Its output is read as that of the answer alone.
-            RequestSource::Pasted(pasted) => pasted.request.settings.token_healing = Some(false),
-        }
-        let (prepared, text) = match self.source {
-            RequestSource::Prepared(prepared) => return Ok((prepared, self.plan)),
-            RequestSource::Request(request) => return Ok((runner.prepare(*request).await?, self.plan)),
-            RequestSource::Text(request, text) => (runner.prepare(*request).await?, text),
+    /// The request, the plan, and the header of the run's trace.
+    pub async fn prepare(self, runner: &Arc<Runner>) -> Result<(Arc<PreparedRequest>, GenerationPlan, Header), Fault> {
+        let prepare = |mut request: Box<Request>| {
+            request.fill_websocket_defaults();
+            runner.prepare(*request)
+        };
+        let (prepared, text, mut report) = match self.source {
+            RequestSource::Prepared(prepared) => (prepared, None, None),
+            RequestSource::Request(request) => (prepare(request).await?, None, None),
+            RequestSource::Text(request, text) => (prepare(request).await?, Some(text), None),
             RequestSource::Pasted(pasted) => {
-                let mut prepared = runner.prepare(pasted.request.clone()).await?;
-                let (answer, content) = (prepared.answer.clone(), pasted.content().to_owned());
-                let rejection =
-                    runner::blocking(move || Ok(answer.and_then(|answer| answer.check(content.as_bytes()).err())));
-                // The other server had a JSON style of its own. A rejection for style alone would hide the fault that
-                // the user is looking for, so the replay uses the exact style.
-                if rejection.await?.is_some_and(|rejection| matches!(rejection.cause, Cause::Style { .. })) {
-                    prepared = runner.prepare(Request { style: Style::exact(), ..pasted.request.clone() }).await?;
-                }
-                let text = pasted.text(&prepared.composition);
-                (prepared, text)
+                let (prepared, text, report) = prepare_pasted(runner, *pasted).await?;
+                (prepared, Some(text), Some(report))
             }
         };
-        let text = prepared.composition.lead_in.as_ref().map_or("", |lead_in| &lead_in.healed).to_owned() + &text;
-        let vocabulary = runner.model().vocabulary.clone();
-        let unspellable =
-            |error| Fault::new(FaultKind::Request, format!("the model cannot write this output: {error}"));
-        let tokens = runner::blocking(move || vocabulary.tokenize(text.as_bytes()).map_err(unspellable)).await?;
-        Ok((prepared, GenerationPlan { preset: tokens.into_iter().map(PresetToken::Replayed).collect(), ..self.plan }))
+        let (mut plan, mut header) = (self.plan, prepared.header(runner));
+        if let Some(text) = text {
+            let text = prepared.composition.lead_in.as_ref().map_or("", |lead_in| &lead_in.healed).to_owned() + &text;
+            let vocabulary = runner.model().vocabulary.clone();
+            let unspellable =
+                |error| Fault::new(FaultKind::Request, format!("the model cannot write this output: {error}"));
+            let tokens = runner::blocking(move || vocabulary.tokenize(text.as_bytes()).map_err(unspellable)).await?;
+            plan.preset = tokens.into_iter().map(PresetToken::Replayed).collect();
+        }
+        if let Some(report) = &mut report {
+            let describe = |preset: &PresetToken| sampling::describe(&runner.model().vocabulary, preset.token());
+            report.tokens = plan.preset.iter().map(describe).collect();
+            header.request.settings.max_tokens = report.max_tokens;
+        }
+        let replayed = plan.continuation == Continuation::End;
+        Ok((prepared, plan, Header { replayed, ongoing: self.ongoing, report, ..header }))
     }
+}
+
+/// The request of another server, the text to replay, and the diagnosis.
+async fn prepare_pasted(runner: &Arc<Runner>, pasted: Pasted) -> Result<(Arc<PreparedRequest>, String, Report), Fault> {
+    let request = pasted.request_to_replay();
+    let mut prepared = runner.prepare(request.clone()).await?;
+    let (owner, checked) = (Arc::clone(runner), Arc::clone(&prepared));
+    let (text, report, breaks_style) = runner::blocking(move || {
+        let diagnosis = pasted.diagnose(owner.compiler());
+        let diagnosis = diagnosis.map_err(|error| Fault::new(FaultKind::Constraint, error.to_string()))?;
+        let (text, report) = pasted.to_replay(diagnosis, &checked.composition);
+        let rejection = checked.guide().and_then(|guide| guide.why_not_text(text.as_bytes()));
+        Ok((text, report, rejection.is_some_and(|rejection| matches!(rejection.cause, Cause::Style { .. }))))
+    })
+    .await?;
+    // The other server may not know the style that the request names. A rejection for that alone would hide the fault
+    // that the user is looking for.
+    if breaks_style {
+        prepared = runner.prepare(Request { style: Style::exact(), ..request }).await?;
+    }
+    Ok((prepared, text, report))
 }

@@ -38,7 +38,7 @@ fn bad_logits_end_their_request_with_no_further_token_and_spare_the_others() {
             let reply = doomed_reply.join().unwrap();
             let events = reply.events();
             assert_eq!(events.len(), 1 + 3 + 1, "the role, three tokens and the error: {events:?}");
-            assert_says(events[4], &["non_finite_logits", named, "step 3", "a scripted device", "#request="]);
+            assert_says(events[4], &["non_finite_logits", named, "step 4", "a scripted device", "#request="]);
             assert_eq!(good_reply.join().unwrap(), Served::new(babbles()).chat(&good));
         });
         assert_says(served.post(CHAT, &doomed).error(500), &[named]);
@@ -65,7 +65,7 @@ fn nan_in_the_cache_fails_only_the_request_that_put_it_there() {
             let reply = scope.spawn(|| served.post(COMPLETIONS, &good).ok());
             wait_until("they have started", || served.runner.metrics().generated_tokens.get() > 0);
             for _ in 0..3 {
-                assert_says(served.post(CHAT, &say("a~b", json!({}))).error(500), &["NaN logits at step 0 on CPU"]);
+                assert_says(served.post(CHAT, &say("a~b", json!({}))).error(500), &["NaN logits at step 1 on CPU"]);
             }
             let reply = reply.join().unwrap();
             assert!(reply["choices"].as_array().unwrap().iter().all(|choice| choice["finish_reason"] == "stop"));

@@ -1,14 +1,14 @@
 //! The tree of paths.
 
 use leptos::prelude::*;
-use railmask_protocol::ClientMessage;
+use railmask_web::history::Change;
 use railmask_web::paths::{Branch, BranchId, Link, Origin};
 use railmask_web::text::visible;
 
 use super::icons::Icon;
 use super::widgets::{Button, all, group, heading, keyed, live, live_text, nothing, paragraph, region, span};
-use crate::app::{App, Undo};
-use crate::runner;
+use crate::app::App;
+use crate::runs;
 
 /// How many tokens of a branch its row shows.
 const PREVIEW: usize = 14;
@@ -71,13 +71,11 @@ fn row(app: App, depth: usize, id: BranchId) -> AnyView {
 }
 
 fn remove(app: App, id: BranchId) {
-    if app.run_state(id).is_some() {
-        runner::send(&ClientMessage::Cancel { run: id });
-    }
-    let Some(branch) = app.paths.write().remove(id) else { return };
+    let parent = app.paths.read().get(id).and_then(|branch| branch.parent);
+    app.act_and_say("remove the branch", "Removed the branch.", Change::Branch(id, None));
+    runs::stop_orphans(app);
     if app.selected.get() == id {
-        let next = branch.parent.map(|(parent, _)| parent).or(app.paths.read().newest());
+        let next = parent.map(|(parent, _)| parent).or(app.paths.read().newest());
         app.select(next.unwrap_or_default(), None);
     }
-    app.say("Removed the branch.", Some(Undo::Branch(Box::new(branch))));
 }

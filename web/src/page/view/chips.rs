@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use leptos::{ev, html};
 use railmask_protocol::{Bytes, Step, StepKind, Token};
 use railmask_web::parts;
-use railmask_web::paths::{Branch, BranchId, word_for};
+use railmask_web::paths::{Branch, BranchId, is_unmeasured, word_for};
 use railmask_web::text::{percent, visible};
 use wasm_bindgen::JsCast;
 use web_sys::HtmlElement;
@@ -30,6 +30,9 @@ struct Chip {
     special: bool,
     kind: StepKind,
     removed: Option<u32>,
+    is_unmeasured: bool,
+    /// Whether the path has left the constraint by here.
+    is_struck: bool,
     /// The part of the reply that begins here.
     part: Option<&'static str>,
 }
@@ -44,18 +47,21 @@ impl Chip {
             special,
             kind,
             removed: step.odds.as_ref().map(|odds| odds.removed.to_bits()),
+            is_unmeasured: kind == StepKind::Free && is_unmeasured(step),
+            is_struck: false,
             part: None,
         }
     }
 
     fn draw(self, selectable: bool) -> AnyView {
-        let mut about = format!("Step {}: {}, {}", self.index + 1, visible(&self.bytes), word_for(self.kind));
+        let word = if self.is_unmeasured { "unmeasured" } else { word_for(self.kind) };
+        let mut about = format!("Step {}: {}, {word}", self.index + 1, visible(&self.bytes));
         if let Some(removed) = self.removed {
             let _ = write!(about, ", {} removed", percent(f32::from_bits(removed)));
         }
         about.extend(self.part.into_iter().flat_map(|part| [", starts the ", part]));
         html::span()
-            .class(format!("chip {}", word_for(self.kind)))
+            .class(format!("chip {word}{}", if self.is_struck { " struck" } else { "" }))
             .id(selectable.then(|| chip_id(self.index)))
             .attr("role", selectable.then_some("option"))
             .attr("aria-label", selectable.then(|| about.clone()))
@@ -117,6 +123,8 @@ pub fn view(app: App) -> AnyView {
         let steps = &trace.steps[..trace.steps.len().min(shown)];
         let mut chips = Vec::from_iter(steps.iter().enumerate().map(chip));
         parts::labels(&trace.header, steps).into_iter().for_each(|(index, part)| chips[index].part = Some(part));
+        let failing = app.failure.read().as_ref().map_or(usize::MAX, |(step, _)| *step);
+        chips.iter_mut().skip(failing).for_each(|chip| chip.is_struck = true);
         chips
     });
     single("aria-selected", chips, move || Some(app.cursor.get()), scroll_to);

@@ -2,7 +2,6 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use railmask_protocol::Token;
 use railmask_web::inspector::{Compare, Side, Slot};
 use railmask_web::text::{counted, grouped, sentence};
@@ -10,15 +9,14 @@ use railmask_web::text::{counted, grouped, sentence};
 use super::widgets::{all, chip, file_button, group, keyed, live, named_group, nothing, paragraph, span, subheading};
 use super::{mask, vocabularies};
 use crate::app::App;
-use crate::effect::effect;
 use crate::engine::Watch;
-use crate::vocabulary;
+use crate::files;
 
 /// How many tokens of the output a side shows.
 const SHOWN: usize = 200;
 
 pub fn view(app: App) -> AnyView {
-    effect(move || vocabulary::need_second(app));
+    app.slot(Slot::Second).is_needed.set(true);
     let sides = Watch::new(app.vocabulary_hash, move || {
         let second = Some(app.second_vocabulary.get().info.vocabulary_hash).filter(|hash| !hash.is_empty())?;
         Some(Compare { scene: app.scene.get()?, whole: app.branch(|branch| branch.output(usize::MAX)), second })
@@ -31,9 +29,13 @@ pub fn view(app: App) -> AnyView {
             None => nothing(),
         });
         let title = live(move || subheading(app.loaded(slot).get().name));
-        named_group("side", name, all([group("", [title, vocabularies::progress(app, slot)]), body]))
+        named_group(
+            "side",
+            name,
+            all([group("", [title, vocabularies::progress(app, slot), vocabularies::failure(app, slot)]), body]),
+        )
     };
-    let open = move |file: web_sys::File| spawn_local(vocabulary::open(app, Slot::Second, file.name(), file.into()));
+    let open = move |file| files::open_vocabulary(app, Slot::Second, file);
     all([
         group("sides", [column(Slot::First, "First vocabulary"), column(Slot::Second, "Second vocabulary")]),
         group(

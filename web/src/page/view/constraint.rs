@@ -8,7 +8,7 @@ use railmask_web::text::{counted, sentence};
 
 use super::reasons::{place, pointing};
 use super::widgets::{all, group, heading, keyed, live, nothing, paragraph, region, span, switch};
-use super::{editor, style};
+use super::{editor, style, tools};
 use crate::app::App;
 
 /// More warnings than this are underlined, but not listed.
@@ -43,8 +43,12 @@ pub fn view(app: App) -> AnyView {
                 ],
             ),
             view! { <div class="editor" node_ref=parent hidden=move || kind.get() == Kind::Free /> }.into_any(),
+            tools::view(app),
             view! { <div class="problems" role="status">{live(move || problems(app, kind.get()))}</div> }.into_any(),
-            keyed(move || kind.get(), move |kind| style::view(app, kind)),
+            keyed(
+                move || (kind.get(), tools::count(app) > 0),
+                move |(kind, has_tools)| style::view(app, kind, has_tools),
+            ),
         ],
     )
 }
@@ -55,6 +59,9 @@ fn problems(app: App, kind: Kind) -> AnyView {
     }
     let Some(outcome) = app.compiled.get() else { return paragraph("compiles faint", "Compiling…") };
     let summary = match (kind, &outcome) {
+        (Kind::Free, _) if app.rules.read().composition.calls.is_some() => {
+            paragraph("compiles", "Compiles: a call is held to its tool's parameters")
+        }
         (Kind::Free, _) => paragraph("compiles", "No constraint: any text is allowed"),
         (Kind::Choice, Ok(_)) => paragraph("compiles", "Compiles, with one option on each line"),
         (_, Ok((warnings, _))) if warnings.is_empty() => paragraph("compiles", "Compiles"),

@@ -3,9 +3,9 @@
 use leptos::prelude::*;
 use railmask_web::diagnosis::{Finding, diagnose, moments};
 use railmask_web::inspector::{Explain, Rules, Scene};
-use railmask_web::paths::Origin;
+use railmask_web::paths::{Branch, Origin};
 
-use super::reasons::{fix_button, place, pointing};
+use super::reasons::{self, fix_button, place, pointing};
 use super::widgets::{Button, all, group, keyed, nothing, paragraph, subheading};
 use crate::app::App;
 use crate::engine::Watch;
@@ -23,18 +23,27 @@ pub fn findings(app: App) -> Memo<Vec<Finding>> {
             let output = branch.output(usize::MAX);
             let of_this_path = |asked: &Explain| output.ids.starts_with(&asked.scene.output.ids);
             let explained = explained.with(|asked, explained| of_this_path(asked).then(|| explained.clone())).flatten();
-            diagnose(branch, &explained.unwrap_or_default())
+            let mut findings = diagnose(branch, &explained.unwrap_or_default());
+            // The runner's findings do not know the editor's lines.
+            if let Some((step, reason)) = app.failure.get().filter(|_| reasons::is_in_editor(app)) {
+                let at_failure = findings.iter_mut().filter(|it| it.step == step && it.location.is_none());
+                at_failure.for_each(|finding| finding.location.clone_from(&reason.location));
+            }
+            findings
         })
     })
 }
 
 pub fn view(app: App, findings: Memo<Vec<Finding>>) -> AnyView {
-    let state = move || (findings.get(), app.edited.get(), app.branch(|branch| branch.origin == Origin::Manual));
-    keyed(state, move |(findings, edited, manual)| match findings.is_empty() {
-        true if manual => {
-            paragraph("empty", "A diagnosis needs a model's probabilities. Run one live, or open a recording.")
-        }
-        true => paragraph("empty", "Nothing stands out on this path."),
+    let without_findings = move |branch: &Branch| match branch.origin {
+        Origin::Manual => "A diagnosis needs a model's probabilities. Run one live, or open a recording.",
+        _ if branch.trace.header.report.is_some() => "The output is valid under its request.",
+        _ if branch.fault().is_some() => "The run failed, for the reason that stands under its path.",
+        _ => "Nothing stands out on this path.",
+    };
+    let state = move || (findings.get(), app.edited.get(), app.branch(without_findings));
+    keyed(state, move |(findings, edited, otherwise)| match findings.is_empty() {
+        true => paragraph("empty", otherwise),
         false => all(findings.into_iter().map(|found| finding(app, found, edited))),
     })
 }

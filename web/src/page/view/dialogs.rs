@@ -4,22 +4,26 @@ use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use railmask_protocol::site::{Example, ListedLesson};
-use railmask_protocol::{ClientMessage, RecentRequest};
+use railmask_protocol::{ClientMessage, FinishReason, RecentRequest};
 use railmask_web::address::View;
+use railmask_web::history::Change;
+use railmask_web::json::pretty_json;
 use railmask_web::text::{counted, sentence};
 
 use super::icons::Icon;
-use super::vocabularies;
 use super::widgets::{
     Button, Entry, all, copy_button, entry, field, group, heading, keyed, listing, live, nothing, paragraph, span,
     subheading,
 };
+use super::{documents, vocabularies};
 use crate::app::App;
 use crate::effect::effect;
 use crate::{host, lesson, opening, runner, runs};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialog {
+    Documents,
+    Request,
     Lessons,
     Gallery,
     Vocabulary,
@@ -31,6 +35,8 @@ pub enum Dialog {
 impl Dialog {
     fn title(self) -> &'static str {
         match self {
+            Self::Documents => "Documents",
+            Self::Request => "The whole request",
             Self::Lessons => "Lessons",
             Self::Gallery => "Examples",
             Self::Vocabulary => "Vocabulary",
@@ -53,6 +59,8 @@ pub fn view(app: App, open: Open) -> AnyView {
     // These outlive the dialog, so that a refused replay can be corrected.
     let pasted = (RwSignal::new(String::new()), RwSignal::new(String::new()));
     let content = move |which| match which {
+        Some(Dialog::Documents) => documents::list(app, open),
+        Some(Dialog::Request) => request(app, open),
         Some(Dialog::Lessons) => lessons(app, open),
         Some(Dialog::Gallery) => gallery(app, open),
         Some(Dialog::Vocabulary) => vocabularies::view(app, move || open.set(None)),
@@ -86,10 +94,7 @@ fn lessons(app: App, open: Open) -> AnyView {
         tile(open, parts, move || spawn_local(lesson::start(app, id.clone(), 0)))
     };
     all([
-        paragraph(
-            "faint",
-            "Each takes a few minutes. Your own work is set aside meanwhile, and comes back afterwards.",
-        ),
+        paragraph("faint", "Each takes a few minutes. Your documents stay as they are."),
         group("tiles", app.catalogue.get().lessons.into_iter().enumerate().map(tile)),
     ])
 }
@@ -97,16 +102,50 @@ fn lessons(app: App, open: Open) -> AnyView {
 fn gallery(app: App, open: Open) -> AnyView {
     let tile = move |Example { id, title, summary, .. }| {
         let parts = [span("strong", title), span("faint", summary)];
-        tile(open, parts, move || spawn_local(opening::open_example(app, id.clone(), None)))
+        tile(open, parts, move || {
+            let id = id.clone();
+            spawn_local(async move { _ = opening::open_example(app, id, None).await })
+        })
     };
     all([
-        paragraph("faint", "Each opens a constraint, a prompt and a recorded run."),
+        paragraph("faint", "Each opens as a new document: a constraint, a prompt and a recorded run."),
         group("tiles", app.catalogue.get().examples.into_iter().map(tile)),
     ])
 }
 
+fn request(app: App, open: Open) -> AnyView {
+    let text = RwSignal::new(app.request(|request| pretty_json(&serde_json::to_string(request).unwrap_or_default())));
+    let error = RwSignal::new(None);
+    let apply = Button::new("Apply").class("button primary").does(move || match serde_json::from_str(&text.get()) {
+        Ok(request) => {
+            let change = Change::request(&app.setup.read(), request);
+            app.act("edit the whole request", change);
+            open.set(None);
+        }
+        Err(cause) => error.set(Some(format!("This is not a request: {cause}."))),
+    });
+    all([
+        paragraph("faint", "All that a run depends on, as the websocket and “railmask generate --request” take it."),
+        entry(Entry::Lines("mono whole"), "The request as JSON", "", text.into(), move |typed| text.set(typed)),
+        live(move || error.get().map_or_else(nothing, |error| paragraph("remark bad", error))),
+        group("actions", [apply]),
+    ])
+}
+
 fn share(app: App) -> AnyView {
-    let (fragment, whole) = opening::permalink(app);
+    let link = RwSignal::new(None);
+    spawn_local(async move { drop(link.try_set(Some(opening::permalink(app).await))) });
+    keyed(
+        move || link.get(),
+        move |link| match link {
+            None => paragraph("empty", "Loading…"),
+            Some(Err(cause)) => paragraph("remark bad", sentence(&cause)),
+            Some(Ok((fragment, whole))) => links(app, &fragment, whole),
+        },
+    )
+}
+
+fn links(app: App, fragment: &str, whole: bool) -> AnyView {
     let copyable = |name, text: String| {
         all([
             group(
@@ -130,7 +169,7 @@ fn share(app: App) -> AnyView {
     all([
         paragraph(
             "faint",
-            "The link holds the constraint, the prompt, the settings, the tests and this path. Nothing is stored on a server, and opening it starts no model.",
+            "The link holds the constraint, the prompt, the tools, the settings, the tests and this path, and names the model and the vocabulary. Nothing is stored on a server, and opening it starts no model.",
         ),
         if whole {
             nothing()
@@ -147,13 +186,19 @@ fn share(app: App) -> AnyView {
 }
 
 fn recent(app: App, open: Open) -> AnyView {
-    let tile = move |RecentRequest { id, created, prompt, output, tokens, constrained, .. }| {
+    let tile = move |RecentRequest { id, created, prompt, output, tokens, constrained, finish_reason }| {
         let time = js_sys::Date::new(&(created as f64 * 1000.0).into()).to_locale_time_string("default");
         let facts = format!(
-            "{} · {} · {}",
+            "{} · {} · {} · {}",
             String::from(time),
             counted(tokens as usize, "token"),
-            if constrained { "constrained" } else { "unconstrained" }
+            if constrained { "constrained" } else { "unconstrained" },
+            match finish_reason {
+                FinishReason::Stop => "finished",
+                FinishReason::Length => "reached the token limit",
+                FinishReason::Cancelled => "stopped",
+                FinishReason::Error => "failed",
+            }
         );
         let parts = [span("strong", prompt), span("mono", output), span("faint", facts)];
         tile(open, parts, move || runs::replay(app, |run| ClientMessage::ReplayRecent { run, id: id.clone() }))
@@ -184,10 +229,10 @@ fn replay(app: App, open: Open, (body, output): (RwSignal<String>, RwSignal<Stri
     all([
         paragraph(
             "faint",
-            "The runner feeds the output through its own model, token by token. Load the model that wrote it to see what that model saw.",
+            "The output is judged by its request, and by what the reply says. The probabilities are those of this runner's model: load the one that wrote it to see what that model saw.",
         ),
-        text("Request body", "The JSON sent to /v1/chat/completions or /v1/completions", body),
-        text("Output", "The text that came back, or the whole reply", output),
+        text("Request body", "The JSON sent to OpenAI, vLLM, llama-server or Ollama", body),
+        text("Output", "The whole reply, streamed or not; or only its text", output),
         group("actions", [start]),
     ])
 }

@@ -8,6 +8,7 @@ use railmask_web::text::{sentence, utf16_offset};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
+use super::reasons;
 use crate::app::App;
 use crate::effect::effect;
 use crate::host::Editor;
@@ -30,8 +31,8 @@ fn mark(text: &str, Location { span, .. }: &Location) -> Mark {
     }
 }
 
-fn to_js(marks: &[Mark]) -> JsValue {
-    serde_wasm_bindgen::to_value(marks).unwrap_or_default()
+fn to_json(marks: &[Mark]) -> String {
+    serde_json::to_string(marks).unwrap_or_default()
 }
 
 pub fn attach(app: App, parent: &web_sys::HtmlElement) {
@@ -48,8 +49,8 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
     // Places refer to the source that compiled. They mean nothing in a text that has since been edited.
     let marks = move |location: Option<Location>| {
         let current = app.accepted.read().as_ref().is_some_and(|accepted| accepted.source == app.rules.read().source);
-        let location = location.filter(|location| current && location.document.is_none());
-        to_js(&Vec::from_iter(location.map(|location| mark(&text.read(), &location))))
+        let location = location.filter(|location| current && reasons::is_in_editor(app) && location.document.is_none());
+        to_json(&Vec::from_iter(location.map(|location| mark(&text.read(), &location))))
     };
 
     effect(move || {
@@ -62,7 +63,11 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
         };
         // Two texts can stand for one constraint, as a choice with and without a last line break: keep the user's.
         let typed = typed.get_value();
-        editor.show(name, &if kind.source(&typed) == source { typed } else { text.get() });
+        editor.show(
+            &format!("{} {}", app.document.read().id, kind as u8),
+            name,
+            &if kind.source(&typed) == source { typed } else { text.get() },
+        );
     });
     effect(move || {
         app.compiled.with(|Compile(rules), outcome| {
@@ -76,17 +81,17 @@ pub fn attach(app: App, parent: &web_sys::HtmlElement) {
                     ..mark(&text, &label.location)
                 }));
             }
-            editor.underline(to_js(&marks));
+            editor.underline(&to_json(&marks));
         });
     });
     effect(move || {
         // A tint over the whole source would say nothing.
         let part = |location: &Location| location.span.len() < text.read().trim().len();
-        editor.tint(marks(
+        editor.tint(&marks(
             app.inspection.with(|_, inspection| inspection.position.active.first().cloned()).flatten().filter(part),
         ));
     });
-    effect(move || editor.highlight(marks(app.pointed.get())));
+    effect(move || editor.highlight(&marks(app.pointed.get())));
     // What was pointed at may be gone from under the pointer, and then no event says that it has left.
     effect(move || {
         app.scene.track();

@@ -27,7 +27,7 @@ pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
         host::rewrite_address(app.view.get(), &host::fragment());
     };
     let show = move |which| move || dialog.set(Some(which));
-    let vocabulary = live_text(move || match *app.loading(Slot::First).read() {
+    let vocabulary = live_text(move || match *app.slot(Slot::First).loading.read() {
         Some(_) => "Loading…".into(),
         None => format!("{} tokens", grouped(app.vocabulary.read().info.vocabulary_size as usize)),
     });
@@ -39,7 +39,7 @@ pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
             {tool(Icon::Lessons, "Lessons").does(show(Dialog::Lessons))}
             {tool(Icon::Gallery, "Examples").does(show(Dialog::Gallery))}
             {group("status", [
-                live(move || runner(&app.runner.read())),
+                live(move || runner(&app.runner.read(), app.is_silent.get())),
                 Button::with(all([span("faint", "Vocabulary "), vocabulary])).class("button quiet vocabulary").does(show(Dialog::Vocabulary)),
                 vocabularies::progress(app, Slot::First),
             ])}
@@ -52,13 +52,14 @@ pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
     .into_any()
 }
 
-fn runner(runner: &Runner) -> AnyView {
+fn runner(runner: &Runner, is_silent: bool) -> AnyView {
     let (class, text) = match runner {
         Runner::Unknown => ("runner", "Looking for a runner…"),
         Runner::Absent => ("runner", "No runner"),
         Runner::LoadingModel => ("runner waiting", "The model is loading…"),
         Runner::NeedsKey { .. } => ("runner waiting", "The runner needs a key"),
         Runner::Lost => ("runner waiting", "Reconnecting…"),
+        Runner::Connected(_) if is_silent => ("runner waiting", "The runner is not answering"),
         Runner::Connected(model) => {
             let name = model.name.rsplit('/').next().unwrap_or_default();
             let details = format!(

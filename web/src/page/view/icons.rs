@@ -21,6 +21,8 @@ pub enum Icon {
     Gallery,
     Lessons,
     Present,
+    Undo,
+    Redo,
 }
 
 pub fn icon(icon: Icon) -> AnyView {
@@ -41,6 +43,8 @@ pub fn icon(icon: Icon) -> AnyView {
         Icon::Open => "M2 3.5h4L7.5 5H14v7.5H2z",
         Icon::Gallery => "M2.5 2.5h4v4h-4zM9.5 2.5h4v4h-4zM2.5 9.5h4v4h-4zM9.5 9.5h4v4h-4z",
         Icon::Lessons => "M8 4.5C6.5 3.2 4.5 3 2 3v9c2.5 0 4.5.2 6 1.5 1.5-1.3 3.5-1.5 6-1.5V3c-2.5 0-4.5.2-6 1.5v9",
+        Icon::Undo => "M5.5 3L2.5 6l3 3M2.5 6H10a3.5 3.5 0 010 7H7",
+        Icon::Redo => "M10.5 3l3 3-3 3M13.5 6H6a3.5 3.5 0 000 7h3",
         Icon::Present => "M2 3h12v8H2zM8 11v3M5.5 14h5",
     };
     view! { <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=outline /></svg> }.into_any()

@@ -1,6 +1,5 @@
 //! The lesson's panel: what a step says, and the way from one step to the next.
 
-use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use railmask_protocol::site::{LessonStep, ListedLesson, Part};
@@ -12,7 +11,7 @@ use super::widgets::{Button, all, group, heading, keyed, live, nothing, paragrap
 use crate::app::App;
 use crate::effect::effect;
 use crate::lesson::{self, Sitting};
-use crate::{host, opening};
+use crate::{documents, host};
 
 pub fn view(app: App) -> AnyView {
     let look = move |look: fn(&Sitting) -> Option<&'static str>| app.sitting.read().as_ref().and_then(look);
@@ -50,8 +49,7 @@ fn class_of(part: Part) -> &'static str {
 }
 
 fn leave(app: App) {
-    lesson::leave(app);
-    spawn_local(opening::fill_if_empty(app));
+    spawn_local(documents::come_back(app));
 }
 
 fn panel(app: App, sitting: &Sitting) -> AnyView {
@@ -62,14 +60,12 @@ fn panel(app: App, sitting: &Sitting) -> AnyView {
         None => summary(app, sitting),
     };
     // The focus goes to what is new, so that a screen reader reads it and Tab leads on to the answers.
-    let (frame, part) = (NodeRef::<html::Div>::new(), sitting.current().map(|step| class_of(step.highlight)));
-    frame.on_load(move |frame| {
-        request_animation_frame(move || {
-            part.inspect(|part| host::scroll_to(&format!("main .{part}")));
-            let _ = frame.focus();
-        });
-    });
-    let body = view! { <div class="lesson-body" tabindex="0" role="group" aria-label="Lesson step" node_ref=frame>{body}</div> };
+    if let Some(step) = sitting.current() {
+        host::scroll_to("body > header", false);
+        host::scroll_to(&format!("main .{} > :first-child", class_of(step.highlight)), false);
+    }
+    host::scroll_to(".lesson-body", true);
+    let body = view! { <div class="lesson-body" tabindex="0" role="group" aria-label="Lesson step">{body}</div> };
     region("lesson", "Lesson", [title, body.into_any(), group("actions", [dots(app, sitting), ways])])
 }
 
@@ -84,7 +80,7 @@ fn step_body(app: App, sitting: &Sitting, step: &LessonStep) -> AnyView {
         move || (is_answered(app), hinted.get()),
         move |state| match (state, &hint) {
             ((true, _), _) => {
-                request_animation_frame(|| host::scroll_to(".lesson .then"));
+                host::scroll_to(".lesson .then", false);
                 prose("then", &then)
             }
             ((_, true), Some(hint)) => prose("remark", hint),
@@ -111,11 +107,12 @@ fn step_ways(app: App, sitting: &Sitting, step: &LessonStep) -> AnyView {
 
 /// A button for each step, which also shows how it went.
 fn dots(app: App, sitting: &Sitting) -> AnyView {
-    let (open, count) = (sitting.step, sitting.results.len());
+    let (open, count) = (sitting.step, sitting.answers.len());
     let dot = move |index: usize| {
         live(move || {
-            let result = app.sitting.read().as_ref().and_then(|sitting| *sitting.results.get(index)?);
-            let (class, state) = if result.is_some() { ("dot answered", ", answered") } else { ("dot", "") };
+            let is_answered =
+                app.sitting.read().as_ref().is_some_and(|it| it.answers.get(index).is_some_and(Option::is_some));
+            let (class, state) = if is_answered { ("dot answered", ", answered") } else { ("dot", "") };
             Button::new((index + 1).to_string())
                 .class(class)
                 .name(format!("Lesson step {} of {count}{state}", index + 1))
@@ -127,9 +124,10 @@ fn dots(app: App, sitting: &Sitting) -> AnyView {
 }
 
 fn summary(app: App, sitting: &Sitting) -> (AnyView, AnyView) {
-    let steps = || sitting.lesson.steps.iter().zip(&sitting.results);
+    let steps = || sitting.lesson.steps.iter().zip(&sitting.answers);
     let open = steps().filter(|(_, result)| result.is_none()).count();
-    let predictions = || steps().filter(|(step, _)| step.predict.is_some()).filter_map(|(_, result)| *result);
+    let predictions =
+        || steps().filter(|(step, _)| step.predict.is_some()).filter_map(|(_, answer)| Some(answer.as_ref()?.right));
     let score = match predictions().count() {
         0 => String::new(),
         made => format!(
@@ -152,5 +150,6 @@ fn summary(app: App, sitting: &Sitting) -> (AnyView, AnyView) {
         ),
         None => (nothing(), Button::new("To the playground").class("button primary").does(move || leave(app))),
     };
-    (all([verdict, paragraph("", score), coming]), way)
+    let again = Button::new("Take it again").class("link").does(move || lesson::start_over(app));
+    (all([verdict, paragraph("", score), again, coming]), way)
 }

@@ -11,6 +11,7 @@ mod confidence;
 mod constraint;
 mod diagnosis;
 mod dialogs;
+mod documents;
 mod editor;
 mod header;
 mod icons;
@@ -27,16 +28,18 @@ mod task;
 mod tests;
 mod tokens;
 mod toolbar;
+mod tools;
 mod vocabularies;
 mod widgets;
 
 use icons::Icon;
 use leptos::ev;
 use leptos::prelude::*;
+use railmask_web::history::Direction;
 use wasm_bindgen::JsCast;
 use widgets::{Button, group, keyed, live, nothing, span, when};
 
-use crate::app::{App, Notice};
+use crate::app::{App, Notice, Offer};
 use crate::effect::effect;
 use crate::host;
 use crate::runs::{self, FirstStep};
@@ -46,10 +49,18 @@ pub fn page(app: App) -> AnyView {
     effect(move || host::mark_page("data-view", app.view.get().name()));
     let dialog = RwSignal::new(None);
     let workspace = move || {
-        let inputs =
-            group("inputs", [lesson::view(app), constraint::view(app), prompt::view(app), sampling::view(app)]);
+        let inputs = group(
+            "inputs",
+            [
+                lesson::view(app),
+                documents::bar(app, dialog),
+                constraint::view(app),
+                prompt::view(app, dialog),
+                sampling::view(app),
+            ],
+        );
         // Each step of a lesson starts with empty search boxes.
-        let staged = move || Some(app.sitting.read().as_ref()?.staged.as_ref()?.branch.id);
+        let staged = move || app.sitting.read().is_some().then(|| app.document.get().id);
         let details = keyed(staged, move |_| group("details", [step::view(app), tabs::view(app)]));
         view! { <main>{inputs}{group("outputs", [toolbar::view(app, dialog), path::view(app), details])}</main> }
             .into_any()
@@ -63,11 +74,11 @@ pub fn page(app: App) -> AnyView {
     .into_any()
 }
 
-fn notice(app: App, Notice { text, error, undo }: Notice) -> AnyView {
-    let undo = undo
-        .map_or_else(nothing, |undo| Button::new("Undo").class("button small").does(move || app.undo(undo.clone())));
+fn notice(app: App, Notice { text, error, offer }: Notice) -> AnyView {
+    let offer =
+        offer.map_or_else(nothing, |Offer(label, act)| Button::new(label).class("button small").does(move || act(app)));
     let dismiss = Button::icon(Icon::Close, "Dismiss").does(move || app.notice.set(None));
-    group(if error { "notice error" } else { "notice" }, [span("", text), undo, dismiss])
+    group(if error { "notice error" } else { "notice" }, [span("", text), offer, dismiss])
 }
 
 fn shortcut(app: App, event: &ev::KeyboardEvent) {
@@ -78,7 +89,11 @@ fn shortcut(app: App, event: &ev::KeyboardEvent) {
     let plain = !(command || typing || event.alt_key() || event.shift_key());
     match event.key().as_str() {
         _ if event.default_prevented() || within("dialog") => return,
-        "Enter" if command && !app.is_broken() => runs::run(app, FirstStep::default()),
+        "z" | "Z" if command && !typing => app.go(if event.shift_key() { Direction::Redo } else { Direction::Undo }),
+        "y" if command && !typing => app.go(Direction::Redo),
+        "ArrowLeft" | "ArrowUp" if plain && within(".choices") => host::move_focus(-1),
+        "ArrowRight" | "ArrowDown" if plain && within(".choices") => host::move_focus(1),
+        "Enter" if command && app.is_runnable() && !event.repeat() => runs::run(app, FirstStep::default()),
         "Escape" => runs::stop(app),
         "ArrowLeft" if plain => app.step_by(-1),
         "ArrowRight" if plain => app.step_by(1),

@@ -3,15 +3,18 @@
 use leptos::prelude::*;
 use leptos::{ev, html};
 use railmask_protocol::FinishReason;
-use railmask_web::paths::{Branch, Origin};
+use railmask_web::history::Change;
+use railmask_web::inspector::Slot;
+use railmask_web::paths::{Branch, Link, Origin};
 use railmask_web::text::{counted, sentence, without_final_line_breaks};
 
 use super::reasons::reason;
 use super::widgets::{Button, Entry, all, entry, group, heading, keyed, live, nothing, paragraph, region, span, when};
-use super::{branches, chart, chips};
+use super::{branches, chart, chips, vocabularies};
 use crate::app::App;
-use crate::manual;
-use crate::runs::RunState;
+use crate::effect::effect;
+use crate::runs::{self, RunState};
+use crate::{manual, vocabulary};
 
 pub fn view(app: App) -> AnyView {
     let has_odds = Memo::new(move |_| app.branch(|branch| branch.trace.steps.iter().any(|step| step.odds.is_some())));
@@ -40,12 +43,17 @@ pub fn view(app: App) -> AnyView {
 fn summary(app: App, branch: &Branch) -> AnyView {
     let (header, end) = (&branch.trace.header, branch.trace.end.as_ref());
     let state = match (app.run_state(branch.id), end.map(|end| (end.reason, end.steered))) {
+        (Some(_), _) if app.is_silent.get() => "waiting for the runner, which is not answering",
         (Some(RunState::Starting(_)), _) => "starting",
         (Some(RunState::Running), _) if branch.trace.steps.is_empty() => "reading the prompt",
         (Some(RunState::Running), _) => "running",
         (Some(RunState::Paused), _) => "paused",
+        _ if header.report.as_ref().is_some_and(|report| report.valid) => "valid",
+        _ if header.report.is_some() => "not valid",
+        _ if header.ongoing => "still being written when it was opened",
         (_, Some((_, true))) => "closed by the budget",
         (_, Some((FinishReason::Stop, _))) => "finished",
+        (_, Some((FinishReason::Length, _))) if branch.tip() < header.token_limit as usize => "unfinished",
         (_, Some((FinishReason::Length, _))) => "cut at the token limit",
         (_, Some((FinishReason::Cancelled, _))) => "stopped",
         (_, Some((FinishReason::Error, _))) => "failed",
@@ -105,7 +113,8 @@ fn remarks(app: App) -> AnyView {
     let edited = move || {
         let restore = Button::new("Bring back its own").class("link").does(move || {
             let request = app.branch(|branch| branch.trace.header.request.clone());
-            app.replace_setup("Brought back the path's request.", |setup| setup.adopt(request));
+            let change = Change::request(&app.setup.read(), request);
+            app.act_and_say("bring back the path's request", "Brought back the path's request.", change);
         });
         group(
             "remark",
@@ -127,7 +136,10 @@ fn remarks(app: App) -> AnyView {
     };
     let matches_trimmed = move || app.verdict.with(|_, verdict| verdict.matches_trimmed) == Some(true);
     all([
+        vocabularies::failure(app, Slot::First),
         keyed(move || app.failure.get(), failure),
+        other_vocabulary(app),
+        other_settings(app),
         when(move || matches_trimmed() && app.branch(|branch| branch.origin == Origin::Manual), line_break),
         keyed(fault, |fault| fault.map_or_else(nothing, |fault| paragraph("remark bad", sentence(&fault)))),
         when(move || app.edited.get(), edited),
@@ -136,4 +148,52 @@ fn remarks(app: App) -> AnyView {
             || paragraph("remark", "Masks and reasons are those of the last constraint that compiled."),
         ),
     ])
+}
+
+/// For a manual path that was not made with the vocabulary in use.
+fn other_vocabulary(app: App) -> AnyView {
+    let differs = move || {
+        let is_other = |branch: &Branch| branch.trace.header.model.vocabulary_hash != app.vocabulary_hash.get();
+        let differs = app.branch(|branch| branch.origin == Origin::Manual && branch.tip() > 0 && is_other(branch));
+        differs && vocabulary::is_settled(app, Slot::First)
+    };
+    // In a lesson the text is given, and its tokens are those of the step's vocabulary.
+    effect(move || {
+        if app.sitting.read().is_some() && differs() {
+            untrack(|| manual::retokenize(app));
+        }
+    });
+    when(
+        move || differs() && app.sitting.read().is_none(),
+        move || {
+            let text = "These tokens are of another vocabulary than the one in use, which the masks are for.";
+            group(
+                "remark",
+                [
+                    span("", text),
+                    Button::new("Split the text anew").class("link").does(move || manual::retokenize(app)),
+                ],
+            )
+        },
+    )
+}
+
+/// For a path that can be resumed, if the editor's request has changed since it began.
+fn other_settings(app: App) -> AnyView {
+    let differs = move || {
+        let is_resumable = app.run_state(app.selected.get()) == Some(RunState::Paused) || runs::can_resume(app);
+        let is_other =
+            |branch: &Branch| app.request(|request| branch.asked.as_ref().is_some_and(|asked| asked != request));
+        is_resumable
+            && app.branch(|branch| is_other(branch) && !matches!(branch.parent, Some((_, Link::Unconstrained))))
+    };
+    let fork = move || {
+        app.step.set(Some(usize::MAX));
+        runs::fork(app, None);
+    };
+    when(differs, move || {
+        let text = "Resume and Step keep the prompt and the settings that this run began with.";
+        let button = Button::new("Go on with the new ones").class("link").enabled(move || app.is_runnable()).once();
+        group("remark", [span("", text), button.does(fork)])
+    })
 }

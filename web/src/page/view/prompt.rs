@@ -2,9 +2,13 @@
 
 use leptos::prelude::*;
 use railmask_protocol::{Message, Prompt, Request, Role};
+use railmask_web::history::Change;
+use railmask_web::setup::parts_without_controls;
 use railmask_web::text::counted;
 
+use super::dialogs::Dialog;
 use super::icons::Icon;
+use super::tools;
 use super::widgets::{
     Button, Entry, all, checkbox, entry, field, group, heading, keyed, listing, nothing, paragraph, region,
 };
@@ -13,30 +17,36 @@ use crate::app::App;
 /// What decides which text boxes there are.
 #[derive(Clone, PartialEq)]
 enum Shape {
-    Chat { roles: Vec<Role>, tools: usize },
+    Chat(Vec<Role>),
     Raw,
     Tokens(usize),
 }
 
-pub fn view(app: App) -> AnyView {
+pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
     let shape = move || {
         app.request(|request| match &request.prompt {
-            Prompt::Chat(chat) => Shape::Chat {
-                roles: chat.messages.iter().map(|message| message.role).collect(),
-                tools: chat.tools.len(),
-            },
+            Prompt::Chat(chat) => Shape::Chat(chat.messages.iter().map(|message| message.role).collect()),
             Prompt::Raw(_) => Shape::Raw,
             Prompt::Tokens(tokens) => Shape::Tokens(tokens.len()),
         })
     };
-    let raw = Signal::derive(move || !matches!(shape(), Shape::Chat { .. }));
+    let raw = Signal::derive(move || !matches!(shape(), Shape::Chat(_)));
     let title =
         group("title", [heading("Prompt"), checkbox("Raw, with no chat template", raw, move |raw| set_raw(app, raw))]);
     let shows = Signal::derive(move || app.request(Request::shows_constraint));
     let switch = checkbox("Show the model the constraint", shows, move |on| {
         app.edit(|request| request.settings.schema_in_prompt = Some(on))
     });
-    region("pane prompt", "Prompt", [title, keyed(shape, move |shape| messages(app, shape)), switch, added(app)])
+    let rest = keyed(
+        move || app.request(parts_without_controls),
+        |parts| match parts.is_empty() {
+            true => nothing(),
+            false => paragraph("hint", format!("The whole request also has {}.", parts.join(", "))),
+        },
+    );
+    let whole = Button::new("The whole request").class("link").does(move || dialog.set(Some(Dialog::Request)));
+    let messages = keyed(shape, move |shape| messages(app, shape));
+    region("pane prompt", "Prompt", [title, messages, group("title", [switch, whole]), rest, added(app)])
 }
 
 /// What the runner added to the prompt of the selected path.
@@ -62,7 +72,7 @@ fn set_raw(app: App, raw: bool) {
     if simple {
         app.edit(|request| request.prompt = prompt);
     } else {
-        app.replace_setup("The prompt is now one text.", |setup| setup.request.prompt = prompt);
+        app.act_and_say("make the prompt one text", "The prompt is now one text.", Change::Prompt(prompt));
     }
 }
 
@@ -85,8 +95,8 @@ fn messages(app: App, shape: Shape) -> AnyView {
             })
         })
     };
-    let (roles, tools) = match shape {
-        Shape::Chat { roles, tools } => (roles, tools),
+    let roles = match shape {
+        Shape::Chat(roles) => roles,
         Shape::Raw => {
             return entry(Entry::Lines("mono"), "Raw prompt", "", text(0), move |text| {
                 app.edit(|request| request.prompt = Prompt::Raw(text))
@@ -106,31 +116,21 @@ fn messages(app: App, shape: Shape) -> AnyView {
         if roles.len() == 1 {
             return control;
         }
-        let remove = Button::icon(Icon::Close, format!("Remove the {}", name.to_lowercase())).does(move || {
-            app.replace_setup("Removed the message.", |setup| {
-                drop(chat(&mut setup.request).map(|messages| messages.remove(index)))
-            });
-        });
+        let remove = Button::icon(Icon::Close, format!("Remove the {}", name.to_lowercase()))
+            .does(move || app.act_and_say("remove the message", "Removed the message.", Change::Message(index, None)));
         group("message", [field(format!("{role:?}"), control), remove])
     };
-    let add = move |role, text| {
-        Button::new(text).class("link").does(move || {
-            change(&|messages| {
-                messages.insert(if role == Role::System { 0 } else { messages.len() }, Message::new(role, ""))
-            });
-        })
+    let add = |role, text| {
+        let at = if role == Role::System { 0 } else { roles.len() };
+        Button::new(text)
+            .class("link")
+            .does(move || app.act("add a message", Change::Message(at, Some(Message::new(role, "")))))
     };
-    all([
-        all(roles.iter().enumerate().map(message)),
-        if tools > 0 {
-            paragraph("faint", format!("The request also has {}.", counted(tools, "tool")))
-        } else {
-            nothing()
-        },
-        match (roles.contains(&Role::User), roles.contains(&Role::System)) {
-            (false, _) => add(Role::User, "Add a user message"),
-            (_, false) => add(Role::System, "Add a system message"),
-            _ => nothing(),
-        },
-    ])
+    let missing = match (roles.contains(&Role::User), roles.contains(&Role::System)) {
+        (false, _) => add(Role::User, "Add a user message"),
+        (_, false) => add(Role::System, "Add a system message"),
+        _ => nothing(),
+    };
+    let add_tool = Button::new("Add a tool").class("link").does(move || tools::add(app));
+    all([all(roles.iter().enumerate().map(message)), group("actions", [missing, add_tool])])
 }

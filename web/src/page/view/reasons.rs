@@ -33,6 +33,11 @@ pub fn pointing(
         .into_any()
 }
 
+/// Whether the places that reasons name are in the editor. With tools, they may be in a tool's parameters.
+pub fn is_in_editor(app: App) -> bool {
+    app.rules.read().composition.calls.is_none()
+}
+
 /// A link to a place in the editor.
 pub fn place(app: App, location: &Location) -> AnyView {
     let location = location.clone();
@@ -51,7 +56,7 @@ pub fn fix_button(app: App, class: &'static str, fix: Fix) -> AnyView {
 pub fn reason(app: App, reason: &Reason) -> AnyView {
     let way = match (&reason.location, reason.option) {
         (_, Some(option)) => fix_button(app, "link", Fix::Widen(option)),
-        (Some(location), _) => place(app, location),
+        (Some(location), _) if is_in_editor(app) => place(app, location),
         _ => nothing(),
     };
     pointing(app, "reason", reason.location.clone(), [(sentence(&reason.message) + " ").into_any(), way])

@@ -1,119 +1,98 @@
-//! The sampling settings.
+//! The sampling settings. Each one that is set is on the screen.
 
 use leptos::prelude::*;
-use railmask_protocol::{Sampling, Settings};
-use wasm_bindgen::JsValue;
+use railmask_protocol::Settings;
+use railmask_web::settings::{Form, MAIN, MORE, Setting, to_value};
+use serde_json::Value;
 
 use super::icons::Icon;
-use super::widgets::{Button, checkbox, field, group, heading, region};
+use super::widgets::{
+    Button, all, checkbox, field, group, heading, keyed, live, live_text, menu, nothing, paragraph, region,
+};
 use crate::app::App;
 use crate::host;
 
 pub fn view(app: App) -> AnyView {
-    let dice = Button::icon(Icon::Dice, "Another seed")
-        .does(move || app.edit(|request| request.settings.seed = Some(host::random_seed().into())));
-    let seed = number(
-        app,
-        "Seed",
-        |_, _| "random".into(),
-        |s| shown(s.seed),
-        |s, text| optional(text).map(|value| s.seed = value),
-    );
-    let fields = [
-        number(
-            app,
-            "Temperature",
-            // Under a constraint it depends on whether the model thinks, which only the runner knows.
-            |model, is_constrained| if is_constrained { "auto".into() } else { model.temperature.to_string() },
-            |s| shown(s.temperature),
-            |s, text| amount(text, f32::MAX).map(|value| s.temperature = value),
-        ),
-        number(
-            app,
-            "Top-k",
-            |model, _| model.top_k.to_string(),
-            |s| shown(s.top_k),
-            |s, text| optional(text).map(|value| s.top_k = value),
-        ),
-        number(
-            app,
-            "Top-p",
-            |model, _| model.top_p.to_string(),
-            |s| shown(s.top_p),
-            |s, text| amount(text, 1.0).map(|value| s.top_p = value),
-        ),
-        number(
-            app,
-            "Min-p",
-            |model, _| model.min_p.to_string(),
-            |s| shown(s.min_p),
-            |s, text| amount(text, 1.0).map(|value| s.min_p = value),
-        ),
-        number(
-            app,
-            "Max tokens",
-            |_, _| "no limit".into(),
-            |s| shown(s.max_tokens),
-            |s, text| optional(text).map(|value| s.max_tokens = value),
-        ),
-        group("seed", [seed, dice]),
-    ];
-    let flags = [
-        flag(app, "Finish within the limit", |settings| &mut settings.budget),
-        flag(app, "Write forced tokens at once", |settings| &mut settings.forced_tokens),
-    ];
+    let values = Memo::new(move |_| app.request(|request| to_value(&request.settings)));
+    let shows_all = RwSignal::new(false);
+    let (numbers, flags) = MAIN.split_at(6);
+    let dice =
+        Button::icon(Icon::Dice, "Another seed").does(move || write(app, numbers[5], host::random_seed().to_string()));
+    let fields = all(numbers[..5].iter().map(|&setting| control(app, setting, values)));
+    let more = MORE.into_iter().map(move |setting| {
+        let default = setting.text(&to_value(&Settings::default()));
+        // A box does not vanish while it is being emptied.
+        let is_shown = Memo::new(move |before: Option<&(String, bool)>| {
+            let document = app.document.read().id.clone();
+            let was_set = before.is_some_and(|before| before.1 && before.0 == document);
+            (document, was_set || setting.text(&values.read()) != default)
+        });
+        keyed(
+            move || is_shown.read().1 || shows_all.get(),
+            move |shown| if shown { control(app, setting, values) } else { nothing() },
+        )
+    });
+    let toggle =
+        Button::with(live_text(move || if shows_all.get() { "Fewer settings" } else { "More settings" }.into()))
+            .class("link")
+            .does(move || shows_all.set(!shows_all.get()));
+    let errors = live(move || all(app.mistyped.get().into_iter().map(|(_, _, error)| paragraph("remark bad", error))));
     region(
         "pane sampling",
         "Sampling",
-        [group("title", [heading("Sampling")]), group("fields", fields), group("flags", flags)],
+        [
+            group("title", [heading("Sampling"), toggle]),
+            group("fields", [fields, group("seed", [control(app, numbers[5], values), dice])]),
+            group("fields more", more),
+            group("flags", flags.iter().map(|&setting| control(app, setting, values))),
+            view! { <div class="errors" role="alert">{errors}</div> }.into_any(),
+        ],
     )
 }
 
-/// A setting that is on or off.
-fn flag(app: App, name: &'static str, field: fn(&mut Settings) -> &mut bool) -> AnyView {
-    let checked = Signal::derive(move || app.request(|request| *field(&mut request.settings.clone())));
-    checkbox(name, checked, move |on| app.edit(|request| *field(&mut request.settings) = on))
+/// Sets a setting. A text that is no value of it stays in its box, with the reason, and nothing runs until it is mended.
+fn write(app: App, setting: Setting, text: String) {
+    let error = setting.set(&mut app.setup.write().request.settings, &text).err();
+    let mut mistyped = app.mistyped.write();
+    mistyped.retain(|(key, ..)| *key != setting.key);
+    mistyped.extend(error.map(|error| (setting.key, text, error)));
 }
 
-/// A number from 0 to `max`, or none for an empty text. The browser reads it, since Rust's own parser of floats would
-/// add a table of 10 KB to the download.
-fn amount(text: &str, max: f32) -> Option<Option<f32>> {
-    let value = (!text.is_empty()).then(|| JsValue::from_str(text).unchecked_into_f64() as f32);
-    value.is_none_or(|value| (0.0..=max).contains(&value)).then_some(value)
-}
-
-fn optional<T: std::str::FromStr>(text: &str) -> Option<Option<T>> {
-    if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) }
-}
-
-fn shown(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-/// A setting. An empty box shows its `hint`, given the defaults of the runner's model and whether there is a
-/// constraint. What is not a value of it is marked, and put right when the box is left.
-fn number(
-    app: App,
-    name: &'static str,
-    hint: fn(&Sampling, bool) -> String,
-    get: fn(&Settings) -> String,
-    set: fn(&mut Settings, &str) -> Option<()>,
-) -> AnyView {
-    let (typing, wrong) = (RwSignal::new(None), RwSignal::new(false));
+fn control(app: App, setting: Setting, values: Memo<Value>) -> AnyView {
+    let Setting { key, label, hint, form } = setting;
+    let text = move || setting.text(&values.read());
+    if form == Form::Flag {
+        let set = move |on| write(app, setting, if on { "on" } else { "off" }.into());
+        return checkbox(label, Signal::derive(move || text() == "on"), set);
+    } else if form == Form::Switch {
+        let current = Signal::derive(move || Some(text()).filter(|text| !text.is_empty()).unwrap_or("auto".into()));
+        let choose = move |word: String| write(app, setting, word.replace("auto", ""));
+        return menu(label, ["auto", "on", "off"].map(String::from).into(), current, Box::new(choose));
+    }
+    let typing = RwSignal::new(None);
     let input = move |event| {
-        let text = event_target_value(&event);
-        app.edit(|request| wrong.set(set(&mut request.settings, text.trim()).is_none()));
-        typing.set(Some(text));
+        typing.set(Some(event_target_value(&event)));
+        write(app, setting, event_target_value(&event));
     };
-    let leave = move |_| {
-        typing.try_set(None);
-        wrong.try_set(false);
-    };
-    let value = move || typing.get().unwrap_or_else(|| app.request(|request| get(&request.settings)));
-    let hint = move || {
+    let wrong = move || app.mistyped.get().into_iter().find(|wrong| wrong.0 == key).map(|wrong| wrong.1);
+    let value = Signal::derive(move || typing.get().or_else(wrong).unwrap_or_else(text));
+    let invalid = Signal::derive(move || wrong().map(|_| "true"));
+    let hint = Signal::derive(move || {
         let defaults = app.runner.read().model().map(|model| model.sampling).unwrap_or_default();
-        hint(&defaults, app.request(|request| request.constraint.is_some()))
-    };
-    let invalid = move || wrong.get().then_some("true");
-    field(name, view! { <input inputmode="decimal" placeholder=hint prop:value=value aria-invalid=invalid on:input=input on:blur=leave /> }.into_any())
+        // Under a constraint the temperature depends on whether the model thinks, which only the runner knows.
+        let is_known = key != "temperature" || app.request(|request| request.constraint.is_none());
+        Some(setting.text(&to_value(&defaults))).filter(|text| is_known && !text.is_empty()).unwrap_or(hint.into())
+    });
+    let leave = move |_| drop(typing.try_set(None));
+    match form {
+        Form::Whole(_) | Form::Amount(..) | Form::Word => field(
+            label,
+            view! { <input placeholder=hint prop:value=value aria-invalid=invalid on:input=input on:blur=leave /> }
+                .into_any(),
+        ),
+        _ => {
+            let lines = view! { <textarea class="mono" rows="1" placeholder=hint prop:value=value aria-invalid=invalid on:input=input on:blur=leave /> };
+            group("wide", [field(label, lines.into_any())])
+        }
+    }
 }

@@ -4,8 +4,8 @@ use leptos::html;
 use leptos::prelude::*;
 use railmask_engine::Counter;
 use railmask_protocol::{Step, StepKind};
-use railmask_web::inspector::{Inspection, WhyNot};
-use railmask_web::paths::{Branch, Origin, word_for};
+use railmask_web::inspector::{Inspection, Slot, WhyNot};
+use railmask_web::paths::{Branch, Origin, is_unmeasured, word_for};
 use railmask_web::text::{grouped, percent, quoted, sentence};
 
 use super::icons::Icon;
@@ -78,7 +78,8 @@ fn title(app: App) -> AnyView {
                         move || {
                             Button::new("Let the model go on")
                                 .class("button small")
-                                .enabled(move || open() && !app.is_broken())
+                                .enabled(move || open() && app.is_runnable())
+                                .once()
                                 .does(move || runs::fork(app, None))
                         },
                     ),
@@ -94,6 +95,7 @@ fn taken(app: App, step: &Step) -> AnyView {
         StepKind::Forced => "forced",
         _ if step.chosen && step.odds.is_none() => "written by hand",
         _ if step.chosen => "picked by hand",
+        _ if is_unmeasured(step) => "written by a model, with no probabilities here",
         StepKind::Free => "free",
         StepKind::Overruled => "overruled",
         StepKind::Steered => "steered by the budget",
@@ -132,7 +134,8 @@ fn facts(app: App, state: (Option<Inspection>, Option<String>)) -> AnyView {
         // A trace knows the count for its own vocabulary, even when that is not the one loaded.
         let recorded =
             app.current.read().as_ref().and_then(|step| step.odds.as_ref()).map(|odds| odds.allowed as usize);
-        let insisted = app.edited.get() || app.own_vocabulary.get() || app.sitting.read().is_some();
+        let insisted =
+            app.edited.get() || app.slot(Slot::First).choice.read().is_some() || app.sitting.read().is_some();
         let recorded = recorded.filter(|_| hash != app.vocabulary_hash.get() && !insisted);
         match recorded
             .map(|count| (count, size))
@@ -151,6 +154,12 @@ fn facts(app: App, state: (Option<Inspection>, Option<String>)) -> AnyView {
             .filter(|_| !app.edited.get())
             .map_or_else(nothing, |removed| fact("Removed", span("figure", percent(removed))))
     });
+    let taken = live(move || {
+        let logprob = app.current.read().as_ref().and_then(|step| step.odds.as_ref()).map(|odds| odds.logprob);
+        logprob.map_or_else(nothing, |logprob| {
+            fact("This token", all([span("figure", percent(logprob.exp())), span("faint", " before the mask")]))
+        })
+    });
     let place = position.path.map_or_else(nothing, |path| {
         fact("Place", if path.is_empty() { span("", "top level") } else { span("mono", path) })
     });
@@ -158,7 +167,8 @@ fn facts(app: App, state: (Option<Inspection>, Option<String>)) -> AnyView {
     if position.complete && !expected.iter().any(|words| words.contains("the end")) {
         expected.push("the end of the output".into());
     }
-    let facts = all([fact("Allowed", allowed), removed, place, all(position.counters.iter().take(2).map(counter))]);
+    let facts =
+        all([fact("Allowed", allowed), removed, taken, place, all(position.counters.iter().take(2).map(counter))]);
     all([
         html::dl().class("facts").child(facts).into_any(),
         group("expected", [span("faint", "May come next: "), span("", quoted(&expected.join("; ")))]),

@@ -4,25 +4,26 @@ use leptos::prelude::*;
 use railmask_engine::{Style, UnknownStyleValue, Whitespace};
 use railmask_web::setup::Kind;
 
-use super::widgets::{Entry, all, entry, field, named_group, nothing, when};
+use super::widgets::{Entry, all, entry, menu, named_group, nothing, when};
 use crate::app::App;
 
-pub fn view(app: App, kind: Kind) -> AnyView {
+pub fn view(app: App, kind: Kind, has_tools: bool) -> AnyView {
     // A grammar or a tag can hold schemas, so all options apply to it.
     let skipped = match kind {
+        _ if has_tools => 0,
         Kind::Schema | Kind::Grammar | Kind::StructuralTag => 0,
         Kind::Regex => 3,
         Kind::Choice | Kind::Free => return nothing(),
     };
     type Set = fn(&mut Style, &str) -> Result<(), UnknownStyleValue>;
     let option = move |name, values: &'static [&'static str], get: fn(&Style) -> String, set: Set| {
-        let choose = move |event| app.edit(|request| drop(set(&mut request.style, &event_target_value(&event))));
-        let options = values.iter().map(|&value| {
-            let selected =
-                move || app.request(|request| get(&request.style).split(':').next() == value.split(':').next());
-            view! { <option value=value prop:selected=selected>{value.split(':').next()}</option> }.into_any()
-        });
-        field(name, view! { <select on:change=choose>{all(options)}</select> }.into_any())
+        let word = |value: &str| value.split(':').next().unwrap_or_default().to_owned();
+        let choose = move |chosen: String| {
+            let value = values.iter().find(|value| word(value) == chosen).copied().unwrap_or_default();
+            app.edit(|request| drop(set(&mut request.style, value)));
+        };
+        let current = Signal::derive(move || app.request(|request| word(&get(&request.style))));
+        menu(name, values.iter().copied().map(word).collect(), current, Box::new(choose))
     };
     let regex = move || {
         app.request(|request| match &request.style.whitespace {
@@ -68,7 +69,7 @@ pub fn view(app: App, kind: Kind) -> AnyView {
                 |style| style.spelling.to_string(),
                 |style, word| word.parse().map(|value| style.spelling = value),
             ),
-            when(move || kind != Kind::Regex && regex().is_some(), regex_entry),
+            when(move || skipped == 0 && regex().is_some(), regex_entry),
         ]
         .into_iter()
         .skip(skipped)),

@@ -8,6 +8,7 @@ use railmask_protocol::site::{Goal, Prediction};
 use railmask_web::inspector::{Attempt, Choice, Condition, Form, Predict, Quiz, Scene, Slot};
 use railmask_web::text::sentence;
 
+use super::vocabularies;
 use super::widgets::{Button, Entry, all, entry, group, keyed, named_group, nothing, paragraph, prose, span};
 use crate::app::App;
 use crate::effect::effect;
@@ -17,15 +18,11 @@ use crate::vocabulary;
 
 pub fn prediction(app: App, staged: Arc<Staged>, prediction: Prediction) -> AnyView {
     let compares = prediction == Prediction::FewerTokens;
-    if compares {
-        effect(move || vocabulary::need_second(app));
-    }
-    let name = move |slot| {
-        app.loading(slot).read().is_none().then(|| app.loaded(slot).get().name).filter(|name| !name.is_empty())
-    };
+    let name = move |slot| vocabulary::is_settled(app, slot).then(|| app.loaded(slot).get().name);
+    let at = Some(staged.at).filter(|&at| at != usize::MAX);
     let quiz = Watch::new(app.vocabulary_hash, move || {
         let Staged { rules, branch, at } = &*staged;
-        let first = name(Slot::First).filter(|_| vocabulary::is_settled(app))?;
+        let first = name(Slot::First)?;
         Some(Predict {
             prediction: prediction.clone(),
             scene: Scene { rules: rules.clone(), output: branch.output(*at) },
@@ -35,24 +32,30 @@ pub fn prediction(app: App, staged: Arc<Staged>, prediction: Prediction) -> AnyV
             names: (first, if compares { name(Slot::Second)? } else { String::new() }),
         })
     });
-    let given = RwSignal::new(None::<Vec<usize>>);
+    let given = move || {
+        let sitting = app.sitting.read();
+        sitting.as_ref().and_then(|sitting| Some(sitting.answers.get(sitting.step)?.clone()?.given))
+    };
     keyed(
-        move || (quiz.get(), quiz.error(), given.get()),
+        move || (quiz.get(), quiz.error(), given()),
         move |state| match state {
             (Some(quiz), _, Some(answer)) => judged(quiz, &answer),
             (Some(quiz), _, None) => asked(quiz.clone(), move |answer| {
-                lesson::answer(app, quiz.accepts(&answer));
-                given.set(Some(answer));
+                app.step.set(at);
+                lesson::answer(app, quiz.accepts(&answer), answer);
             }),
-            (_, error, _) => waiting(error),
+            (_, error, _) => waiting(app, error),
         },
     )
 }
 
-fn waiting(error: Option<String>) -> AnyView {
+fn waiting(app: App, error: Option<String>) -> AnyView {
     match error {
         Some(cause) => paragraph("remark bad", format!("The engine cannot check this. {}", sentence(&cause))),
-        None => paragraph("faint", "Waiting for the vocabulary…"),
+        None => {
+            let failures = [Slot::First, Slot::Second].map(|slot| vocabularies::failure(app, slot));
+            all([paragraph("faint", "Waiting for the lesson's vocabulary…"), all(failures)])
+        }
     }
 }
 
@@ -123,7 +126,10 @@ fn status(parts: impl IntoIterator<Item = AnyView>) -> AnyView {
 pub fn goal(app: App, staged: Arc<Staged>, goal: Goal) -> AnyView {
     let progress = Watch::new(app.vocabulary_hash, move || {
         // Until the editor's constraint has compiled, the scene is still under an earlier one.
-        let scene = app.scene.get().filter(|scene| scene.rules == *app.rules.read() && vocabulary::is_settled(app))?;
+        let scene = app
+            .scene
+            .get()
+            .filter(|scene| scene.rules == *app.rules.read() && vocabulary::is_settled(app, Slot::First))?;
         let step = app.current.get().or_else(|| app.branch(|branch| branch.trace.steps.last().cloned()));
         let (whole, edited) = (app.branch(|branch| branch.output(usize::MAX)), scene.rules != staged.rules);
         Some(Attempt { goal: goal.clone(), scene, whole, step, edited })
@@ -136,7 +142,7 @@ pub fn goal(app: App, staged: Arc<Staged>, goal: Goal) -> AnyView {
     });
     effect(move || {
         if conditions.read().as_deref().is_some_and(is_reached) {
-            lesson::answer(app, true);
+            lesson::answer(app, true, Vec::new());
         }
     });
     let line = |Condition { met, text }: &Condition| {
@@ -150,7 +156,7 @@ pub fn goal(app: App, staged: Arc<Staged>, goal: Goal) -> AnyView {
                 all([paragraph("verdict good", "Done."), all(conditions.iter().map(line))])
             }
             (Some(conditions), None) => all([paragraph("faint", "So far:"), all(conditions.iter().map(line))]),
-            (_, error) => waiting(error),
+            (_, error) => waiting(app, error),
         },
     )])
 }

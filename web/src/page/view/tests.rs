@@ -4,8 +4,10 @@ use leptos::html;
 use leptos::prelude::*;
 use railmask_protocol::site::Test;
 use railmask_web::export::case_file;
+use railmask_web::history::Change;
 use railmask_web::inspector::{Reason, RunTests};
 use railmask_web::paths::Branch;
+use railmask_web::text::sentence;
 
 use super::icons::Icon;
 use super::reasons::reason;
@@ -40,9 +42,9 @@ pub fn view(app: App, results: Watch<RunTests>) -> AnyView {
             .child(all((0..count).map(|index| html::li().child(test(app, results, index)).into_any())))
             .into_any(),
     };
-    let add = move |text| app.setup.write().tests.push(Test { text, accept: true });
+    let add = move |text| app.act("add a test", Change::Test(count(), Some(Test { text, accept: true })));
     let export = move || {
-        if let Some(file) = case_file(&app.setup.read()) {
+        if let Some(file) = case_file(&app.setup.read(), &app.vocabulary.read().name) {
             host::download("railmask.cases.jsonl", "application/jsonl", &file);
         }
     };
@@ -59,6 +61,7 @@ pub fn view(app: App, results: Watch<RunTests>) -> AnyView {
                 Button::new("Export as a case file").class("button small").enabled(exportable).does(export),
             ],
         ),
+        live(move || results.error().map_or_else(nothing, |cause| paragraph("remark bad", sentence(&cause)))),
         keyed(count, list),
     ])
 }
@@ -72,7 +75,7 @@ fn test(app: App, results: Watch<RunTests>, index: usize) -> AnyView {
         None => span("verdict faint", "Not run"),
     });
     let remove = Button::icon(Icon::Close, format!("Remove test {}", index + 1))
-        .does(move || app.replace_setup("Removed the test.", |setup| drop(setup.tests.remove(index))));
+        .does(move || app.act_and_say("remove the test", "Removed the test.", Change::Test(index, None)));
     let expectation = switch(
         ("switch", "Expectation"),
         &[(true, "Must match"), (false, "Must fail")],

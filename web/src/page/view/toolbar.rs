@@ -6,7 +6,7 @@ use railmask_web::paths::Origin;
 
 use super::dialogs::Dialog;
 use super::icons::{Icon, icon};
-use super::widgets::{Button, all, file_button, group, keyed, live, nothing, paragraph, region, span, switch};
+use super::widgets::{Button, all, file_button, group, keyed, live, nothing, paragraph, region, span, switch, when};
 use crate::app::App;
 use crate::runner::{self, Runner};
 use crate::runs::{self, FirstStep, RunState};
@@ -26,6 +26,10 @@ pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
         [
             switch(("switch large", "Way to make a path"), &modes, move || app.mode.get(), choose),
             group("tools", [keyed(move || app.mode.get(), tools)]),
+            keyed(
+                move || (app.runner.get(), app.mode.get() == Origin::Live),
+                |(runner, is_live)| trouble(runner, is_live),
+            ),
         ],
     )
 }
@@ -52,7 +56,7 @@ fn manual_tools(app: App) -> AnyView {
 
 fn live_tools(app: App) -> AnyView {
     let state = move || app.run_state(app.selected.get());
-    let ready = move || connected(app) && !app.is_broken();
+    let ready = move || connected(app) && app.is_runnable();
     let resumable = move || state() == Some(RunState::Paused) || runs::can_resume(app);
     let pause = live(move || {
         if resumable() {
@@ -69,6 +73,7 @@ fn live_tools(app: App) -> AnyView {
         Button::new("Run")
             .after(Icon::Play)
             .class("button primary")
+            .once()
             .enabled(ready)
             .does(move || runs::run(app, FirstStep::default())),
         Button::with(pause)
@@ -79,13 +84,13 @@ fn live_tools(app: App) -> AnyView {
             .after(Icon::Step)
             .enabled(move || resumable() || (state().is_none() && ready()))
             .does(move || runs::resume(app, true)),
-        Button::new("Stop")
-            .after(Icon::Stop)
-            .enabled(move || !app.runs.read().is_empty())
-            .does(move || runs::stop(app)),
-        Button::new("Compare unconstrained").enabled(comparable).does(move || runs::run_unconstrained(app)),
-        keyed(move || app.runner.get(), trouble),
+        stop(app),
+        Button::new("Compare unconstrained").enabled(comparable).once().does(move || runs::run_unconstrained(app)),
     ])
+}
+
+fn stop(app: App) -> AnyView {
+    Button::new("Stop").after(Icon::Stop).enabled(move || !app.runs.read().is_empty()).does(move || runs::stop(app))
 }
 
 fn recorded_tools(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
@@ -95,14 +100,16 @@ fn recorded_tools(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
         file_button("Open a trace", move |file| files::open(app, file)),
         opens("Recent requests", Dialog::Recent),
         opens("Replay from another server", Dialog::Replay),
-        keyed(move || app.runner.get(), |runner| if runner == Runner::Absent { nothing() } else { trouble(runner) }),
+        when(move || !app.runs.read().is_empty(), move || stop(app)),
     ])
 }
 
 /// Why the runner cannot be used, and what to do about it.
-fn trouble(runner: Runner) -> AnyView {
+fn trouble(runner: Runner, is_live: bool) -> AnyView {
     match runner {
-        Runner::Absent => paragraph("hint", "This page has no runner. “railmask serve” starts one, with its own page."),
+        Runner::Absent if is_live => {
+            paragraph("hint", "This page has no runner. “railmask serve” starts one, with its own page.")
+        }
         Runner::Lost => paragraph("hint", "The runner does not answer. Your work is safe, and the page keeps trying."),
         Runner::NeedsKey { wrong } => {
             let key = RwSignal::new(String::new());

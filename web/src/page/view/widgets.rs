@@ -74,6 +74,7 @@ pub struct Button {
     name: Option<String>,
     enabled: Signal<bool>,
     pressed: Option<Signal<bool>>,
+    once: bool,
 }
 
 impl Button {
@@ -82,7 +83,7 @@ impl Button {
     }
 
     pub fn with(content: AnyView) -> Self {
-        Self { content, class: "button", name: None, enabled: true.into(), pressed: None }
+        Self { content, class: "button", name: None, enabled: true.into(), pressed: None, once: false }
     }
 
     /// An icon alone, which needs a name.
@@ -110,13 +111,18 @@ impl Button {
         Self { pressed: Some(Signal::derive(pressed)), ..self }
     }
 
+    /// A double click counts as one.
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+
     pub fn does(self, action: impl Fn() + 'static) -> AnyView {
         self.build(Box::new(action))
     }
 
     /// A disabled button stays focusable, so that the keyboard does not lose its place when one is pressed.
     fn build(self, action: Box<dyn Fn()>) -> AnyView {
-        let Self { content, class, name, enabled, pressed } = self;
+        let Self { content, class, name, enabled, pressed, once } = self;
         html::button()
             .r#type("button")
             .class(class)
@@ -124,8 +130,8 @@ impl Button {
             .attr("aria-label", name)
             .attr("aria-disabled", move || (!enabled.get()).then_some("true"))
             .attr("aria-pressed", move || pressed.map(|pressed| truth(pressed.get())))
-            .on(ev::click, move |_| {
-                if enabled.get() {
+            .on(ev::click, move |event| {
+                if enabled.get() && !(once && event.detail() > 1) {
                     action();
                 }
             })
@@ -183,6 +189,19 @@ pub fn checkbox(name: &'static str, checked: Signal<bool>, change: impl Fn(bool)
         </label>
     }
     .into_any()
+}
+
+/// A menu of words.
+pub fn menu(name: &'static str, options: Vec<String>, current: Signal<String>, choose: Box<dyn Fn(String)>) -> AnyView {
+    let option = |word: String| {
+        let own = word.clone();
+        view! { <option prop:selected=move || *current.read() == own>{word}</option> }.into_any()
+    };
+    let options = all(options.into_iter().map(option));
+    field(
+        name,
+        view! { <select on:change=move |event| choose(event_target_value(&event))>{options}</select> }.into_any(),
+    )
 }
 
 /// The kinds of text box.

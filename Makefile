@@ -5,7 +5,7 @@
 #   make run GPU=cuda                  or vulkan, rocm or cpu, in place of the back end that is detected
 
 .PHONY: run build page wheel c npm dist gpu-kit fuzz
-.PHONY: test lint test-rust test-clients test-c test-js test-python test-browser test-wheel test-packages test-hosts test-gpu
+.PHONY: test lint test-rust test-clients test-c test-js test-python test-browser test-wheel test-packages test-hosts test-dist test-gpu
 .PHONY: bench bench-masks bench-words bench-python bench-serving bench-limits bench-prompts bench-answers bench-hosts
 .NOTPARALLEL:
 
@@ -49,6 +49,9 @@ bench-hosts:
 
 test-packages:
 	@bash scripts/test-packages.sh c npm
+
+test-dist:
+	@bash scripts/test-dist.sh
 
 test-gpu:
 	@bash scripts/test-gpu.sh

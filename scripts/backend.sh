@@ -38,7 +38,7 @@ choose_backend() {
     case $BACKEND in cpu | metal) FEATURES= ;; *) FEATURES=$BACKEND ;; esac
 }
 
-# Sets CUDA_HOME to the toolkit's folder. Building needs neither a card nor a driver.
+# Sets CUDA_HOME to the toolkit's folder, and CUDAARCHS. Building needs neither a card nor a driver.
 need_cuda() {
     if ! have nvcc; then
         [[ -x $CACHE/cuda/bin/nvcc ]] ||
@@ -49,6 +49,12 @@ need_cuda() {
     CUDA_HOME=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
     # conda-forge's nvcc would take the C++ compiler that came with it, whose library may be newer than the system's.
     export CUDA_HOME CUDAHOSTCXX=${CUDAHOSTCXX:-$(command -v c++)}
+    if [[ ! ${CUDAARCHS:-} && ! ${FOR_OTHER_MACHINES:-} ]] && have_nvidia_gpu; then
+        CUDAARCHS=native
+    fi
+    # Each architecture takes as long as the first. The driver compiles this one for any card from Ampere on.
+    export CUDAARCHS=${CUDAARCHS:-80-virtual}
+    say "building for the cards of CUDAARCHS=$CUDAARCHS"
 }
 
 need_vulkan() {

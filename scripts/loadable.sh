@@ -22,9 +22,33 @@ llama_cpp_source() { echo "$(dirname "$(reported '"name":"llama_cpp_sys_2"' mani
 copy_loadable() {
     local out
     out=$(reported 'build-script-executed.*llama-cpp-sys-2' out_dir)
-    cp "$LOADABLE/release/railmask" "$1"
+    # A binary that is there may be a hard link into cargo's cache.
+    cp --remove-destination "$LOADABLE/release/railmask" "$1"
+    cp "$(llama_cpp_source)/LICENSE" "$1/LICENSE-llama.cpp"
     # Of a library's three names, the binary asks for the one with the major version.
     cp -L "$out"/lib*/lib{llama,ggml,ggml-base}.so.? "$1"
     say "building the back ends: ${*:2}"
     bash scripts/backend-libraries.sh "$(llama_cpp_source)" "$LOADABLE/backends" "$@" >&2
+}
+
+# build_loadable FOLDER: the binary with the playground, each variant for the CPU, and the back end that was chosen.
+build_loadable() {
+    local libraries=(cpu)
+    # No vector instructions, AVX2, and AVX-512.
+    [[ $(uname -m) != x86_64 ]] || libraries=(cpu-x64 cpu-haswell cpu-skylakex)
+    [[ $BACKEND == cpu ]] || libraries+=("${BACKEND/rocm/hip}")
+    RAILMASK_PAGE=${RAILMASK_PAGE:-web/dist} cargo_loadable build
+    mkdir -p "$1"
+    copy_loadable "$1" "${libraries[@]}"
+}
+
+# add_cuda_runtime FOLDER [CP_FLAG]: the toolkit's libraries that the CUDA back end needs. The rest comes with the driver.
+add_cuda_runtime() {
+    local name library
+    for name in cudart cublas cublasLt; do
+        library=$(find -L "$CUDA_HOME"/{lib64,lib,targets/*/lib,"lib/$(uname -m)-linux-gnu"} -maxdepth 1 \
+            -name "lib$name.so.[0-9][0-9]" -print -quit 2>/dev/null || true)
+        [[ $library ]] || fail "the CUDA toolkit in $CUDA_HOME has no lib$name"
+        cp --remove-destination "${2:--L}" "$library" "$1"
+    done
 }

@@ -3,6 +3,7 @@
 # shellcheck source=scripts/tools.sh
 source "$(dirname "$0")/tools.sh"
 source scripts/backend.sh
+source scripts/loadable.sh
 
 need_native_tools
 choose_backend vulkan
@@ -13,6 +14,16 @@ if [[ $BACKEND == vulkan ]] && ! have_graphics_card; then
     say "using Mesa's software driver"
     # llama.cpp skips a software device unless it is named.
     export GGML_VK_VISIBLE_DEVICES=${GGML_VK_VISIBLE_DEVICES:-0}
+fi
+if [[ $BACKEND == cuda && $OSTYPE == linux* ]]; then
+    have_nvidia_gpu || fail "these tests need an NVIDIA card; GPU=vulkan runs them without one"
+    folder=$PWD/target/cuda
+    mkdir -p "$folder"
+    RAILMASK_PAGE=none cargo_loadable test --no-run --test tools
+    copy_loadable "$folder" "$([[ $(uname -m) == x86_64 ]] && echo cpu-haswell || echo cpu)" cuda
+    add_cuda_runtime "$folder" --symbolic-link
+    cp "$(reported '"kind":\["test"\]' executable)" "$folder/tests"
+    RAILMASK_BINARY=$folder/railmask exec "$folder/tests" gpu:: libraries:: --ignored --test-threads 1 --nocapture
 fi
 CARGO_TARGET_DIR=$PWD/target/$BACKEND cargo test --locked --package railmask --features "$FEATURES" \
     --test tools -- gpu:: --ignored --test-threads 1 --nocapture

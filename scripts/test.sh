@@ -22,7 +22,8 @@ lint() {
         cargo fmt --manifest-path $folder/Cargo.toml --check
         cargo clippy --locked --manifest-path $folder/Cargo.toml -- -D warnings
     done
-    in_web cargo clippy --locked --profile web -p railmask-web -p railmask-js --features railmask-web/browser -- -D warnings
+    in_web cargo clippy --locked --profile web -p railmask-web -p railmask-web-runner -p railmask-js \
+        --features railmask-web/browser,railmask-web-runner/browser -- -D warnings
     in_web npm run --silent lint
     need_npm_packages tests/browser
     npm run --silent --prefix tests/browser lint
@@ -30,8 +31,9 @@ lint() {
     npm run --silent --prefix tests/clients lint
     need_python_hosts
     "$PYTHON" -m ruff check --quiet .
-    "$PYTHON" -m ruff format --check --quiet bindings tests
+    "$PYTHON" -m ruff format --check --quiet bindings packaging tests
     (cd bindings/python && "$PYTHON" -m mypy)
+    "$PYTHON" -m mypy --strict --cache-dir target/mypy-packaging packaging/wheel
 }
 
 build_runner() {

@@ -170,6 +170,7 @@ need_python_packages() {
     local folder
     folder=$CACHE/python/$(cksum <"$1" | cut -d' ' -f1)
     PYTHON=$folder/bin/python
+    [[ $OSTYPE != msys && $OSTYPE != cygwin ]] || PYTHON=$folder/Scripts/python
     [[ -f $folder/complete ]] && return
     say "installing the Python packages of $1 into $folder"
     if [[ ${2:-} ]]; then
@@ -229,12 +230,16 @@ in_web() (
     "$@"
 )
 
+# shellcheck source=scripts/llama-wasm.sh
+source scripts/llama-wasm.sh
+
 # Builds web/dist, unless it is newer than its sources: a new page would make cargo link the runner again.
 build_page() {
     local page=web/dist/index.html
     if [[ -f $page && ! $(find Cargo.* crates engine web \( -name node_modules -o -name dist \) -prune -o -type f -newer $page -print) ]]; then
         return
     fi
+    need_llama_wasm
     say "building the playground"
     in_web trunk build --release --locked
 }

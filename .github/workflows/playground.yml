@@ -13,15 +13,16 @@ concurrency: pages
 jobs:
   build:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: make build GPU=cpu
       # A second real vocabulary to compare with. GPT-2's is under the MIT licence.
       - run: >
           curl --fail --location --silent --show-error --retry 3 --output GPT-2.tokenizer.json
           https://huggingface.co/openai-community/gpt2/resolve/main/tokenizer.json
-      - run: target/release/railmask export-site site --vocab GPT-2.tokenizer.json
+      - run: target/release/railmask export-site site --model --vocab GPT-2.tokenizer.json
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

@@ -14,6 +14,7 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: make page
       - uses: actions/upload-artifact@v4
         with:
@@ -26,6 +27,10 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, windows-latest]
+        gpu: [cpu]
+        include:
+          - { os: ubuntu-22.04, gpu: cuda }
+          - { os: ubuntu-22.04, gpu: vulkan }
     runs-on: ${{ matrix.os }}
     defaults:
       run:
@@ -36,13 +41,27 @@ jobs:
         with:
           name: page
           path: web/dist
+      - if: matrix.gpu != 'cpu'
+        uses: mamba-org/setup-micromamba@v2
       - run: bash scripts/dist.sh
         env:
           RAILMASK_PAGE: web/dist
+          GPU: ${{ matrix.gpu }}
+          # The driver compiles a virtual architecture for that card and every later one.
+          CUDAARCHS: 75-virtual;80-virtual;86-real;89-real;90-virtual
+      - if: matrix.os == 'ubuntu-22.04' && matrix.gpu != 'vulkan'
+        run: |
+          docker build --file packaging/Dockerfile --tag "railmask:$GPU" target/dist/railmask-*/
+          docker run --rm "railmask:$GPU" sample --regex 'a+'
+          docker save "railmask:$GPU" | gzip > "target/dist/railmask-image-$GPU.tar.gz"
+        env:
+          GPU: ${{ matrix.gpu }}
       - uses: actions/upload-artifact@v4
         with:
-          name: archive-${{ matrix.os }}
-          path: target/dist/*.tar.gz
+          name: archive-${{ matrix.os }}-${{ matrix.gpu }}
+          path: |
+            target/dist/*.tar.gz
+            target/dist/*.whl
 
   # One wheel serves every Python from 3.11 on.
   wheel:

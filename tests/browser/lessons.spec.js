@@ -35,7 +35,7 @@ const whitespace = (Whitespace) => (playground) => playground.set({ Whitespace }
 /** For each goal, plausible wrong answers, each with what the page says of it. */
 const WRONG = {
   "tokens/2": [[select(6), "is not such a token"]],
-  "tokens/4": [[pick(/^·the$/), "·the is not such a token"]],
+  "tokens/4": [[pick(/^#$/), "# is not such a token"]],
   "tokens/5": [[pick(/^city$/), "city is not such a token"]],
   "masks/2": [[select(31), "allows 32.0% of the vocabulary"]],
   "masks/5": [
@@ -58,6 +58,8 @@ const WRONG = {
   "bytes/2": [[pick(/^F09F$/), "not yet whole"]],
   "bytes/5": [[(playground) => playground.output.fill('{"city": Oslo}'), "has left the constraint"]],
   "failures/4": [[select(3), /This step is (free|forced|overruled)/]],
+  "tools/4": [[select(11), "get is not such a token"]],
+  "right/2": [[select(4), /removed 8\d\.\d%/]],
 };
 
 test("no goal takes a plausible wrong answer, and a wrong language is shown by a text", async ({

@@ -9,9 +9,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use railmask::model::{BatchEntry, DecodeError, Decoder, DecoderLimits, Model, PassCosts, Tokenizer};
 use railmask_engine::{TokenId, TokenKind, Vocabulary};
 use railmask_protocol::ModelInfo;
+use railmask_runner::model::{BatchEntry, DecodeError, Decoder, DecoderLimits, Model, PassCosts, Tokenizer};
 
 /// Given all the tokens of a slot, prompt included, sets some of the logits, which start at zero.
 type Script = dyn Fn(&[TokenId], &mut [f32]) + Send + Sync;

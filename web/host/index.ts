@@ -5,6 +5,7 @@ export { Editor } from "./editor";
 export { download, receive, request, unpack } from "./files";
 export { moveFocus, scrollTo } from "./focus";
 export { decodeLink, encodeLink } from "./links";
+export * as model from "./model";
 export { loadModule } from "./module";
 export { keep, recall } from "./store";
 export { startWorker } from "./worker";

@@ -1,6 +1,8 @@
-// What is too large for localStorage, kept in IndexedDB: the documents, and a vocabulary that the user brought.
+// What is too large for localStorage, kept in IndexedDB: the documents, a vocabulary and a model.
 
 const TABLE = "kept";
+
+export const KEPT_MODEL = "railmask.model.v1";
 
 function settled<T>(request: IDBRequest<T>): Promise<T> {
   return new Promise((resolve, reject) => {

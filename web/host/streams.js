@@ -1,12 +1,13 @@
 // The download form of the WebAssembly module: its bytes, dealt into one stream for each kind of operand.
 //
-// Opcodes, locals, offsets and constants each have statistics of their own, so Brotli makes the streams about 70 KB
+// Opcodes, locals, offsets and constants each have statistics of their own, so Brotli makes the streams about 75 KB
 // smaller than the module. They travel as the custom sections of a module that has nothing else.
 
 /** The name of each stream's section. The first stream holds the module's length, then its code's start and end. */
 export const SECTION_NAME = "stream";
 
 const [BOUNDS, DATA, OPCODE, SIZE, LABEL, CALLEE, LOCAL, OFFSET, CONSTANT] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
+const [WRITTEN_LOCAL, LONG_CONSTANT, OFFSET_REST] = [9, 10, 11];
 
 /**
  * Reads a module from start to end. `move` takes the next byte to or from a stream, and returns it.
@@ -21,7 +22,7 @@ function walk([length = 0, codeStart = 0, codeEnd = 0], move) {
   const number = (stream, end) => {
     let value = 0;
     for (let shift = 0, byte = 128; byte > 127 && at < end; shift += 7) {
-      byte = move(stream, at++);
+      byte = move(stream === OFFSET && shift > 0 ? OFFSET_REST : stream, at++);
       value |= (byte & 127) << shift;
     }
     return value;
@@ -35,8 +36,8 @@ function walk([length = 0, codeStart = 0, codeEnd = 0], move) {
     for (let locals = 2 * number(OPCODE, end); locals > 0; locals--) number(OPCODE, end);
     while (at < end) {
       const opcode = move(OPCODE, at++);
-      if (opcode >= 0x20 && opcode <= 0x22) number(LOCAL, end);
-      else if (opcode === 0x41 || opcode === 0x42) number(CONSTANT, end);
+      if (opcode >= 0x20 && opcode <= 0x22) number(opcode === 0x20 ? LOCAL : WRITTEN_LOCAL, end);
+      else if (opcode === 0x41 || opcode === 0x42) number(opcode === 0x41 ? CONSTANT : LONG_CONSTANT, end);
       else if (opcode === 0x10) number(CALLEE, end);
       else if (opcode === 0x0c || opcode === 0x0d) number(LABEL, end);
       else if (opcode === 0x0e) for (let left = number(LABEL, end); left >= 0 && at < end; left--) number(LABEL, end);
@@ -57,7 +58,7 @@ function walk([length = 0, codeStart = 0, codeEnd = 0], move) {
  */
 export function split(module, codeStart, codeEnd) {
   const bounds = Uint32Array.of(module.length, codeStart, codeEnd);
-  const streams = Array.from({ length: CONSTANT + 1 }, () => /** @type {number[]} */ ([]));
+  const streams = Array.from({ length: OFFSET_REST + 1 }, () => /** @type {number[]} */ ([]));
   streams[BOUNDS] = [...new Uint8Array(bounds.buffer)];
   walk(bounds, (stream, at) => {
     const byte = module[at] ?? 0;

@@ -64,6 +64,11 @@ pub fn sniff(name: &str, start: &[u8]) -> Content {
     }
 }
 
+/// Whether a file is GGUF with tensors, and not a vocabulary alone. Their number follows the format's version.
+pub fn has_weights(start: &[u8]) -> bool {
+    start.starts_with(b"GGUF") && start.get(8..16).is_some_and(|count| count != [0; 8])
+}
+
 /// The text of a file in UTF-8, or in UTF-16 with a byte-order mark, with the line ends that the editor uses.
 ///
 /// The standard library does the decoding, since a library of encodings would not fit in the page.

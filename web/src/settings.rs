@@ -42,7 +42,7 @@ const COUNT: Form = Form::Whole(u32::MAX as u64);
 
 /// The settings that are always shown.
 pub const MAIN: [Setting; 8] = [
-    setting("temperature", "Temperature", "auto", Form::Amount(0.0, 1000.0)),
+    setting("temperature", "Temperature", "auto", Form::Amount(0.0, 100.0)),
     setting("top_k", "Top-k", "", COUNT),
     setting("top_p", "Top-p", "", Form::Amount(0.0, 1.0)),
     setting("min_p", "Min-p", "", Form::Amount(0.0, 1.0)),
@@ -57,9 +57,9 @@ pub const MORE: [Setting; 18] = [
     setting("stop", "Stop strings", r"one on each line; \n is a line break", Form::Texts),
     setting("logit_bias", "Logit bias", "token: bias, token: bias", Form::Biases),
     setting("stop_tokens", "Stop tokens", "ids, with spaces between", Form::Tokens),
-    setting("presence_penalty", "Presence penalty", "0", Form::Amount(-2.0, 2.0)),
-    setting("frequency_penalty", "Frequency penalty", "0", Form::Amount(-2.0, 2.0)),
-    setting("repeat_penalty", "Repeat penalty", "1", Form::Amount(0.0, 1000.0)),
+    setting("presence_penalty", "Presence penalty", "0", Form::Amount(-100.0, 100.0)),
+    setting("frequency_penalty", "Frequency penalty", "0", Form::Amount(-100.0, 100.0)),
+    setting("repeat_penalty", "Repeat penalty", "1", Form::Amount(0.01, 100.0)),
     setting("repeat_last_n", "Penalty window", "all", COUNT),
     setting("min_tokens", "Min tokens", "0", COUNT),
     setting("particles", "Particles", "1", COUNT),
@@ -79,10 +79,13 @@ pub fn to_value(value: &impl serde::Serialize) -> Value {
     serde_json::from_str(&serde_json::to_string(value).unwrap_or_default()).unwrap_or_default()
 }
 
+fn number(value: &Value) -> String {
+    value.to_string().trim_end_matches(".0").to_owned()
+}
+
 impl Setting {
     /// Its text, given [`to_value`] of the settings. It is empty if the setting is not set.
     pub fn text(&self, settings: &Value) -> String {
-        let number = |value: &Value| value.to_string().trim_end_matches(".0").to_owned();
         let item = |item: &Value| match item {
             Value::String(_) => {
                 let quoted = item.to_string();
@@ -120,7 +123,7 @@ impl Form {
     fn described(self) -> String {
         match self {
             Self::Whole(_) => "a whole number, such as 100".into(),
-            Self::Amount(min, max) => format!("a number from {} to {}", min as i32, max as i32),
+            Self::Amount(min, max) => format!("a number from {} to {}", number(&min.into()), number(&max.into())),
             Self::Texts => r"a text on each line, with \\ for a backslash".into(),
             Self::Tokens => "the ids of tokens, such as 2 17".into(),
             _ => "tokens with their biases, such as 17: -1.5, 40: 2".into(),
@@ -167,7 +170,11 @@ fn amount(text: &str) -> Option<f64> {
     let text = text.replace(',', ".").replace('−', "-");
     let (sign, digits) = text.strip_prefix('-').map_or(("", text.as_str()), |digits| ("-", digits));
     let zero = if digits.starts_with('.') { "0" } else { "" };
-    serde_json::from_str::<Value>(&[sign, zero, digits.strip_suffix('.').unwrap_or(digits)].concat()).ok()?.as_f64()
+    serde_json::from_str::<Value>(
+        &[sign, zero, digits.strip_suffix('.').filter(|whole| !whole.contains('.')).unwrap_or(digits)].concat(),
+    )
+    .ok()?
+    .as_f64()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-// Completes what trunk has built: bundles the TypeScript and the style sheet, shrinks the module, trims the fonts, copies
-// the examples and the lessons, gathers the licences of what was bundled, and compresses every file once, so that the
-// runner never has to.
+// Completes what trunk has built: bundles the TypeScript and the style sheet, adds the runtime for a model, shrinks the
+// module, trims the fonts, copies the examples and the lessons, gathers the licences of what was bundled, and compresses
+// every file once, so that the runner never has to.
 
 import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, readdir, writeFile } from "node:fs/promises";
@@ -14,18 +14,27 @@ import { build } from "esbuild";
 import subsetFont from "subset-font";
 import { minify } from "terser";
 
+import { addRuntime } from "./runtime.js";
 import { cutAtSections, shrink } from "./shrink.js";
 
 const site = env.TRUNK_STAGING_DIR ?? "dist";
 
+/** @type {import("esbuild").Plugin} */
+const modelApart = {
+  name: "the model's module is fetched when it is wanted",
+  setup: (build) => build.onResolve({ filter: /^\.\.\/model\// }, () => ({ path: "./model.js", external: true })),
+};
+
 const { metafile } = await build({
-  entryPoints: { host: "host/index.ts", style: "style/index.css" },
+  entryPoints: { host: "host/index.ts", model: "model/index.ts", style: "style/index.css" },
   outdir: site,
   bundle: true,
   minify: true,
   format: "esm",
   target: ["chrome123", "firefox121", "safari17.5"],
   external: ["*.woff2"],
+  define: { RUNTIME: JSON.stringify(await addRuntime(site)) },
+  plugins: [modelApart],
   metafile: true,
 });
 
@@ -42,7 +51,7 @@ for (const script of [join(site, "host.js"), glue]) {
 
 // A browser may keep a file of a plain server for hours without asking again. With the build's hash in every reference,
 // a new page never runs with an old part.
-const parts = ["style.css", "start.js", "start-worker.js", "host.js", "page.js", "page_bg.wasm"];
+const parts = ["style.css", "start.js", "start-worker.js", "host.js", "model.js", "page.js", "page_bg.wasm"];
 const hash = createHash("sha256");
 for (const name of parts) hash.update(await readFile(join(site, name)));
 const version = hash.digest("hex").slice(0, 8);
@@ -108,5 +117,6 @@ async function compress(path) {
   await writeFile(`${path}.br`, await buffer(brotli.end()));
 }
 
-const names = await readdir(site, { recursive: true });
+// The runner has a model of its own, so it never sends the runtime.
+const names = (await readdir(site, { recursive: true })).filter((name) => !name.startsWith("runtime-"));
 await Promise.all(names.filter((name) => /\.(css|js|json|wasm)$/.test(name)).map((name) => compress(join(site, name))));

@@ -46,7 +46,7 @@ fn what_is_added_is_listed_under_names_that_are_free_and_plain() {
     let ids: Vec<_> = site["examples"].as_array().unwrap()[..3].iter().map(|example| &example["id"]).collect();
     assert_eq!(ids, ["poem-2", "week-1", "poem"]);
     assert_eq!(site["examples"][1]["title"], "Week #1");
-    assert_eq!(site["lessons"][7], json!({"id": "masks-2", "title": "Mine", "summary": ""}));
+    assert_eq!(site["lessons"][9], json!({"id": "masks-2", "title": "Mine", "summary": ""}));
     let copied = read_json(&folder, "site/lessons/masks-2.lesson.json")["steps"][0]["show"]["trace"].clone();
     for name in ["gallery/week-1.trace.json", &format!("lessons/{}", copied.as_str().unwrap())] {
         assert_eq!(read_json(&folder, &format!("site/{name}")), serde_json::from_str::<Value>(TRACE).unwrap());
@@ -99,7 +99,9 @@ fn a_users_own_copy_of_a_file_stays_theirs() {
     export(folder.write("mine.json", TRACE), &["--trace", "mine.json"]).exits(0);
     fs::remove_file(folder.path("site/.railmask-site.json")).unwrap();
     export(&folder, &["--trace", "mine.json"]).exits(0);
-    fs::remove_file(folder.path("site/site.json")).unwrap();
+    for list in ["site/site.json", "site/offline.json"] {
+        fs::remove_file(folder.path(list)).unwrap();
+    }
     export(&folder, &[]).exits(0);
     assert!(folder.path("site/gallery/mine.trace.json").exists());
 }

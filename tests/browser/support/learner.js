@@ -134,4 +134,6 @@ export const ANSWERS = {
     },
   ],
   failures: ["Cut short, and not valid", 2, "Whole and valid", select(57), "With an error", ["{", '{"']],
+  tools: ["Over 90%", ["get", "set"], ["city"], select(24), "Over 90%"],
+  right: ["·times", select(3), "Under 10%", ["17·times·6·is·102.", "17·times·6·is·98.", "17·times·6·is·0."]],
 };

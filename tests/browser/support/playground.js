@@ -170,6 +170,32 @@ export class Playground {
     await this.dialog.getByLabel("Open a vocabulary").setInputFiles(file);
   }
 
+  /** Opens the dialog of the page's own model. */
+  async models() {
+    await this.page.locator(".own-model").click();
+    await expect(this.dialog).toContainText("never leave the page");
+  }
+
+  /** Returns once the page's own model can be asked. */
+  async modelReady() {
+    await expect(this.page.locator(".runner.connected")).toContainText("WebAssembly");
+    await expect(this.dialog).toHaveCount(0);
+    await expect(this.vocabulary).not.toContainText(/Loading| 257 tokens/);
+  }
+
+  /** Runs the first model that the site offers. */
+  async runSiteModel() {
+    await this.models();
+    await this.dialog.getByRole("button", { name: /Download \d+ MB and run it/ }).click();
+    await this.modelReady();
+  }
+
+  async runModelFile(file) {
+    await this.models();
+    await this.dialog.getByLabel("Open a GGUF file").setInputFiles(file);
+    await this.modelReady();
+  }
+
   /** The value of one of the step's facts, such as "Allowed". */
   fact(name) {
     return this.step.locator(".fact", { has: this.page.locator("dt", { hasText: name }) }).locator("dd");

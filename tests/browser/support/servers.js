@@ -75,15 +75,17 @@ const MEDIA_TYPES = {
 };
 
 /** Serves a folder under a sub-path, as a course's web server would. */
-export async function serveFiles(folder) {
+export async function serveFiles(folder, moreHeaders = {}) {
   const prefix = "/course/playground/";
+  const asked = [];
   let held;
-  const server = createServer(async ({ url }, response) => {
+  const server = createServer(async ({ method, url }, response) => {
     const name = url.slice(prefix.length).split("?")[0] || "index.html";
+    asked.push(`${method} ${url.slice(prefix.length)}`);
     const bytes = url.startsWith(prefix) && (await readFile(join(folder, name)).catch(() => {}));
     // As on many static hosts, a browser may keep each file for an hour without asking again.
     const headers = { "content-type": MEDIA_TYPES[extname(name)] ?? "text/plain", "cache-control": "max-age=3600" };
-    response.writeHead(bytes ? 200 : 404, headers);
+    response.writeHead(bytes ? 200 : 404, { ...headers, ...moreHeaders });
     const early = bytes && held?.pattern.test(name) ? bytes.length >> 1 : 0;
     if (early) {
       response.write(bytes.subarray(0, early));
@@ -94,6 +96,8 @@ export async function serveFiles(folder) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   return {
     url: `http://127.0.0.1:${server.address().port}${prefix}`,
+    /** The method and the path of each request so far. */
+    asked,
     /** Stops these files half way, as a slow network would, until the function that it returns is called. */
     holdHalfOf(pattern) {
       let release;

@@ -56,6 +56,27 @@ export const test = base.extend({
     { scope: "worker" },
   ],
 
+  /** The folder that `export-site --model` writes, with the default model. */
+  siteWithModel: [
+    async ({}, use) => {
+      const folder = mkdtempSync(join(tmpdir(), "railmask-"));
+      execFileSync(railmask, ["export-site", folder, "--model"], { stdio: "pipe" });
+      await use(folder);
+      rmSync(folder, { recursive: true });
+    },
+    { scope: "worker" },
+  ],
+
+  /** Serves a folder for one test. */
+  ownServer: async ({}, use) => {
+    const started = [];
+    await use(async (...options) => started[started.push(await serveFiles(...options)) - 1]);
+    started.forEach((server) => server.close());
+  },
+
+  /** The hosts that a test stands in for, besides its own servers. */
+  mockedHosts: [[], { option: true }],
+
   /** Starts a runner for one test. */
   ownRunner: async ({}, use) => {
     const started = [];
@@ -72,7 +93,7 @@ export const test = base.extend({
     });
   },
 
-  playground: async ({ page, context }, use) => {
+  playground: async ({ page, context, mockedHosts }, use) => {
     const faults = [];
     context.on("weberror", (error) => faults.push(error.error().stack));
     context.on("console", (message) => {
@@ -81,6 +102,7 @@ export const test = base.extend({
       if (message.type() === "error" && !network) faults.push(message.text());
     });
     context.on("request", (request) => {
+      if (mockedHosts.includes(new URL(request.url()).host)) return;
       if (!/^(blob:)?http:\/\/127\.0\.0\.1:/.test(request.url())) faults.push(`a request to ${request.url()}`);
     });
     await use(new Playground(page));

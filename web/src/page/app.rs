@@ -43,6 +43,8 @@ pub struct Signals {
     pub runner: RwSignal<Runner>,
     /// Whether the runner is connected and has stopped answering.
     pub is_silent: RwSignal<bool>,
+    /// No runner served the page, so it may run a model itself.
+    pub is_standalone: RwSignal<bool>,
     pub launch: RwSignal<Launch>,
     /// The vocabulary that all is computed with.
     pub vocabulary: RwSignal<Loaded>,

@@ -4,13 +4,13 @@ use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use railmask_protocol::Trace;
-use railmask_web::files::{Content, SNIFFED, decode, sniff};
+use railmask_web::files::{Content, SNIFFED, decode, has_weights, sniff};
 use railmask_web::history::Change;
 use railmask_web::inspector::Slot;
 use railmask_web::setup::spread_out;
 use web_sys::File;
 
-use crate::app::App;
+use crate::app::{App, Offer};
 use crate::vocabulary::Supply;
 use crate::{host, opening, vocabulary};
 
@@ -53,7 +53,7 @@ fn start(app: App, file: File, slot: Option<Slot>) {
 }
 
 async fn try_open(app: App, name: &str, file: File, slot: Option<Slot>) -> Result<(), String> {
-    let file = host::unpacked(file.into()).await?;
+    let (given, file) = (file.clone(), host::unpacked(file.into()).await?);
     let start = host::bytes_of(&file.slice_with_i32_and_i32(0, SNIFFED).map_err(host::describe)?).await?;
     let kind = match (sniff(name, &start), slot) {
         (Content::BesideVocabulary, _) => {
@@ -63,6 +63,10 @@ async fn try_open(app: App, name: &str, file: File, slot: Option<Slot>) -> Resul
             );
         }
         (Content::Vocabulary, _) | (_, Some(_)) => {
+            if slot.is_none() && app.is_standalone.get() && has_weights(&start) {
+                host::model::offer(&given);
+                app.say(format!("{name} can also run in this page."), Some(Offer("Run it", |_| host::model::open())));
+            }
             vocabulary::choose(app, slot.unwrap_or(Slot::First), Some(Supply::File(name.into(), file)));
             return Ok(());
         }

@@ -71,6 +71,22 @@ pub mod documents {
     }
 }
 
+/// The functions of `host/model.ts`.
+pub mod model {
+    use wasm_bindgen::prelude::*;
+
+    #[wasm_bindgen(js_namespace = ["host", "model"])]
+    extern "C" {
+        pub fn attach(receive: JsValue, close: JsValue, fail: JsValue, resumes: bool);
+        pub fn open();
+        pub fn offer(file: &web_sys::File);
+        pub fn send(text: &str);
+        pub fn file() -> Option<web_sys::Blob>;
+        #[wasm_bindgen(js_name = keepSite)]
+        pub fn keep_site();
+    }
+}
+
 /// What a promise gives, or what its exception says.
 pub async fn outcome(promise: Promise) -> Result<JsValue, String> {
     JsFuture::from(promise).await.map_err(describe)

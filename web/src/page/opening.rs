@@ -77,11 +77,11 @@ pub fn listen(app: App) {
     effect(move || {
         let Some(id) = app.linked_request.get() else { return };
         match app.runner.get() {
+            _ if app.is_standalone.get() => {
+                app.fail("This link opens a request on the runner that answered it, and there is none here.")
+            }
             Runner::Connected(_) if app.ready.get() => {
                 untrack(|| runs::replay(app, |run| ClientMessage::ReplayRecent { run, id }))
-            }
-            Runner::Absent => {
-                app.fail("This link opens a request on the runner that answered it, and there is none here.")
             }
             _ => return,
         }

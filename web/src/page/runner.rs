@@ -1,4 +1,4 @@
-//! The connection to the runner that served the page, if one did.
+//! The connection to the runner that served the page or, if none did, to the one that the page runs in a worker.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -8,6 +8,7 @@ use railmask_protocol::{
     self as protocol, ClientMessage, HEALTH_PATH, Health, ModelInfo, PROTOCOL, RECENT_PATH, RecentRequest,
     ServerMessage, WEBSOCKET_PATH,
 };
+use railmask_web::address::View;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{MessageEvent, Url, WebSocket};
@@ -27,7 +28,7 @@ const GATHERING: Duration = Duration::from_millis(16);
 pub enum Runner {
     #[default]
     Unknown,
-    /// A plain file server served the page.
+    /// A plain file server served the page, and it runs no model.
     Absent,
     LoadingModel,
     NeedsKey {
@@ -69,7 +70,10 @@ pub fn set_key(key: &str) {
 /// A message to a socket that has closed is lost, and its run ends with the connection.
 pub fn send(message: &ClientMessage) {
     let text = serde_json::to_string(message).unwrap_or_default();
-    SOCKET.with_borrow(|socket| socket.as_ref().map(|socket| socket.send_with_str(&text)));
+    SOCKET.with_borrow(|socket| match socket {
+        Some(socket) => drop(socket.send_with_str(&text)),
+        None => host::model::send(&text),
+    });
 }
 
 pub async fn recent_requests() -> Result<Vec<RecentRequest>, String> {
@@ -89,7 +93,7 @@ pub async fn keep_connected(app: App) {
             app.runner.set(state.clone());
         }
         match state {
-            Runner::Absent => return,
+            Runner::Absent => return use_own_model(app),
             Runner::NeedsKey { .. } => {
                 let tried = key();
                 while key() == tried {
@@ -101,10 +105,32 @@ pub async fn keep_connected(app: App) {
     }
 }
 
+fn use_own_model(app: App) {
+    app.is_standalone.set(true);
+    if app.catalogue.read().exported {
+        host::model::keep_site();
+    }
+    let function = |call: Box<dyn Fn(JsValue)>| Closure::wrap(call).into_js_value();
+    let close = move |is_loading: JsValue| {
+        end_runs(app);
+        app.runner_vocabulary.set(None);
+        app.runner.set(if is_loading.is_truthy() { Runner::LoadingModel } else { Runner::Absent });
+    };
+    host::model::attach(
+        function(Box::new(move |text| receive(app, &text))),
+        function(Box::new(close)),
+        function(Box::new(move |message| app.fail(message.as_string().unwrap_or_default()))),
+        app.view.get() != View::Embed,
+    );
+}
+
 /// A websocket stays open while the process at its other end is frozen.
 async fn watch_for_silence(app: App) {
-    while *app.runner.read() != Runner::Absent {
+    loop {
         host::sleep(SILENCE).await;
+        if app.is_standalone.get() {
+            return;
+        }
         let is_connected = app.runner.read().model().is_some();
         let is_silent = is_connected && !HAS_SPOKEN.take() && !host::answers(HEALTH_PATH, SILENCE).await;
         if is_silent != app.is_silent.get() {
@@ -138,12 +164,16 @@ async fn attempt(app: App) -> Runner {
         SOCKET.set(Some(socket));
         let _ = JsFuture::from(closed).await;
         SOCKET.set(None);
-        deliver(app);
     }
+    end_runs(app);
+    Runner::Lost
+}
+
+fn end_runs(app: App) {
+    deliver(app);
     for run in app.runs.get() {
         runs::finish(app, run, None);
     }
-    Runner::Lost
 }
 
 fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
@@ -152,27 +182,27 @@ fn open(app: App, key: Option<&str>) -> Result<WebSocket, JsValue> {
     let protocols = [PROTOCOL.to_owned()].into_iter().chain(key.map(protocol::key_protocol));
     let socket =
         WebSocket::new_with_str_sequence(&url.href(), &protocols.map(JsValue::from).collect::<js_sys::Array>())?;
-    let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
-        HAS_SPOKEN.set(true);
-        match serde_json::from_str(&event.data().as_string().unwrap_or_default()) {
-            Ok(ServerMessage::Hello { model, launch, .. }) => {
-                app.runner_vocabulary.set(Some(Supply::Runner(model.clone())));
-                app.runner.set(Runner::Connected(model));
-                app.launch.set(launch);
-            }
-            Ok(message) => INBOX.with_borrow_mut(|inbox| {
-                if inbox.is_empty() {
-                    set_timeout(move || deliver(app), GATHERING);
-                }
-                inbox.push(message);
-            }),
-            Err(error) => {
-                app.fail(format!("The runner sent something that this page cannot read ({error}). Reload it."))
-            }
-        }
-    });
+    let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| receive(app, &event.data()));
     socket.set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
     Ok(socket)
+}
+
+fn receive(app: App, text: &JsValue) {
+    HAS_SPOKEN.set(true);
+    match serde_json::from_str(&text.as_string().unwrap_or_default()) {
+        Ok(ServerMessage::Hello { model, launch, .. }) => {
+            app.runner_vocabulary.set(Some(Supply::Runner(model.clone())));
+            app.runner.set(Runner::Connected(model));
+            app.launch.set(launch);
+        }
+        Ok(message) => INBOX.with_borrow_mut(|inbox| {
+            if inbox.is_empty() {
+                set_timeout(move || deliver(app), GATHERING);
+            }
+            inbox.push(message);
+        }),
+        Err(error) => app.fail(format!("The runner sent something that this page cannot read ({error}). Reload it.")),
+    }
 }
 
 fn deliver(app: App) {

@@ -178,6 +178,7 @@ pub fn retry(app: App, slot: Slot) {
             Supply::Site(it) => {
                 (host::fetch_file(&it.file(), it.bytes, None, progress).await.map(Some), &it.end_tokens[..])
             }
+            Supply::Runner(it) if app.is_standalone.get() => (Ok(host::model::file()), &it.end_tokens[..]),
             Supply::Runner(it) => {
                 (host::fetch_file(VOCABULARY_PATH, 0, runner::key(), progress).await.map(Some), &it.end_tokens[..])
             }

@@ -14,6 +14,20 @@ pub struct Catalogue {
     pub examples: Vec<Example>,
     pub lessons: Vec<ListedLesson>,
     pub vocabularies: Vec<ListedVocabulary>,
+    /// Only `web/model/sources.ts` reads these.
+    #[serde(skip_deserializing)]
+    pub models: Vec<ListedModel>,
+}
+
+/// A GGUF file that the page can run.
+#[derive(Clone, Debug, Serialize)]
+pub struct ListedModel {
+    pub name: String,
+    /// What `railmask -m` takes for the same model.
+    pub source: String,
+    pub bytes: usize,
+    /// The paths of its parts, in order.
+    pub parts: Vec<String>,
 }
 
 /// A recorded run in the gallery.

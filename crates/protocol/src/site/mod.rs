@@ -8,6 +8,6 @@ mod catalogue;
 mod lesson;
 mod proofread;
 
-pub use catalogue::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Test};
+pub use catalogue::{CATALOGUE, Catalogue, Example, ListedLesson, ListedModel, ListedVocabulary, Test};
 pub use lesson::{Goal, Language, Lesson, LessonStep, Part, Prediction, Range, Stage, Tab};
 pub use proofread::{LessonError, Recording, proofread};

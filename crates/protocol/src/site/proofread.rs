@@ -189,7 +189,7 @@ mod tests {
     fn every_built_in_lesson_is_sound() {
         let files = std::fs::read_dir("../../web/lessons").unwrap().map(|entry| entry.unwrap().path());
         let lessons: Vec<_> = files.filter(|path| path.to_string_lossy().ends_with(".lesson.json")).collect();
-        assert_eq!(lessons.len(), 7);
+        assert_eq!(lessons.len(), 9);
         for path in lessons {
             assert_eq!(read(&std::fs::read_to_string(&path).unwrap()).err(), None, "{}", path.display());
         }

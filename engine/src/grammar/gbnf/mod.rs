@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 use self::macros::MACROS;
 use self::runaway::Runaways;
 use super::attributes::{self, Dialect};
+use super::lint::check_start_can_end;
 use super::rule_table::RuleTable;
 use super::scanner::{Parsed, Scanner, Warnings, is_line_break, is_name_character};
 use super::syntax::{Expr, ExprKind, Grammar, Rule, Span};
@@ -31,7 +32,12 @@ pub(super) fn parse(scanner: Scanner<'_>) -> Parsed<'_, Grammar> {
         parser.rule().map_err(|error| parser.runaways.blame(source, error))?;
     }
     let grammar = parser.rules.finish(source, "root", Vec::new(), parser.warnings, |_| None);
-    grammar.map_err(|error| parser.runaways.blame(source, error))
+    // The rules that an open piece has swallowed may have been the only way for another to end.
+    let can_end =
+        |grammar: &Grammar| if parser.runaways.holds_grammar { check_start_can_end(grammar, source) } else { Ok(()) };
+    grammar
+        .and_then(|grammar| can_end(&grammar).map(|()| grammar))
+        .map_err(|error| parser.runaways.blame(source, error))
 }
 
 /// Steps over a name that may have dots, or as much of it as such a name can be long.

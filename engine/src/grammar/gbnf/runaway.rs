@@ -16,7 +16,7 @@ pub(super) struct Runaways {
     /// The end of the latest such piece.
     end: usize,
     /// Whether one of them holds what looks like more of the grammar.
-    holds_grammar: bool,
+    pub holds_grammar: bool,
 }
 
 impl Runaways {

@@ -88,7 +88,7 @@ fn spans_cover_exactly_their_expressions() {
 
 #[test]
 fn mistakes_are_underlined() {
-    refuses("root ::= \"abc\nx ::= [a]", Malformed, "\"abc", "literal is never closed");
+    refuses("root ::= \"abc\nx ::= [a]", Malformed, "\"abc", "literal is not closed");
     refuses("root ::= [a-", Malformed, "[a-", "class is never closed");
     refuses("root ::= (\"a\"\nx ::= \"b\"", Malformed, "(", "never closed");
     refuses("root ::= (\"a\"; x", Malformed, ";", "opened here");

@@ -136,8 +136,8 @@ fn what_is_no_grammar_is_named() {
     refuses("{\"type\": \"object\"}", Malformed, "{", "JSON Schema");
     refuses("<digit> ::= \"0\"", Malformed, "<", "without angle brackets");
     refuses("```\nroot ::= \"a\"\n```", Malformed, "`", "Markdown");
-    refuses("root = \"a\"", Malformed, "=", "expected `::=` or `:`");
-    refuses("root := \"a\"", Malformed, ":", "root ::= …");
+    refuses("root = \"a\"", Malformed, "=", "not defined with `=`");
+    refuses("root := \"a\"", Malformed, ":=", "write `::=` for GBNF");
 }
 
 #[test]

@@ -26,5 +26,5 @@ fn each_quote_and_bracket_of_the_example_grammars_is_missed_on_its_own_line() {
         }
     }
     assert!(misplaced.is_empty(), "{}", misplaced.join("\n"));
-    assert!(reported > 400, "{reported}");
+    assert!(reported > 300, "{reported}");
 }

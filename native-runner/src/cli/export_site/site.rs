@@ -10,7 +10,9 @@ use flate2::write::GzEncoder;
 use railmask_protocol::site::{CATALOGUE, Catalogue, Example, ListedLesson, ListedVocabulary, Recording, proofread};
 use railmask_protocol::{Prompt, Trace};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
+use super::model;
 use crate::cli::terminal::printable;
 use crate::cli::{Failure, input, vocabulary_args};
 use crate::page::{self, Files};
@@ -18,6 +20,10 @@ use crate::page::{self, Files};
 /// The characters of a prompt that an example's tile shows.
 const SUMMARY_LENGTH: usize = 120;
 const ID_LENGTH: usize = 60;
+/// How the name of the folder starts that has what runs a model.
+const RUNTIME: &str = "runtime-";
+/// The files that `web/offline.js` keeps a copy of.
+const OFFLINE_LIST: &str = "offline.json";
 
 pub(super) struct Site {
     files: Files,
@@ -136,6 +142,19 @@ impl Site {
         Ok(())
     }
 
+    /// Adds a model that the user named as `given`, and its vocabulary.
+    pub fn add_model(&mut self, given: &str, path: &Path) -> Result<(), Failure> {
+        if !self.files.keys().any(|name| name.starts_with(RUNTIME)) {
+            let cause = "this railmask was built without Emscripten, so its page cannot run a model";
+            return Err(Failure::Input(format!("{cause}\nhelp: `make build`, in a checkout, installs it")));
+        }
+        let listed = model::add(&mut self.files, given, path)?;
+        self.add_vocabulary(path, listed.name.clone())?;
+        self.catalogue.models.retain(|other| other.parts != listed.parts);
+        self.catalogue.models.push(listed);
+        Ok(())
+    }
+
     /// Fails if a lesson names a vocabulary that the site lacks.
     pub fn check_needs(&self) -> Result<(), Failure> {
         let names = Vec::from_iter(self.catalogue.vocabularies.iter().map(|listed| listed.name.as_str()));
@@ -158,13 +177,21 @@ impl Site {
     }
 
     pub fn summary(&self) -> String {
-        let Catalogue { examples, lessons, vocabularies, .. } = &self.catalogue;
+        let Catalogue { examples, lessons, vocabularies, models, .. } = &self.catalogue;
         let names: Vec<_> = vocabularies.iter().map(|listed| printable(&listed.name)).collect();
-        format!("{} examples, {} lessons and the vocabulary of {}", examples.len(), lessons.len(), names.join(", "))
+        let models = String::from_iter(models.iter().map(|listed| format!("the model {}, ", printable(&listed.name))));
+        let (examples, lessons) = (examples.len(), lessons.len());
+        format!("{models}{examples} examples, {lessons} lessons and the vocabulary of {}", names.join(", "))
     }
 
     pub fn into_files(mut self) -> Files {
         self.files.insert(CATALOGUE.into(), json(&self.catalogue));
+        // A model and its runtime are downloaded only on a click.
+        let is_kept = |name: &str| !name.starts_with(RUNTIME) && !name.starts_with(model::FOLDER);
+        let (names, contents): (Vec<_>, Vec<_>) = self.files.iter().filter(|(name, _)| is_kept(name)).unzip();
+        let hash = contents.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+        let list = json(&serde_json::json!({"version": format!("{hash:x}"), "files": names}));
+        self.files.insert(OFFLINE_LIST.into(), list);
         self.files
     }
 

@@ -10,7 +10,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
 use super::ffi;
-use crate::model::{BatchEntry, Checkpoint, CheckpointLimits, DecodeError, Decoder, DecoderLimits, PassCosts};
+use crate::model::{BatchEntry, Checkpoint, CheckpointLimits, DecodeError, Decoder, DecoderLimits, PassCosts, gguf};
 
 /// The most memory that swapped-out slots may take. Copying more would delay a request by more than it saves.
 const MAX_SWAP_BYTES: usize = 256 << 20;
@@ -162,12 +162,7 @@ impl Decoder for LlamaDecoder {
 
     fn can_rewind(&self, slot: usize, len: usize) -> bool {
         let first = self.context.borrow_dependent().kv_cache_seq_pos_min(slot as i32);
-        match self.window {
-            _ if self.recurrent => false,
-            0 => first <= 0,
-            // llama.cpp reuses the cells that a window has left behind, and holds every position after the first.
-            window => usize::try_from(first).is_ok_and(|first| first <= len.saturating_sub(window)),
-        }
+        !self.recurrent && gguf::window_reaches(self.window, first, len)
     }
 
     fn truncate(&mut self, slot: usize, len: usize) {

@@ -2,11 +2,10 @@
 
 mod decoder;
 mod ffi;
+mod file;
 mod libraries;
 mod memory;
 mod norms;
-mod sampling;
-mod tokenizer;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -16,17 +15,16 @@ use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
-use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
-use railmask_engine::{TokenId, Vocabulary};
+use railmask_engine::Vocabulary;
 use railmask_protocol::ModelInfo;
 
-use super::{CheckpointLimits, Decoder, DecoderLimits, Model};
+use super::{CheckpointLimits, Decoder, DecoderLimits, Model, gguf};
 use decoder::LlamaDecoder;
 pub(crate) use ffi::exit_at_once;
 pub use ffi::{backend, version};
+use file::LlamaFile;
 pub(crate) use libraries::{has_library, skip_gpu_libraries};
-use tokenizer::LlamaTokenizer;
 
 const BATCH: u32 = 512;
 
@@ -114,9 +112,7 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
     let loaded = LlamaModel::load_from_file(backend, path, &params);
     let log = ffi::take_log();
     let weights = Arc::new(loaded.map_err(|error| refused(log.cause(error)))?);
-    if !writes_text(&weights) {
-        return Err(refused("it is an encoder or an embedding model, and does not write text token by token".into()));
-    }
+    gguf::check_writes_text(&LlamaFile(Arc::clone(&weights))).map_err(refused)?;
 
     let layers_offloaded = if gpus.is_empty() { 0 } else { log.offloaded.unwrap_or(0) };
     let on_gpu = layers_offloaded > 0;
@@ -170,7 +166,6 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<(Model, Box<dyn Decode
         layers: weights.n_layer() + 1,
         llama_cpp: version(),
         context,
-        sampling: sampling::defaults(&weights),
         ..ModelInfo::default()
     };
     let model = describe(weights, info).map_err(refused)?;
@@ -209,14 +204,6 @@ fn gpus(options: &LoadOptions) -> Vec<LlamaBackendDevice> {
     devices.into_iter().filter(|device| device.device_type == wanted).collect()
 }
 
-/// Whether the model is a causal decoder. llama.cpp loads encoders and embedding models too, but aborts or gives no
-/// logits when it is asked to decode with them.
-fn writes_text(weights: &LlamaModel) -> bool {
-    let architecture = weights.meta_val_str("general.architecture").unwrap_or_default();
-    let causal = weights.meta_val_str(&format!("{architecture}.attention.causal"));
-    !architecture.starts_with("t5") && !causal.is_ok_and(|causal| causal == "false")
-}
-
 fn context_params(options: &LoadOptions, context: u32) -> LlamaContextParams {
     let threads = options.threads.unwrap_or_else(default_threads) as i32;
     LlamaContextParams::default()
@@ -238,26 +225,8 @@ fn context_params(options: &LoadOptions, context: u32) -> LlamaContextParams {
 }
 
 fn describe(weights: Arc<LlamaModel>, info: ModelInfo) -> Result<Model, String> {
-    if ["no_vocab", "none"].contains(&tokenizer::kind(&weights).as_str()) {
-        return Err("it has no vocabulary".into());
-    }
-    let vocab = weights.vocab();
-    let tokenizer = Arc::new(LlamaTokenizer::new(Arc::clone(&weights)));
-    let vocabulary = tokenizer.vocabulary().map_err(|error| error.to_string())?;
-    let id = |token: LlamaToken| TokenId::try_from(token.0).ok().filter(|_| token.0 < vocab.n_tokens());
-    let (bos, eos) = (id(vocab.bos()), id(vocab.eos()));
-    let (adds_bos, suppressed) =
-        (vocab.should_add_bos(), vocab.suppress_tokens().iter().copied().filter_map(id).collect());
-    let mut model = Model { bos, eos, adds_bos, suppressed, ..Model::new(info, vocabulary, tokenizer) };
-    (model.weight_bytes, model.parameters) = (weights.size(), weights.n_params());
-    // The bindings' `chat_template` frees a template's name before llama.cpp reads it, so that one is read by its key.
-    let mut tool_template = weights.meta_val_str("tokenizer.chat_template.tool_use").ok();
-    let template = weights.chat_template(None).ok().and_then(|template| template.to_string().ok());
-    if let Some(template) = template.or_else(|| tool_template.take()) {
-        model.set_template(template);
-        model.tool_template = tool_template;
-    }
-    Ok(model)
+    let (weight_bytes, parameters) = (weights.size(), weights.n_params());
+    Ok(Model { weight_bytes, parameters, ..gguf::describe(Arc::new(LlamaFile(weights)), info)? })
 }
 
 /// The metadata at the start of a GGUF file; `None` if the engine cannot read it, which llama.cpp may still do.

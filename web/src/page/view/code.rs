@@ -6,7 +6,7 @@ use railmask_web::export::{self, Language};
 use super::widgets::{all, copy_button, group, keyed, listing, live_text, paragraph, switch};
 use crate::app::App;
 use crate::host;
-use crate::runner::{self, Runner};
+use crate::runner;
 
 /// Where `railmask serve` listens unless it is told otherwise.
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:7245/";
@@ -14,7 +14,7 @@ const DEFAULT_ADDRESS: &str = "http://127.0.0.1:7245/";
 pub fn view(app: App) -> AnyView {
     let language = RwSignal::new(Language::Curl);
     let code = move || {
-        let address = if *app.runner.read() == Runner::Absent { DEFAULT_ADDRESS.into() } else { host::address() };
+        let address = if app.is_standalone.get() { DEFAULT_ADDRESS.into() } else { host::address() };
         let server = export::Server {
             address: address.rsplit_once('/').map_or("", |(base, _)| base),
             keyed: runner::key().is_some(),

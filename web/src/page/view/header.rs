@@ -39,7 +39,10 @@ pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
             {tool(Icon::Lessons, "Lessons").does(show(Dialog::Lessons))}
             {tool(Icon::Gallery, "Examples").does(show(Dialog::Gallery))}
             {group("status", [
-                live(move || runner(&app.runner.read(), app.is_silent.get())),
+                live(move || {
+                    let state = runner(&app.runner.read(), app.is_silent.get());
+                    if app.is_standalone.get() { Button::with(state).class("button quiet own-model").does(host::model::open) } else { state }
+                }),
                 Button::with(all([span("faint", "Vocabulary "), vocabulary])).class("button quiet vocabulary").does(show(Dialog::Vocabulary)),
                 vocabularies::progress(app, Slot::First),
             ])}
@@ -55,7 +58,7 @@ pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
 fn runner(runner: &Runner, is_silent: bool) -> AnyView {
     let (class, text) = match runner {
         Runner::Unknown => ("runner", "Looking for a runner…"),
-        Runner::Absent => ("runner", "No runner"),
+        Runner::Absent => ("runner", "Run a model…"),
         Runner::LoadingModel => ("runner waiting", "The model is loading…"),
         Runner::NeedsKey { .. } => ("runner waiting", "The runner needs a key"),
         Runner::Lost => ("runner waiting", "Reconnecting…"),
@@ -66,10 +69,11 @@ fn runner(runner: &Runner, is_silent: bool) -> AnyView {
                 "{}, {}/{} layers offloaded, llama.cpp {}",
                 model.device, model.layers_offloaded, model.layers, model.llama_cpp
             );
-            return group("runner connected", [span("", name), span("faint device", details)]);
+            return view! { <span class="runner connected">{span("", name)}{span("faint device", details)}</span> }
+                .into_any();
         }
     };
-    group(class, [span("", text)])
+    span(class, text)
 }
 
 /// The page follows the system until this is pressed.

@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use railmask_protocol::site::{LessonStep, ListedLesson, Part};
+use railmask_web::paths::Origin;
 use railmask_web::text::counted;
 
 use super::icons::Icon;
@@ -81,7 +82,7 @@ fn step_body(app: App, sitting: &Sitting, step: &LessonStep) -> AnyView {
         move |state| match (state, &hint) {
             ((true, _), _) => {
                 host::scroll_to(".lesson .then", false);
-                prose("then", &then)
+                all([prose("then", &then), own_prompt(app)])
             }
             ((_, true), Some(hint)) => prose("remark", hint),
             (_, Some(_)) => Button::new("Give me a hint").class("link").does(move || hinted.set(true)),
@@ -89,6 +90,17 @@ fn step_body(app: App, sitting: &Sitting, step: &LessonStep) -> AnyView {
         },
     );
     all([prose("say", &step.say), prose("ask", &step.ask), task, after])
+}
+
+/// With a model, the way from an answered step to a run of the learner's own under the same constraint.
+fn own_prompt(app: App) -> AnyView {
+    let begin = move || {
+        app.mode.set(Origin::Live);
+        host::scroll_to(".prompt textarea", true);
+        app.say("Type a prompt, and press Run.", None);
+    };
+    let offer = move || Button::new("Try your own prompt").class("link").does(begin);
+    when(move || app.runner.read().model().is_some(), offer)
 }
 
 fn is_answered(app: App) -> bool {

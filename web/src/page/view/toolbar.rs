@@ -10,7 +10,7 @@ use super::widgets::{Button, all, file_button, group, keyed, live, nothing, para
 use crate::app::App;
 use crate::runner::{self, Runner};
 use crate::runs::{self, FirstStep, RunState};
-use crate::{files, manual};
+use crate::{files, host, manual};
 
 pub fn view(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
     let modes = [(Origin::Manual, "Manual"), (Origin::Live, "Live"), (Origin::Recorded, "Recorded")];
@@ -98,7 +98,7 @@ fn recorded_tools(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
         move |text, which| Button::new(text).enabled(move || connected(app)).does(move || dialog.set(Some(which)));
     all([
         file_button("Open a trace", move |file| files::open(app, file)),
-        opens("Recent requests", Dialog::Recent),
+        when(move || !app.is_standalone.get(), move || opens("Recent requests", Dialog::Recent)),
         opens("Replay from another server", Dialog::Replay),
         when(move || !app.runs.read().is_empty(), move || stop(app)),
     ])
@@ -107,9 +107,13 @@ fn recorded_tools(app: App, dialog: RwSignal<Option<Dialog>>) -> AnyView {
 /// Why the runner cannot be used, and what to do about it.
 fn trouble(runner: Runner, is_live: bool) -> AnyView {
     match runner {
-        Runner::Absent if is_live => {
-            paragraph("hint", "This page has no runner. “railmask serve” starts one, with its own page.")
-        }
+        Runner::Absent if is_live => group(
+            "actions",
+            [
+                Button::new("Run a model in this page").does(host::model::open),
+                paragraph("hint", "“railmask serve” runs larger ones, with its own page."),
+            ],
+        ),
         Runner::Lost => paragraph("hint", "The runner does not answer. Your work is safe, and the page keeps trying."),
         Runner::NeedsKey { wrong } => {
             let key = RwSignal::new(String::new());

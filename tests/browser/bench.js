@@ -1,10 +1,12 @@
 // `npm run bench`: how quickly the page answers. It prints figures and judges nothing.
 
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
+import { ISOLATING, PROMPT_TOKENS, claimCores, difference, nativeLogits, pageLogits } from "./support/logits.js";
 import { POEM, object } from "./support/playground.js";
-import { dataFile, site } from "./support/servers.js";
+import { dataFile, railmask, site } from "./support/servers.js";
 import { expect, test } from "./support/test.js";
 
 function report(name, times) {
@@ -94,5 +96,41 @@ test("showing a pasted output", async ({ playground, files }) => {
       return performance.now() - start;
     }, text);
     console.log(`${text.length} bytes: ${time.toFixed(0)} ms, ${((1000 * time) / text.length).toFixed(1)} µs a byte`);
+  }
+});
+
+test("the page's own model against the native runner", async ({ playground, page, siteWithModel, ownServer }) => {
+  const model = execFileSync(railmask, ["pull"], { encoding: "utf8" }).trim();
+  const rate = (tokens, { decode_ms }) => (1000 * tokens) / decode_ms;
+  const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
+  await claimCores(page, 4);
+  for (const headers of [{}, ISOLATING]) {
+    await playground.open((await ownServer(siteWithModel, headers)).url);
+    await playground.runSiteModel();
+    await playground.write("[A-Za-z ,.]{900}", "Regex");
+    await playground.set({ Temperature: 0, "Max tokens": 100, "Finish within the limit": false });
+    await page.evaluate(() => {
+      window.longTasks = [];
+      const observer = new PerformanceObserver((list) => window.longTasks.push(...list.getEntries()));
+      observer.observe({ type: "longtask" });
+    });
+    const [ours, native] = [[], []];
+    for (let round = 0; round < 5; round++) {
+      await playground.start("Write about the sea.");
+      // Playwright's own waiting searches the whole page many times a second, on the page's thread.
+      await page.waitForFunction(() => /cut at/.test(document.querySelector(".summary").textContent), null, { polling: 500 });
+      const { header, steps, end } = await playground.trace();
+      ours.push(rate(steps.length, end.timings));
+      const flags = ["generate", "-t", "1", "--no-drafts", "--json", "--request", "-"];
+      const line = JSON.parse(execFileSync(railmask, flags, { input: JSON.stringify(header.request), stdio: "pipe" }));
+      native.push(rate(line.tokens.length, line.timings));
+    }
+    const longest = await page.evaluate(() => Math.max(0, ...window.longTasks.map(({ duration }) => duration)));
+    const logits = difference(await pageLogits(page, PROMPT_TOKENS), nativeLogits(model, PROMPT_TOKENS));
+    console.log(
+      `${await page.locator(".runner .device").textContent()}: ${median(ours).toFixed(1)} tokens/s,`,
+      `native on one thread ${median(native).toFixed(1)}, ratio ${(median(ours) / median(native)).toFixed(2)};`,
+      `logits differ by ${logits.toFixed(3)}; the page's longest task took ${longest || "under 50"} ms`,
+    );
   }
 });

@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 
 import { ANSWERS, Learner } from "./support/learner.js";
-import { ISOLATING, claimCores, difference, nativeLogits, pageLogits } from "./support/logits.js";
+import { ISOLATING, PROMPT_TOKENS, claimCores, difference, nativeLogits, pageLogits } from "./support/logits.js";
 import { SCORE, chatBody, idsOf, textOf } from "./support/playground.js";
 import { railmask, site } from "./support/servers.js";
 import { expect, test } from "./support/test.js";
@@ -34,9 +34,10 @@ test.describe("with a service worker", () => {
       await playground.run(prompt);
       const first = await playground.trace();
       expect(first.header.prompt).toContain(prompt);
+      const branches = await playground.branches.count();
       await playground.chips.nth(8).click();
       await playground.after.getByRole("button").nth(3).click();
-      await expect(playground.branches.last()).toContainText("9");
+      await expect(playground.branches).toHaveCount(branches + 1);
       await playground.finished();
       const fork = await playground.trace();
       expect(idsOf(fork).slice(0, 8)).toEqual(idsOf(first).slice(0, 8));
@@ -65,8 +66,7 @@ test.describe("with a service worker", () => {
     expect(textOf(await playground.trace())).toMatch(/^\d{1,4}$/);
 
     const model = execFileSync(railmask, ["pull"], { encoding: "utf8" }).trim();
-    const tokens = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198];
-    expect(difference(await pageLogits(page, tokens), nativeLogits(model, tokens))).toBeLessThan(TOLERANCE);
+    expect(difference(await pageLogits(page, PROMPT_TOKENS), nativeLogits(model, PROMPT_TOKENS))).toBeLessThan(TOLERANCE);
   });
 });
 
@@ -87,7 +87,9 @@ test("a file's model pauses, steps, has a twin, diagnoses, and is kept until it 
   await expect(playground.chips).toHaveCount(2);
   await playground.click("Resume");
   await playground.finished();
-  await expect(playground.summary).toContainText("valid");
+  await playground.tab("Text");
+  await expect(playground.details).toContainText(/[a-z]{40}/);
+  await playground.tab("Diagnosis");
   const branches = await playground.branches.count();
   await playground.click("Compare unconstrained");
   await expect(playground.branches).toHaveCount(branches + 1);
@@ -119,7 +121,7 @@ test("with threads, a seed gives the native runner's output", async ({ playgroun
   await playground.run("Hello");
   const trace = await playground.trace();
   const input = JSON.stringify(trace.header.request);
-  const native = execFileSync(railmask, ["generate", "-m", model, "--request", "-"], { input, encoding: "utf8" });
+  const native = execFileSync(railmask, ["generate", "-m", model, "--request", "-"], { input, encoding: "utf8", stdio: "pipe" });
   expect(textOf(trace)).toBe(native.trim());
 });
 

@@ -58,6 +58,36 @@ test("every step of every lesson on a phone", async ({ playground, exported, pag
   }
 });
 
+test("each state of the page's own model", async ({ playground, page, siteWithModel, ownServer }) => {
+  const shoot = async (name) => {
+    for (const screen of ["small-phone", "phone", "laptop"]) {
+      await page.setViewportSize(SCREENS[screen]);
+      await page.screenshot({ path: join(root, `target/screenshots/model-${name}-${screen}.png`) });
+    }
+  };
+  const server = await ownServer(siteWithModel);
+  await playground.open(server.url);
+  await playground.click("Live");
+  await shoot("none");
+  await playground.models();
+  await playground.dialog.getByLabel("Open a GGUF file").setInputFiles(join(root, "README.md"));
+  await expect(playground.dialog.locator(".bad")).toBeVisible();
+  await shoot("refused");
+  const release = server.holdHalfOf(/models\/\w+-2/);
+  await playground.dialog.getByRole("button", { name: /Download/ }).click();
+  await expect(playground.dialog).toContainText("53 MB of");
+  await shoot("downloading");
+  release();
+  await playground.modelReady();
+  await playground.run("Write a poem about lighthouses.");
+  await playground.chips.nth(8).click();
+  await playground.after.getByRole("button").nth(3).click();
+  await playground.finished();
+  await shoot("forked");
+  await playground.models();
+  await shoot("running");
+});
+
 test("the picture in the page on teaching", async ({ playground, exported, page }) => {
   await playground.open(`${exported.url}#lesson=masks/4`);
   await new Learner(playground).answer(["maria", "34"]);

@@ -10,6 +10,9 @@ export const ISOLATING = {
   "Cross-Origin-Embedder-Policy": "require-corp",
 };
 
+/** A chat that asks for the capital of France, in the default model's tokens. */
+export const PROMPT_TOKENS = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198];
+
 /** The page takes a thread for every two cores that it is told of. */
 export const claimCores = (page, cores) =>
   page.addInitScript((value) => Object.defineProperty(navigator, "hardwareConcurrency", { value }), cores);

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
-import { dirname, extname, join, resolve } from "node:path";
+import { extname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("../../..", import.meta.url));
@@ -17,8 +17,8 @@ export const fixture = (name) => join(root, "tests/browser/fixtures", name);
 /** What the page lists before anything is added. */
 export const catalogue = () => JSON.parse(readFileSync(join(site, "site.json"), "utf8"));
 
-/** A cargo example, which `cargo test --workspace` builds beside the binary. */
-export const example = (name) => join(dirname(railmask), "examples", name);
+/** A cargo example, which `cargo test --workspace` builds. */
+export const example = (name) => join(root, "target/debug/examples", name);
 
 /** A public data file, or nothing if the data is not there. In CI it must be. */
 export function dataFile(name) {

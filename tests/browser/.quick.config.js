@@ -3,6 +3,8 @@ import { delimiter, join } from "node:path";
 
 import { defineConfig } from "@playwright/test";
 
+import { FIREFOX_DOWNLOADS } from "./support/playground.js";
+
 /** The browser that a variable names, or else the first of these on PATH. */
 function find(variable, ...names) {
   const onPath = names.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)));
@@ -20,10 +22,11 @@ export default defineConfig({
       testMatch: "*.spec.js",
       grep: /@main/,
       // This channel drives a Firefox as it is released, over WebDriver BiDi.
+      // Playwright stays at 1.64, since later versions send a command that Firefox ESR 153 lacks.
       use: {
         browserName: "firefox",
         channel: "moz-firefox",
-        launchOptions: { executablePath: find("FIREFOX", "firefox-esr", "firefox") },
+        launchOptions: { executablePath: find("FIREFOX", "firefox-esr", "firefox"), downloadsPath: FIREFOX_DOWNLOADS },
       },
     },
     { name: "bench", testMatch: "bench.js" },

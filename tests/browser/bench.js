@@ -118,7 +118,9 @@ test("the page's own model against the native runner", async ({ playground, page
     for (let round = 0; round < 5; round++) {
       await playground.start("Write about the sea.");
       // Playwright's own waiting searches the whole page many times a second, on the page's thread.
-      await page.waitForFunction(() => /cut at/.test(document.querySelector(".summary").textContent), null, { polling: 500 });
+      await page.waitForFunction(() => /cut at/.test(document.querySelector(".summary").textContent), null, {
+        polling: 500,
+      });
       const { header, steps, end } = await playground.trace();
       ours.push(rate(steps.length, end.timings));
       const flags = ["generate", "-t", "1", "--no-drafts", "--json", "--request", "-"];

@@ -37,7 +37,7 @@ test.describe("with the default model", () => {
 
   test("a number was changed to fit its range", async ({ playground }) => {
     const body = { prompt: '{"n": 250}\n'.repeat(4), json_schema: object({ n: { type: "integer", maximum: 100 } }) };
-    await playground.replay(body, '{"n": 25}');
+    await playground.replay({ ...body, spelling: "plain" }, '{"n": 25}');
     await expect(await follow(playground, "A number was changed")).toContainText("maximum");
   });
 

@@ -10,7 +10,8 @@ test("documents are listed, renamed, duplicated, deleted and restored @main", as
   await playground.open(files.url);
   await playground.prompt.fill("Mine.");
   let rows = await playground.documents();
-  await rows.getByRole("textbox").fill("<b>Plan</b>");
+  await rows.getByRole("textbox").press("ControlOrMeta+a");
+  await page.keyboard.type("<b>Plan</b>");
   await playground.click("Duplicate", rows);
   await expect.poll(() => names(rows)).toEqual(["<b>Plan</b> (copy)", "<b>Plan</b>"]);
   await playground.click("Open", rows.first());

@@ -66,7 +66,9 @@ test.describe("with a service worker", () => {
     expect(textOf(await playground.trace())).toMatch(/^\d{1,4}$/);
 
     const model = execFileSync(railmask, ["pull"], { encoding: "utf8" }).trim();
-    expect(difference(await pageLogits(page, PROMPT_TOKENS), nativeLogits(model, PROMPT_TOKENS))).toBeLessThan(TOLERANCE);
+    expect(difference(await pageLogits(page, PROMPT_TOKENS), nativeLogits(model, PROMPT_TOKENS))).toBeLessThan(
+      TOLERANCE,
+    );
   });
 });
 
@@ -94,7 +96,7 @@ test("a file's model pauses, steps, has a twin, diagnoses, and is kept until it 
   await playground.click("Compare unconstrained");
   await expect(playground.branches).toHaveCount(branches + 1);
 
-  await playground.paste(chatBody("Score it.", SCORE), '{"score": 7}');
+  await playground.replay(chatBody("Score it.", SCORE), '{"score": 7}');
   await expect(playground.findings.first()).toContainText("maximum");
 
   await page.reload();
@@ -121,7 +123,11 @@ test("with threads, a seed gives the native runner's output", async ({ playgroun
   await playground.run("Hello");
   const trace = await playground.trace();
   const input = JSON.stringify(trace.header.request);
-  const native = execFileSync(railmask, ["generate", "-m", model, "--request", "-"], { input, encoding: "utf8", stdio: "pipe" });
+  const native = execFileSync(railmask, ["generate", "-m", model, "--request", "-"], {
+    input,
+    encoding: "utf8",
+    stdio: "pipe",
+  });
   expect(textOf(trace)).toBe(native.trim());
 });
 

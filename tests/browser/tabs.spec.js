@@ -116,7 +116,7 @@ for (const [kind, source, settings] of [
     const run = async (language, program) => {
       await playground.click(language);
       const code = await playground.details.getByRole("group", { name: "The request as code" }).textContent();
-      return execFileSync(program, ["-c", code.replace("railmask generate", `$& -t 1 -m '${model}'`)], {
+      return execFileSync(program, ["-c", code.replace("railmask generate", "$& -t 1")], {
         env,
         encoding: "utf8",
         stdio: "pipe",

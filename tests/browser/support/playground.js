@@ -1,8 +1,14 @@
 // The page as its user sees it.
 
+import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 
 import { expect } from "@playwright/test";
+
+import { root } from "./servers.js";
+
+export const FIREFOX_DOWNLOADS = join(root, "target/firefox-downloads");
 
 export class Playground {
   constructor(page) {
@@ -88,7 +94,7 @@ export class Playground {
     await this.finished();
   }
 
-  /** Pastes another server's reply, and returns once the runner has taken it. */
+  /** Pastes another server's reply. */
   async paste(body, reply) {
     await this.click("Recorded");
     await this.click("Replay from another server");
@@ -96,16 +102,14 @@ export class Playground {
       "Request body": JSON.stringify(body),
       Output: typeof reply === "string" ? reply : JSON.stringify(reply),
     });
-    // Each reply opens as a document of its own, with a path that is drawn anew.
-    await this.path.locator(".summary").evaluate((summary) => summary.classList.add("old"));
     await this.click("Replay");
-    await expect(this.path.locator(".summary:not(.old)")).toContainText("recomputed");
   }
 
   /** Has the runner's model read an output that it did not write. */
   async replay(body, reply) {
     await this.paste(body, reply);
-    await expect(this.summary).toContainText(/valid$/);
+    await expect(this.button("Stop")).toHaveCount(0);
+    await expect(this.summary).toContainText(/recomputed.*valid$/);
   }
 
   /** Opens the list of documents, and gives its rows. */
@@ -137,8 +141,22 @@ export class Playground {
   }
 
   async download(button) {
+    if (this.page.context().browser().browserType().name() === "firefox") return this.downloadInFirefox(button);
     const [download] = await Promise.all([this.page.waitForEvent("download"), this.click(button)]);
     return readFile(await download.path(), "utf8");
+  }
+
+  /** Firefox saves a blob as any file, but Playwright is not told of it. */
+  async downloadInFirefox(button) {
+    const files = () => readdirSync(FIREFOX_DOWNLOADS).map((name) => join(FIREFOX_DOWNLOADS, name));
+    mkdirSync(FIREFOX_DOWNLOADS, { recursive: true });
+    files().forEach((file) => rmSync(file));
+    await this.click(button);
+    // Until it is whole, a file has an empty one and a .part beside it.
+    await expect
+      .poll(() => files().map((file) => !file.endsWith(".part") && statSync(file, { throwIfNoEntry: false })?.size > 0))
+      .toEqual([true]);
+    return readFile(files()[0], "utf8");
   }
 
   /** The selected path, as it is saved. */

@@ -7,6 +7,8 @@ add_compile_options(-msimd128 -pthread -fwasm-exceptions)
 foreach(option BUILD_SHARED_LIBS GGML_NATIVE GGML_OPENMP GGML_LLAMAFILE LLAMA_WASM_MEM64 LLAMA_BUILD_COMMON LLAMA_BUILD_APP)
   set(${option} OFF CACHE BOOL "" FORCE)
 endforeach()
+# Emscripten calls its processor x86, for which ggml would take kernels without SIMD.
+set(CMAKE_SYSTEM_PROCESSOR wasm32)
 add_subdirectory(${LLAMA_SOURCE} llama.cpp EXCLUDE_FROM_ALL)
 # The time of a token goes into ggml's kernels. The rest is built small, which is quicker too.
 target_compile_options(llama PRIVATE -Os)

@@ -57,13 +57,18 @@ test.describe("with a service worker", () => {
     await writeAndFork("Write a poem about snow.");
 
     const learner = new Learner(playground);
-    await learner.start("Valid against right");
-    await learner.asked(1);
-    await learner.answer(ANSWERS.right[0]);
-    await learner.click("Try your own prompt");
-    await expect(playground.prompt).toBeFocused();
-    await playground.run("How many legs has a spider?");
-    expect(textOf(await playground.trace())).toMatch(/^\d{1,4}$/);
+    for (const [title, [answer], prompt, form] of [
+      ["Valid against right", ANSWERS.right, "How many legs has a spider?", /^\d{1,4}$/],
+      ["From a regex to a mask", ANSWERS.automata, "Laugh once.", /^(ha)+!$/],
+    ]) {
+      await learner.start(title);
+      await learner.asked(1);
+      await learner.answer(answer);
+      await learner.click("Try your own prompt");
+      await expect(playground.prompt).toBeFocused();
+      await playground.run(prompt);
+      expect(textOf(await playground.trace())).toMatch(form);
+    }
 
     const model = execFileSync(railmask, ["pull"], { encoding: "utf8" }).trim();
     expect(difference(await pageLogits(page, PROMPT_TOKENS), nativeLogits(model, PROMPT_TOKENS))).toBeLessThan(

@@ -81,6 +81,14 @@ test("a request with tools shows the call's constraint, which can be edited", as
   await expect(playground.problems).toContainText("A tool's parameters cannot be used");
 });
 
+test("a finding about a call links to the step at which the call fails", async ({ playground }) => {
+  const tools = [{ type: "function", function: { name: "add", parameters: PERSON } }];
+  const message = { tool_calls: [{ function: { name: "add", arguments: '{"age": true, "name": "Ada"}' } }] };
+  await playground.replay({ messages: [{ role: "user", content: "Who?" }], tools }, { choices: [{ message }] });
+  await playground.findings.getByRole("button", { name: "Go to step" }).click();
+  await expect(playground.path.locator("[aria-selected=true]")).toContainText("true");
+});
+
 test("a replay can be stopped, and keeps its whole text", async ({ playground }) => {
   const output = "ab ".repeat(1500).trim();
   await playground.paste({ prompt: "Hi", regex: "[a-z ]+" }, output);

@@ -31,6 +31,7 @@ export class ModelDialog {
   private readonly dropped = make("div", { className: "tiles" });
   private readonly onSite = make("div", { className: "tiles" });
   private readonly onHub = make("div", { className: "tiles", role: "status" });
+  private siteOffers: Offer[] = [];
   private shown: State = {};
 
   constructor(
@@ -63,9 +64,18 @@ export class ModelDialog {
     if (dropped) this.dropped.replaceChildren(this.tile(ofFile(dropped)));
     this.element.showModal();
     ofSite().then(
-      (offers) => this.onSite.replaceChildren(...offers.map((offer) => this.tile(offer))),
+      (offers) => {
+        this.siteOffers = offers;
+        this.showSiteOffers();
+      },
       () => this.onSite.replaceChildren(paragraph("remark bad", "This site's list of models could not be fetched.")),
     );
+  }
+
+  private showSiteOffers(): void {
+    const { kept } = this.session.state;
+    const others = this.siteOffers.filter(({ source, bytes }) => source !== kept?.source || bytes !== kept.file.size);
+    this.onSite.replaceChildren(...others.map((offer) => this.tile(offer)));
   }
 
   private tile(offer: Offer): HTMLElement {
@@ -74,7 +84,7 @@ export class ModelDialog {
     const cost =
       offer.parts instanceof File
         ? `Run your file. That downloads the runtime, ${megabytes(runtime.bytes)}.`
-        : `Download ${megabytes(offer.bytes + runtime.bytes)} and run it.`;
+        : `Download ${megabytes(offer.bytes + runtime.bytes)} and run it. The runtime is ${megabytes(runtime.bytes)} of that.`;
     const parts = [make("span", { className: "strong" }, offer.name), make("span", { className: "faint" }, cost)];
     return make("button", { type: "button", className: "tile", onclick: () => this.take(offer) }, ...parts);
   }
@@ -124,10 +134,11 @@ export class ModelDialog {
     else this.bar.value = coming.arrived / coming.bytes;
     this.arrived.textContent =
       coming?.arrived === undefined ? "" : `${megabytes(coming.arrived)} of ${megabytes(coming.bytes)}`;
-    // A button that were drawn anew for each part of a download could not be pressed.
+    // If the buttons were drawn anew for each part of a download, they could not be pressed.
     const shape = (it: State): unknown[] => [it.running, it.kept, it.failure, it.coming?.name, phase(it)];
     const before = shape(this.shown);
     if (shape(state).some((part, at) => part !== before[at])) this.status.replaceChildren(...this.describe(state));
+    if (state.kept !== this.shown.kept) this.showSiteOffers();
     this.shown = state;
   }
 

@@ -211,11 +211,16 @@ fn symptom(branch: &Branch, moment: &Moment, reason: &Reason) -> Option<(&'stati
 
 /// What the runner found in another server's reply.
 fn reported(branch: &Branch, finding: &ReplyFinding) -> Finding {
+    // A finding about a call has no offset. It is where the replay met its first masked token.
+    let rejected = branch.trace.end.as_ref().and_then(|end| end.fault.as_ref()?.step);
     Finding {
         title: quoted(&finding.title),
         evidence: quoted(&finding.evidence),
         advice: quoted(&finding.advice),
-        step: branch.step_at(finding.offset.unwrap_or(usize::MAX)),
+        step: match (finding.offset, rejected) {
+            (None, Some(step)) => step as usize,
+            (offset, _) => branch.step_at(offset.unwrap_or(usize::MAX)),
+        },
         location: None,
         fix: None,
     }

@@ -65,6 +65,8 @@ pub(super) fn load() -> LibraryFaults {
     } else if !SKIPS_GPUS.load(Ordering::Relaxed) {
         let load = |(backend, library)| {
             let cause = ffi::load_backend(&find(library)?).err()?;
+            let lacks_driver = cause.contains("libcuda.so.1: cannot open");
+            let cause = if lacks_driver { "NVIDIA's driver (libcuda.so.1) is not installed" } else { &cause };
             Some(format!("the {backend} back end offers no GPU: {cause}"))
         };
         faults.gpus = GPU_LIBRARIES.into_iter().filter_map(load).collect();

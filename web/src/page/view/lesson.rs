@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use railmask_protocol::Prompt;
 use railmask_protocol::site::{LessonStep, ListedLesson, Part};
 use railmask_web::paths::Origin;
 use railmask_web::text::counted;
@@ -18,6 +19,8 @@ pub fn view(app: App) -> AnyView {
     let look = move |look: fn(&Sitting) -> Option<&'static str>| app.sitting.read().as_ref().and_then(look);
     effect(move || {
         host::mark_page("data-highlight", look(|sitting| Some(class_of(sitting.current()?.highlight))));
+        // With `:has` in its place, any change to the page would restyle every token of the path.
+        host::mark_page("data-lesson", look(|_| Some("")));
         host::mark_page("data-veiled", app.shown_tokens.get().map(|_| ""));
         host::mark_page(
             "data-needs-tab",
@@ -95,6 +98,10 @@ fn step_body(app: App, sitting: &Sitting, step: &LessonStep) -> AnyView {
 /// With a model, the way from an answered step to a run of the learner's own under the same constraint.
 fn own_prompt(app: App) -> AnyView {
     let begin = move || {
+        // A step that shows no recording has no prompt, and so no box for one.
+        if app.request(|request| request.prompt == Prompt::default()) {
+            app.edit(|request| request.prompt = Prompt::user(None, ""));
+        }
         app.mode.set(Origin::Live);
         host::scroll_to(".prompt textarea", true);
         app.say("Type a prompt, and press Run.", None);

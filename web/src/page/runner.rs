@@ -23,6 +23,8 @@ const RETRY: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(3);
 /// Messages wait this long for others, so that the page is drawn once for them all and keeps up with any model.
 const GATHERING: Duration = Duration::from_millis(16);
+/// The page's own model needs the same cores as the drawing, so the page is drawn less often.
+const OWN_MODEL_GATHERING: Duration = Duration::from_millis(125);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Runner {
@@ -197,7 +199,10 @@ fn receive(app: App, text: &JsValue) {
         }
         Ok(message) => INBOX.with_borrow_mut(|inbox| {
             if inbox.is_empty() {
-                set_timeout(move || deliver(app), GATHERING);
+                set_timeout(
+                    move || deliver(app),
+                    if app.is_standalone.get() { OWN_MODEL_GATHERING } else { GATHERING },
+                );
             }
             inbox.push(message);
         }),

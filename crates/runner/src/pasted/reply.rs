@@ -51,9 +51,9 @@ impl Reply {
                     }
                 }
             }
-            Err(bad) if text.trim_start().starts_with('{') && has_marks_of_a_reply(text) => {
+            Err(bad) if has_marks_of_a_reply(text) => {
                 return Err(BadField {
-                    message: format!("it was copied in part, or is damaged; {}", bad.message),
+                    message: format!("it was copied in part, has other text around it, or is damaged; {}", bad.message),
                     ..bad
                 });
             }
@@ -211,5 +211,7 @@ fn is_reply(fields: &Fields, request: &Request) -> bool {
 }
 
 fn has_marks_of_a_reply(text: &str) -> bool {
-    ["\"chat.completion", "\"text_completion\"", "\"system_fingerprint\""].iter().any(|mark| text.contains(mark))
+    ["\"chat.completion", "\"text_completion\"", "\"system_fingerprint\"", "\"done_reason\"", "\"tokens_predicted\""]
+        .iter()
+        .any(|mark| text.contains(mark))
 }

@@ -186,3 +186,12 @@ fn a_reply_is_known_even_if_the_schema_has_its_words_as_values() {
     let body = json!({"prompt": "State?", "format": {"enum": ["done", "error", "stop"]}});
     check(&body, &json!({"response": "\"done\"", "done": true}).to_string(), true, &[]);
 }
+
+#[test]
+fn a_reply_with_text_around_it_is_not_taken_for_the_output() {
+    let body = json!({"prompt": "Age?", "format": {"type": "integer"}}).to_string();
+    let reply = json!({"response": "7", "done": true, "done_reason": "stop"});
+    for pasted in [format!("```json\n{reply}\n```"), format!("HTTP/1.1 200 OK\n\n{reply}")] {
+        assert!(Pasted::parse(&body, &pasted).is_err_and(|fault| fault.message.contains("other text around it")));
+    }
+}

@@ -206,6 +206,9 @@ find_chromium() {
     return 0
 }
 
+# shellcheck source=scripts/llama-wasm.sh
+source scripts/llama-wasm.sh
+
 have_wasm_target() { [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]]; }
 
 # in_web COMMAND...: runs it in web/ with a Rust that builds for the browser. The native build keeps its own.
@@ -229,9 +232,6 @@ in_web() (
     cd web
     "$@"
 )
-
-# shellcheck source=scripts/llama-wasm.sh
-source scripts/llama-wasm.sh
 
 # Builds web/dist, unless it is newer than its sources: a new page would make cargo link the runner again.
 build_page() {

@@ -80,6 +80,11 @@ impl State {
         if let Phase::String(string) = self.phase { Some(string.decoder) } else { None }
     }
 
+    /// Whether an open item of an array with `uniqueItems` could still turn out equal to an earlier one.
+    pub fn may_repeat_item(&self) -> bool {
+        self.may_repeat_item
+    }
+
     pub fn numeral(&self) -> Option<Numeral> {
         if let Phase::Number(numeral) = self.phase { Some(numeral) } else { None }
     }

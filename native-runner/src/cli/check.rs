@@ -68,7 +68,9 @@ fn best_attempt(constraint: &Constraint, text: &[u8]) -> Attempt {
         let rest = best.text.get(rejection.offset..).unwrap_or_default();
         let blames_line_end =
             rest.starts_with(b"\r\n") || (!rest.is_empty() && without_final_line_breaks(rest).is_empty());
-        if text != best.text {
+        // The other forms differ from this one only at a CR or in its final line breaks.
+        let fails_in_all = !blames_line_end && !rest.is_empty() && !best.text[..rejection.offset].contains(&b'\r');
+        if text != best.text && !fails_in_all {
             let next = attempt(text, changes);
             if next.verdict.is_ok() || blames_line_end {
                 best = next;

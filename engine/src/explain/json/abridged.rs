@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::JsonCursor;
-use super::partial::PartialJson;
-use crate::explain::{Cause, Rejection};
+use super::partial::{Kind, PartialJson};
+use super::{JsonCursor, blames_unique_items};
+use crate::explain::Rejection;
 use crate::json::Store;
 use crate::json::canonical::canonical;
 
@@ -19,7 +19,7 @@ impl JsonCursor<'_> {
     pub(super) fn blame_repeat_in_long_array(&mut self, text: &[u8], offset: usize) -> Option<Rejection> {
         let (json, byte) = (self.machine.view(), *text.get(offset)?);
         (offset > MIN_ABRIDGED_BYTES && self.item_numbers.is_empty()).then_some(())?;
-        json.must_repeat(self.store, &self.state, byte).then_some(())?;
+        (self.state.may_repeat_item() || json.must_repeat(self.store, &self.state, byte)).then_some(())?;
         let (open, start) = longest_open_array(&text[..offset])?;
         let end = items(text, start).next().map(|item| item.end);
         let begun = text[start..offset].trim_ascii_start();
@@ -44,11 +44,12 @@ impl JsonCursor<'_> {
             let store = &mut Store::default();
             let first = json.start(store);
             let state = json.read(store, &first, &short[..at])?;
-            json.must_repeat(store, &state, byte).then_some(())?;
+            (!json.takes(store, &state, &[byte])).then_some(())?;
             let rejection = JsonCursor { store, state, item_numbers, ..*self }.rejection(&short, at, false);
-            let array = PartialJson::new(&text[..=open], false);
-            let is_about_it = matches!(&rejection.cause, Cause::Source { keyword: Some(keyword), .. } if keyword == "uniqueItems")
-                && rejection.path == Some(array.pointer(array.current_value()));
+            // The last value of a text that ends with a bracket is the array's first item, which has not begun.
+            let opened = PartialJson::new(&text[..=open], false);
+            let array = opened.nodes.iter().rposition(|node| node.kind == Kind::Array)?;
+            let is_about_it = blames_unique_items(&rejection) && rejection.path == Some(opened.pointer(array));
             is_about_it.then_some(Rejection { offset, ..rejection })
         })
     }
@@ -88,4 +89,30 @@ fn items(text: &[u8], mut start: usize) -> impl Iterator<Item = Range<usize>> + 
         depth += isize::from(matches!(byte, b'[' | b'{')) - isize::from(matches!(byte, b']' | b'}'));
         ends_item.then(|| std::mem::replace(&mut start, at + 1)..at)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::explain::Cursor;
+    use crate::matcher::{Machine, State};
+    use crate::{Constraint, Source, Style};
+
+    /// The slow way gives the same words, so only a direct call shows that this one is taken.
+    #[test]
+    fn a_long_array_is_abridged_in_either_style() {
+        let schema = r#"{"uniqueItems": true, "items": {"properties": {"a": {"type": "string"}}, "required": ["a"]}}"#;
+        let rows = Vec::from_iter((0..300).chain([5]).map(|id| format!(r#"{{"a": "row {id}"}}"#)));
+        let text = format!("[{}]", rows.join(", ")).into_bytes();
+        for style in [Style::default(), Style::exact()] {
+            let constraint = Constraint::compile(&Source::Schema(schema.into()), &style).unwrap();
+            let mut cursor = Cursor::start(&constraint.0);
+            assert!(!cursor.read(&text));
+            let (Machine::Json(machine), State::Json(state)) = (cursor.machine, cursor.state) else { panic!() };
+            let offset = cursor.store.output.text.len();
+            let mut json = JsonCursor::new(cursor.constraint, machine, &mut cursor.store.output, state);
+            let message = json.blame_repeat_in_long_array(&text, offset).unwrap().message;
+            assert_eq!(message, "item 300 equals item 5, counting from 0; uniqueItems asks that all differ");
+        }
+    }
 }

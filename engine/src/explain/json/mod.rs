@@ -134,6 +134,9 @@ impl<'a> JsonCursor<'a> {
         if let Some(message) = self.blame_writing(&text[..length]) {
             return self.plain_rejection(text, offset, message);
         }
+        if let Some(rejection) = self.blame_finished_repeat(text, offset, ends) {
+            return rejection;
+        }
         let length = match self.blame_style(text, offset, &shown, truncated.is_none().then_some(ends)) {
             Ok(rejection) => return rejection,
             Err(exact_offset) => text.len().min(exact_offset.max(offset) + 1),
@@ -167,6 +170,16 @@ impl<'a> JsonCursor<'a> {
                 Some(MessageBuilder { validator, shown }.rejection(violation, offset))
             })
         })
+    }
+
+    /// Blames `uniqueItems` where `text` goes on to finish the repeat that was refused. A wider style may have left a way
+    /// out, such as one more key, but the text does not take it.
+    fn blame_finished_repeat(&mut self, text: &[u8], offset: usize, ends: bool) -> Option<Rejection> {
+        self.machine.view().must_repeat(self.store, &self.state, *text.get(offset)?).then_some(())?;
+        let rejection = self.blame_keyword(text, text.len(), offset, ends).filter(blames_unique_items)?;
+        let partial = PartialJson::new(&text[..=offset], false);
+        let mut around = partial.ancestry(partial.current_value()).into_iter().map(|value| partial.pointer(value));
+        around.any(|pointer| Some(pointer) == rejection.path).then_some(rejection)
     }
 
     /// The reason, if the schema allows `text` and only the structural tag around it does not.
@@ -205,6 +218,10 @@ impl<'a> JsonCursor<'a> {
         };
         format!("the output cannot end here: {reason}")
     }
+}
+
+fn blames_unique_items(rejection: &Rejection) -> bool {
+    matches!(&rejection.cause, Cause::Source { keyword: Some(keyword), .. } if keyword == "uniqueItems")
 }
 
 /// For each value from the root down to `value`: the schemas that apply to it and can still hold.

@@ -4,6 +4,16 @@ use super::{compile, exact, rejects, schema};
 use crate::{Cause, Constraint, Source, Style, Whitespace};
 
 #[test]
+fn a_repeated_object_is_not_put_down_to_the_keys_that_it_could_have_had() {
+    let rows =
+        schema(r#"{"uniqueItems": true, "items": {"properties": {"a": {"type": "string"}}, "required": ["a"]}}"#);
+    let message = "item 1 equals item 0, counting from 0; uniqueItems asks that all differ";
+    rejects(&rows, r#"[{"a":"x"},{"a":"x»"}]"#, r#""uniqueItems": true"#, message);
+    let with_extra_key = rows.check(br#"[{"a":"x"},{"a":"x","b":1}]"#).unwrap_err();
+    assert!(matches!(with_extra_key.cause, Cause::Style { .. }), "{}", with_extra_key.message);
+}
+
+#[test]
 fn a_repeat_in_a_long_array_is_explained_as_in_a_short_one() {
     let rows = |row: fn(usize) -> String| (0..300).map(row).collect::<Vec<_>>().join(", ");
     let (unique, piece) = (r#"{"additionalProperties": {"uniqueItems": true}}"#, r#""uniqueItems": true"#);

@@ -23,6 +23,8 @@ jobs:
             ~/.cargo/registry
           key: test-${{ hashFiles('Cargo.lock', 'scripts/tools.sh') }}
           restore-keys: test-
+      # Emscripten comes from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
       # The public test data is not in the repository. Under CI=true its absence would fail the run.
       - run: env -u CI bash .ci/run
 

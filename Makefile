@@ -30,7 +30,7 @@ dist:
 	@bash scripts/dist.sh
 
 test:
-	@bash scripts/test.sh lint rust clients c js browser_and_python
+	@bash scripts/test.sh lint all_tests
 
 lint:
 	@bash scripts/test.sh lint

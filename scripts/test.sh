@@ -86,19 +86,29 @@ run() {
     say "$1: passed in $SECONDS s"
 }
 
-# The browser tests leave a core idle for much of their time. The Python tests use it, and print when both are done.
-browser_and_python() {
-    local log=target/python-tests.log
-    # Whatever is built is built first, so that no compiler competes with a browser.
+# Every part but lint. Most leave a core idle for much of their time, so the others run beside the browser tests, and
+# print when those are done.
+all_tests() {
+    local others python failed=
+    # What two parts need is installed and built first, so that neither does it while the other does.
+    need_chromium
+    need_firefox
+    need curl curl curl curl
+    need_npm_packages tests/browser
+    need_python_packages tests/clients/requirements.txt
     need_python_hosts
     build_page
     build_runner
     build_wheel dev
-    (run python) >$log 2>&1 &
-    trap 'wait' EXIT
-    run browser
-    wait $! || { cat $log && fail "the Python tests failed"; }
-    cat $log
+    RAILMASK_THREADS=1 bash scripts/test.sh rust clients c js >target/other-tests.log 2>&1 &
+    others=$!
+    bash scripts/test.sh python >target/python-tests.log 2>&1 &
+    python=$!
+    bash scripts/test.sh browser || failed+=" browser"
+    wait $others || failed+=" one of rust, clients, c and js"
+    wait $python || failed+=" python"
+    cat target/other-tests.log target/python-tests.log
+    [[ ! $failed ]] || fail "these tests failed:$failed"
 }
 
 need_native_tools

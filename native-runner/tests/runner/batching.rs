@@ -219,11 +219,12 @@ fn a_cancel_lands_between_the_chunks_of_a_long_prompt() {
     let fed = model.fed.clone();
     let served = Served::new(model);
     let mut socket = served.socket();
-    // The short run's steps hold each batch of the long prompt at the gate.
-    socket.send(start(1, None, json!({"max_tokens": 30})));
-    served.wait_in_flight(1);
-    socket.send(json!({"type": "start", "run": 2, "request": {"prompt": {"raw": long}}}));
-    (0..2).for_each(|_| assert!(matches!(socket.next(), ServerMessage::Started { .. })));
+    // The short run's steps hold each batch of the long prompt at the gate, so it has to reach the scheduler first.
+    let long_run = json!({"type": "start", "run": 2, "request": {"prompt": {"raw": long}}});
+    for run in [start(1, None, json!({"max_tokens": 30})), long_run] {
+        socket.send(run);
+        assert!(matches!(socket.next(), ServerMessage::Started { .. }));
+    }
     wait_until("the long prompt is being read", || {
         gate.allow(1);
         fed.load(Ordering::Relaxed) >= 64

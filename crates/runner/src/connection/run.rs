@@ -139,6 +139,7 @@ impl Task {
             progress.request = Some((Arc::clone(&prepared), plan.candidates.is_some()));
             progress.tokens = plan.prefix.clone();
         }
+        self.expose_to_cancel(&generation);
         self.send(ServerMessage::Started { run: self.id, header: Box::new(header) }).await;
         loop {
             let done = self.forward_steps(generation, &mut plan).await;
@@ -154,18 +155,21 @@ impl Task {
                 () = shared.cancelled.notified() => return Err(None),
                 next = self.next_generation(&prepared, &mut plan, replayed) => next.ok_or(None)?,
             };
+            self.expose_to_cancel(&generation);
+        }
+    }
+
+    /// Lets a cancel of the run reach `generation`. This comes before any message is sent, since sending may wait.
+    fn expose_to_cancel(&self, generation: &Generation) {
+        let mut progress = lock(&self.shared.progress);
+        progress.cancel_generation = generation.cancel().clone();
+        if progress.cancelled {
+            progress.cancel_generation.set();
         }
     }
 
     /// Sends a generation's steps to the client, and moves `plan` along with them.
     async fn forward_steps(&mut self, mut generation: Generation, plan: &mut GenerationPlan) -> Done {
-        {
-            let mut progress = lock(&self.shared.progress);
-            progress.cancel_generation = generation.cancel().clone();
-            if progress.cancelled {
-                progress.cancel_generation.set();
-            }
-        }
         // Once a pause is certain, commands wait for it; so a client need not wait for `paused` between steps.
         let (mut pausing, mut steps) = (matches!(plan.continuation, Continuation::PauseAt(_)), 0);
         loop {

@@ -13,9 +13,7 @@ cp "$data"/vocab/{llama3.tokenizer.json,gemma4.vocab.gguf} "$kit/vocab" ||
 
 need_native_tools
 need xz xz-utils xz xz
-RAILMASK_PAGE=none cargo_loadable test --no-run --test tools --bench serving
-copy_loadable "$kit" "$([[ $(uname -m) == x86_64 ]] && echo cpu-haswell || echo cpu)"
-cp "$(reported '"kind":\["test"\]' executable)" "$kit/tests"
+build_loadable_tests "$kit" "" --bench serving
 cp "$(reported '"kind":\["bench"\]' executable)" "$kit/bench"
 strip "$kit"/{tests,bench}
 cp -R "$(llama_cpp_source)" scripts/backend-libraries.sh "$kit"

@@ -31,6 +31,15 @@ copy_loadable() {
     bash scripts/backend-libraries.sh "$(llama_cpp_source)" "$LOADABLE/backends" "$@" >&2
 }
 
+# build_loadable_tests FOLDER BACK_END [CARGO_ARGUMENT...]: the binary without the playground, the device tests as
+# FOLDER/tests, one variant for the CPU, and BACK_END unless it is empty.
+build_loadable_tests() {
+    RAILMASK_PAGE=none cargo_loadable test --no-run --test tools "${@:3}"
+    mkdir -p "$1"
+    copy_loadable "$1" "$([[ $(uname -m) == x86_64 ]] && echo cpu-haswell || echo cpu)" ${2:+"$2"}
+    cp "$(reported '"kind":\["test"\]' executable)" "$1/tests"
+}
+
 # build_loadable FOLDER: the binary with the playground, each variant for the CPU, and the back end that was chosen.
 build_loadable() {
     local libraries=(cpu)

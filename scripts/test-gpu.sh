@@ -18,11 +18,8 @@ fi
 if [[ $BACKEND == cuda && $OSTYPE == linux* ]]; then
     have_nvidia_gpu || fail "these tests need an NVIDIA card; GPU=vulkan runs them without one"
     folder=$PWD/target/cuda
-    mkdir -p "$folder"
-    RAILMASK_PAGE=none cargo_loadable test --no-run --test tools
-    copy_loadable "$folder" "$([[ $(uname -m) == x86_64 ]] && echo cpu-haswell || echo cpu)" cuda
+    build_loadable_tests "$folder" cuda
     add_cuda_runtime "$folder" --symbolic-link
-    cp "$(reported '"kind":\["test"\]' executable)" "$folder/tests"
     RAILMASK_BINARY=$folder/railmask exec "$folder/tests" gpu:: libraries:: --ignored --test-threads 1 --nocapture
 fi
 CARGO_TARGET_DIR=$PWD/target/$BACKEND cargo test --locked --package railmask --features "$FEATURES" \

@@ -4,13 +4,13 @@
 //! may use all of it. When it is full, the cached prefixes of free slots are evicted first. Then the youngest sequence
 //! is preempted: it goes back to the queue, and its tokens are recomputed later.
 //!
-//! A guide may take microseconds for a step, or seconds. So in a server, a sequence with a guide goes to a worker
-//! thread with a copy of its logits, and the next batch waits for it only briefly. If it is late, it keeps its slot and
-//! sits out batches until it is back.
-//!
-//! A GPU stands idle from the end of one pass to the start of the next, and leaves the cores idle in between. So with
-//! spare cores, a worker fills a sequence's next mask during the pass. Afterwards the rows are read in parallel, where
-//! they lie, and a worker gets only the token that was drawn.
+//! - `admission` gives slots to the sequences that wait.
+//! - `offload` runs guides on worker threads.
+//! - `bad_logits` finds the sequence that causes NaN, and moves it to the fallback device.
+
+mod admission;
+mod bad_logits;
+mod offload;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -20,28 +20,22 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use railmask_engine::TokenId;
+use bad_logits::FallbackScheduler;
+use offload::Offloaded;
 use railmask_protocol::{Fault, FaultKind};
 use web_time::Instant;
 
 use super::active::{Active, Outcome, Reading};
 use super::draft::{Drafting, Speculator, Turn};
-use super::generation::Cancel;
 use super::prefill::PrefillBudget;
 use super::sequence::Sequence;
-use super::slots::{MIN_SHARED_PREFIX, Slots, common_len};
+use super::slots::Slots;
 use super::workers::WorkerPool;
 use super::{Fallback, Metrics, STACK_BYTES};
 use crate::model::{BatchEntry, DecodeError, Decoder};
-use crate::sampling::BadLogits;
 
-/// The free tokens of context that each running sequence should have when another is admitted.
-const ADMISSION_HEADROOM: usize = 32;
 /// The most rows of logits for one sequence in a batch. A row can be a megabyte.
 const MAX_LOGIT_ROWS: usize = 32;
-/// The most workers for each slot. It is more than one because a cancelled or preempted sequence loses its slot at
-/// once, but keeps its worker until the guide returns.
-const WORKERS_PER_SLOT: usize = 2;
 /// How often the cancel flags are read while every running sequence is with a worker.
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -72,32 +66,6 @@ impl Inbox {
 pub(super) struct Pacing {
     pub pass_time: Option<Duration>,
     pub guide_wait: Option<Duration>,
-}
-
-/// What the scheduler keeps of an [`Active`] sequence while a worker has it.
-struct Offloaded {
-    id: u64,
-    /// `None` once the sequence has been cancelled or preempted.
-    slot: Option<usize>,
-    cancel: Cancel,
-    /// The next batch is waiting for it.
-    is_awaited: bool,
-    /// The row that its token was drawn from, if the worker has only that token. The budget may overrule the draw.
-    row: Option<Row>,
-}
-
-/// Where a row of logits is.
-enum Row {
-    /// With the decoder, at this entry of the last batch.
-    InBatch(usize),
-    Copied(Vec<f32>),
-}
-
-/// The second scheduler, to which sequences with bad logits go.
-enum FallbackScheduler {
-    None,
-    Unloaded(Fallback),
-    Running(Sender<SchedulerCommand>, Option<JoinHandle<()>>),
 }
 
 /// Owns the model, and steps the sequences of a [`Runner`](super::Runner).
@@ -287,65 +255,6 @@ impl Scheduler {
         self.active.len() + self.offloaded.iter().filter(|offloaded| offloaded.slot.is_some()).count()
     }
 
-    /// Gives free slots to waiting sequences, first come first served.
-    fn admit(&mut self) {
-        let held = self.context_was_full || self.active.iter().any(|active| active.isolated);
-        if self.running() > 0 && (held || !std::mem::take(&mut self.may_admit)) {
-            return;
-        }
-        let (slots, mut index) = (self.slots.limits().slots, 0);
-        let spare_workers = WORKERS_PER_SLOT * slots - self.active.len() - self.offloaded.len();
-        for _ in 0..spare_workers.min(slots - self.running()) {
-            let Some(sequence) = self.waiting.get(index).filter(|sequence| self.has_room(sequence.tokens())) else {
-                break;
-            };
-            let reusable = &sequence.tokens()[..sequence.first_logits_at()];
-            if let Some((source, len)) = self.coming_prefix(reusable) {
-                self.slots.mark(source, len);
-                index += 1;
-                self.may_admit = true;
-                continue;
-            }
-            // Cache that may hold NaN is not swapped out, so that the next step shows the NaN.
-            if self.running() == 0 && !self.has_unchecked_cache && !sequence.has_begun() {
-                self.slots.swap_out_for(reusable);
-            }
-            let slot = self.slots.acquire(reusable, sequence.prompt_len(), sequence.branch_points());
-            let Some((slot, mut sequence)) = slot.zip(self.waiting.remove(index)) else {
-                break;
-            };
-            sequence.admit(self.slots.len(slot));
-            self.metrics.cached_tokens.add(self.slots.len(slot));
-            self.metrics.busy_slots.add(1);
-            self.admissions += 1;
-            self.active.push(Active::new(self.admissions, sequence, slot));
-        }
-    }
-
-    /// Whether the context has room to admit a sequence of `tokens`. This is an estimate, which takes every common
-    /// prefix to be shared; the decoder may still find the context full.
-    fn has_room(&self, tokens: &[TokenId]) -> bool {
-        let active = self.active.iter().map(|active| active.sequence.tokens());
-        let offloaded = self.offloaded.iter().filter_map(|it| it.slot).map(|slot| self.slots.tokens(slot));
-        let running: Vec<&[TokenId]> = active.chain(offloaded).collect();
-        let all = || running.iter().copied().chain([tokens]);
-        let needed: usize = all().map(|tokens| tokens.len() + ADMISSION_HEADROOM).sum();
-        let shared = |(index, tokens): (usize, &[TokenId])| {
-            running[..index].iter().map(|source| common_len(source, tokens)).max().unwrap_or(0)
-        };
-        let context = self.slots.limits().context;
-        running.is_empty() || needed <= context || needed - all().enumerate().map(shared).sum::<usize>() <= context
-    }
-
-    /// The slot that is about to hold a longer prefix of `wanted` than any can give now, if one is, and that prefix's
-    /// length.
-    fn coming_prefix(&self, wanted: &[TokenId]) -> Option<(usize, usize)> {
-        let (_, available) = self.slots.best_source(wanted);
-        let prefixes = self.active.iter().map(|active| (active.slot, common_len(active.sequence.tokens(), wanted)));
-        let coming = prefixes.filter(|&(slot, len)| len > self.slots.len(slot) && len >= available + MIN_SHARED_PREFIX);
-        coming.max_by_key(|&(_, len)| len)
-    }
-
     /// Decodes one batch. If the context is full, makes room for the next attempt instead.
     fn step(&mut self) {
         self.active.iter_mut().for_each(|active| active.drop_draft(&mut self.slots));
@@ -505,138 +414,5 @@ impl Scheduler {
         if must_wipe {
             self.slots.wipe();
         }
-    }
-
-    /// Gives each sequence that has kept something of its logits to a worker, and waits at most `wait` for those to be
-    /// back. Sequences that were late for an earlier batch are not waited for.
-    fn run_guides(&mut self, wait: Duration) {
-        let ready = self.active.extract_if(.., |active| active.has_logits()).collect();
-        self.offload(ready, true);
-        let start = Instant::now();
-        while self.offloaded.iter().any(|offloaded| offloaded.is_awaited) {
-            if start.elapsed() < wait
-                && let Some(command) = self.workers.spin(|| self.inbox.receiver.try_recv().ok())
-            {
-                self.handle(command);
-            } else if !self.receive(wait.saturating_sub(start.elapsed())) {
-                break;
-            }
-        }
-        for late in &mut self.offloaded {
-            late.is_awaited = false;
-            if let Some(Row::InBatch(entry)) = late.row {
-                late.row = Some(Row::Copied(self.slots.logits(entry).to_vec()));
-            }
-        }
-    }
-
-    fn offload(&mut self, sequences: Vec<Active>, is_awaited: bool) {
-        let fills_ahead = self.slots.limits().spare_cores > 0;
-        self.offloaded.extend(sequences.iter().map(|active| Offloaded {
-            id: active.id,
-            slot: Some(active.slot),
-            cancel: active.sequence.cancel().clone(),
-            is_awaited,
-            row: active.drawn_from().map(Row::InBatch),
-        }));
-        self.workers.run(sequences.into_iter().map(|mut active| {
-            move || {
-                let outcome = active.take_steps();
-                let next_mask = (fills_ahead && outcome == Outcome::Stepped).then(|| active.sequence.lend_guide());
-                (SchedulerCommand::Stepped(active, outcome), next_mask.flatten())
-            }
-        }));
-    }
-
-    /// Takes a sequence back from its worker: into the next batch if it still has its slot, or else into the queue.
-    fn take_back(&mut self, mut active: Active, outcome: Outcome) {
-        let Some(index) = self.offloaded.iter().position(|offloaded| offloaded.id == active.id) else { return };
-        let Offloaded { slot, is_awaited, row, .. } = self.offloaded.swap_remove(index);
-        match (outcome, row.filter(|_| slot.is_some())) {
-            (Outcome::Stepped, _) if slot.is_some() => {
-                return self.active.insert(self.active.partition_point(|older| older.id < active.id), active);
-            }
-            (Outcome::NeedsRow, Some(row)) => {
-                active.keep_row(match &row {
-                    Row::InBatch(entry) => self.slots.logits(*entry),
-                    Row::Copied(logits) => logits,
-                });
-                return self.offload(vec![active], is_awaited);
-            }
-            _ => {}
-        }
-        let mut sequence = active.sequence;
-        sequence.flush();
-        slot.into_iter().for_each(|slot| self.release(slot));
-        self.may_admit = true;
-        match outcome {
-            Outcome::Stepped | Outcome::NeedsRow => self.waiting.push_front(sequence),
-            // The rows held no NaN, so no other sequence is harmed or to blame: no allowed token had a finite logit.
-            Outcome::BadLogits(logits) => {
-                self.metrics.non_finite_logits.add(1);
-                self.fall_back_or_fail(sequence, logits);
-            }
-        }
-    }
-
-    /// Finds the sequence that caused bad logits. Attention multiplies other slots' cells by zero, and zero times NaN
-    /// is NaN, so one sequence can corrupt the logits of all. The KV cache is therefore wiped, and unless only one
-    /// sequence can be at fault, each takes its next step alone. One that has passed its logits to a worker is no
-    /// suspect.
-    fn isolate_bad_logits(&mut self, bad: &[(usize, BadLogits)], healthy: usize) {
-        self.metrics.non_finite_logits.add(bad.len());
-        self.slots.wipe();
-        let only_suspect = !std::mem::take(&mut self.has_unchecked_cache) && healthy + 1 == self.active.len();
-        match *bad {
-            [(index, logits)] if only_suspect || self.active[index].isolated => {
-                let sequence = self.remove(index);
-                self.fall_back_or_fail(sequence, logits);
-            }
-            _ => self.active.iter_mut().for_each(|active| active.isolated = !active.has_logits()),
-        }
-    }
-
-    /// Sends a sequence that causes bad logits to the fallback device, or fails it if there is none.
-    fn fall_back_or_fail(&mut self, mut sequence: Box<Sequence>, logits: BadLogits) {
-        let (step, device) = (sequence.output_len(), &self.device);
-        let what = format!("the model gave {logits} at step {} on {device}", step + 1);
-        if let Some(fallback_scheduler) = self.fallback_scheduler() {
-            tracing::warn!("{what}; going on with the fallback device");
-            match fallback_scheduler.send(SchedulerCommand::Run(sequence)) {
-                Err(mpsc::SendError(SchedulerCommand::Run(returned))) => sequence = returned,
-                _ => return,
-            }
-        }
-        let message = format!(
-            "{what}; the model or the device is at fault, not the constraint\n\
-             help: `railmask doctor -m MODEL --prompt-file FILE`, with this prompt in FILE, tells which"
-        );
-        sequence.fail(Fault { step: Some(step as u32), ..Fault::new(FaultKind::Logits, message) });
-        sequence.hand_over(0);
-    }
-
-    /// The channel to the fallback scheduler, which is started if need be and loads its model on its own thread.
-    fn fallback_scheduler(&mut self) -> Option<&Sender<SchedulerCommand>> {
-        self.fallback_scheduler = match std::mem::replace(&mut self.fallback_scheduler, FallbackScheduler::None) {
-            FallbackScheduler::Unloaded(load) => {
-                let (pacing, metrics) = (self.pacing, Arc::clone(&self.metrics));
-                let (sender, inbox) = Inbox::new();
-                let thread = spawn(move || match load() {
-                    Ok((decoder, device)) => {
-                        Self::new(decoder, device, pacing, Drafting::Lookup, None, metrics, inbox).run()
-                    }
-                    Err(reason) => {
-                        while let Ok(SchedulerCommand::Run(mut sequence)) = inbox.receiver.recv() {
-                            let message = format!("the logits were not finite, and the fallback failed: {reason}");
-                            sequence.fail(Fault::new(FaultKind::Logits, message));
-                            sequence.hand_over(0);
-                        }
-                    }
-                });
-                FallbackScheduler::Running(sender, thread)
-            }
-            other => other,
-        };
-        if let FallbackScheduler::Running(sender, _) = &self.fallback_scheduler { Some(sender) } else { None }
     }
 }

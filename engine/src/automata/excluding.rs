@@ -48,6 +48,21 @@ impl ExcludingDfa<'_> {
         Some(self.extend(prefix, char, self.automaton.next(prefix.at, char)?)).filter(|&next| self.is_viable(next))
     }
 
+    /// [`Self::next`] for each of some ASCII characters.
+    #[inline]
+    pub fn after_ascii(self, mut prefix: Prefix, mut chars: &[u8]) -> Option<Prefix> {
+        let is_any = self.automaton.dfa.is_any();
+        while let [char, rest @ ..] = chars {
+            if is_any && !prefix.may_be_excluded() {
+                // Only the length is left to check.
+                prefix.at.length = prefix.at.length.saturating_add(chars.len() as u32);
+                return self.automaton.remaining(prefix.at).map(|_| prefix);
+            }
+            (prefix, chars) = (self.next(prefix, (*char).into())?, rest);
+        }
+        Some(prefix)
+    }
+
     #[inline]
     pub fn accepts(self, prefix: Prefix) -> bool {
         let is_taken =

@@ -98,6 +98,11 @@ impl LengthBoundedDfa {
         self.max == UNBOUNDED && self.dfa.is_endless()
     }
 
+    /// Whether it has every text.
+    pub fn is_any(&self) -> bool {
+        self.dfa.is_any() && self.min == 0 && self.max == UNBOUNDED
+    }
+
     /// The least length, and a bound on the greatest. `min` and `max` leave out what the automaton implies.
     pub fn lengths(&self) -> (u32, u32) {
         (self.remaining(LengthBoundedState::default()).unwrap_or(self.min), self.max.min(self.dfa.longest(Dfa::START)))

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::decode::lead_byte;
+use crate::util::bits::ByteSet;
 use crate::util::memory::ALLOCATION_BYTES;
 
 /// A sorted set of strings. A string's index in that order is its *rank*, and the ranks below a node are consecutive,
@@ -38,6 +40,9 @@ struct NameNode {
 }
 
 impl Names {
+    /// A byte that UTF-8 does not use.
+    pub const NO_BYTE: u8 = 0xFF;
+
     /// The most memory that [`Self::new`] takes for these names.
     pub fn bytes_for(names: &[Rc<str>]) -> usize {
         let text: usize = names.iter().map(|name| name.len() + size_of::<u32>()).sum();
@@ -92,6 +97,22 @@ impl Names {
             text.len() as u32
         });
         Self { nodes, ends: ends.collect(), text }
+    }
+
+    /// The first byte of each name in UTF-8, with [`Self::NO_BYTE`] for the empty one.
+    pub fn first_bytes(&self) -> ByteSet {
+        let mut bytes = ByteSet::EMPTY;
+        if let Some(root) = self.root() {
+            self.children(root).for_each(|child| bytes.insert(lead_byte(child.0)));
+            self.whole(root).into_iter().for_each(|_| bytes.insert(Self::NO_BYTE));
+        }
+        bytes
+    }
+
+    /// Whether some name goes on from the prefix `at` just as one of `others` goes on from `theirs`.
+    pub fn shares_ending(&self, at: NameCursor, others: &Self, theirs: NameCursor) -> bool {
+        let goes_on = |(char, at)| others.child(theirs, char).is_some_and(|it| self.shares_ending(at, others, it));
+        (self.whole(at).is_some() && others.whole(theirs).is_some()) || self.children(at).any(goes_on)
     }
 
     pub fn len(&self) -> usize {

@@ -39,7 +39,7 @@ use crate::{CompileError, ConstraintSpec, Description, Limits, Source, TokenId, 
 /// [`TooLarge`]: crate::CompileErrorKind::TooLarge
 /// [`OutOfMemory`]: crate::CompileErrorKind::OutOfMemory
 #[derive(Clone)]
-pub struct Compiler(Arc<Memory>);
+pub struct Compiler(pub(crate) Arc<Memory>);
 
 /// What a [`Compiler`] holds at one moment. The bytes are estimates, which err on the high side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

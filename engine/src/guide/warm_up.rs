@@ -1,7 +1,7 @@
 //! Work that a host may ask for ahead of its first guide.
 
 use super::Guide;
-use crate::mask::MaskBuilder;
+use crate::mask::{MaskBuilder, MaskCache};
 use crate::util::context::NEVER_STOPPED;
 use crate::{Compiler, Constraint, ConstraintSpec, Source, Style, Vocabulary};
 
@@ -20,21 +20,25 @@ impl Vocabulary {
 impl Compiler {
     /// Like [`Vocabulary::prepare`], for the constraints of this compiler.
     pub fn prepare(&self, vocabulary: &Vocabulary) {
-        // Filling the masks along one small document leaves those that all JSON shares in the cache.
-        let mut mask = vec![0; vocabulary.mask_words()];
+        // The masks along one small document need the splits that all JSON shares.
+        let (mut mask, mut cache) = (vec![0; vocabulary.mask_words()], MaskCache::default());
         for style in [Style::default(), Style::exact()] {
             let constraint =
                 self.compile_uncached(&ConstraintSpec::new(Source::JsonObject, style), &NEVER_STOPPED).ok();
             let Some(mut guide) = constraint.and_then(|constraint| Guide::new(&constraint, vocabulary).ok()) else {
                 return;
             };
-            for byte in br#"{"a": ["b", 1]}"#.chunks(1) {
+            cache.forget_offsets();
+            std::mem::swap(guide.masks.get(), &mut cache);
+            for byte in br#"{"a": ["b", 1, {"c": [[true]]}], "d": {"e": {"f": -1.5}, "g": "h"}, "i": 1}"#.chunks(1) {
                 let token = vocabulary.usable().fewest_tokens(byte).and_then(|tokens| tokens.first().copied());
                 if guide.fill_mask(&mut mask).is_err() || token.is_none_or(|token| guide.advance(token).is_err()) {
                     break;
                 }
             }
+            std::mem::swap(guide.masks.get(), &mut cache);
         }
+        cache.share_splits(vocabulary, &self.0.masks);
     }
 }
 

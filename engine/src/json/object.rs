@@ -6,7 +6,7 @@ use super::plan::Diagram;
 use super::program::{Cost, IMPOSSIBLE, NodeId};
 use crate::automata::length_bounded::LengthBoundedDfa;
 use crate::automata::names::Names;
-use crate::util::bits;
+use crate::util::bits::{self, ByteSet};
 
 /// One alternative for an object: its keys, their values, and the conditions on them.
 ///
@@ -17,6 +17,8 @@ pub(crate) struct ObjectShape {
     pub node: NodeId,
     /// The keys that the schema names.
     pub names: Names,
+    /// Their [first bytes](Names::first_bytes).
+    pub name_starts: ByteSet,
     /// The rules of each named key, by rank.
     pub keys: Vec<Key>,
     /// The ranks of the required keys that have an order, in that order. No key may come before one of these that is
@@ -40,6 +42,10 @@ pub(crate) struct ObjectShape {
     pub usable: Vec<u64>,
     /// A bit for each rank: the keys whose value is [endless](super::program::Node::is_endless) in every case.
     pub endless: Vec<u64>,
+    /// Whether there is no limit on the members, and no condition on them but `min` and the required keys.
+    pub is_unlimited: bool,
+    /// Whether every string that is not a name is a key that may occur, all with the same rules.
+    pub takes_any_key: bool,
 }
 
 /// What a member's value may be.
@@ -103,7 +109,7 @@ impl Cases {
 }
 
 impl ObjectShape {
-    /// Brings `usable` up to date with the costs of the nodes and with `closed`.
+    /// Brings `usable`, `is_unlimited` and `takes_any_key` up to date with the other fields and the costs of the nodes.
     pub fn refresh(&mut self, costs: &[Cost]) {
         self.usable.clear();
         self.usable.resize(self.required.len(), 0);
@@ -112,6 +118,11 @@ impl ObjectShape {
                 bits::set(&mut self.usable, rank);
             }
         }
+        self.is_unlimited =
+            self.max == u32::MAX && self.diagram.is_none() && self.regions.iter().all(|region| region.size.is_none());
+        self.takes_any_key = matches!(&self.automata[..], [(keys, region)] if keys.is_any()
+            && !self.closed
+            && self.regions[*region as usize].cases.cheapest(costs) != IMPOSSIBLE);
     }
 
     /// The index in [`Progress::words`] of the first region's counter.

@@ -161,8 +161,8 @@ impl<'a> Json<'a> {
         for index in state.threads.range() {
             let thread = arena.threads[index];
             let next = match self.track(arena, string.is_key, &thread) {
-                Track::Automaton(excluding) => chars()
-                    .try_fold(thread.prefix(string), |prefix, char| excluding.next(prefix, char))
+                Track::Automaton(excluding) => excluding
+                    .after_ascii(thread.prefix(string), run)
                     .map(|Prefix { at, name, .. }| Thread { at, name, ..thread }),
                 Track::Names(names, available) => (thread.name)
                     .and_then(|name| chars().try_fold(name, |name, char| names.child(name, char)))

@@ -1,10 +1,11 @@
 //! The [`MaskBuilder`], to which a machine reports the tokens that it allows, and the cache that a guide keeps for it.
 
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use elsa::FrozenMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::by_key::{Entry, MasksByKey, TableHandles};
@@ -29,6 +30,8 @@ pub(crate) struct MaskCache {
     /// The splits that this guide has used. They are looked up before the compiler's cache, so that a warm step takes
     /// no lock.
     splits: Splits,
+    /// The splits that nearly all JSON needs, which are looked up before any other. They are fetched at the first mask.
+    common: Option<CommonSplits>,
     crossings: KnownCrossings,
     replays: Replays,
     handles: TableHandles,
@@ -40,6 +43,7 @@ pub(crate) struct MaskCache {
 }
 
 type Splits = FrozenMap<SplitKey, Arc<TokenSplit>, FxBuildHasher>;
+type CommonSplits = Arc<FxHashMap<SplitKey, Arc<TokenSplit>>>;
 type KnownCrossings = FrozenMap<SplitKey, Arc<Crossings>, FxBuildHasher>;
 
 impl MaskCache {
@@ -48,6 +52,18 @@ impl MaskCache {
     pub fn forget_offsets(&mut self) {
         self.replays.clear();
     }
+
+    /// Makes its splits the common ones of a vocabulary. A new guide then finds them all with one look-up in the
+    /// compiler's cache, where each would cost a lock and several cache misses.
+    pub fn share_splits(self, vocabulary: &Vocabulary, pool: &Pool) {
+        let splits: CommonSplits = Arc::new(self.splits.into_map());
+        let bytes = splits.capacity() * size_of::<(SplitKey, Arc<TokenSplit>)>();
+        pool.get_or(common_splits_key(vocabulary), || (splits, bytes));
+    }
+}
+
+fn common_splits_key(vocabulary: &Vocabulary) -> impl Hash {
+    ("common splits", vocabulary.usable().root().key())
 }
 
 /// A guide that holds more splits than this drops them all, so that it cannot keep much alive that the compiler's
@@ -67,6 +83,7 @@ pub(crate) struct MaskBuilder<'a> {
     /// The compiler's memory for masks, with its cache.
     pool: &'a Pool,
     splits: &'a Splits,
+    common: &'a CommonSplits,
     crossings: &'a KnownCrossings,
     replays: &'a mut Replays,
     handles: &'a mut TableHandles,
@@ -93,19 +110,21 @@ impl<'a> MaskBuilder<'a> {
     /// A builder that overwrites `mask`, which must have [`Vocabulary::mask_words`] words.
     #[inline]
     pub fn new(vocabulary: &'a Vocabulary, pool: &'a Pool, cache: &'a mut MaskCache, mask: &'a mut [u32]) -> Self {
-        let MaskCache { splits, crossings, replays, handles, overflows, mask_key, words } = cache;
+        let MaskCache { splits, common, crossings, replays, handles, overflows, mask_key, words } = cache;
         if std::mem::replace(overflows, pool.overflows()) != *overflows {
             // What guides hold has filled the pool by itself.
-            (*splits, *crossings, *handles) = Default::default();
+            (*splits, *common, *crossings, *handles) = Default::default();
         }
         if splits.as_mut().len() + crossings.as_mut().len() > MAX_LOCAL_SPLITS {
             (*splits, *crossings) = Default::default();
         }
+        let common = common.get_or_insert_with(|| pool.get(common_splits_key(vocabulary)).unwrap_or_default());
         let (writer, sets) = (MaskWriter::new(mask), SmallVec::new());
         Self {
             vocabulary,
             pool,
             splits,
+            common,
             crossings,
             replays,
             handles,
@@ -280,7 +299,7 @@ impl<'a> MaskBuilder<'a> {
     #[inline]
     fn split(&self, reader: Reader<'_>, state: ReaderState, node: TrieNode<'a>, follow: ByteSet) -> &'a TokenSplit {
         let key = SplitKey::new(reader, state, node, follow);
-        match self.splits.get(&key) {
+        match self.common.get(&key).map(|split| &**split).or_else(|| self.splits.get(&key)) {
             Some(split) => split,
             None => {
                 self.splits.insert(key, TokenSplit::shared(self.vocabulary, self.pool, reader, state, node, follow))

@@ -16,6 +16,8 @@ use crate::util::memo::Identity;
 use crate::util::memory::Pool;
 
 pub(super) const ASCII: ByteSet = ByteSet::range(0, 0x7F);
+/// The tables serve the trie nodes up to this deep.
+pub(super) const MAX_PREFIX_BYTES: usize = 2;
 /// Sets of characters that patterns often take whole, and whose tokens are many.
 const GROUPS: [ByteSet; 2] = [ByteSet::range(b'a', b'z'), ByteSet::range(b'A', b'Z')];
 const ALL_WIDE: [(u32, u32); 1] = [(0x80, LAST_CHAR)];
@@ -35,7 +37,7 @@ pub(super) struct ClassTables {
     by_position: [TokensByChar; 2],
     /// The tokens whose stem is not the whole token.
     pub spaced: Box<[u32]>,
-    /// The tokens with a backslash. Where that starts an escape, the tables say nothing of them.
+    /// The tokens with a backslash that may start an escape. Where it does, the tables say nothing of them.
     pub escaped: Vec<TokenId>,
     /// The tokens that stop inside a character.
     pub unfinished: Vec<TokenId>,
@@ -72,7 +74,7 @@ impl ClassTables {
             by_length.resize(by_length.len().max(chars.len() + 1), Vec::new());
             by_length[chars.len()].push(token);
             words::set(&mut spaced, token, stem.len() < bytes.len());
-            escaped.extend(stem.contains(&b'\\').then_some(token));
+            escaped.extend((stem.contains(&b'\\') && may_have_escape(bytes)).then_some(token));
             unfinished.extend((decoder != Decoder::Idle).then_some(token));
         }
         let (mut mask, mut longer) =
@@ -187,6 +189,21 @@ impl TokensByChar {
         };
         start(lo)..start(hi + 1)
     }
+}
+
+/// Whether the token has an escape and can be the content of a quoted string, after a prefix that the slicer may skip.
+fn may_have_escape(token: &[u8]) -> bool {
+    let is_content = |bytes: &[u8], read: fn(Decoder, u8) -> Option<Decoded>| {
+        let step = |decoder, &byte: &u8| match read(decoder, byte)? {
+            Decoded::Partial(decoder) => Some(decoder),
+            Decoded::Char(_) => Some(Decoder::Idle),
+        };
+        bytes.iter().try_fold(Decoder::Idle, step).is_some()
+    };
+    let mut rests = (0..=MAX_PREFIX_BYTES).filter_map(|skipped| token.get(skipped..));
+    rests.any(|rest| {
+        rest.contains(&b'\\') && (is_content(rest, Decoder::json) || is_content(rest, Decoder::single_quoted))
+    })
 }
 
 /// Puts the characters of `bytes` into `chars`, and returns what is read of an unfinished last one. `None` unless they

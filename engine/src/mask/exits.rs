@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashMap;
+
 use crate::TokenId;
 use crate::util::bits::{self, ByteSet};
 use crate::util::memory::{Charge, Pool};
@@ -24,6 +26,10 @@ pub(crate) struct LexemeExits {
     whole: OnceLock<Trie>,
     /// The tries of [`Self::merged`], by its two options, each built on first use.
     merged: [[OnceLock<Box<MergedExits>>; 3]; 2],
+    /// If these are a [subset](Self::subset): the exits that they were taken from, and which.
+    source: Option<(Arc<Self>, Box<[u64]>)>,
+    /// For each token that leaves a JSON string, the index of its exit. It is built for the first subset that needs it.
+    exit_of: OnceLock<FxHashMap<TokenId, usize>>,
     charge: Charge,
 }
 
@@ -76,6 +82,8 @@ impl MergedExits {
 struct Exit {
     index: u32,
     path: (u32, u32),
+    /// How many tokens leave there.
+    tokens: u32,
 }
 
 impl LexemeExits {
@@ -90,11 +98,15 @@ impl LexemeExits {
         }
         let tokens: usize = node.children(self.follow).map(|(_, child)| child.all_tokens().len()).sum();
         if tokens > 0 {
-            let start = self.paths.len() as u32;
-            self.paths.extend(path);
-            self.list.push(Exit { index: node.index(), path: (start, self.paths.len() as u32) });
-            self.tokens += tokens;
+            self.push(node.index(), path, tokens as u32);
         }
+    }
+
+    fn push(&mut self, index: u32, path: &[u8], tokens: u32) {
+        let start = self.paths.len() as u32;
+        self.paths.extend(path);
+        self.list.push(Exit { index, path: (start, self.paths.len() as u32), tokens });
+        self.tokens += tokens as usize;
     }
 
     /// A bit for each exit whose path passes the test.
@@ -105,11 +117,11 @@ impl LexemeExits {
     }
 
     /// The exits that are [marked](Self::marked).
-    pub(super) fn subset(&self, node: TrieNode<'_>, marks: &[u64]) -> Self {
-        let mut kept = Self::new(self.follow);
-        bits::ones(marks)
-            .map(|index| &self.list[index])
-            .for_each(|exit| kept.add(node.at(exit.index), self.path(exit)));
+    pub(super) fn subset(self: &Arc<Self>, marks: &[u64]) -> Self {
+        let mut kept = Self { source: Some((self.clone(), marks.into())), ..Self::new(self.follow) };
+        for exit in bits::ones(marks).map(|index| &self.list[index]) {
+            kept.push(exit.index, self.path(exit), exit.tokens);
+        }
         kept
     }
 
@@ -141,10 +153,31 @@ impl LexemeExits {
     pub fn merged(&self, node: TrieNode<'_>, with_direct: bool, dependence: TextDependence) -> &MergedExits {
         let depends_on_text = |rest: &[u8]| dependence.is_reached(rest);
         self.merged[usize::from(with_direct)][dependence as usize].get_or_init(|| {
+            let Some((source, marks)) = &self.source else {
+                return Box::new(MergedExits {
+                    rests: self.trie(node, with_direct, false, &|rest| !depends_on_text(rest)),
+                    text_dependent: self.trie(node, with_direct, true, &depends_on_text),
+                });
+            };
+            // A token closes a string at one place only, so the larger tries can be filtered by token, with no sorting.
+            let (all, exit_of) = (source.merged(node, with_direct, dependence), source.exit_of(node));
+            let is_kept = |token| exit_of.get(&token).is_none_or(|&exit| bits::get(marks, exit));
             Box::new(MergedExits {
-                rests: self.trie(node, with_direct, false, &|rest| !depends_on_text(rest)),
-                text_dependent: self.trie(node, with_direct, true, &depends_on_text),
+                rests: all.rests.filter(&is_kept),
+                text_dependent: all.text_dependent.filter(&is_kept),
             })
+        })
+    }
+
+    fn exit_of(&self, node: TrieNode<'_>) -> &FxHashMap<TokenId, usize> {
+        self.exit_of.get_or_init(|| {
+            let mut exit_of = FxHashMap::default();
+            for (index, exit) in self.nodes(node).enumerate() {
+                for (_, child) in exit.children(self.follow) {
+                    exit_of.extend(child.all_tokens().iter().map(|&token| (token, index)));
+                }
+            }
+            exit_of
         })
     }
 
@@ -155,7 +188,7 @@ impl LexemeExits {
     /// The trie of the tokens whose rest passes `test`, each filed under that rest, after its path if `with_path`.
     fn trie(&self, node: TrieNode<'_>, with_direct: bool, with_path: bool, test: &dyn Fn(&[u8]) -> bool) -> Trie {
         let (mut bytes, mut entries, mut rest) = (Vec::new(), Vec::new(), Vec::new());
-        let direct = with_direct.then_some(Exit { index: node.index(), path: (0, 0) });
+        let direct = with_direct.then_some(Exit { index: node.index(), path: (0, 0), tokens: 0 });
         for exit in self.list.iter().chain(&direct) {
             visit(node.at(exit.index), self.follow, &mut rest, &mut |rest, tokens| {
                 if test(rest) {

@@ -81,7 +81,7 @@ impl MaskIndex {
             let entries = vocabulary.usable().entries(vocabulary);
             Self {
                 tables: ClassTables::new(&entries, vocabulary.mask_words()),
-                reach: TokenReach::new(entries.iter().map(|entry| entry.0)),
+                reach: TokenReach::new(entries.iter().map(|entry| entry.0), vocabulary.usable().alphabet()),
             }
         })
     }

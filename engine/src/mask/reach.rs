@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use super::MaskIndex;
 use crate::Vocabulary;
-use crate::automata::decode::{Decoded, Decoder};
+use crate::automata::alphabet::Alphabet;
+use crate::automata::decode::{Decoded, Decoder, must_escape};
 use crate::automata::names::Names;
+use crate::util::bits::ByteSet;
 use crate::util::sort::CompactSort;
 
 /// Bounds, over all tokens of a vocabulary, on what one token can do in JSON. A mask key leaves out what is beyond
@@ -19,6 +21,10 @@ pub(crate) struct TokenReach {
     pub max_items: u32,
     /// The strings that a token can open and close.
     pub whole_strings: Names,
+    /// Their [first bytes](Names::first_bytes).
+    pub whole_string_starts: ByteSet,
+    /// The first bytes of the keys whose presence a token can notice, if it has the comma before them.
+    pub next_key_starts: ByteSet,
     /// What a token can add to an open string, from between two characters, and then close it.
     pub string_endings: Names,
     /// Whether a token can go on with a number's digits and then write an exponent of three digits.
@@ -30,9 +36,9 @@ impl TokenReach {
         &MaskIndex::of(vocabulary).reach
     }
 
-    pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
+    pub(super) fn new<'a>(tokens: impl Iterator<Item = &'a [u8]>, alphabet: &Alphabet) -> Self {
         let (mut max_closers, mut commas, mut whole_strings, mut string_endings) = (0, 0, Vec::new(), Vec::new());
-        let (mut max_openers, mut has_long_exponent) = (0, false);
+        let (mut max_openers, mut has_long_exponent, mut next_key_starts) = (0, false, ByteSet::EMPTY);
         let tokens = tokens.inspect(|token| {
             max_openers = max_openers.max(token.iter().filter(|byte| matches!(byte, b'[' | b'{')).count());
             has_long_exponent |= reaches_long_exponent(token);
@@ -40,6 +46,11 @@ impl TokenReach {
         for token in tokens.filter(|token| token.iter().any(|byte| matches!(byte, b'"' | b']' | b'}' | b','))) {
             max_closers = max_closers.max(token.iter().filter(|byte| matches!(byte, b']' | b'}')).count());
             commas = commas.max(token.iter().filter(|&&byte| byte == b',').count());
+            for comma in (0..token.len()).filter(|&at| token[at] == b',') {
+                if let [b'"', key @ ..] = token[comma + 1..].trim_ascii_start() {
+                    next_key_starts = next_key_starts.union(key_starts(key, alphabet));
+                }
+            }
             string_endings.extend(up_to_quote(token));
             whole_strings.extend(
                 (1..token.len()).filter(|&at| token[at - 1] == b'"').filter_map(|at| up_to_quote(&token[at..])),
@@ -54,10 +65,30 @@ impl TokenReach {
             max_closers,
             max_openers,
             max_items: commas as u32 + 1,
+            whole_string_starts: whole_strings.first_bytes(),
+            next_key_starts,
             whole_strings,
             string_endings,
             has_long_exponent,
         }
+    }
+}
+
+/// The first bytes of the names for which it can matter that a key begins with `written`.
+fn key_starts(written: &[u8], alphabet: &Alphabet) -> ByteSet {
+    match *written {
+        [] => ByteSet::EMPTY,
+        [b'"', ..] => ByteSet::of(&[Names::NO_BYTE]),
+        // Depending on the style, this can begin any name but the empty one, or only those that need an escape.
+        [b'\\'] => {
+            let mut bytes = ByteSet::range(0x80, Names::NO_BYTE);
+            let escaped = (0..0x80).filter(|&char| must_escape(char) || !alphabet.spells(char));
+            escaped.for_each(|char| bytes.insert(char as u8));
+            bytes
+        }
+        [b'\\', b'u', ..] => ByteSet::ALL,
+        [b'\\', ..] => ByteSet::of(b"\"\\/\x08\x0C\n\r\t"),
+        [first, ..] => ByteSet::of(&[first]),
     }
 }
 

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::char_classes::{CharClasses, WIDE};
-use super::class_tables::{ClassTables, Position};
+use super::class_tables::{ClassTables, MAX_PREFIX_BYTES, Position};
 use super::slices::{Analysis, Slice};
 use super::split::SplitWalk;
 use super::table_reader::TableReader;
@@ -30,7 +30,7 @@ const SPACE: ByteSet = ByteSet::of(b" ");
 
 /// The bytes that lead to a node whose tokens the tables can tell from all others: a space or none, and then an ASCII
 /// character or none.
-pub(super) struct Prefix(SmallVec<[u8; 2]>);
+pub(super) struct Prefix(SmallVec<[u8; MAX_PREFIX_BYTES]>);
 
 impl Prefix {
     pub fn of(vocabulary: &Vocabulary, node: TrieNode<'_>) -> Option<Self> {
@@ -40,7 +40,7 @@ impl Prefix {
         let leads_there = |prefix: &&[u8]| {
             prefix.iter().try_fold(root, |at, &byte| at.child(byte)).is_some_and(|at| at.index() == node.index())
         };
-        let prefix = (0..=2).filter_map(|length| bytes.get(..length)).find(leads_there)?;
+        let prefix = (0..=MAX_PREFIX_BYTES).filter_map(|length| bytes.get(..length)).find(leads_there)?;
         matches!(prefix, [] | [..0x80] | [b' ', ..0x80]).then(|| Self(prefix.into()))
     }
 }

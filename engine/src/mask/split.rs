@@ -127,7 +127,7 @@ impl TokenSplit {
         let mut table_reader = TableReader::new(reader, state.at);
         let kept = all.marked(|path| table_reader.read(path).is_some_and(|end| reader.accepts(end)));
         let key = ("exits", root.key(), reader.encoding, follow, &kept);
-        Some(Self::new(pool, inside, node.height(), pool.get_or(key, || (all.subset(root, &kept).counted(pool), 0))))
+        Some(Self::new(pool, inside, node.height(), pool.get_or(key, || (all.subset(&kept).counted(pool), 0))))
     }
 }
 

@@ -84,9 +84,11 @@ impl Builder<'_, '_> {
         named.dedup();
         self.meter.add(SHAPE_BYTES + Names::bytes_for(&named) + named.len() * KEY_BYTES)?;
 
+        let names = Names::new(&named);
         let mut shape = ObjectShape {
             node,
-            names: Names::new(&named),
+            name_starts: names.first_bytes(),
+            names,
             keys: Vec::with_capacity(named.len()),
             order: Vec::new(),
             optional: Vec::new(),
@@ -99,6 +101,8 @@ impl Builder<'_, '_> {
             closed: declared.closed,
             usable: Vec::new(),
             endless: Vec::new(),
+            is_unlimited: false,
+            takes_any_key: false,
         };
         // The members that the conditions speak of.
         let mut tested = Vec::new();

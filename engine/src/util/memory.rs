@@ -114,6 +114,11 @@ impl Pool {
         Charge::new(&self.account, bytes)
     }
 
+    /// The value that [`Self::get_or`] has cached for `key`, if it is still there.
+    pub fn get<V: Clone + 'static>(&self, key: impl Hash) -> Option<V> {
+        self.values.get(&Key::new(&key)).map(|entry| entry.value())
+    }
+
     /// The cached value for `key`, which starts with a name for this kind of value. `compute` also gives the bytes of
     /// the value that no [`Charge`] in it counts. It runs outside any lock, so it may use this cache.
     pub fn get_or<V: Clone + Send + Sync + 'static>(&self, key: impl Hash, compute: impl FnOnce() -> (V, usize)) -> V {

@@ -62,6 +62,31 @@ impl Trie {
         height
     }
 
+    /// The trie of those of its tokens that pass `test`.
+    pub fn filter(&self, test: &dyn Fn(TokenId) -> bool) -> Self {
+        let mut trie = Self::new(Vec::new());
+        trie.fill_from(0, self.root(), test);
+        trie
+    }
+
+    /// Builds `node` from the tokens below `source` that pass `test`, and returns its height.
+    fn fill_from(&mut self, node: usize, source: TrieNode<'_>, test: &dyn Fn(TokenId) -> bool) -> u16 {
+        let own = self.tokens.len() as u32;
+        self.tokens.extend(source.tokens().iter().filter(|&&token| test(token)));
+        let (below, first_child, mut height) = (self.tokens.len() as u32, self.nodes.len(), 0);
+        let kept = source.children(ByteSet::ALL).filter(|child| child.1.all_tokens().iter().any(|&token| test(token)));
+        self.bytes.extend(kept.map(|child| child.0));
+        self.nodes.resize(self.bytes.len(), Node::default());
+        let child_count = (self.nodes.len() - first_child) as u16;
+        for child in first_child..self.nodes.len() {
+            let below = source.child(self.bytes[child]).map_or(0, |source| self.fill_from(child, source, test));
+            height = height.max(1 + below);
+        }
+        let (first_child, end) = (first_child as u32, self.tokens.len() as u32);
+        self.nodes[node] = Node { first_child, child_count, height, own, below, end };
+        height
+    }
+
     pub fn heap_bytes(&self) -> usize {
         size_of::<Self>() + size_of_val(&self.nodes[..]) + self.bytes.capacity() + size_of_val(&self.tokens[..])
     }

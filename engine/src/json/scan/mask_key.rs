@@ -3,6 +3,9 @@
 //! Two states with the same mask key must have the same mask, whichever outputs they belong to. So a mask key has no
 //! offset into a store, and leaves out what no token can reach: outer containers, counts that are far from any bound,
 //! and the keys that were used, as long as no token can spell one of them.
+//!
+//! It also leaves out which of an object's names have come, where no token can tell one name from another. That is the
+//! rule with real vocabularies, so members with the same kind of value share their masks, even in the first output.
 
 use crate::automata::decode::{Decoder, json_chars};
 use crate::automata::length_bounded::{LengthBoundedDfa, LengthBoundedState};
@@ -11,8 +14,8 @@ use crate::automata::number::{NumberLexeme, Numeral, Part};
 use crate::automata::string_set::{StringSet, StringSetArena};
 use crate::json::Json;
 use crate::json::Store;
-use crate::json::object::ObjectShape;
-use crate::json::state::{Arena, Container, Frame, InString, Kind, Phase, State};
+use crate::json::object::{ObjectShape, Progress};
+use crate::json::state::{Arena, Container, Expect, Frame, InString, Kind, Phase, State, Thread};
 use crate::mask::TokenReach;
 use crate::util::bits::ByteSet;
 
@@ -20,6 +23,20 @@ use crate::util::bits::ByteSet;
 const MAX_KEY_WORDS: usize = 4096;
 /// Where a number's digits matter, the mask is cached only while the number has at most this many bytes.
 const MAX_NUMBER_BYTES: usize = 8;
+/// Stands where a node, a frame or an object's position could, and is none of them.
+const NONE: u32 = u32::MAX;
+
+/// Where the output stands in a container, which says how much of its next key a token can reach.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    /// Between a key and the end of its value, or in an item.
+    InMember,
+    AfterMember,
+    /// Before a key or an item; or in a key that no token can end as one of the schema's names.
+    BeforeMember,
+    /// In a key whose text matters.
+    InName,
+}
 
 /// Writes the mask key of a state into `out`.
 pub(super) struct MaskKey<'a> {
@@ -36,10 +53,11 @@ impl MaskKey<'_> {
     /// what may come after the document.
     pub fn write(&mut self, state: &State, follow: ByteSet) -> Option<()> {
         (!state.container.in_unique && !state.may_repeat_item).then_some(())?;
-        self.phase(state)?;
+        let mut position = self.position(state);
+        self.phase(state, position)?;
         let mut container = &state.container;
         for _ in 0..=self.reach.max_closers {
-            self.container(container)?;
+            self.container(container, std::mem::replace(&mut position, Position::InMember))?;
             if container.kind == Kind::Document {
                 if !follow.is_empty() {
                     self.out.extend(follow.halves());
@@ -51,7 +69,38 @@ impl MaskKey<'_> {
         Some(())
     }
 
-    fn phase(&mut self, state: &State) -> Option<()> {
+    #[inline]
+    fn position(&self, state: &State) -> Position {
+        match state.phase {
+            Phase::Gap { expect: Expect::CommaOrEnd, .. } => Position::AfterMember,
+            Phase::Gap { expect: Expect::Value | Expect::Colon, .. } => Position::InMember,
+            Phase::Gap { .. } => Position::BeforeMember,
+            Phase::String(InString { is_key: true, .. }) => {
+                let (arena, endings) = (&self.store.json, &self.reach.string_endings);
+                let is_free = |thread: &Thread| {
+                    let frame = arena.frames[thread.owner as usize];
+                    let shape = &self.json.program.objects[frame.shape as usize];
+                    let can_be_named = |(at, root)| shape.names.shares_ending(at, endings, root);
+                    self.is_any_key_alike(shape, frame.progress(shape, &arena.words, state.container.count))
+                        && !thread.name.zip(endings.root()).is_some_and(can_be_named)
+                };
+                let are_free = arena.threads[state.threads.range()].iter().all(is_free);
+                if are_free { Position::BeforeMember } else { Position::InName }
+            }
+            _ => Position::InMember,
+        }
+    }
+
+    /// Whether any key may come next, and no token can spell a whole one that has rules of its own.
+    #[inline]
+    fn is_any_key_alike(&self, shape: &ObjectShape, progress: Progress<'_>) -> bool {
+        shape.takes_any_key
+            && shape.is_unlimited
+            && shape.due(progress).is_none()
+            && shape.name_starts.intersection(self.reach.whole_string_starts).is_empty()
+    }
+
+    fn phase(&mut self, state: &State, position: Position) -> Option<()> {
         let threads = || &self.store.json.threads[state.threads.range()];
         match state.phase {
             Phase::Done => return None,
@@ -76,20 +125,23 @@ impl MaskKey<'_> {
                     self.out.extend(padded.as_chunks().0.iter().map(|&chunk| u32::from_le_bytes(chunk)));
                 }
             }
-            Phase::String(string) => self.string(state, string)?,
+            Phase::String(string) => self.string(state, string, position != Position::BeforeMember)?,
         }
         Some(())
     }
 
-    fn string(&mut self, state: &State, string: InString) -> Option<()> {
+    fn string(&mut self, state: &State, string: InString, names_matter: bool) -> Option<()> {
         let arena = &self.store.json;
         let is_escaping = !string.is_key && matches!(string.decoder, Decoder::Escape { read: 1, .. });
         (string.decoder == Decoder::Idle || is_escaping).then_some(())?;
         let phase = u32::from_le_bytes([3, string.is_key.into(), is_escaping.into(), 0]);
-        self.out.extend([phase, state.threads.range().len() as u32]);
+        self.out.push(phase);
         for thread in &arena.threads[state.threads.range()] {
+            if !names_matter && thread.track == Thread::NAMES {
+                continue;
+            }
             let owner = if string.is_key { thread.owner - state.container.frames.start } else { thread.owner };
-            self.out.extend([owner, thread.track, NameCursor::number(thread.name)]);
+            self.out.extend([owner, thread.track, NameCursor::number(thread.name.filter(|_| names_matter))]);
             if let (_, Some(automaton)) = self.json.names_and_automaton(arena, string.is_key, thread) {
                 // Where the keys are finitely many, a used one can also rule out a prefix of the next, which no mask
                 // key says.
@@ -97,6 +149,7 @@ impl MaskKey<'_> {
                 self.automaton_state(automaton, thread.at, self.horizon);
             }
         }
+        self.out.push(NONE);
         if string.is_key {
             (!has_any(&arena.sets, string.seen, &self.reach.string_endings)).then_some(())?;
             // One token could end this key and then write the same one again.
@@ -114,7 +167,7 @@ impl MaskKey<'_> {
         self.out.extend([at.state, need, room]);
     }
 
-    fn container(&mut self, container: &Container) -> Option<()> {
+    fn container(&mut self, container: &Container, position: Position) -> Option<()> {
         let arena = &self.store.json;
         if container.seen.is_some() {
             (self.has_endless_keys(container) && !has_any(&arena.sets, container.seen, &self.reach.whole_strings))
@@ -122,7 +175,7 @@ impl MaskKey<'_> {
         }
         self.out.push((container.frames.range().len() as u32) << 2 | container.kind as u32);
         for frame in &arena.frames[container.frames.range()] {
-            self.out.extend([frame.shape, frame.waiting]);
+            self.out.extend([frame.shape, if position == Position::InMember { frame.waiting } else { NONE }]);
             match container.kind {
                 Kind::Document => {}
                 Kind::Array => self.automaton_state(
@@ -130,7 +183,7 @@ impl MaskKey<'_> {
                     frame.array_state(container),
                     self.reach.max_items,
                 ),
-                Kind::Object => self.object(arena, *frame, container.count),
+                Kind::Object => self.object(arena, *frame, container.count, position),
             }
             (self.out.len() <= MAX_KEY_WORDS).then_some(())?;
         }
@@ -138,10 +191,22 @@ impl MaskKey<'_> {
     }
 
     #[inline]
-    fn object(&mut self, arena: &Arena, frame: Frame, count: u32) {
+    fn object(&mut self, arena: &Arena, frame: Frame, count: u32, position: Position) {
         let shape = &self.json.program.objects[frame.shape as usize];
+        let progress = frame.progress(shape, &arena.words, count);
+        if position != Position::InName && count >= shape.min {
+            if self.is_any_key_alike(shape, progress) {
+                return self.out.extend([NONE, shape.can_close(progress).into()]);
+            }
+            let can_tell_names = !shape.name_starts.intersection(self.reach.next_key_starts).is_empty();
+            if position != Position::BeforeMember && shape.is_unlimited && !can_tell_names {
+                let has_name_left = shape.usable.iter().zip(progress.words).any(|(usable, seen)| usable & !seen != 0);
+                let flags = [true, has_name_left, shape.due(progress).is_some(), shape.can_close(progress)];
+                return self.out.extend([NONE, flags.into_iter().fold(0, |bits, flag| bits << 1 | u32::from(flag))]);
+            }
+        }
         self.out.extend([frame.at, if shape.max == u32::MAX { count.min(shape.min) } else { count }]);
-        for &word in frame.progress(shape, &arena.words, count).words {
+        for &word in progress.words {
             self.out.extend([word as u32, (word >> 32) as u32]);
         }
     }

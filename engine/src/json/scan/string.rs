@@ -29,7 +29,7 @@ impl<'a> Scan<'_, '_, 'a> {
                     if !exits.is_empty() {
                         can_close &= !self.leave_automaton(&one, string, automaton, node, exits, can_close);
                     }
-                    if automaton.dfa.is_any() && automaton.is_endless() && automaton.min == 0 {
+                    if automaton.is_any() {
                         closing = Some(exits);
                     }
                 }

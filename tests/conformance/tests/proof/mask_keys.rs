@@ -4,7 +4,7 @@
 use railmask_conformance::generate::Generator;
 use railmask_conformance::oracle;
 use railmask_engine::{Constraint, Guide, Source, Style, TokenId, TokenKind, Vocabulary};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{schema, seeds};
 
@@ -72,6 +72,42 @@ fn outputs_share_a_mask_only_where_nothing_in_reach_differs() {
     for (source, style) in schemas.iter().flat_map(|source| [(source, Style::exact()), (source, Style::default())]) {
         for reaching in REACHING {
             check(&schema(source, &style), &format!("{style:?} {source}"), reaching, 30);
+        }
+    }
+}
+
+#[test]
+fn members_share_a_mask_only_where_no_token_can_tell_their_names_apart() {
+    let (one, two) = (json!({"const": 1}), json!({"const": 2}));
+    let reaching: [&[&str]; 9] = [
+        &["1}", "1,", ",\""],
+        &["1,\"a", "1}"],
+        &[", \"b"],
+        &[",\"\\"],
+        &[",\"\\n"],
+        &[",\"\\u0061"],
+        &[",\"\"", "\":1}"],
+        &["\"a\":1", "\":1}"],
+        &["b\":1", "\":2,\""],
+    ];
+    // With one name that is empty or needs an escape, `,"\` is allowed or not by whether the other has come.
+    for names in [["a", "b", "ab"].as_slice(), &["", "a"], &["a", "\""], &["a", "\n"]] {
+        let properties = Value::from_iter(names.iter().map(|&name| (name, one.clone())));
+        let object = json!({"type": "object", "properties": properties, "additionalProperties": false});
+        for more in [
+            json!({}),
+            json!({"required": [names[1]]}),
+            json!({"minProperties": 2}),
+            json!({"patternProperties": {"^1": two}, "required": [names[1]]}),
+            json!({"additionalProperties": two}),
+            json!({"additionalProperties": two, "required": [names[1]]}),
+        ] {
+            let mut source = object.clone();
+            source.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+            for style in [Style::exact(), Style::default()] {
+                let context = format!("{style:?} {source}");
+                reaching.iter().for_each(|reaching| check(&schema(&source, &style), &context, reaching, 20));
+            }
         }
     }
 }

@@ -24,10 +24,29 @@ struct Node {
     child_count: u16,
     /// The most bytes that a token has beyond this node.
     height: u16,
-    /// Indices into `tokens`: those that end here are `own..below`, the longer ones `below..end`.
-    own: u32,
-    below: u32,
+    /// Indices into `tokens`: first those that end here, and then the longer ones.
+    start: u32,
     end: u32,
+    /// The token that ends here, if there is just one, which saves a walk a cache miss at each node. Otherwise
+    /// [`IS_COUNT`] with their number.
+    own: u32,
+}
+
+/// A bit that no token's id has.
+const IS_COUNT: u32 = 1 << 31;
+
+impl Node {
+    /// The node whose tokens are those of `tokens` from `start` on, of which the first `own` end there.
+    fn new(children: Range<usize>, height: u16, tokens: &[TokenId], start: usize, own: usize) -> Self {
+        Self {
+            first_child: children.start as u32,
+            child_count: children.len() as u16,
+            height,
+            start: start as u32,
+            end: tokens.len() as u32,
+            own: if own == 1 { tokens[start] } else { IS_COUNT | own as u32 },
+        }
+    }
 }
 
 impl Trie {
@@ -51,14 +70,13 @@ impl Trie {
         let first_child = self.nodes.len();
         self.bytes.extend(groups().map(|group| group[0].0[depth]));
         self.nodes.resize(self.bytes.len(), Node::default());
-        let child_count = (self.nodes.len() - first_child) as u16;
+        let children = first_child..self.nodes.len();
         let (mut height, mut end) = (0, offset + own);
-        for (child, group) in (first_child..).zip(groups()) {
+        for (child, group) in children.clone().zip(groups()) {
             height = height.max(1 + self.fill(child, group, end, depth + 1));
             end += group.len();
         }
-        let (own, below, end) = (offset as u32, (offset + own) as u32, end as u32);
-        self.nodes[node] = Node { first_child: first_child as u32, child_count, height, own, below, end };
+        self.nodes[node] = Node::new(children, height, &self.tokens[..end], offset, own);
         height
     }
 
@@ -71,19 +89,18 @@ impl Trie {
 
     /// Builds `node` from the tokens below `source` that pass `test`, and returns its height.
     fn fill_from(&mut self, node: usize, source: TrieNode<'_>, test: &dyn Fn(TokenId) -> bool) -> u16 {
-        let own = self.tokens.len() as u32;
+        let start = self.tokens.len();
         self.tokens.extend(source.tokens().iter().filter(|&&token| test(token)));
-        let (below, first_child, mut height) = (self.tokens.len() as u32, self.nodes.len(), 0);
+        let (own, first_child, mut height) = (self.tokens.len() - start, self.nodes.len(), 0);
         let kept = source.children(ByteSet::ALL).filter(|child| child.1.all_tokens().iter().any(|&token| test(token)));
         self.bytes.extend(kept.map(|child| child.0));
         self.nodes.resize(self.bytes.len(), Node::default());
-        let child_count = (self.nodes.len() - first_child) as u16;
-        for child in first_child..self.nodes.len() {
+        let children = first_child..self.nodes.len();
+        for child in children.clone() {
             let below = source.child(self.bytes[child]).map_or(0, |source| self.fill_from(child, source, test));
             height = height.max(1 + below);
         }
-        let (first_child, end) = (first_child as u32, self.tokens.len() as u32);
-        self.nodes[node] = Node { first_child, child_count, height, own, below, end };
+        self.nodes[node] = Node::new(children, height, &self.tokens, start, own);
         height
     }
 
@@ -127,18 +144,21 @@ impl<'a> TrieNode<'a> {
     /// The tokens that end here.
     #[inline]
     pub fn tokens(self) -> &'a [TokenId] {
-        &self.trie.tokens[self.info().own as usize..self.info().below as usize]
+        match &self.info().own {
+            own @ ..IS_COUNT => std::slice::from_ref(own),
+            own => &self.all_tokens()[..(own - IS_COUNT) as usize],
+        }
     }
 
     /// The tokens that end here or go on from here.
     pub fn all_tokens(self) -> &'a [TokenId] {
-        &self.trie.tokens[self.info().own as usize..self.info().end as usize]
+        &self.trie.tokens[self.info().start as usize..self.info().end as usize]
     }
 
     /// The positions of [`Self::all_tokens`] among all tokens of the trie, which are in the order of their bytes.
     #[inline]
     pub fn ranks(self) -> Range<u32> {
-        self.info().own..self.info().end
+        self.info().start..self.info().end
     }
 
     #[inline]
@@ -169,7 +189,7 @@ impl<'a> TrieNode<'a> {
     /// Whether so few tokens go on from here that walking them is cheaper than looking for a cached answer.
     #[inline]
     pub fn is_small(self) -> bool {
-        self.info().end - self.info().below <= 6
+        self.ranks().len() - self.tokens().len() <= 6
     }
 
     /// The most bytes that a token has beyond this node.

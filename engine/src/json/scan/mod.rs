@@ -211,6 +211,7 @@ impl<'a> Scan<'_, '_, 'a> {
             number.takes_any_digits(numeral, &self.store.text[start..], node.height().min(4) + ENOUGH_FREE_DIGITS)
         };
         if filter.contains(b'0')
+            && node.has_child_in(DIGITS)
             && self.can_skip_digits(state)
             && (self.cannot_repeat_item(state) || threads().all(has_enough_values))
         {

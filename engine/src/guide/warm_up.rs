@@ -30,7 +30,7 @@ impl Compiler {
             };
             cache.forget_offsets();
             std::mem::swap(guide.masks.get(), &mut cache);
-            for byte in br#"{"a": ["b", 1, {"c": [[true]]}], "d": {"e": {"f": -1.5}, "g": "h"}, "i": 1}"#.chunks(1) {
+            for byte in br#"{"a": ["b", 1, {"c": [[true]]}], "d": {"e": {"f": -1.5}, "g": "\n"}, "i": 1}"#.chunks(1) {
                 let token = vocabulary.usable().fewest_tokens(byte).and_then(|tokens| tokens.first().copied());
                 if guide.fill_mask(&mut mask).is_err() || token.is_none_or(|token| guide.advance(token).is_err()) {
                     break;

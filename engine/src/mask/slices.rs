@@ -160,6 +160,10 @@ impl Analysis<'_> {
             search.slice.run = search.depth;
             self.find_longest_run(&mut search, moves_left);
         }
+        // A run that reaches the greatest length is the longest, and so decides its tokens however short it is.
+        if self.automaton.max != UNBOUNDED && search.slice.run >= self.automaton.max.saturating_sub(length) {
+            search.slice.longest_run = search.slice.longest_run.min(search.slice.run);
+        }
         Slice { doubtful: search.slice.doubtful.intersection(self.literal).without(search.slice.safe), ..search.slice }
     }
 

@@ -23,8 +23,9 @@ pub(super) fn set_bit(mask: &mut [u32], token: TokenId) {
 
 impl TokenSet {
     pub fn from_mask(mask: &[u32]) -> Self {
-        // One vector instruction adds eight words of a dense set; a sparse one pays for each word.
-        if super::words::count_words(mask) > mask.len() / 10 {
+        // One vector instruction adds many words of a dense set, and copying one saves clearing the mask. A sparse set
+        // pays for each word.
+        if super::words::count_words(mask) > mask.len() / 24 {
             return Self::Dense(mask.into());
         }
         Self::Sparse((0..).zip(mask.iter().copied()).filter(|word| word.1 != 0).collect())

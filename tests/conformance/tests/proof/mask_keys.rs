@@ -80,7 +80,7 @@ fn outputs_share_a_mask_only_where_nothing_in_reach_differs() {
 fn members_share_a_mask_only_where_no_token_can_tell_their_names_apart() {
     let (one, two) = (json!({"const": 1}), json!({"const": 2}));
     let reaching: [&[&str]; 9] = [
-        &["1}", "1,", ",\""],
+        &["1}", "1,", ",\"", ",\"1", "\":2}"],
         &["1,\"a", "1}"],
         &[", \"b"],
         &[",\"\\"],
@@ -91,15 +91,16 @@ fn members_share_a_mask_only_where_no_token_can_tell_their_names_apart() {
         &["b\":1", "\":2,\""],
     ];
     // With one name that is empty or needs an escape, `,"\` is allowed or not by whether the other has come.
-    for names in [["a", "b", "ab"].as_slice(), &["", "a"], &["a", "\""], &["a", "\n"]] {
+    for names in [["a", "b", "ab"].as_slice(), &["", "a"], &["a", "\""], &["a", "\n", "b"]] {
         let properties = Value::from_iter(names.iter().map(|&name| (name, one.clone())));
         let object = json!({"type": "object", "properties": properties, "additionalProperties": false});
         for more in [
             json!({}),
             json!({"required": [names[1]]}),
             json!({"minProperties": 2}),
-            json!({"patternProperties": {"^1": two}, "required": [names[1]]}),
+            json!({"patternProperties": {"^[12]": two}, "required": [names[0], "2"]}),
             json!({"additionalProperties": two}),
+            json!({"additionalProperties": two, "minProperties": 2}),
             json!({"additionalProperties": two, "required": [names[1]]}),
         ] {
             let mut source = object.clone();

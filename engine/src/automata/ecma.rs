@@ -240,10 +240,13 @@ impl<'a> Parser<'a> {
     /// Steps over `\1` or `\k<name>`, if one comes next, and gives the number of its group.
     fn back_reference(&mut self) -> Option<u32> {
         if self.eat("\\k<") {
-            let name = self.rest().split('>').next().unwrap_or_default();
-            self.at += name.len();
-            let is_named = self.eat(">") && !name.is_empty();
-            return Some(self.names.iter().rposition(|it| is_named && *it == name).map_or(0, |index| index as u32 + 1));
+            let (rest, name) = (self.rest(), self.rest().split_once('>').map_or("", |split| split.0));
+            let group = self.names.iter().rposition(|it| !name.is_empty() && *it == name);
+            // What names no group may be unclosed, and must not swallow the brackets after it.
+            let word = rest.len() - rest.trim_start_matches(|char: char| char.is_alphanumeric() || char == '_').len();
+            self.at += if group.is_some() { name.len() } else { word };
+            self.eat(">");
+            return Some(group.map_or(0, |index| index as u32 + 1));
         }
         let rest = self.rest().strip_prefix('\\').filter(|rest| rest.starts_with(|char| matches!(char, '1'..='9')))?;
         let digits = rest.bytes().take_while(u8::is_ascii_digit).count();

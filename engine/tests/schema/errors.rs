@@ -32,6 +32,13 @@ pub(crate) fn warns(schema: impl ToString, expected: &[(&str, &str)]) {
 }
 
 #[test]
+fn a_reference_that_is_not_closed_is_blamed_and_not_the_group_around_it() {
+    refused(json!({"pattern": r"(a\k<b)"}), Unenforceable, "back-reference", &[r"\\k<b"]);
+    refused(json!({"pattern": r"(a\k<b)>"}), Unenforceable, "back-reference", &[r"\\k<b"]);
+    refused(json!({"pattern": r"(a\k<b>)"}), Unenforceable, "back-reference", &[r"\\k<b>"]);
+}
+
+#[test]
 fn an_error_has_a_pointer_a_line_a_column_and_a_way_out() {
     let source = "{\"properties\": {\n  \"é/x\": {\"pattern\": \"^(.)\\\\1$\"}}}";
     let error = compile(source, &Style::default()).unwrap_err();

@@ -181,20 +181,21 @@ fn options_are_the_sums_over_every_way_to_write_them_in_any_number_of_slots() {
         json!({"type": "integer", "minimum": -1, "maximum": 12}),
         json!({"enum": [1, 1.5, 15, null, "x"]}),
     ];
+    let truths = items.map(|item| {
+        let schema = json!({"type": "array", "items": item, "minItems": 1, "maxItems": 1});
+        let style = Style { whitespace: "compact".parse().unwrap(), ..Style::default() };
+        let constraint = Constraint::compile(&Source::Schema(schema.to_string()), &style).unwrap();
+        let (mut guide, mut sums) = (Guide::new(&constraint, &TOY).unwrap(), BTreeMap::new());
+        guide.advance(b'['.into()).unwrap();
+        brute_force(&mut guide, &mut vec![USER, ASSISTANT, b'['.into()], 1.0, &mut sums);
+        let best = sums.iter().max_by(|a, b| a.1.total_cmp(b.1)).unwrap().0.clone();
+        (schema, best, shares(sums))
+    });
     for (slots, recurrent) in [(1, false), (3, false), (16, false), (3, true)] {
         let mut model = scripted(|tokens, _, logits| noise(tokens, logits));
         (model.limits.slots, model.recurrent) = (slots, recurrent);
         let served = Served::new(model);
-        for item in &items {
-            let schema = json!({"type": "array", "items": item, "minItems": 1, "maxItems": 1});
-            let style = Style { whitespace: "compact".parse().unwrap(), ..Style::default() };
-            let constraint = Constraint::compile(&Source::Schema(schema.to_string()), &style).unwrap();
-            let (mut guide, mut sums) = (Guide::new(&constraint, &TOY).unwrap(), BTreeMap::new());
-            guide.advance(b'['.into()).unwrap();
-            brute_force(&mut guide, &mut vec![USER, ASSISTANT, b'['.into()], 1.0, &mut sums);
-            let best = sums.iter().max_by(|a, b| a.1.total_cmp(b.1)).unwrap().0.clone();
-            let expected = shares(sums);
-
+        for (schema, best, expected) in truths.clone() {
             let body = json!({"prompt": [USER, ASSISTANT], "json_schema": schema, "whitespace": "compact"});
             let reply = served.post(COMPLETIONS, &with(body, json!({"confidence": true, "temperature": 0}))).ok();
             let (entry, text) = (&reply["choices"][0]["confidence"]["/0"], &reply["choices"][0]["text"]);

@@ -54,14 +54,21 @@ export class Learner {
 /** Selects a step, counted as on the screen. */
 export const select = (step) => (playground) => playground.chips.nth(step - 1).click();
 
-/** Picks allowed tokens, each by its text as it is shown. */
+/** Picks allowed tokens, each by a regex for its text as it is shown. */
 export const pick =
   (...tokens) =>
   async (playground) => {
     for (const token of tokens) {
       const count = await playground.chips.count();
       const allowed = playground.step.getByRole("group", { name: "Allowed tokens" });
-      await allowed.getByRole("button").filter({ hasText: token }).first().click();
+      // The list of the step before may still be shown, and its buttons are reused for other tokens. So the page finds
+      // the button and clicks it in one go.
+      const click = (buttons, pattern) => {
+        const button = buttons.find(({ textContent }) => pattern.test(textContent.trim()));
+        button?.click();
+        return Boolean(button);
+      };
+      await expect.poll(() => allowed.getByRole("button").evaluateAll(click, token), `${token} is offered`).toBe(true);
       await expect(playground.chips).toHaveCount(count + 1);
     }
   };

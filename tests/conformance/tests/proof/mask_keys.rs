@@ -29,7 +29,11 @@ fn vocabulary(reaching: &[&str]) -> Vocabulary {
 }
 
 fn check(constraint: &Constraint, context: &str, reaching: &[&str], walks: u64) {
-    let (vocabulary, mut random) = (vocabulary(reaching), Generator::new(walks).0);
+    check_over(vocabulary(reaching), constraint, context, reaching, walks);
+}
+
+fn check_over(vocabulary: Vocabulary, constraint: &Constraint, context: &str, reaching: &[&str], walks: u64) {
+    let mut random = Generator::new(walks).0;
     for _ in 0..walks {
         let mut guide = Guide::new(constraint, &vocabulary).unwrap();
         for _ in 0..40 {
@@ -120,6 +124,21 @@ fn outputs_under_generated_schemas_share_only_right_masks() {
         let style = if seed % 5 == 0 { Style::default() } else { Style::exact() };
         if let Ok(constraint) = Constraint::compile(&Source::Schema(source.clone()), &style) {
             check(&constraint, &format!("seed {seed}: {source}"), REACHING[seed as usize % REACHING.len()], 12);
+        }
+    }
+}
+
+#[test]
+fn the_splits_that_a_prepared_vocabulary_shares_give_right_masks() {
+    let reaching = REACHING.concat();
+    let prepared = vocabulary(&reaching);
+    prepared.prepare();
+    for seed in seeds(100) {
+        let source = Generator::new(seed).schema().to_string();
+        for style in [Style::default(), Style::exact()] {
+            if let Ok(constraint) = Constraint::compile(&Source::Schema(source.clone()), &style) {
+                check_over(prepared.clone(), &constraint, &format!("seed {seed}: {source}"), &reaching, 4);
+            }
         }
     }
 }
